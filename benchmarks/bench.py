@@ -3,7 +3,8 @@
 import os
 import tempfile
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from benchmarks.contenders import Contenders
@@ -11,7 +12,9 @@ from benchmarks.jobs import Backlogs, Job
 from benchmarks.plan import Plan
 from benchmarks.results import Results
 from benchmarks.workloads import seven
+from tests.encodings.schemas import framed
 from tests.support.broker import Broker
+from tests.support.registry import Registry
 
 BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
 JVM_WARM_UP_RECORDS = 2_000_000
@@ -26,11 +29,26 @@ class Bench:
     folder: Path
     backlogs: Backlogs
     contenders: Contenders
+    cleanups: ExitStack
     _warmed: set = field(default_factory=set)
+    _registered: dict = field(default_factory=dict)
+
+    @cached_property
+    def registry(self):
+        return self.cleanups.enter_context(Registry(self.folder / "registry"))
+
+    def registered(self, workload):
+        """The workload, with records that name its schema if it has one."""
+        if workload.layout.schema and workload not in self._registered:
+            schema_id = self.registry.register(workload.layout.name, *workload.layout.schema)
+            self._registered[workload] = replace(workload, framing=framed(schema_id, b""))
+        return self._registered.get(workload, workload)
 
     def job(self, workload, backlog=None):
         job = Job(self.bootstrap, self.folder, workload, backlog)
         job.fresh_processes = self.plan.measures
+        if workload.framing:
+            job.settings["schema_registry_url"] = self.registry.url
         return job
 
     def backlog(self, workload):
@@ -66,4 +84,4 @@ def open_bench(plan, results):
             bootstrap = stack.enter_context(broker).bootstrap
         backlogs = stack.enter_context(Backlogs(bootstrap, folder))
         contenders = stack.enter_context(closing(Contenders(folder, measured=plan.measures)))
-        yield Bench(plan, results, bootstrap, folder, backlogs, contenders)
+        yield Bench(plan, results, bootstrap, folder, backlogs, contenders, stack)

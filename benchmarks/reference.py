@@ -1,5 +1,14 @@
 """The decision as anyone would first write it: the check on the contenders, and a baseline."""
 
+from typing import NamedTuple
+
+
+class Decision(NamedTuple):
+    node: str
+    confidence: float
+    next: dict | None
+    """As a routed message has it."""
+
 
 def decide(edges, root, scores, threshold):
     """Roll the scores up by recursion, and descend while the likeliest child clears."""
@@ -10,13 +19,14 @@ def decide(edges, root, scores, threshold):
         return totals[node]
 
     roll_up(root)
-    node = root
+    node, confidence = root, 1.0
     while node in edges:
         best = max(edges[node], key=totals.get)
         if totals[best] < threshold - 1e-7:
-            break
-        node = best
-    return node
+            following = {"node": best, "confidence": totals[best], "threshold": threshold}
+            return Decision(node, confidence, following)
+        node, confidence = best, min(totals[best], 1.0)
+    return Decision(node, confidence, None)
 
 
 def paths(edges, root):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from benchmarks import reference
+from benchmarks import layouts, reference
 from taxoroute.calibration import Isotonic
 
 CLINC150 = Path(__file__).parents[2] / "shared" / "data" / "clinc150"
@@ -33,6 +33,19 @@ class Workload:
     """Outputs enough to keep the floor busy for a few seconds."""
     uncalibrated: "Workload | None" = None
     """The workload whose outputs are sent, where `samples` holds what calibration makes of them."""
+    layout: layouts.Layout = layouts.MAP
+    framing: bytes = b""
+    """What names the layout's schema, once a registry has it."""
+
+    def written_as(self, layout, *, backlog=None, **policy):
+        """The same scores in another layout, under a policy that reads it."""
+        keys = layout.input | ({"classes": list(self.samples[0])} if layout.ordered else {})
+        policy = self.policy | ({"input": keys} if keys else {}) | policy
+        return replace(self, layout=layout, policy=policy, backlog=backlog or self.backlog)
+
+    @property
+    def keeps_original(self):
+        return self.policy.get("emit") == "original"
 
     @property
     def sent(self):
@@ -40,18 +53,21 @@ class Workload:
 
     def output(self, number):
         """The record's value."""
-        return self.as_json(number)
+        return id_of(number).join(self.sent._around_ids[number % len(self.samples)])
 
-    def as_json(self, number):
-        scores = self._encoded[number % len(self.samples)]
-        return b'{"id":"%b","probabilities":%b}' % (id_of(number), scores)
+    def document(self, number):
+        scores = self.sent.samples[number % len(self.samples)]
+        return self.layout.document(id_of(number).decode(), scores)
 
     def label(self, number):
         truth = self.truths[number % len(self.samples)]
         return orjson.dumps({"id": id_of(number).decode(), "label": truth})
 
+    def expected(self, number):
+        return self._decisions[number % len(self.samples)]
+
     def expected_path(self, number):
-        return self.paths[self.expected_nodes[number % len(self.samples)]]
+        return self.paths[self.expected(number).node]
 
     def expected_outcome(self, number):
         truth = self.truths[number % len(self.samples)]
@@ -68,15 +84,22 @@ class Workload:
 
     @cached_property
     def expected_nodes(self):
-        return self.decide_plainly()
+        return [decision.node for decision in self._decisions]
 
     @cached_property
     def paths(self):
         return reference.paths(**self.policy["taxonomy"])
 
     @cached_property
-    def _encoded(self):
-        return [orjson.dumps(sample) for sample in self.sent.samples]
+    def _decisions(self):
+        return self.decide_plainly()
+
+    @cached_property
+    def _around_ids(self):
+        """Each sample is encoded once. Ids are all as long, so any fits in the gap."""
+        gap, layout = "#" * len(id_of(0)), self.layout
+        records = (layout.encode(layout.document(gap, sample)) for sample in self.samples)
+        return [(self.framing + each).split(gap.encode(), 1) for each in records]
 
 
 # Ids are scattered, as real ones are: a store takes keys in order far more cheaply.
@@ -139,12 +162,21 @@ def top_five():
     return _simulate(edges, samples=4001, backlog=1_000_000, keep=5)
 
 
+def _rewritten(workload, layout, **changes):
+    return cache(lambda: workload().written_as(layout, **changes))
+
+
 WORKLOADS = {
     "7": seven,
     "150": clinc150,
+    "calibrated": calibrated,
     "1000": thousand,
     "top5": top_five,
-    "calibrated": calibrated,
+    "objects": _rewritten(top_five, layouts.OBJECTS),
+    "vector": _rewritten(thousand, layouts.VECTOR, backlog=60_000),
+    "tensor": _rewritten(thousand, layouts.TENSOR, backlog=60_000),
+    "avro": _rewritten(thousand, layouts.AVRO_VECTOR, backlog=120_000, emit="original"),
+    "protobuf": _rewritten(thousand, layouts.PROTOBUF_VECTOR, backlog=120_000, emit="original"),
 }
 
 

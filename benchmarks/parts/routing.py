@@ -1,6 +1,7 @@
 """Read, decide and write, against a backlog."""
 
-from benchmarks.agreement import check_nodes, check_written
+from benchmarks.agreement import check_decisions, check_written
+from benchmarks.layouts import MAP
 from benchmarks.marks import Mark, commit_after
 from benchmarks.workloads import WORKLOADS
 
@@ -12,7 +13,7 @@ WARM_UP_SHARE, LAST_SHARE = 0.15, 0.8
 
 def measure(bench):
     plan = bench.plan
-    workloads = {name: WORKLOADS[name]() for name in plan.workloads}
+    workloads = {name: bench.registered(WORKLOADS[name]()) for name in plan.workloads}
     for name, workload in workloads.items():
         backlog = bench.backlog(workload)
         bench.results.describe(name, f"{workload.origin}, {len(workload.output(0)):,} bytes")
@@ -25,10 +26,16 @@ def measure(bench):
     # Workloads alternate as well, since some targets compare one with another.
     for number in range(plan.rounds):
         for name, workload in workloads.items():
-            able = ["worker"] if workload.uncalibrated else plan.contenders
-            for contender in plan.order(number, able):
+            for contender in plan.order(number, _able(workload)):
                 figures = turn(bench, contender, workload, check=number == 0)
                 bench.results.add(name, contender, figures)
+
+
+def _able(workload):
+    """No rival calibrates, and the one on Quix Streams reads only maps."""
+    if workload.uncalibrated:
+        return ["worker"]
+    return ["floor", "worker", "streams", *(["quix"] if workload.layout is MAP else [])]
 
 
 def turn(bench, contender, workload, *, check, also=None, **settings):
@@ -43,7 +50,7 @@ def turn(bench, contender, workload, *, check, also=None, **settings):
             peak = process.peak_megabytes()
         check_written(job, end.records)
         if check and contender != "floor":
-            check_nodes(job)
+            check_decisions(job)
         if also:
             also(job)
     return end.figures_since(start) | {"peak_mb": peak}

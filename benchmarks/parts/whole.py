@@ -1,22 +1,30 @@
-"""The whole job at 7 leaves: routing, and the join with labels for a quarter of the outputs."""
+"""The whole job: routing, and the join with labels for a quarter of the outputs."""
 
 from benchmarks.agreement import check_each_once, check_outcomes
 from benchmarks.marks import Mark, next_commit
-from benchmarks.workloads import seven
+from benchmarks.workloads import WORKLOADS
 
-OUTPUTS = 400_000
+CASES = {"whole": ("7", 400_000), "whole-150": ("150", 120_000)}
+"""Each one's workload, and its outputs."""
 
 
 def measure(bench):
-    backlog = bench.backlogs.of(seven(), bench.plan.count(OUTPUTS), labelled=True)
-    bench.warm_streams(seven(), backlog)
-    for contender in bench.plan.turns("worker", "streams"):
-        bench.results.add("whole", contender, _turn(bench, contender, backlog))
+    jobs = {}
+    for case, (name, outputs) in CASES.items():
+        if name in bench.plan.workloads:
+            workload = WORKLOADS[name]()
+            backlog = bench.backlogs.of(workload, bench.plan.count(outputs), labelled=True)
+            bench.warm_streams(workload, backlog)
+            jobs[case] = workload, backlog
+    for number in range(bench.plan.rounds):
+        for case, (workload, backlog) in jobs.items():
+            for contender in bench.plan.order(number, ["worker", "streams"]):
+                bench.results.add(case, contender, turn(bench, contender, workload, backlog))
 
 
-def _turn(bench, contender, backlog):
+def turn(bench, contender, workload, backlog):
     """From the first commit to the last label's count: the scorer may trail the router."""
-    with bench.job(seven(), backlog) as job, bench.contenders.running(contender, job) as process:
+    with bench.job(workload, backlog) as job, bench.contenders.running(contender, job) as process:
         start = next_commit(job, process) if bench.plan.measures else Mark.now(process, 0)
         process.wait_for(lambda: job.committed() == backlog.records)
         process.wait_for(lambda: process.has_counted(backlog.outputs, backlog.labels), interval=0.1)

@@ -41,13 +41,15 @@ def main(job):
     topics = cycle({node["topic"] for node in job["nodes"]})
     count = min(BATCH_RECORDS, BATCH_BYTES // job["message_bytes"])
     most = min(TRANSACTION_RECORDS, TRANSACTION_BYTES // job["message_bytes"])
+    is_json = job["layout"] not in ("avro", "protobuf")  # Packed floats need no parsing.
     gc.disable()
     written = 0
     while True:
         messages = consumer.consume(count, BACKLOG_WAIT_SECONDS if written else BATCH_WAIT_SECONDS)
         if messages:
             values = list(map(Message.value, messages))
-            deque(map(orjson.loads, values), maxlen=0)
+            if is_json:
+                deque(map(orjson.loads, values), maxlen=0)
             if not written:
                 producer.begin_transaction()
             deque(map(producer.produce, topics, values, map(Message.key, messages)), maxlen=0)

@@ -69,7 +69,7 @@ final class Join {
   }
 
   private static String label(byte[] value) {
-    try (var parser = Router.JSON.createParser(value)) {
+    try (var parser = Scores.JSON.createParser(value)) {
       parser.nextToken();
       for (String field; (field = parser.nextFieldName()) != null; parser.skipChildren()) {
         parser.nextToken();
