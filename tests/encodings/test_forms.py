@@ -11,6 +11,7 @@ import pytest
 
 from taxoroute.messages import json_forms
 from taxoroute.messages.avro import AvroReader
+from taxoroute.messages.encodings import text_of
 from taxoroute.messages.protobuf import ProtobufReader
 from taxoroute.messages.rejects import BadMessageError
 from tests.encodings.schemas import avro, compiled, message_class, record
@@ -260,7 +261,7 @@ def test_a_corrupt_payload_is_refused_or_gives_json_in_proportion_to_it():
         for broken in corruptions(payload, 400):
             tried += 1
             with suppress(ValueError):
-                text, read = reader.to_json(broken), read + 1
+                text, read = text_of(reader.to_json(broken)), read + 1
                 assert len(text) < 200 + 100 * len(broken)
                 assert text.startswith(b"{")
         assert read < tried / 2

@@ -1,7 +1,6 @@
-"""Whatever a message holds, it is read, skipped or rejected, and alike on the fast path."""
+"""Whatever a message holds, it is read, skipped or rejected."""
 
 import random
-from itertools import cycle
 
 import pytest
 
@@ -46,20 +45,6 @@ def test_any_value_is_an_output_or_is_accounted_for(layout, kind):
     decided = decide_outputs(policy(input=layout | {"kind": kind}), records(VALUES, b"k"))
     assert len(decided.ids) + len(decided.rejects) + decided.skipped == len(VALUES)
     assert ((decided.confidence >= 0) & (decided.confidence <= 1)).all()
-
-
-@pytest.mark.parametrize("kind", ["probabilities", "logits", "logprobs"])
-def test_the_fast_path_agrees_with_the_general_one(kind):
-    maps = [{"Web": score, name: score} for score in (0.4, -1.0) for name in WORDS]
-    pairs = zip(VALUES + maps, cycle(ATOMS))
-    batch = records([{"id": id_, "probabilities": scores} for scores, id_ in pairs])
-    fast, general = (
-        decide_outputs(policy(input={"kind": kind} | more), batch)
-        for more in ({}, {"strip_prefix": "never there"})
-    )
-    assert fast.ids == general.ids != []
-    assert fast.place.tolist() == general.place.tolist()
-    assert [each[:2] for each in fast.rejects] == [each[:2] for each in general.rejects]
 
 
 @pytest.mark.parametrize("layout", [{}, {"classes": CLASSES}, {"preset": "debezium"}])

@@ -130,7 +130,7 @@ def _read(
                 )
         listed: Sequence[list[str]] = [list(map(str, row)) for row in rows]
         values = [row.values() for row in rows]
-        groups = list(stack(listed, values, names))
+        groups = stack(listed, values, names)
     else:
         columns, values = list(map(str, classes)), samples
         listed = [columns] * len(samples)

@@ -21,6 +21,7 @@ from taxoroute.files.json_lines import as_messages
 from taxoroute.files.opening import InputFile
 from taxoroute.messages import Records
 from taxoroute.messages.avro import AvroReader
+from taxoroute.messages.encodings import text_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -65,7 +66,7 @@ def _rows(file: InputFile, stream: BufferedReader) -> Iterator[bytes]:
             count, block = _block(file, stream, codec, header["sync"])
             rows = BytesIO(block)
             for _ in range(count):
-                yield reader.next_json(rows)
+                yield text_of(reader.next_json(rows))
                 read += 1
             if rows.read(1):
                 raise ValueError("a block has bytes beyond its rows")

@@ -25,9 +25,16 @@ def roll_up(tree: Tree, scores: Scores) -> Probabilities:
 
 
 class _Sums(NamedTuple):
-    """How one order of classes adds up. A place with a single score reads it where it is."""
+    """How one order of classes adds up. A place with a single score reads it where it is.
 
+    Scores that add to the same places, as siblings do, are summed first. So each is read once.
+    """
+
+    order: Ints | None
+    """What puts such scores side by side, unless they are so already."""
+    group_starts: Ints
     terms: Ints
+    """The groups that make up each sum in turn."""
     starts: Ints
     columns: Ints
 
@@ -35,26 +42,37 @@ class _Sums(NamedTuple):
 def _roll_up_columns(tree: Tree, scores: Scores) -> Probabilities:
     sums = _plan_sums(tree, scores.nodes.tobytes())
     count, width = scores.values.shape
+    values = scores.values if sums.order is None else scores.values.take(sums.order, axis=1)
+    groups = np.add.reduceat(values, sums.group_starts, axis=1)
     matrix = np.empty((count, width + len(sums.starts) + 1))
     matrix[:, :width] = scores.values
     matrix[:, -1] = 0
-    terms = scores.values.take(sums.terms, axis=1)
-    np.add.reduceat(terms, sums.starts, axis=1, out=matrix[:, width:-1])
+    np.add.reduceat(groups.take(sums.terms, axis=1), sums.starts, axis=1, out=matrix[:, width:-1])
     return DenseProbabilities(tree, matrix, sums.columns)
 
 
 @lru_cache(maxsize=8)
 def _plan_sums(tree: Tree, packed_nodes: bytes) -> _Sums:
     nodes = np.frombuffer(packed_nodes, np.intp)
-    terms, places = tree.spread(nodes)
-    order = np.argsort(places, kind="stable")
-    terms, places = terms[order], places[order]
+    scores, places = tree.spread(nodes)
     alone = np.bincount(places, minlength=tree.size)[places] == 1
-    summed, starts = np.unique(places[~alone], return_index=True)
-    columns = np.full(tree.size, len(nodes) + len(summed))  # the column of zeros
-    columns[places[alone]] = terms[alone]
-    columns[summed] = len(nodes) + np.arange(len(summed))
-    return _Sums(terms[~alone], starts, columns)
+    columns = np.full(tree.size, -1)
+    columns[places[alone]] = scores[alone]
+    scores, places = scores[~alone], places[~alone]
+
+    numbers: dict[bytes, int] = {}
+    reaches = np.split(places, scores.searchsorted(np.arange(1, len(nodes))))
+    group = np.array([numbers.setdefault(each.tobytes(), len(numbers)) for each in reaches])
+    order = np.argsort(group, kind="stable")
+    group_starts = group[order].searchsorted(np.arange(len(numbers)))
+
+    pairs = np.sort((places * len(numbers) + group[scores])[np.isin(scores, order[group_starts])])
+    places, terms = np.divmod(pairs, len(numbers))
+    starts = np.flatnonzero(np.diff(places, prepend=-1))
+    columns[places[starts]] = len(nodes) + np.arange(len(starts))
+    columns[columns < 0] = len(nodes) + len(starts)  # The column of zeros.
+    is_in_order = (np.diff(group) >= 0).all()
+    return _Sums(None if is_in_order else order, group_starts, terms, starts, columns)
 
 
 def _roll_up_cells(tree: Tree, scores: Scores) -> Probabilities:

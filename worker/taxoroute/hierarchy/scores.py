@@ -2,11 +2,12 @@
 
 import math
 import reprlib
-from collections.abc import Collection, Iterator, Sequence
+import struct
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ MAX_SUM = 1.05
 """Rounded scores often sum to a little over 1."""
 _LIMIT = MAX_SUM + 1e-9
 _MAX_LOGPROB = 1e-4  # above 0 only by rounding
+
+_T = TypeVar("_T")
 
 
 class Scores(NamedTuple):
@@ -82,29 +85,52 @@ class Scale:
         return None
 
 
+class Runs(Sequence[Sequence[_T]]):
+    """Rows that lie end to end in one list. A row is cut out only when it is asked for."""
+
+    def __init__(self, cells: Sequence[_T], widths: Ints) -> None:
+        self._cells, self._widths, self._ends = cells, widths, widths.cumsum()
+
+    def __len__(self) -> int:
+        return len(self._widths)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._cells[self._ends[row] - self._widths[row] : self._ends[row]]
+
+
 def stack(
     classes: Sequence[Collection[str]], values: Sequence[Collection[object]], names: NameIndex
-) -> Iterator[tuple[Ints, Scores]]:
+) -> list[tuple[Ints, Scores]]:
     """Stack outputs into one matrix per width, each given with its rows' positions.
 
     No output may be empty. A value that is no number becomes NaN.
     """
     widths = np.fromiter(map(len, values), np.intp, len(values))
+    cells: list[Any] = list(chain.from_iterable(values))
+    if not set(map(type, cells)) <= {float, int}:
+        cells = list(map(_number, cells))
+    nodes = nodes_of(list(chain.from_iterable(classes)), names)
+    return stack_runs(widths, nodes, np.fromiter(cells, np.float64, len(cells)))
+
+
+def stack_runs(widths: Ints, nodes: Ints, values: Floats) -> list[tuple[Ints, Scores]]:
+    """As `stack`, for outputs that lie end to end."""
+    stacks, ends = [], widths.cumsum()
     for width in np.bincount(widths).nonzero()[0].tolist():
         positions = np.flatnonzero(widths == width)
-        members = positions.tolist()
-        cells = list(chain.from_iterable(map(values.__getitem__, members)))
-        if not set(map(type, cells)) <= {float, int}:
-            cells = list(map(_number, cells))
-        listed = list(chain.from_iterable(map(classes.__getitem__, members)))
-        if listed == listed[:width] * len(members):
-            nodes = nodes_of(listed[:width], names)
+        if len(positions) == len(widths):
+            own = Scores(values.reshape(-1, width), nodes.reshape(-1, width))
         else:
-            nodes = nodes_of(listed, names).reshape(-1, width)
-        yield (
-            positions,
-            Scores(np.fromiter(cells, np.float64, len(cells)).reshape(-1, width), nodes),
-        )
+            cells = ends[positions, None] + np.arange(-width, 0)
+            own = Scores(values[cells], nodes[cells])
+        alike = (own.nodes[-1] == own.nodes[0]).all() and (own.nodes == own.nodes[0]).all()
+        stacks.append((positions, Scores(own.values, own.nodes[0]) if alike else own))
+    return stacks
+
+
+def floats_of(numbers: list[float]) -> Floats:
+    """`struct` takes a third of the time that NumPy does."""
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
 
 
 def nodes_of(classes: Collection[str], names: NameIndex) -> Ints:

@@ -1,9 +1,9 @@
 """Records on their way to Kafka, and the room that they need there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 
 from taxoroute.messages import Headers
 
@@ -27,6 +27,10 @@ def too_large(size: int, topic: str, limit: int) -> str:
     )
 
 
+def _longest(column: Iterable[Sized | None]) -> int:
+    return max(set(map(len, filter(None, column))), default=0)  # `max` is slow over many.
+
+
 @dataclass(frozen=True)
 class Outgoing:
     """Columns, with an entry for each record. Without `partitions`, the keys choose them."""
@@ -43,12 +47,14 @@ class Outgoing:
 
     @cached_property
     def size_bound(self) -> int:
-        """No record is larger. Without headers this costs no Python call for each one."""
-        if self.headers:
-            return max(self.sizes())
-        value = max(filter(None, self.values), key=len, default=None)
-        key = max(filter(None, self.keys), key=len, default=None)
-        return stored_size(value, key, None)
+        """No record is larger. This costs no Python call for each one."""
+        size = _RECORD_FRAMING + _longest(self.values) + _longest(self.keys)
+        if most := _longest(self.headers or ()):
+            names, texts = zip(*chain.from_iterable(filter(None, self.headers or ())), strict=True)
+            size += most * (
+                _HEADER_FRAMING + _longest(map(str.encode, set(names))) + _longest(texts)
+            )
+        return size
 
     def select(self, kept: Sequence[bool]) -> "Outgoing":
         return Outgoing(

@@ -64,7 +64,7 @@ def pack_decisions(
 
     return [
         packed
-        for series, positions in decided.by_series().items()
+        for series, positions in decided.by_series.items()
         for packed in _pack_by_home(partial(record, series), positions, homes)
     ]
 

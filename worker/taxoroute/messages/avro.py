@@ -6,21 +6,23 @@ our own, which give the forms of `json_forms` while the payload is read.
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from io import BytesIO
+from io import SEEK_CUR, BytesIO
 from typing import Any
 from uuid import UUID
 
 import fastavro
+import numpy as np
 from fastavro import _read_py
 from fastavro.read import LOGICAL_READERS
 
 from taxoroute.messages import json_forms as forms
+from taxoroute.messages.packed import Packed, finite
 
 _Schema = Any
 _OWN = "taxoroute."
 _DIGITS = {"millis": 3, "micros": 6, "nanos": 9}
 _SIMPLE = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
-_FRACTIONS = ("float", "double")
+_FRACTIONS: dict[str, np.dtype[Any]] = {"float": np.dtype("<f4"), "double": np.dtype("<f8")}
 _NO_NAMESPACE = "_."
 _DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 _LONGEST_NUMBER = 10  # In bytes.
@@ -31,8 +33,8 @@ class AvroReader:
 
     def __init__(self, schema: _Schema, references: Iterable[_Schema] = ()) -> None:
         """Each of `references` comes after those that it uses."""
-        self._room = forms.Room()
-        rewriter, named = _Rewriter(self._room), dict[str, Any]()
+        self._room, self._floats = forms.Room(), _FloatArrays()
+        rewriter, named = _Rewriter(self._room, self._floats), dict[str, Any]()
         try:
             for each in references:
                 fastavro.parse_schema(rewriter.rewrite(each), named)
@@ -45,15 +47,16 @@ class AvroReader:
         # The compiled reader would overflow the stack on a payload that nests without end.
         self._read: Any = _read_in_python if rewriter.recursive else fastavro.schemaless_reader
 
-    def to_json(self, payload: bytes) -> bytes:
+    def to_json(self, payload: bytes) -> bytes | Packed:
         stream = BytesIO(payload)
         text = self.next_json(stream)
         if left := len(payload) - stream.tell():
             raise ValueError(f"{left:,} of its {len(payload):,} bytes are left over")
         return text
 
-    def next_json(self, stream: BytesIO) -> bytes:
+    def next_json(self, stream: BytesIO) -> bytes | Packed:
         self._room.renew()
+        self._floats.stream = stream
         try:
             return forms.to_json(self._read(stream, self._schema)["value"])
         except EOFError:
@@ -62,6 +65,30 @@ class AvroReader:
             raise ValueError("it ends too early, or a union has no such member") from None
         except (RecursionError, TypeError, OverflowError) as error:
             raise ValueError(str(error)) from None
+
+
+class _FloatArrays:
+    """fastavro is told that such an array is a number, its first count. The rest is read here."""
+
+    def __init__(self) -> None:
+        self.stream = BytesIO()
+
+    def read(self, kind: np.dtype[Any], count: int) -> Any:
+        blocks = []
+        while count:
+            if count < 0:  # The block's size in bytes follows.
+                self._number()
+            blocks.append(self.stream.read(size := abs(count) * kind.itemsize))
+            if len(blocks[-1]) < size:
+                raise EOFError
+            count = self._number()
+        return forms.float_list(np.frombuffer(b"".join(blocks), kind))
+
+    def _number(self) -> Any:
+        if (first := self.stream.read(1)) == b"\0":
+            return 0
+        self.stream.seek(-len(first), SEEK_CUR)
+        return fastavro.schemaless_reader(self.stream, "long", None)
 
 
 def _read_in_python(stream: BytesIO, schema: _Schema) -> Any:
@@ -86,9 +113,9 @@ class _ShortNumbers:
 class _Rewriter:
     """Keeps only what reading needs, so that a bad default or alias does no harm."""
 
-    def __init__(self, room: forms.Room) -> None:
+    def __init__(self, room: forms.Room, floats: _FloatArrays) -> None:
         self.recursive = False
-        self._room = room
+        self._room, self._floats = room, floats
         self._enums: dict[str, _Schema] = {}
         self._defined: set[str] = set()
         self._open: set[str] = set()
@@ -121,6 +148,9 @@ class _Rewriter:
         member = "items" if kind == "array" else "values"
         inner = self.rewrite(schema[member], namespace)
         if isinstance(inner, dict) and inner["type"] in _FRACTIONS:  # One call for all of them.
+            if kind == "array":
+                read = partial(self._floats.read, _FRACTIONS[inner["type"]])
+                return {"type": "long", "logicalType": _OWN + "array", "read_items": read}
             return {"type": kind, member: inner["type"], "logicalType": _OWN + inner["type"]}
         if kind == "array" and self._is_widthless(inner):
             # Nothing but its count would end such an array, and a corrupt count is huge.
@@ -174,7 +204,7 @@ def _full_name(name: str, namespace: str | None) -> str:
 def _logical(schema: _Schema) -> dict[str, Any]:
     """A logical type that is unknown is read as the type beneath it, as Avro says."""
     own = f"{_OWN}{schema.get('logicalType')}"
-    if f"{schema['type']}-{own}" not in LOGICAL_READERS or own == _OWN + "enum":
+    if f"{schema['type']}-{own}" not in LOGICAL_READERS or own in (_OWN + "enum", _OWN + "array"):
         return {}
     return {"logicalType": own, "scale": int(schema.get("scale", 0))}
 
@@ -212,10 +242,12 @@ def _register(kind: str, logical: str, form: Callable[[Any], Any]) -> None:
     LOGICAL_READERS[f"{kind}-{_OWN}{logical}"] = lambda value, *_: form(value)
 
 
-def _register_fractions(kind: str, one: Callable[[float], Any], many: Callable[[Any], Any]) -> None:
-    _register(kind, kind, one)
-    _register("array", kind, many)
-    _register("map", kind, lambda found: dict(zip(found, many(found.values()), strict=True)))
+def _float_array(count: int, schema: _Schema, _: object) -> Any:
+    return schema["read_items"](count)
+
+
+def _float_map(kind: np.dtype[Any], found: dict[str, float]) -> Any:
+    return forms.float_map(found, np.fromiter(found.values(), kind, len(found)))
 
 
 def _register_times(unit: str, digits: int) -> None:
@@ -224,13 +256,16 @@ def _register_times(unit: str, digits: int) -> None:
     _register("long", f"local-timestamp-{unit}", lambda n: forms.timestamp(n, digits, "") or n)
 
 
-_register_fractions("float", forms.single, forms.singles)
-_register_fractions("double", forms.double, forms.doubles)
+_register("float", "float", forms.single)
+_register("double", "double", finite)
+for _name, _dtype in _FRACTIONS.items():
+    _register("map", _name, partial(_float_map, _dtype))
 for _unit, _digits in _DIGITS.items():
     _register_times(_unit, _digits)
 _register("int", "date", _date)
 _register("fixed", "uuid", lambda raw: str(UUID(bytes=raw)))
 _register("null", "refused", _refuse)
 _register("record", "decimal", lambda fields: forms.decimal(fields["value"], fields["scale"]))
+LOGICAL_READERS[f"long-{_OWN}array"] = _float_array
 LOGICAL_READERS.update({f"int-{_OWN}enum": _symbol, f"record-{_OWN}record": _record})
 LOGICAL_READERS.update({f"{kind}-{_OWN}decimal": _decimal for kind in ("bytes", "fixed")})

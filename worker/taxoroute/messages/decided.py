@@ -1,10 +1,11 @@
 """The step that the worker and the file commands share: records in, decisions out."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import Reject
 from taxoroute.policy import Model, Policy
 
+_T = TypeVar("_T")
 _LISTS = ("given_ids", "ids", "models", "bodies")
 _ARRAYS = ("rows", "place", "confidence", "next_place", "next_confidence", "shadow", "series")
 _ARRAYS_FOR_PEOPLE = ("audit", "candidates", "candidate_confidence")
@@ -75,6 +77,17 @@ class Decided:
         rungs = [rungs_of(each, np.flatnonzero(mask)) for each in self.rungs]
         return replace(self, **columns, doubts=held, rungs=rungs)
 
+    def own(self, column: Sequence[_T]) -> Sequence[_T]:
+        """Each decision's entry in a column that has one for each record."""
+        if len(column) == len(self.rows) and self._one_for_each_record:
+            return column
+        return list(map(column.__getitem__, self.rows.tolist()))
+
+    @cached_property
+    def _one_for_each_record(self) -> bool:
+        return bool((self.rows == np.arange(len(self.rows))).all())
+
+    @cached_property
     def by_series(self) -> dict[str, Ints]:
         """The positions of each series' decisions."""
         return {
@@ -84,8 +97,8 @@ class Decided:
         }
 
 
-def decide_outputs(policy: Policy, records: Records) -> Decided:
-    return decide_all(policy, read_outputs(policy, records))
+def decide_outputs(policy: Policy, records: Records, *, with_bodies: bool = True) -> Decided:
+    return decide_all(policy, read_outputs(policy, records, with_bodies=with_bodies))
 
 
 def decide_all(policy: Policy, outputs: Outputs, *, all_candidates: bool = False) -> Decided:

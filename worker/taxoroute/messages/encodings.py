@@ -5,9 +5,12 @@ an encoding is added here and nowhere else, and shares their fast path.
 """
 
 import codecs
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
+import msgspec
 import orjson
 
 from taxoroute.messages.framing import (
@@ -18,11 +21,13 @@ from taxoroute.messages.framing import (
     refuse_foreign,
     without_prefix,
 )
+from taxoroute.messages.packed import Packed
 from taxoroute.messages.rejects import BadMessageError, Reason
 
 MAX_MESSAGE_BYTES = 8 * 1024 * 1024
+_MOST_TEXT_FOR_A_PACKED_BYTE = 7
 
-JsonValue = bytes | BadMessageError | None
+JsonValue = bytes | Packed | BadMessageError | None
 """A record's value as JSON, or why it could not be made so. None is a tombstone."""
 
 
@@ -36,7 +41,7 @@ class Encoding(Protocol):
     def claims(self, data: bytes, part: Part, headers: Headers | None) -> bool:
         """Whether the framing, or a header, says that the data is in this encoding."""
 
-    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes: ...
+    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed: ...
 
 
 class Decoder:
@@ -51,6 +56,12 @@ class Decoder:
         """The first step of `value`, for a batch. `parse_value` is the second."""
         return list(map(self._json_value, values, every_header)) if self._encodings else values
 
+    def written_out(self, values: Sequence[JsonValue]) -> Sequence[JsonValue]:
+        """With none of them `Packed`."""
+        if not self._encodings:
+            return values
+        return [each.text() if isinstance(each, Packed) else each for each in values]
+
     def value(self, data: bytes | None, headers: Headers | None) -> Any:
         text = self._json_value(data, headers) if self._encodings else data
         return parse_value(text, headers)[0]
@@ -58,12 +69,12 @@ class Decoder:
     def key(self, data: bytes, headers: Headers | None) -> Any:
         """For a pointer into the key."""
         text = self._to_json(data, "key", headers)
-        return _parse(data if text is None else text, "key", headers)
+        return _parse(data if text is None else text_of(text), "key", headers)
 
     def whole_key(self, data: bytes, headers: Headers | None) -> Any:
         """A key that no encoding claims is plain text, and stays as it is."""
         text = self._to_json(data, "key", headers)
-        return data if text is None else _parse(text, "key", headers)
+        return data if text is None else _parse(text_of(text), "key", headers)
 
     def _json_value(self, data: bytes | None, headers: Headers | None) -> JsonValue:
         try:
@@ -72,12 +83,16 @@ class Decoder:
             return BadMessageError(error.reason, str(error))  # A traceback would hold the payload.
         return data if text is None else text
 
-    def _to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | None:
+    def _to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed | None:
         for encoding in self._encodings:
             if encoding.claims(data, part, headers):
                 _check_size(data, part)
                 text = encoding.to_json(data, part, headers)
-                _check_size(text, f"{part}, as JSON,")
+                if isinstance(text, Packed):
+                    most = len(text.outline) + _MOST_TEXT_FOR_A_PACKED_BYTE * len(data)
+                    if most <= MAX_MESSAGE_BYTES:
+                        return text
+                _check_size(text := text_of(text), f"{part}, as JSON,")
                 return text
         return None
 
@@ -89,13 +104,18 @@ def parse_value(text: JsonValue, headers: Headers | None) -> tuple[Any, bytes]:
     """The value, and its own text: writing that again would change long numbers."""
     if isinstance(text, BadMessageError):
         raise BadMessageError(text.reason, str(text))
-    if text is None or (document := _parse(text, "value", headers)) is None:
+    text = b"" if text is None else text_of(text)
+    if (document := _parse(text, "value", headers)) is None:
         raise BadMessageError(
             Reason.EMPTY,
             "the value is empty or null. If such tombstones are expected, "
             "set `skip_empty: true` under the policy's `input` or `labels`",
         )
     return document, without_prefix(text)
+
+
+def text_of(value: bytes | Packed) -> bytes:
+    return value.text() if isinstance(value, Packed) else value
 
 
 def _parse(text: bytes, part: Part, headers: Headers | None) -> Any:
@@ -105,8 +125,17 @@ def _parse(text: bytes, part: Part, headers: Headers | None) -> Any:
     except orjson.JSONDecodeError as error:
         if not text or text.isspace():
             return None
+        if "infinity" in error.msg:
+            with suppress(ValueError, RecursionError):
+                return _parse_past_doubles(without_prefix(text))
         refuse_foreign(text, part, headers)
         raise _diagnose(text, part, headers, error) from None
+
+
+def _parse_past_doubles(text: bytes) -> Any:
+    """A number such as 1e999 is valid JSON, and does no harm in a field that is only copied."""
+    msgspec.json.decode(text, type=msgspec.Raw)  # Python's own parser would take NaN too.
+    return json.loads(text.decode(), parse_int=lambda n: float(n) if n[300:] else orjson.loads(n))
 
 
 def _check_size(data: bytes, what: str) -> None:

@@ -123,7 +123,7 @@ class Forwarding:
     """All of the input or, under a policy's `forward`, only the fields that it names."""
 
     def __init__(self, forward: list[str] | None) -> None:
-        self._everything = forward is None or "" in forward
+        self.is_everything = forward is None or "" in forward
         wanted = forward or []
         self._pointers = [
             Pointer(text)
@@ -133,7 +133,7 @@ class Forwarding:
 
     def body(self, text: bytes) -> bytes:
         """Each field keeps its place and its text. One that is missing is left out."""
-        if self._everything:
+        if self.is_everything:
             return text
         body: dict[str, Any] = {}
         for pointer in self._pointers:

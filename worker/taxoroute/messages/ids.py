@@ -79,8 +79,12 @@ def id_text(id_: Id) -> str:
 
 def id_texts(ids: list[Id]) -> list[str]:
     """As `id_text`, with one search of the whole batch in place of a call for each id."""
-    texts = list(map(str, ids))
-    return list(map(id_text, texts)) if ".0" in "".join(texts) else texts
+    texts: list[Any] = ids
+    try:
+        joined = "".join(texts)
+    except TypeError:
+        joined = "".join(texts := list(map(str, ids)))
+    return list(map(id_text, texts)) if ".0" in joined else texts
 
 
 def _no_id(place: str, section: str) -> BadMessageError:

@@ -2,8 +2,7 @@
 
 import base64
 import math
-import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,11 +10,13 @@ import numpy as np
 import orjson
 
 from taxoroute.messages.encodings import MAX_MESSAGE_BYTES
+from taxoroute.messages.packed import FENCE, Packed, PackedFloats, finite, mark, to_list
 from taxoroute.messages.rejects import BadMessageError, Reason
 
 _EPOCH = datetime(1970, 1, 1)
 _MOST_DECIMAL_BYTES = 128  # About 300 digits, past which no double holds it.
 _MOST_SCALE = 300
+_LEAST_PACKED = 32  # A shorter list is read as fast from its text.
 
 
 class Room:
@@ -46,29 +47,41 @@ def least_size(names: Iterable[str]) -> int:
     return 1 + sum(len(name) + len('"":0,') for name in names)
 
 
-def to_json(value: Any) -> bytes:
+class _Unwritten:
+    __slots__ = ("numbers",)
+
+    def __init__(self, numbers: PackedFloats) -> None:
+        self.numbers = numbers
+
+
+def to_json(value: Any) -> bytes | Packed:
     """Bytes become base64, and NaN becomes null. Raises `TypeError` if nested too deeply."""
-    return orjson.dumps(value, default=_base64, option=orjson.OPT_SERIALIZE_NUMPY)
+    arrays: dict[bytes, PackedFloats] = {}
 
+    def other_form(found: Any) -> Any:
+        if type(found) is not _Unwritten:
+            return base64.b64encode(found).decode()
+        arrays[own := mark(len(arrays))] = found.numbers
+        return orjson.Fragment(FENCE + own + FENCE)
 
-def double(number: float) -> float:
-    """An infinity is the largest number, so the logarithm of zero still means no probability."""
-    return math.copysign(sys.float_info.max, number) if math.isinf(number) else number
-
-
-def doubles(numbers: Collection[float]) -> Collection[float]:
-    return numbers if math.isfinite(sum(numbers)) else list(map(double, numbers))
+    text = orjson.dumps(value, default=other_form, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Packed(text, arrays) if arrays else text
 
 
 def single(number: float) -> Any:
     """Written in the fewest digits: widened, 0.7 would be 0.699999988 and miss its threshold."""
-    return np.float32(number) if math.isfinite(number) else double(number)
+    return np.float32(number) if math.isfinite(number) else finite(number)
 
 
-def singles(numbers: Collection[float]) -> Collection[Any]:
-    if math.isfinite(sum(numbers)):
-        return np.fromiter(numbers, np.float32, len(numbers))
-    return list(map(single, numbers))
+def float_list(numbers: PackedFloats) -> Any:
+    return (
+        _Unwritten(numbers) if len(numbers) >= _LEAST_PACKED else orjson.Fragment(to_list(numbers))
+    )
+
+
+def float_map(keys: Iterable[str], numbers: PackedFloats) -> dict[str, Any]:
+    """orjson writes a whole array far faster than each of its numbers."""
+    return dict(zip(keys, orjson.loads(to_list(numbers)), strict=True))
 
 
 def decimal(unscaled: bytes, scale: int) -> orjson.Fragment:
@@ -89,7 +102,3 @@ def timestamp(ticks: int, digits: int, zone: str = "Z") -> str | None:
         return f"{(_EPOCH + timedelta(seconds=seconds)).isoformat()}.{fraction:0{digits}}{zone}"
     except OverflowError:
         return None
-
-
-def _base64(value: Any) -> str:
-    return base64.b64encode(value).decode()

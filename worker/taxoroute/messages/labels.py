@@ -1,9 +1,11 @@
 """Reading labels. Their classes are judged later, under the policy that made the decision."""
 
 import reprlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -18,6 +20,8 @@ from taxoroute.messages.ids import checked_id, id_text, read_id
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError, Reason, Reject
 from taxoroute.messages.score_forms import POSITION_PREFIX
+from taxoroute.messages.typed_fields import sifted, without
+from taxoroute.messages.typed_labels import TypedLabels
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.forms import MAX_NAME_LENGTH
 from taxoroute.policy.layout_spec import LabelsSpec
@@ -39,16 +43,25 @@ class Label(Struct, frozen=True, gc=False):
 def read_labels(policy: Policy, records: Records) -> tuple[list[Label], list[Reject]]:
     """A record that gives neither a label nor a reject is one that the policy skips."""
     usual, plain = _compile(policy, records.decoder)
-    labels: list[Label] = []
+    labels, left = usual.read_typed(records)
     rejects = []
-    for row, (value, key, headers) in enumerate(records.rows()):
-        layout = plain if headers and PLAIN_LABEL_HEADER in headers else usual
+    for row in left:
+        headers = records.headers[row]
+        layout = plain if _is_marked_plain(headers) else usual
         try:
-            labels += layout.read(row, value, key, headers)
+            labels += layout.read(row, records.values[row], records.keys[row], headers)
         except BadMessageError as error:
             if error.reason != Reason.EMPTY or not layout.skips_empty:
                 rejects.append(error.at(row))
-    return labels, rejects
+    return sorted(labels, key=attrgetter("row")) if left else labels, rejects
+
+
+def _is_marked_plain(headers: Headers | None) -> bool:
+    return headers is not None and PLAIN_LABEL_HEADER in headers
+
+
+def _says_complaint(source: Any) -> bool:
+    return isinstance(source, str | bytes) and source.strip().lower() in _COMPLAINT
 
 
 @lru_cache(maxsize=4)
@@ -73,6 +86,26 @@ class _LabelLayout:
         listed = () if spec.classes else self._order or ()
         self._listed = {name.removeprefix(self._prefix) for name in listed}
         self._as_position = position_reader(self._names.exact if order else (), self._listed)
+        self._typed = None if spec.preset else TypedLabels.at(self._id, self._label, self._source)
+
+    def read_typed(self, records: Records) -> tuple[list[Label], Sequence[int]]:
+        """The fast path. It gives the rows that it leaves to `read`."""
+        every_row = range(len(records.values))
+        if not self._typed or any(map(_is_marked_plain, filter(None, records.headers))):
+            return [], every_row
+        rows, ids, classes, sources = self._typed.read(records)
+        distinct = list(set(classes))
+        meanings, refused = sifted(self._class_name, distinct)
+        names = dict(zip(without(distinct, refused), meanings, strict=True))
+        complaints = {source: _says_complaint(source) for source in set(sources)}
+        labels = [
+            Label(row, id_, names[given], complaints[source])
+            for row, id_, given, source in zip(rows, ids, classes, sources, strict=True)
+            if given in names
+        ]
+        if len(labels) == len(every_row):
+            return labels, ()
+        return labels, without(every_row, [label.row for label in labels])
 
     def read(
         self, row: int, value: bytes | None, key: bytes | None, headers: Headers | None
@@ -92,8 +125,7 @@ class _LabelLayout:
         return Location(text, self._decoder)
 
     def _is_complaint(self, document: Any, key: bytes | None, headers: Headers | None) -> bool:
-        source = self._source.get(document, key, headers)
-        return isinstance(source, str | bytes) and source.strip().lower() in _COMPLAINT
+        return _says_complaint(self._source.get(document, key, headers))
 
     def _class_name(self, given: Any) -> str | None:
         if given is None or (type(given) is str and given in self._names.exact):

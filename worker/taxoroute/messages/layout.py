@@ -11,7 +11,7 @@ import numpy as np
 
 from taxoroute.hierarchy import Scores
 from taxoroute.hierarchy.arrays import Floats, Ints
-from taxoroute.hierarchy.scores import nodes_of, stack
+from taxoroute.hierarchy.scores import stack
 from taxoroute.messages import remedies
 from taxoroute.messages.encodings import JSON_ONLY, Decoder, JsonValue, parse_value
 from taxoroute.messages.fields import (
@@ -35,32 +35,25 @@ ID_AND_SCORES = {
     "triton": ("/id", "/outputs/0/data"),
 }
 _KSERVE_REQUEST = b"org.kubeflow.serving.inference.request"
-_LISTS_OF_PREDICTIONS = ("predictions", "results")
+LISTS_OF_PREDICTIONS = ("predictions", "results")
 
 
 @dataclass
 class Predictions:
     """Columns with an entry for each prediction. A record may hold several."""
 
-    rows: list[int] = field(default_factory=list)
+    rows: Sequence[int] = ()
     ids: list[Id] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
     bodies: list[bytes] = field(default_factory=list)
-    classes: list[Collection[str]] = field(default_factory=list)
-    values: list[Collection[object]] | Floats = field(default_factory=list)
-    """A matrix where all predictions list the same classes in the same order."""
+    classes: Sequence[Collection[str]] = ()
+    values: Sequence[Collection[object]] | Floats = ()
+    matrices: list[tuple[Ints, Scores]] = field(default_factory=list)
+    """The same scores by width, each with its positions in these columns."""
 
     def stacks(self, policy: Policy) -> Iterator[tuple[str, Ints, Scores]]:
         """The scores by series and width: a model's name, positions in these columns, a matrix."""
-        names = policy.names
-        if not self.rows:
-            return
-        if isinstance(self.values, list):
-            stacks = list(stack(self.classes, self.values, names))
-        else:
-            scores = Scores(self.values, nodes_of(self.classes[0], names))
-            stacks = [(np.arange(len(self.rows)), scores)]
-        for positions, scores in stacks:
+        for positions, scores in self.matrices:
             whole = len(positions) == len(self.models)
             models = self.models if whole else [self.models[at] for at in positions.tolist()]
             for rows in _positions_by_series(models, policy):
@@ -68,7 +61,7 @@ class Predictions:
                 yield models[rows[0]], positions[rows], own
 
 
-def all_alike(names: list[str]) -> bool:
+def all_alike(names: Sequence[str]) -> bool:
     return bool(names) and names.count(names[0]) == len(names)
 
 
@@ -99,26 +92,32 @@ class Layout:
         self.id = Location(id_source if spec.id is None else spec.id, decoder)
         self.scores = Pointer(scores if spec.scores is None else spec.scores)
         self.model = None if spec.model is None else Location(spec.model, decoder)
-        self._each = None if spec.each is None else Pointer(spec.each)
-        self._forwarding = Forwarding(policy.spec.forward)
+        self.each = None if spec.each is None else Pointer(spec.each)
+        self.forwarding = Forwarding(policy.spec.forward)
         self._readers: dict[Model, ScoreReader] = {}
+        self._stand_ins: dict[Model, Model] = {}
+
+    def requests_among(self, records: Records) -> list[int]:
+        """The rows in which KServe's logger tells of a request, and so of no output."""
+        if self._spec.preset != "kserve-logger":
+            return []
+        kinds = map(header, records.headers, repeat("ce_type"))
+        return [row for row, kind in enumerate(kinds) if kind == _KSERVE_REQUEST]
 
     def read(
         self, records: Records, values: Sequence[JsonValue], rows: Iterable[int]
     ) -> tuple[Predictions, list[Reject], int]:
         """Give the predictions in these rows, the rejects, and how many rows were no outputs."""
         found: list[tuple[Any, ...]] = []
-        rejects, skipped = [], 0
+        rejects, skipped, requests = [], 0, set(self.requests_among(records))
         for row in rows:
-            headers = records.headers[row]
-            if (
-                self._spec.preset == "kserve-logger"
-                and header(headers, "ce_type") == _KSERVE_REQUEST
-            ):
+            if row in requests:
                 skipped += 1
                 continue
             try:
-                predictions = self._read_record(values[row], records.keys[row], headers)
+                predictions = self._read_record(
+                    values[row], records.keys[row], records.headers[row]
+                )
                 found += [(row, *prediction) for prediction in predictions]
             except BadMessageError as error:
                 if error.reason == Reason.EMPTY and self._spec.skip_empty:
@@ -128,22 +127,31 @@ class Layout:
             except RecursionError:
                 detail = "the message is nested too deeply to copy from. Nest it less deeply"
                 rejects.append(Reject(row, Reason.INVALID_JSON, detail))
-        return Predictions(*map(list, zip(*found, strict=True))), rejects, skipped
+        read = Predictions(*map(list, zip(*found, strict=True)))
+        if found:
+            read.matrices = stack(read.classes, list(read.values), self._policy.names)
+        return read, rejects, skipped
+
+    def model_name(self, document: Any, key: bytes | None, headers: Headers | None) -> str:
+        named = None if self.model is None else self.model.get(document, key, headers)
+        if named in (None, "", b""):
+            return DEFAULT_MODEL
+        return str(identifier(named, "model", Reason.INVALID_MODEL))
 
     def _read_record(
         self, value: JsonValue, key: bytes | None, headers: Headers | None
     ) -> list[_Prediction]:
         document, text = parse_value(value, headers)
-        if self._each is None:
+        if self.each is None:
             return [self._read_prediction(document, text, key, headers)]
-        elements = self._each.get(document)
+        elements = self.each.get(document)
         if not isinstance(elements, list) or not elements:
             raise BadMessageError(
                 Reason.NO_SCORES,
-                f"there is no list of predictions at {self._each}. Send one, or mend `input.each`",
+                f"there is no list of predictions at {self.each}. Send one, or mend `input.each`",
             )
         predictions = []
-        for index, element_text in enumerate(members(self._each.cut(text) or b"[]")):
+        for index, element_text in enumerate(members(self.each.cut(text) or b"[]")):
             element = elements[index]
             try:
                 found = self._read_prediction(element, bytes(element_text), key, headers)
@@ -159,15 +167,20 @@ class Layout:
     def _read_prediction(
         self, document: Any, text: bytes, key: bytes | None, headers: Headers | None
     ) -> _Prediction:
-        named = None if self.model is None else self.model.get(document, key, headers)
-        model = DEFAULT_MODEL
-        if named not in (None, "", b""):
-            model = str(identifier(named, "model", Reason.INVALID_MODEL))
+        model = self.model_name(document, key, headers)
         own = self._policy.model(model)
         self._refuse_several(document, own)
         id_ = read_id(self.id, document, key, headers)
         listed = self._reader(own).read(document)
-        return _Prediction(id_, model, self._forwarding.body(text), *listed)
+        return _Prediction(id_, model, self.forwarding.body(text), *listed)
+
+    def score_reader(self, name: str) -> ScoreReader:
+        """One for all models whose scores are read alike. Its errors may name another of them."""
+        own = self._policy.model(name)
+        if own not in self._stand_ins:
+            like = (each for each in self._stand_ins.values() if _reading(each) == _reading(own))
+            self._stand_ins[own] = next(like, own)
+        return self._reader(self._stand_ins[own])
 
     def _reader(self, model: Model) -> ScoreReader:
         if model not in self._readers:
@@ -194,7 +207,7 @@ class Layout:
                     f"To route them all, {remedies.each(above, below, model)}",
                 )
             shape = member(document, "shape") if step == "data" else None
-            if isinstance(shape, list) and len(shape) > 1 and shape[0] != 1:
+            if is_batch_shape(shape):
                 raise BadMessageError(
                     Reason.SEVERAL_PREDICTIONS,
                     f"the tensor at {self.scores} has the shape {reprlib.repr(shape)}, a batch. "
@@ -206,9 +219,17 @@ class Layout:
 layout_of = lru_cache(maxsize=4)(Layout)
 
 
+def is_batch_shape(shape: Any) -> bool:
+    return isinstance(shape, list) and len(shape) > 1 and shape[0] != 1
+
+
+def _reading(model: Model) -> object:
+    return model.classes, model.scale
+
+
 def _are_predictions(name: str | None, elements: list[Any]) -> bool:
     """Known by their list's name, or by being rows that are alike, unlike [classes, scores]."""
-    if name in _LISTS_OF_PREDICTIONS:
+    if name in LISTS_OF_PREDICTIONS:
         return True
     rows = name is None or all(isinstance(each, list) for each in elements)
     forms = {(type(each), isinstance(member(each, "0"), str)) for each in elements}

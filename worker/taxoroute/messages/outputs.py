@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import chain, compress
+from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from taxoroute.messages import remedies
 from taxoroute.messages.encodings import Decoder
 from taxoroute.messages.ids import Id, id_texts
 from taxoroute.messages.layout import Layout, Predictions, layout_of
-from taxoroute.messages.plain_layout import PlainLayout
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import Reason, Reject
+from taxoroute.messages.typed_layout import TypedLayout
 from taxoroute.policy import Model, Policy
 
 
@@ -63,15 +63,21 @@ class Outputs:
         return groups
 
 
-def read_outputs(policy: Policy, records: Records) -> Outputs:
-    layout, plain = _compile(policy, records.decoder)
+def read_outputs(policy: Policy, records: Records, *, with_bodies: bool = True) -> Outputs:
+    """Without bodies, that column holds nothing of use."""
+    layout, typed = _compile(policy, records.decoder)
     texts = records.decoder.json_values(records.values, records.headers)
-    quick, rows = (Predictions(), range(len(texts))) if plain is None else plain.read(texts)
-    rest, rejects, skipped = layout.read(records, texts, rows)
+    parts, left = typed.read(records, texts, with_bodies=with_bodies)
+    rejects, skipped = list[Reject](), 0
+    if left:
+        rest, rejects, skipped = layout.read(records, texts, left)
+        parts += [rest] if rest.rows else []
 
     groups = []
     unknown_classes: Counter[tuple[str, str]] = Counter()
-    for found, offset in ((quick, 0), (rest, len(quick.rows))):
+    for found, offset in zip(
+        parts, accumulate((len(p.rows) for p in parts), initial=0), strict=False
+    ):
         for name, positions, given in found.stacks(policy):
             model = policy.model(name)
             values, valid = model.scale.to_probabilities(given.values)
@@ -83,27 +89,34 @@ def read_outputs(policy: Policy, records: Records) -> Outputs:
                 unknown_classes.update({(model.series, k): n for k, n in counts.items() if n > 0})
             groups.append(Group(positions + offset, name, Scores(values, given.nodes)))
 
-    given_ids = quick.ids + rest.ids
+    rows, given_ids, models, bodies = (
+        _joined([getattr(each, name) for each in parts])
+        for name in ("rows", "ids", "models", "bodies")
+    )
     outputs = Outputs(
-        np.array(quick.rows + rest.rows, np.intp) if rows else np.arange(len(quick.rows)),
+        np.arange(len(rows)) if isinstance(rows, range) else np.array(rows, np.intp),
         given_ids,
         id_texts(given_ids),
-        quick.models + rest.models,
-        quick.bodies + rest.bodies,
+        models,
+        bodies,
         groups,
         sorted({reject.row: reject for reject in reversed(rejects)}.values()),
         skipped,
         unknown_classes,
     )
-    if rejects or (quick.rows and rest.rows):
+    if rejects or parts[1:]:
         _settle(outputs)
     return outputs
 
 
 @lru_cache(maxsize=4)
-def _compile(policy: Policy, decoder: Decoder) -> tuple[Layout, PlainLayout | None]:
+def _compile(policy: Policy, decoder: Decoder) -> tuple[Layout, TypedLayout]:
     layout = layout_of(policy, decoder)
-    return layout, PlainLayout.of(policy, layout)
+    return layout, TypedLayout(layout)
+
+
+def _joined(columns: list[Any]) -> Any:
+    return columns[0] if len(columns) == 1 else list(chain.from_iterable(columns))
 
 
 def _settle(outputs: Outputs) -> None:
@@ -114,9 +127,8 @@ def _settle(outputs: Outputs) -> None:
     moved_to[order] = np.arange(len(order))
     outputs.rows = outputs.rows[order]
     positions = order.tolist()
-    columns: list[list[Any]] = [outputs.given_ids, outputs.ids, outputs.models, outputs.bodies]
-    for column in columns:
-        column[:] = [column[position] for position in positions]
+    for name in ("given_ids", "ids", "models", "bodies"):
+        setattr(outputs, name, list(map(getattr(outputs, name).__getitem__, positions)))
     outputs.series_groups = [
         Group(moved_to[group.positions[stays]], group.model, group.scores.take(stays))
         for group in outputs.series_groups
@@ -133,11 +145,13 @@ def _bad_scores(found: Predictions, position: int, model: Model) -> Reject:
 
 
 def _count_unknown(found: Predictions, positions: Ints, unknown: Bools) -> Counter[str]:
-    if unknown.ndim == 1:
-        names = compress(found.classes[positions[0]], unknown)
+    if isinstance(found.values, np.ndarray):  # All rows have the same classes.
+        names = compress(found.classes[0], unknown)
         return Counter(dict.fromkeys(names, len(positions)))
-    listed = chain.from_iterable(map(found.classes.__getitem__, positions.tolist()))
-    return Counter(compress(listed, unknown.ravel().tolist()))
+    unknown = np.broadcast_to(unknown, (len(positions), unknown.shape[-1]))
+    some = unknown.any(axis=1)
+    listed = chain.from_iterable(map(found.classes.__getitem__, positions[some].tolist()))
+    return Counter(compress(listed, unknown[some].ravel().tolist()))
 
 
 def _ambiguous(names: Iterable[str], model: Model, *, folded: bool) -> dict[str, str]:

@@ -8,16 +8,19 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from taxoroute.messages import json_forms as forms
+from taxoroute.messages.packed import Packed, finite
 
 _Form = Callable[[Any], Any]
 _Fields = list[tuple[str, bool, _Form | None]]  # Each one's name, whether it is optional, and form.
 _FLOAT, _DOUBLE = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
+_FRACTIONS = {_FLOAT: np.float32, _DOUBLE: np.float64}
 _DEEPEST_TYPE = 32
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 
@@ -39,7 +42,7 @@ class ProtobufReader:
         self._forms: dict[str, _Form] = {}
         self._room = forms.Room()
 
-    def to_json(self, payload: bytes) -> bytes:
+    def to_json(self, payload: bytes) -> bytes | Packed:
         """The payload begins with the indexes that say which message of the file it is."""
         indexes, start = _message_indexes(payload)
         if indexes not in self._types:
@@ -83,15 +86,13 @@ class ProtobufReader:
     def _of(self, field: Any) -> _Form | None:
         """None for a value that is JSON's already."""
         if field.message_type and field.message_type.GetOptions().map_entry:
-            values = self._of_many(field.message_type.fields_by_name["value"])
-            return partial(_map_field, values)
+            value = field.message_type.fields_by_name["value"]
+            return partial(_map_field, _FRACTIONS.get(value.type), self._of_many(value))
         return self._of_many(field) if field.is_repeated else self._of_one(field)
 
     def _of_many(self, field: Any) -> _Form:
-        if field.type == _FLOAT:
-            return lambda numbers: forms.singles(numbers[:])
-        if field.type == _DOUBLE:
-            return lambda numbers: forms.doubles(numbers[:])
+        if kind := _FRACTIONS.get(field.type):
+            return lambda numbers: forms.float_list(np.asarray(numbers, kind))
         form = self._of_one(field)
         return list if form is None else lambda values: list(map(form, values))
 
@@ -103,7 +104,7 @@ class ProtobufReader:
                 return lambda _: None
             names = {each.number: each.name for each in reversed(field.enum_type.values)}
             return lambda number: names.get(number, number)
-        return {_FLOAT: forms.single, _DOUBLE: forms.double}.get(field.type)
+        return {_FLOAT: forms.single, _DOUBLE: finite}.get(field.type)
 
 
 def _is_optional(field: Any) -> bool:
@@ -119,13 +120,15 @@ def _as_map(fields: _Fields, room: forms.Room, size: int, message: Any) -> dict[
     }
 
 
-def _map_field(form: _Form, entries: Any) -> dict[str, Any]:
+def _map_field(fraction: Any, form: _Form, entries: Any) -> dict[str, Any]:
     """Sorted, since Protobuf's own order differs from one process to the next."""
     keys = sorted(entries)
-    values = form(list(map(entries.__getitem__, keys)))
+    values = list(map(entries.__getitem__, keys))
     if keys and not isinstance(keys[0], str):
         keys = [str(key).lower() for key in keys]
-    return dict(zip(keys, values, strict=True))
+    if fraction:
+        return forms.float_map(keys, np.array(values, fraction))
+    return dict(zip(keys, form(values), strict=True))
 
 
 def _well_known(name: str, as_map: _Form) -> _Form:

@@ -27,36 +27,38 @@ class ScoreReader:
 
     def __init__(self, model: Model, at: Pointer, others: Iterable[Pointer | None]) -> None:
         """`others` point at fields that are no scores, such as the id."""
-        self._model, self._at, self._spec = model, at, model.spec.input
-        self._prefix = self._spec.strip_prefix
+        self._model, self.at, self.spec = model, at, model.spec.input
+        self.names, self.prefix = model.names, self.spec.strip_prefix
         given = model.classes
-        self._order = list(self._stripped(given)) if isinstance(given, list) else None
-        self._order_at = Pointer(given) if isinstance(given, str) else None
+        self.order = list(self._stripped(given)) if isinstance(given, list) else None
+        self.order_at = Pointer(given) if isinstance(given, str) else None
         depth = len(at.steps)
-        self._no_scores = {
+        self.no_scores = {
             other.steps[depth]
-            for other in (*others, self._order_at)
+            for other in (*others, self.order_at)
             if other and len(other.steps) > depth and other.steps[:depth] == at.steps
         }
-        self._flat = not depth or bool(self._no_scores)
+        self.is_flat = not depth or bool(self.no_scores)
+        self.listed = frozenset(self.order or ())
+        self.needed_width = len(self.order or ()) if model.scale.kind == "logits" else 0
 
     @cached_property
-    def _as_position(self) -> Callable[[str], int | None]:
-        return position_reader(self._model.names.exact, self._order or ())
+    def as_position(self) -> Callable[[str], int | None]:
+        return position_reader(self.names.exact, self.order or ())
 
     def read(self, document: Any) -> Listed:
-        scores = self._at.get(document)
+        scores = self.at.get(document)
         if not isinstance(scores, dict | list) or not scores:
             raise BadMessageError(
-                Reason.NO_SCORES, remedies.no_scores(document, self._at, self._model)
+                Reason.NO_SCORES, remedies.no_scores(document, self.at, self._model)
             )
-        order = self._order if self._order_at is None else self._sent_order(document)
+        order = self.order if self.order_at is None else self._sent_order(document)
         if isinstance(scores, list):
             classes, values = self._read_list(scores, order)
-        elif self._spec.class_field in scores and not self._classes_among(scores, order):
+        elif self.is_one_object(scores, order):
             classes, values = self._read_list([scores], order)
         else:
-            scores = self._without_other_fields(scores, order) if self._flat else scores
+            scores = self._without_other_fields(scores, order) if self.is_flat else scores
             classes, values = self._named(self._stripped(scores), order), scores.values()
         if self._model.scale.kind == "logits" and order is not None and len(values) != len(order):
             raise BadMessageError(
@@ -66,9 +68,13 @@ class ScoreReader:
             )
         return classes, values
 
+    def is_one_object(self, scores: dict[str, Any], order: list[str] | None) -> bool:
+        """Whether it holds one class and its score, and is no map from classes to scores."""
+        return self.spec.class_field in scores and not self.classes_among(scores, order)
+
     def _read_list(self, scores: list[Any], order: list[str] | None) -> Listed:
         """Of numbers, of [class, score] pairs, of objects or of Triton's texts."""
-        if self._spec.preset == "triton" and isinstance(scores[0], str):
+        if self.spec.preset == "triton" and isinstance(scores[0], str):
             pairs = [self._triton_pair(text, order) for text in scores]
             order = order if all(text.count(":") > 1 for text in scores) else None
         elif isinstance(scores[0], dict):
@@ -83,11 +89,11 @@ class ScoreReader:
     def _without_other_fields(self, flat: dict[str, Any], order: list[str] | None) -> Any:
         """Beside flat scores, a number may be a time or a count, or a class that the tree lacks."""
         fields = flat.copy()
-        for name in self._no_scores:
+        for name in self.no_scores:
             fields.pop(name, None)
-        if fields and not self._prefix and fields.keys() <= self._model.names.exact.keys():
+        if fields and not self.prefix and fields.keys() <= self.names.exact.keys():
             return fields
-        scores = self._classes_among(fields, order)
+        scores = self.classes_among(fields, order)
         if not scores and (remedy := remedies.object_fields(fields, self._model)):
             raise _invalid(f"no field is named after a class. {remedy}")
         numbers = {k: v for k, v in fields.items() if k not in scores and is_number(v)}
@@ -95,7 +101,7 @@ class ScoreReader:
             return flat
         scores |= self._possible_scores(numbers, scores.values(), listed=order is not None)
         if not scores:
-            raise BadMessageError(Reason.NO_SCORES, remedies.no_scores(flat, self._at, self._model))
+            raise BadMessageError(Reason.NO_SCORES, remedies.no_scores(flat, self.at, self._model))
         return scores
 
     def _is_plain_map(
@@ -134,24 +140,22 @@ class ScoreReader:
             )
         return {}
 
-    def _classes_among(self, fields: dict[str, Any], order: list[str] | None) -> dict[str, Any]:
-        listed, names = set(order or ()), self._model.names
+    def classes_among(self, fields: dict[str, Any], order: list[str] | None) -> dict[str, Any]:
+        listed, names = set(order or ()), self.names
         return {
             field: value
             for name, (field, value) in zip(self._stripped(fields), fields.items(), strict=True)
-            if name in listed
-            or names.knows(name)
-            or (order and self._as_position(name) is not None)
+            if name in listed or names.knows(name) or (order and self.as_position(name) is not None)
         }
 
     def _named(self, classes: Collection[str], order: list[str] | None) -> Collection[str]:
         """Numbers are positions in `order`, unless they are names that it lists."""
-        if order is None or None in map(self._as_position, classes):
+        if order is None or None in map(self.as_position, classes):
             return classes
         positions = list(map(int, classes))
-        listed = set() if self._prefix == POSITION_PREFIX else set(order).intersection(classes)
+        listed = set() if self.prefix == POSITION_PREFIX else set(order).intersection(classes)
         if max(positions) >= len(order):
-            if listed or all(map(self._model.names.knows, classes)):
+            if listed or all(map(self.names.knows, classes)):
                 return classes
             raise self._past_the_end(max(positions), order)
         by_position = [order[position] for position in positions]
@@ -181,10 +185,10 @@ class ScoreReader:
         )
 
     def _sent_order(self, document: Any) -> list[str]:
-        assert self._order_at is not None
-        if not isinstance(classes := self._order_at.get(document), list):
+        assert self.order_at is not None
+        if not isinstance(classes := self.order_at.get(document), list):
             raise _invalid(
-                f"there is no list of classes at {self._order_at}. "
+                f"there is no list of classes at {self.order_at}. "
                 f"Send one, or mend {remedies.key(self._model, 'classes')}"
             )
         return self._checked(classes)
@@ -201,27 +205,27 @@ class ScoreReader:
             # Several tokens of a language model, such as parts of a character, can read the same.
             tokens = self._model.scale.kind == "logprobs"
             for name, uses in Counter(names).items():
-                if uses > 1 and (not tokens or self._model.names.knows(name)):
+                if uses > 1 and (not tokens or self.names.knows(name)):
                     twice = f"the class {reprlib.repr(name)} is listed twice"
                     raise _invalid(f"{twice}. Send each class once")
         return names
 
     def _stripped(self, classes: Collection[str]) -> Collection[str]:
-        return [name.removeprefix(self._prefix) for name in classes] if self._prefix else classes
+        return [name.removeprefix(self.prefix) for name in classes] if self.prefix else classes
 
     def _pair(self, entry: Any) -> tuple[Any, Any]:
         if not isinstance(entry, list) or len(entry) != 2 or type(entry[0]) not in (str, int):
             raise _invalid(
                 f"{reprlib.repr(entry)} is no [class, score] pair. "
-                f"If it is a prediction, {remedies.each(self._at.text, '', self._model)}"
+                f"If it is a prediction, {remedies.each(self.at.text, '', self._model)}"
             )
         return entry[0], entry[1]
 
     def _object_pair(self, entry: Any) -> tuple[Any, Any]:
         try:
-            return entry[self._spec.class_field], entry[self._spec.score_field]
+            return entry[self.spec.class_field], entry[self.spec.score_field]
         except (KeyError, TypeError):
-            raise _invalid(remedies.no_pair(entry, self._at, self._model)) from None
+            raise _invalid(remedies.no_pair(entry, self.at, self._model)) from None
 
     def _triton_pair(self, text: Any, order: list[str] | None) -> tuple[str, float]:
         """Read `score:index:class`. A model without a label file leaves out the class."""

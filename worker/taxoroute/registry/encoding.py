@@ -15,6 +15,7 @@ from taxoroute.messages.framing import (
     read_frame,
     refuse_foreign,
 )
+from taxoroute.messages.packed import Packed
 from taxoroute.messages.rejects import BadMessageError, Reason
 from taxoroute.registry.client import Reference, RegistryClient, RegistryError, Schema
 from taxoroute.registry.misses import Advice, Misses
@@ -29,7 +30,7 @@ _THEN_REPLAY = "then run `taxoroute dead-letters replay`"
 class _Reader(NamedTuple):
     encoding: str
     invalid: Reason
-    to_json: Callable[[bytes], bytes]
+    to_json: Callable[[bytes], bytes | Packed]
 
 
 class RegistryEncoding:
@@ -46,7 +47,7 @@ class RegistryEncoding:
     def claims(self, data: bytes, part: Part, headers: Headers | None) -> bool:
         return is_framed(data, part, headers)
 
-    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes:
+    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed:
         schema, payload = read_frame(data, part, headers)
         if (reader := self._readers.get(schema)) is None:
             refuse_foreign(data if schema == 0 else b"", part, headers)

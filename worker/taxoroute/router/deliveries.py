@@ -6,8 +6,10 @@ from itertools import chain, repeat
 from operator import itemgetter
 from typing import TypeVar
 
+import numpy as np
 import orjson
 
+from taxoroute.hierarchy.arrays import Ints
 from taxoroute.kafka.outgoing import Outgoing, too_large
 from taxoroute.messages import Decided, Reason, Reject, RoutedEncoder
 from taxoroute.messages.framing import SCHEMA_HEADERS
@@ -31,21 +33,21 @@ class RoutedWriter:
 
     def __init__(self, policy: Policy, settings: Settings) -> None:
         self.topic_at = topics_by_place(policy, settings.topic_plan)
+        self._topics = np.array(self.topic_at, object)
         self._encoder = RoutedEncoder(policy)
         self._original = policy.spec.emit == "original"
         # On an envelope, these would tell of the input: another router's decision, and its schema.
         self._stale = {DECISION_HEADER, *([SCHEMA_HEADERS["value"]] if settings.registry else [])}
 
     def records(self, decided: Decided, outputs: TopicRecords) -> Outgoing:
-        records, rows = outputs.records, decided.rows.tolist()
-        topics, sources = _at(self.topic_at, decided.place.tolist()), _sources(outputs)
-        keys = _at(records.keys, rows)
-        headers = _at(records.headers, rows) if any(records.headers) else None
+        records, sources = outputs.records, _sources(outputs)
+        topics, keys = self._topics[decided.place].tolist(), decided.own(records.keys)
+        headers = decided.own(records.headers) if any(records.headers) else None
         if self._original:
             decisions = self._encoder.encode_decisions(decided, sources)
             headers = list(map(with_decision, headers or repeat(None), decisions))
-            return Outgoing(topics, _at(records.values, rows), keys, headers)
-        if None in keys:
+            return Outgoing(topics, decided.own(records.values), keys, headers)
+        if not all(keys):
             pairs = zip(keys, decided.ids, strict=True)
             keys = [id_.encode() if key is None else key for key, id_ in pairs]
         names = map(itemgetter(0), chain.from_iterable(filter(None, headers or ())))
@@ -55,18 +57,18 @@ class RoutedWriter:
 
 
 def refusals(
-    routed: Outgoing, rows: list[int], destinations: Destinations, *, can_shrink: bool
+    routed: Outgoing, rows: Ints, destinations: Destinations, *, can_shrink: bool
 ) -> dict[int, Reject]:
     """The input records, by row, with a routed message that its topic cannot take.
 
     `can_shrink` says whether `forward` would make a replayed one smaller.
     """
-    if not rows or (
+    if not len(rows) or (
         not destinations.obstacles and routed.size_bound <= min(destinations.limits.values())
     ):
         return {}
     refused = {}
-    for row, topic, size in zip(rows, routed.topics, routed.sizes(), strict=True):
+    for row, topic, size in zip(rows.tolist(), routed.topics, routed.sizes(), strict=True):
         if topic in destinations.obstacles:
             detail = f"{destinations.obstacles[topic]}; {THEN_REPLAY}"
             refused[row] = Reject(row, Reason.TOPIC_UNAVAILABLE, detail)
@@ -96,7 +98,8 @@ def _at(column: Sequence[_T], positions: list[int]) -> list[_T]:
 
 
 def _sources(consumed: TopicRecords) -> list[bytes]:
-    """Each record's `source`, as JSON."""
-    template = b'{"topic":' + orjson.dumps(consumed.topic) + b',"partition":%d,"offset":%d}'
-    places = zip(*(column.tolist() for column in consumed.origins[1:]), strict=True)
-    return list(map(template.__mod__, places))
+    """Each record's `source`, as JSON. All are cut from the text of one list of pairs."""
+    start = b'{"topic":%b,"partition":' % orjson.dumps(consumed.topic)
+    pairs = orjson.dumps(np.column_stack(consumed.origins[1:]), option=orjson.OPT_SERIALIZE_NUMPY)
+    text = pairs[1:-1].replace(b"],", b"}\n").replace(b",", b',"offset":').replace(b"[", start)
+    return (text[:-1] + b"}").split(b"\n")

@@ -71,7 +71,7 @@ class PendingCounts:
         self.unknown_classes += decided.unknown_classes
         for model, mass in decided.unplaced_mass.items():
             self.unplaced_mass[model] += mass
-        for model, positions in decided.by_series().items():
+        for model, positions in decided.by_series.items():
             self.places[model].append(decided.place[positions])
 
 

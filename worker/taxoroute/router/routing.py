@@ -78,7 +78,8 @@ class Routing:
     def _add_outputs(
         self, result: RoutedBatch, outputs: TopicRecords, destinations: Destinations
     ) -> None:
-        decided = decide_outputs(self.policy, outputs.records)
+        envelopes = self.policy.spec.emit != "original"
+        decided = decide_outputs(self.policy, outputs.records, with_bodies=envelopes)
         rejects = list(decided.rejects)
         if self.policy.shadow:
             sample = decided.select(decided.audit & ~self._of_shadow_models(decided))
@@ -88,8 +89,7 @@ class Routing:
         else:
             live = decided.select(~decided.shadow)
             routed, audited = self._writer.records(live, outputs), live.audit
-            envelopes = self.policy.spec.emit != "original"
-            if refused := refusals(routed, live.rows.tolist(), destinations, can_shrink=envelopes):
+            if refused := refusals(routed, live.rows, destinations, can_shrink=envelopes):
                 # A record is routed whole or not at all, and only then reaches the ledger.
                 rejects += refused.values()
                 result.refused_by_topic = True
@@ -149,7 +149,7 @@ class Routing:
         elif moved:
             rows, _, places, keys, values, headers = zip(*moved, strict=True)
             routed = Outgoing([self._writer.topic_at[at] for at in places], values, keys, headers)
-            refused = refusals(routed, list(rows), destinations, can_shrink=False)
+            refused = refusals(routed, np.array(rows), destinations, can_shrink=False)
             rejects += refused.values()
             result.refused_by_topic |= bool(refused)
             result.outgoing.append(routed.select([row not in refused for row in rows]))

@@ -39,7 +39,7 @@ class Comparison:
             self._stretches.append((end, {}))
         totals = self._stretches[-1][1]
         self._stretches[-1] = end, totals
-        for series, rows in held.by_series().items():
+        for series, rows in held.by_series.items():
             if (budget := self._policy.judge.budget(series)) and budget.hold:
                 own = [labels[row] for row in rows.tolist()]
                 counts = np.array(

@@ -1,0 +1,125 @@
+"""Floats that stay packed are routed as their JSON would be."""
+
+import json
+import math
+import random
+import struct
+
+import numpy as np
+import orjson
+import pytest
+
+from taxoroute.messages import Decoder, Records, decide_outputs
+from taxoroute.messages.avro import AvroReader
+from taxoroute.messages.encodings import text_of
+from taxoroute.messages.packed import Packed, as_written, to_list
+from taxoroute.messages.protobuf import ProtobufReader
+from taxoroute.messages.rejects import BadMessageError, Reason
+from taxoroute.policy import Policy
+from tests.encodings.schemas import avro, compiled, message_class, record
+from tests.messages.test_fast_path import (
+    all_that_comes_of,
+    only_the_fast_path,
+    only_the_general_path,
+)
+
+LEAVES = [f"leaf {number}" for number in range(40)]
+EDGES = {"all": ["a", "b"], "a": LEAVES[:25], "b": LEAVES[25:]}
+PROTO = """syntax = "proto3"; package desk;
+message Output { repeated float embedding = 1; string id = 2; repeated %s p = 3; }"""
+ODD_NUMBERS = [math.nan, math.inf, -math.inf, -0.5, -0.0, 1e-40, 3e38, -3e38, 2.0]
+
+
+def floats(kind):
+    return {"type": "array", "items": kind}
+
+
+def in_avro(kind):
+    schema = record("Output", embedding=floats("float"), id="string", p=["null", floats(kind)])
+    return AvroReader(schema), lambda value: avro(schema, value)
+
+
+def in_protobuf(kind):
+    output = message_class(PROTO % kind, "desk.Output")
+    return ProtobufReader(compiled(PROTO % kind)), lambda v: b"\0" + output(**v).SerializeToString()
+
+
+class EveryRecord:
+    def __init__(self, reader):
+        self._reader = reader
+
+    def claims(self, data, part, headers):
+        return part == "value"
+
+    def to_json(self, data, part, headers):
+        try:
+            return self._reader.to_json(data)
+        except ValueError as error:
+            raise BadMessageError(Reason.INVALID_AVRO, str(error)) from None
+
+
+def rules(kind="probabilities", **keys):
+    layout = {"scores": "/p", "classes": LEAVES, "kind": kind}
+    taxonomy = {"root": "all", "edges": EDGES}
+    return Policy({"taxonomy": taxonomy, "thresholds": 0.6, "input": layout} | keys)
+
+
+def batch_of(encoding, draw, damage):
+    def value(number):
+        weights = [draw.random() ** 30 for _ in LEAVES]
+        scores = [each / sum(weights) for each in weights]
+        fault = draw.randrange(4) if draw.random() < damage else None
+        if fault == 0:
+            scores[draw.randrange(40)] = draw.choice(ODD_NUMBERS)
+        elif fault == 1:
+            scores = (2 * scores)[: draw.choice([0, 5, 39, 41])]
+        embedding = [0.01] * draw.choice([0, 40, 64])
+        data = write(
+            {"embedding": embedding, "id": "" if fault == 2 else f"t{number}", "p": scores}
+        )
+        return data[: draw.randrange(len(data))] if fault == 3 else data
+
+    reader, write = encoding
+    values, nothing = list(map(value, range(100))), [None] * 100
+    return Records(values, nothing, nothing, Decoder([EveryRecord(reader)]))
+
+
+@pytest.mark.parametrize("width", ["float", "double"])
+@pytest.mark.parametrize("encoding", [in_avro, in_protobuf])
+def test_packed_scores_are_routed_as_their_text_is(encoding, width):
+    draw = random.Random(0)
+    for kind in ("probabilities", "logits"):
+        batch = batch_of(encoding(width), draw, 0.4)
+        with only_the_general_path():
+            expected = all_that_comes_of(rules(kind), batch)
+        assert all_that_comes_of(rules(kind), batch) == expected
+        assert len(expected[0]) > 50
+        assert len(expected[2]) > 10
+
+
+@pytest.mark.parametrize("encoding", [in_avro, in_protobuf])
+def test_no_score_becomes_text_where_the_original_is_routed(encoding, monkeypatch):
+    batch, policy = batch_of(encoding("float"), random.Random(0), 0), rules(emit="original")
+    decide_outputs(policy, batch)  # The first batch is sampled.
+    monkeypatch.delattr(Packed, "text")
+    with only_the_fast_path():
+        assert len(decide_outputs(policy, batch, with_bodies=False).ids) == 100
+
+
+def test_a_32_bit_float_becomes_the_double_that_its_text_is():
+    bits = np.random.default_rng(0).integers(2**32, size=200_000, dtype=np.uint32)
+    powers_of_two = np.arange(512, dtype=np.uint32) << 23
+    short = np.arange(20_000, dtype=np.float32) / np.float32(10_000)
+    singles = np.concatenate([bits, powers_of_two, powers_of_two - 1]).view(np.float32)
+    singles = np.concatenate([singles[np.isfinite(singles)], short])
+    expected, found = np.array(orjson.loads(to_list(singles))), as_written(singles)
+    tiny = np.abs(expected) < 2e-14
+    assert (found[~tiny] == expected[~tiny]).all()
+    assert np.abs(found - expected)[tiny].max() < 1e-20
+
+
+def test_an_avro_array_may_come_in_blocks_that_state_their_size():
+    first, second = struct.pack("<2f", 0.5, 0.25), struct.pack("<40f", *[0.7] * 40)
+    payload = avro("long", -2) + avro("long", 8) + first + avro("long", 40) + second + b"\0"
+    text = text_of(AvroReader(floats("float")).to_json(payload))
+    assert json.loads(text) == [0.5, 0.25, *[0.7] * 40]

@@ -1,0 +1,111 @@
+"""The shape of a batch's outputs, as a few samples show it, so that a decoder can be compiled."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from taxoroute.messages.encodings import JsonValue, parse_value
+from taxoroute.messages.fields import MISSING, is_number
+from taxoroute.messages.layout import Layout
+from taxoroute.messages.packed import Packed
+from taxoroute.messages.records import Records
+from taxoroute.messages.rejects import BadMessageError
+from taxoroute.messages.score_forms import ScoreReader
+from taxoroute.messages.spellings import Spellings
+from taxoroute.messages.typed_scores import (
+    AnyMap,
+    Entries,
+    FixedMap,
+    Form,
+    OneObject,
+    PackedVector,
+    TwoLists,
+    Vector,
+)
+
+_SAMPLES_FOR_FIXED_KEYS = 3  # With fewer, the keys may be alike by chance.
+
+
+class Shape(NamedTuple):
+    scores: Form
+    has_id: bool
+    """Whether the id is in the message itself."""
+    is_list: bool
+
+
+def shape_of(
+    layout: Layout, records: Records, values: Sequence[JsonValue], rows: list[int]
+) -> Shape | None:
+    """That of the first row. None if it is bad, or in a form that only `Layout` reads."""
+    key, headers, value = records.keys[rows[0]], records.headers[rows[0]], values[rows[0]]
+    try:
+        document, _ = parse_value(value, headers)
+        reader = layout.score_reader(layout.model_name(document, key, headers))
+        classes, _ = reader.read(document)
+    except BadMessageError:
+        return None
+    scores = reader.at.get(document)
+    if isinstance(scores, list):
+        form = _list_form(reader, document, tuple(classes), value)
+    else:
+        others = [_keys(reader, values[row]) for row in rows[1:]]
+        fixed = others.count(list(scores)) + 1 >= _SAMPLES_FOR_FIXED_KEYS
+        form = _object_form(reader, scores, classes, has_fixed_keys=fixed)
+    pointer = layout.id.pointer
+    has_id = pointer is not None and pointer.get(document) not in (None, MISSING)
+    return Shape(form, has_id, isinstance(document, list)) if form else None
+
+
+def _list_form(
+    reader: ScoreReader, document: Any, classes: tuple[str, ...], value: JsonValue
+) -> Form | None:
+    first = reader.at.get(document)[0]
+    if reader.order_at:
+        name = (reader.order_at.get(document) or [None])[0]
+        if not is_number(first) or type(name) not in (str, int):
+            return None
+        return TwoLists(
+            reader, Spellings.like(reader, name), type(name), tuple(reader.order_at.steps)
+        )
+    if is_number(first):
+        for array in value.arrays.values() if isinstance(value, Packed) else ():
+            if len(array) == len(classes):
+                return PackedVector(reader, classes, array.dtype)
+        return Vector(reader, classes)
+    if isinstance(first, list | dict):
+        name = first[0] if isinstance(first, list) else first[reader.spec.class_field]
+        if type(name) in (str, int):
+            return Entries(
+                reader, Spellings.like(reader, name), type(name), isinstance(first, list)
+            )
+    return None
+
+
+def _object_form(
+    reader: ScoreReader, scores: dict[str, Any], classes: Collection[str], *, has_fixed_keys: bool
+) -> Form | None:
+    if reader.order_at:
+        return None
+    spec = reader.spec
+    fields = {key: value for key, value in scores.items() if key not in reader.no_scores}
+    if reader.is_one_object(scores, reader.order):
+        name, pair = scores[spec.class_field], {spec.class_field, spec.score_field}
+        if type(name) not in (str, int) or reader.no_scores & pair:
+            return None
+        others = tuple(key for key in fields if key not in pair)
+        return OneObject(reader, Spellings.like(reader, name), type(name), others)
+    if not has_fixed_keys:
+        spellings = Spellings.like(reader, next(iter(scores)), only_known=reader.is_flat)
+        return AnyMap(reader, spellings, str)
+    keys = reader.classes_among(fields, reader.order) if reader.is_flat else scores
+    others = tuple(key for key in fields if key not in keys)
+    if any(is_number(scores[key]) for key in others):
+        return None  # Whether such a number is a score depends on its size.
+    return FixedMap(reader, tuple(classes), tuple(keys), others, reader.is_flat)
+
+
+def _keys(reader: ScoreReader, value: JsonValue) -> list[str] | None:
+    with suppress(BadMessageError):
+        if isinstance(scores := reader.at.get(parse_value(value, None)[0]), dict):
+            return list(scores)
+    return None
