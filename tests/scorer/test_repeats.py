@@ -3,23 +3,25 @@
 from random import Random
 
 from taxoroute.ledger.join import MOST_MODELS, JoinState
+from taxoroute.scorer.states import StoredState
 from tests.scorer.books import fresh_scoring, label, output
 
 
-def count_calls(monkeypatch, name):
-    calls, original = [], getattr(JoinState, name)
-    monkeypatch.setattr(JoinState, name, lambda *given: calls.append(1) or original(*given))
+def count_calls(monkeypatch, name, owner=JoinState):
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(1) or original(*given))
     return calls
 
 
 def test_the_copies_in_a_record_are_joined_once_and_the_newest_counts(scoring, monkeypatch):
     joins = count_calls(monkeypatch, "alive_at")
+    first_labels = count_calls(monkeypatch, "is_unlabelled", StoredState)
     stamps = [*range(500), 9999, *range(500)]
     decided = [output("a", **{"Web" if stamp == 9999 else "Printer": 1}) for stamp in stamps]
     labels = [label("a", "Web" if stamp == 9999 else "Network") for stamp in stamps]
     for messages in (decided, labels, decided):
         scoring.send(*messages, stamps=stamps)
-    assert len(joins) == 2
+    assert (len(first_labels), len(joins)) == (1, 1)
     assert (scoring.counts().decided.total(), scoring.outcomes()) == (1, {"correct": 1})
 
 

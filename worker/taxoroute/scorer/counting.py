@@ -8,6 +8,7 @@ import numpy as np
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
 from taxoroute.hierarchy import ROOT
+from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord, LedgerError
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState, Lifetimes
 from taxoroute.policy import OTHER_MODEL
@@ -36,14 +37,14 @@ class Counting:
         self._horizon, self._wait = lifetimes
         self._between = pending.between
 
-    def chances(self, record: DecisionRecord) -> list[int]:
+    def chances(self, record: DecisionRecord) -> Ints:
         """Each decision's chance of being right, in millionths."""
         judge, rows = self._keys.archive.judge(record.policy), record.rows
         places, confidences = rows["place"], rows["confidence"].astype(np.float64)
         if not ((places < judge.tree.size) & (confidences >= 0) & (confidences <= 1)).all():
             raise LedgerError(f"a damaged ledger record: it does not fit policy {record.policy}")
         chances = np.where(places == ROOT, 1, judge.chance_right(record.model, confidences))
-        return cast(list[int], np.rint(chances * MILLION).astype(np.int64).tolist())
+        return cast(Ints, np.rint(chances * MILLION).astype(np.intp))
 
     def decisions(self, like: Decision, places: list[int], chances: list[int], sign: Sign) -> None:
         """Count decisions that share the model series, policy and time of `like`."""
@@ -75,13 +76,11 @@ class Counting:
         label, complaint = state.label, state.complaint
         if label and label.name is not None:
             if state.decisions:
-                translated, confused = self._matched(
-                    state, label, label.name, sign, translated, confused
+                translated, confused = self.matched(
+                    state.decisions, label, sign, translated, confused
                 )
             else:
-                expiry = label.at + self._wait
-                self._between(label.at, expiry)[_WAITING] += sign
-                self._between(label.at, expiry + EXPIRED_LABELS_SHOWN)[_UNMATCHED] += sign
+                self.waiting(label.at, sign)
         if complaint and complaint.name is not None:
             for each in state.decisions:
                 family = self._keys.family(each.policy)
@@ -90,18 +89,23 @@ class Counting:
                 self._between(max(each.at, complaint.at), each.at + self._horizon)[key] += sign
         return translated, confused
 
-    def _matched(
+    def waiting(self, at: int, amount: int) -> None:
+        """Count labels of this time that have no decision."""
+        self._between(at, at + self._wait)[_WAITING] += amount
+        self._between(at, at + self._wait + EXPIRED_LABELS_SHOWN)[_UNMATCHED] += amount
+
+    def matched(
         self,
-        state: JoinState,
+        decisions: tuple[Decision, ...],
         label: HeldLabel,
-        name: str,
         sign: Sign,
-        translated: Translated,
-        confused: Confused,
+        translated: Translated = None,
+        confused: Confused = None,
     ) -> tuple[Translated, Confused]:
-        keys = self._keys
+        """As `labels`, for a label that names a class."""
+        keys, name = self._keys, label.name
         labelling = keys.family(label.policy)
-        for each in state.decisions:
+        for each in decisions:
             amounts = self._between(max(each.at, label.at), each.at + self._horizon)
             family = keys.family(each.policy)
             series = each.model if each.model in family.models else OTHER_MODEL

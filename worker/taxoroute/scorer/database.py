@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -45,6 +46,7 @@ def _options() -> rocksdict.Options:
     options.set_block_based_table_factory(table)
     options.set_write_buffer_manager(rocksdict.WriteBufferManager(96 * _MB, False))
     options.set_write_buffer_size(12 * _MB)
+    options.set_allow_concurrent_memtable_write(False)  # One thread writes.
     options.set_memtable_whole_key_filtering(True)
     options.set_memtable_prefix_bloom_ratio(0.03)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
@@ -125,10 +127,9 @@ class Database:
     ) -> bool:
         batch, options = rocksdict.WriteBatch(raw_mode=True), rocksdict.WriteOptions()
         options.no_slowdown = True
-        for key in sorted(puts):  # In order, each key goes in next to the last.
-            batch.put(key, puts[key])
-        for key in deletes:
-            batch.delete(key)
+        keys = sorted(puts)  # In order, each key goes in next to the last.
+        deque(map(batch.put, keys, map(puts.__getitem__, keys)), maxlen=0)
+        deque(map(batch.delete, deletes), maxlen=0)
         try:
             with store_errors():
                 self._rocks.write(batch, options)

@@ -9,35 +9,49 @@ from typing import Protocol
 from taxoroute.ledger import DecisionRecord, LabelRecord, LedgerRecord
 from taxoroute.ledger.join import (
     Decision,
+    HeldLabel,
     JoinState,
+    LabelArrival,
     Lifetimes,
-    decisions_in,
     newest_decisions,
     newest_labels,
 )
 from taxoroute.scorer.counting import Counting
 from taxoroute.scorer.keys import KeyCache
-from taxoroute.scorer.store import StoredState
+from taxoroute.scorer.states import (
+    ShadowOnly,
+    StoredState,
+    decode_state,
+    encode,
+    first_states,
+    id_in,
+    state_keys,
+)
 from taxoroute.scorer.windows import Pending, tick_length
 
 _NOTHING = StoredState()
 
 
 class States(Protocol):
-    def states(self, ids: list[str]) -> dict[str, StoredState]:
-        """Those that exist."""
+    def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
+        """None where there is none."""
 
     def replace_examples(self, id_: str, old: StoredState, new: StoredState) -> None:
         """Is called for each change of a state that is, or was, confused."""
 
 
 class Joining:
-    """The changes gather in its attributes. Whoever saves them empties those."""
+    """The changes gather in its attributes. Whoever saves them empties those.
+
+    Nearly every id gets one decision and at most one label, so those take a short way. For all
+    else, `_replace` takes the old state out of the counts and puts the new one in.
+    """
 
     def __init__(self, store: States, keys: KeyCache, lifetimes: Lifetimes) -> None:
         self._store, self._lifetimes, self._tick = store, lifetimes, tick_length(lifetimes)
         self.pending = Pending(self._tick)
-        self.unsaved: dict[str, StoredState] = {}
+        self.unsaved: dict[bytes, bytes] = {}
+        """Encoded states, by their keys."""
         self.expiries: defaultdict[int, list[str]] = defaultdict(list)
         """Ids by the tick at which they expire, unless a later record says otherwise."""
         self._count = Counting(keys, lifetimes, self.pending)
@@ -56,33 +70,69 @@ class Joining:
         return self._delays
 
     def count_again(self, id_: str, state: StoredState) -> None:
-        afresh = JoinState(state.decisions, state.label, state.complaint)
-        self._replace(id_, state, state, afresh, state.shadow_only)
-        if self.unsaved[id_] == state:
-            del self.unsaved[id_]
+        afresh, [key] = JoinState(state.decisions, state.label, state.complaint), state_keys([id_])
+        self._replace(key, state, state, afresh, state.shadow_only)
+        if decode_state(self.unsaved[key]) == state:
+            del self.unsaved[key]
 
     def _add_decisions(self, record: DecisionRecord, at: int) -> None:
         ids, chances = record.ids, self._count.chances(record)
-        decisions = list(decisions_in(record, at, chances))
-        if not decisions:
+        if not ids:
             return
-        self._count.decisions(decisions[0], record.rows["place"].tolist(), chances, 1)
-        stored, unsaved = self._store.states(ids), self.unsaved
         shadow_only = (record.model, at) if self._count.is_shadowed(record) else None
-        new_ids = self.expiries[self.expiry_tick(JoinState((decisions[0],)))]
-        rejoined = 0
-        for id_, decision in zip(ids, decisions, strict=True):
-            if id_ in unsaved or id_ in stored:
-                self._rejoin(id_, unsaved.get(id_) or stored[id_], decision, shadow_only)
-                rejoined += 1
+        keys, firsts = state_keys(ids), first_states(record, at, chances, shadow_only)
+        like = decode_state(firsts[0])
+        self._count.decisions(like.decisions[0], record.rows["place"].tolist(), chances.tolist(), 1)
+        unsaved, saved = self.unsaved, self._store.encoded_states(keys)
+        expiring, rejoined = self.expiries[self.expiry_tick(like)], 0
+        for id_, key, first, stored in zip(ids, keys, firsts, saved, strict=True):
+            if not (found := unsaved.get(key, stored)):
+                unsaved[key] = first
+                expiring.append(id_)
+                continue
+            known, decisions = decode_state(found), decode_state(first).decisions
+            if not shadow_only and (label := known.only_label(at, self._lifetimes)):
+                self._count.waiting(label.at, -1)
+                self._match(key, decisions, label, None)
+                expiring.append(id_)
             else:
-                unsaved[id_] = StoredState((decision,), None, None, None, shadow_only)
-                new_ids.append(id_)
+                self._rejoin(key, known, decisions[0], shadow_only)
+            rejoined += 1
         if shadow_only:
             self._count.shadow_only(*shadow_only, len(ids) - rejoined)
 
+    def _add_labels(self, record: LabelRecord, at: int) -> None:
+        labels, policy, topic = newest_labels(record), record.policy, record.topic
+        keys = state_keys([each.id for each in labels])
+        unsaved, saved, waiting = self.unsaved, self._store.encoded_states(keys), []
+        for sent, key, stored in zip(labels, keys, saved, strict=True):
+            known = decode_state(found) if (found := unsaved.get(key, stored)) else _NOTHING
+            label = HeldLabel(sent.name, policy, at, sent.order, topic)
+            names_a_class = sent.name is not None and not sent.complaint
+            if names_a_class and not found:
+                unsaved[key] = encode(StoredState((), label))
+                waiting.append(sent.id)
+            elif names_a_class and known.is_unlabelled(at, self._lifetimes):
+                self._match(key, known.decisions, label, known.shadow_only)
+            else:
+                self._relabel(key, known, LabelArrival(sent, policy, at, topic))
+        if waiting:
+            self._count.waiting(at, len(waiting))
+            self.expiries[self.expiry_tick(JoinState((), label))] += waiting
+
+    def _match(
+        self, key: bytes, decisions: tuple[Decision, ...], label: HeldLabel, shadow_only: ShadowOnly
+    ) -> None:
+        """Join decisions, which have been counted, with their first label."""
+        translated, confused = self._count.matched(decisions, label, 1)
+        state = StoredState(decisions, label, None, translated, shadow_only, confused)
+        self.unsaved[key] = encode(state)
+        self._delays.append(max(label.at - decisions[0].at, 0))
+        if confused:
+            self._store.replace_examples(id_in(key), _NOTHING, state)
+
     def _rejoin(
-        self, id_: str, known: StoredState, decision: Decision, shadow_only: tuple[str, int] | None
+        self, key: bytes, known: StoredState, decision: Decision, shadow_only: ShadowOnly
     ) -> None:
         """Join a decision, which has been counted, with what is known of its id."""
         before = known.alive_at(decision.at, self._lifetimes)
@@ -97,26 +147,22 @@ class Joining:
             shadow_only = known.shadow_only
         elif known.shadow_only:
             self._count.shadow_only(*known.shadow_only, -1)
-        self._replace(id_, known, before, after, shadow_only)
+        self._replace(key, known, before, after, shadow_only)
 
-    def _add_labels(self, record: LabelRecord, at: int) -> None:
-        labels, unsaved = newest_labels(record), self.unsaved
-        stored = self._store.states([each.id for each in labels if each.id not in unsaved])
-        for label in labels:
-            known = unsaved.get(label.id) or stored.get(label.id, _NOTHING)
-            before = known.alive_at(at, self._lifetimes)
-            after = before.with_label(label, record.policy, at, record.topic)
-            if before.decisions and after.label and not before.label:
-                self._delays.append(max(at - before.decisions[0].at, 0))
-            self._replace(label.id, known, before, after, known.shadow_only)
+    def _relabel(self, key: bytes, known: StoredState, label: LabelArrival) -> None:
+        before = known.alive_at(label.at, self._lifetimes)
+        after = before.with_label(*label)
+        if before.decisions and after.label and not before.label:
+            self._delays.append(max(label.at - before.decisions[0].at, 0))
+        self._replace(key, known, before, after, known.shadow_only)
 
     def _replace(
         self,
-        id_: str,
+        key: bytes,
         known: StoredState,
         before: JoinState,
         after: JoinState,
-        shadow_only: tuple[str, int] | None,
+        shadow_only: ShadowOnly,
     ) -> None:
         """Put `after` in the place of `before`, which is what is still alive of `known`."""
         if after is before and shadow_only is known.shadow_only:
@@ -126,15 +172,16 @@ class Joining:
             self._count.labels(before, -1, known.translated, known.confused)
         if after.label or after.complaint:
             translated, confused = self._count.labels(after, 1)
-        self.unsaved[id_] = StoredState(
+        state = StoredState(
             after.decisions, after.label, after.complaint, translated, shadow_only, confused
         )
+        self.unsaved[key] = encode(state)
         if confused or known.confused:
-            self._store.replace_examples(id_, known, self.unsaved[id_])
+            self._store.replace_examples(id_in(key), known, state)
         if after.decisions and after.decisions is before.decisions:
             return  # Only its decisions say when such an id expires.
         if (tick := self.expiry_tick(after)) != self.expiry_tick(before):
-            self.expiries[tick].append(id_)
+            self.expiries[tick].append(id_in(key))
 
     def expiry_tick(self, state: JoinState) -> int:
         return -(-state.expires(self._lifetimes) // self._tick)

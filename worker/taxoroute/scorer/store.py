@@ -2,53 +2,32 @@
 
 import shutil
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.evaluation import Verdict
-from taxoroute.ledger.join import Decision, JoinState, Lifetimes
+from taxoroute.ledger.join import Lifetimes
 from taxoroute.scorer.confusions import Example
 from taxoroute.scorer.database import Database, store_errors
 from taxoroute.scorer.keys import TotalKey, decode_key
+from taxoroute.scorer.states import STATE, StoredState, decode_state, encode, id_in, state_keys
 from taxoroute.scorer.windows import WINDOWS, Flow, tick_length
 
 FORMAT = 1
 
-_CHECKPOINT, _STATE, _DEPARTURES, _EXPIRIES, _EXAMPLE = b"c", b"i", b"d", b"e", b"w"
+_CHECKPOINT, _DEPARTURES, _EXPIRIES, _EXAMPLE = b"c", b"d", b"e", b"w"
 _ROW = struct.Struct(">cQQ")  # Kind, tick and ledger offset: rows sort by when they are due.
 _FAR_FUTURE = 2**63  # Examples sort by the time until then, which puts the newest first.
 
-_encode = msgspec.msgpack.Encoder().encode
 _sums = msgspec.msgpack.Decoder(list[int]).decode
 _id_and_model = msgspec.msgpack.Decoder(tuple[str, str]).decode
 
 
 class NewerStoreError(TaxorouteError):
     """A store from a later release. It is left untouched."""
-
-
-class StoredState(JoinState, frozen=True):
-    """With what it takes to remove the id from the totals exactly as it was added."""
-
-    translated: dict[str, Verdict] | None = None
-    """By model, each verdict that rests on the history of the taxonomy."""
-    shadow_only: tuple[str, int] | None = None
-    """While only shadow models have answered: the first of them, and its ledger time."""
-    confused: dict[str, bytes] | None = None
-    """By model, the key of the confusion under which a wrong decision is counted."""
-
-    def confusions(self) -> Iterator[tuple[bytes, int, Decision]]:
-        """Each wrong decision, after its confusion's key and the time at which it had its label."""
-        for each in self.decisions:
-            if self.label and self.confused and (confusion := self.confused.get(each.model)):
-                yield confusion, max(each.at, self.label.at), each
-
-
-_state = msgspec.msgpack.Decoder(StoredState).decode
 
 
 class Checkpoint(msgspec.Struct):
@@ -93,13 +72,16 @@ class Store:
 
     def states(self, ids: list[str]) -> dict[str, StoredState]:
         """Those that exist."""
-        values = self._database.get(_state_keys(ids))
-        return {id_: _state(value) for id_, value in zip(ids, values, strict=True) if value}
+        values = self.encoded_states(state_keys(ids))
+        return {id_: decode_state(value) for id_, value in zip(ids, values, strict=True) if value}
+
+    def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
+        return self._database.get(keys)
 
     def states_from(self, first: str, most: int) -> list[tuple[str, StoredState]]:
         """In the order of their ids."""
-        found = self._database.scan(_STATE + first.encode(), _STATE + b"\xff")
-        return [(key[1:].decode(), _state(value)) for key, value in islice(found, most)]
+        found = self._database.scan(STATE + first.encode(), STATE + b"\xff")
+        return [(id_in(key), decode_state(value)) for key, value in islice(found, most)]
 
     def totals(self, prefix: bytes) -> list[tuple[TotalKey, list[int]]]:
         """Each total of a kind that is not zero, with its sum in each window."""
@@ -135,11 +117,11 @@ class Store:
             self._puts[key] = value
             self._old_examples.discard(key)
 
-    def put_states(self, states: Mapping[str, StoredState]) -> None:
-        self._puts.update(zip(_state_keys(states), map(_encode, states.values()), strict=True))
+    def put_states(self, encoded: Mapping[bytes, bytes]) -> None:
+        self._puts.update(encoded)
 
     def delete_states(self, states: Mapping[str, StoredState]) -> None:
-        self._deletes += _state_keys(states)
+        self._deletes += state_keys(states)
         for id_, state in states.items():
             if state.confused:
                 self._deletes += (key for key, _ in _examples(id_, state))
@@ -151,18 +133,18 @@ class Store:
             before = _sums(value) if value else [0] * len(WINDOWS)
             after = [old + sign * change for old, change in zip(before, changes[key], strict=True)]
             if any(after):
-                self._puts[key] = _encode(after)
+                self._puts[key] = encode(after)
             else:
                 self._deletes.append(key)
 
     def put_departures(self, tick: int, offset: int, flow: Flow) -> None:
-        self._puts[_ROW.pack(_DEPARTURES, tick, offset)] = _encode(flow)
+        self._puts[_ROW.pack(_DEPARTURES, tick, offset)] = encode(flow)
 
     def departures(self, tick: int, offset: int) -> Flow:
         return self._flow(_ROW.pack(_DEPARTURES, tick, offset))
 
     def put_expiries(self, tick: int, offset: int, ids: list[str]) -> None:
-        self._puts[_ROW.pack(_EXPIRIES, tick, offset)] = _encode(ids)
+        self._puts[_ROW.pack(_EXPIRIES, tick, offset)] = encode(ids)
 
     def take_departures(self, tick: int) -> Iterator[Flow]:
         """Delete and yield each row of what leaves a window at this tick.
@@ -186,7 +168,7 @@ class Store:
         return None
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        self._puts[_CHECKPOINT] = _encode(checkpoint)
+        self._puts[_CHECKPOINT] = encode(checkpoint)
         self._deletes += self._old_examples
         self._database.write(self._puts, self._deletes)
         self._deleted_since_flush += len(self._deletes)
@@ -209,15 +191,11 @@ class Store:
         return self._database.scan(_ROW.pack(kind, after + 1, 0), _ROW.pack(kind, until + 1, 0))
 
 
-def _state_keys(ids: Iterable[str]) -> list[bytes]:
-    return [_STATE + id_.encode() for id_ in ids]
-
-
 def _examples(id_: str, state: StoredState) -> Iterator[tuple[bytes, bytes]]:
     """A key and a value for each wrong decision of an id."""
     for confusion, at, each in state.confusions():
         order = (_FAR_FUTURE - at).to_bytes(8)
-        yield _EXAMPLE + confusion + order + _encode((id_, each.model)), _encode(each.at)
+        yield _EXAMPLE + confusion + order + encode((id_, each.model)), encode(each.at)
 
 
 def _claim_format(folder: Path) -> None:

@@ -8,7 +8,8 @@ from taxoroute.ledger.join import JoinState
 from taxoroute.logs import log
 from taxoroute.policy.archive import UnknownPolicyError
 from taxoroute.scorer.keys import KeyCache
-from taxoroute.scorer.store import Checkpoint, Store, StoredState
+from taxoroute.scorer.states import StoredState
+from taxoroute.scorer.store import Checkpoint, Store
 
 
 class Upgrade:

@@ -17,7 +17,7 @@ from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
 from taxoroute.policy.archive import PolicyArchive
 from taxoroute.scorer.joining import Joining
 from taxoroute.scorer.keys import ConfusionKey, KeyCache
-from taxoroute.scorer.store import StoredState
+from taxoroute.scorer.states import StoredState, decode_state, encode, id_in
 from taxoroute.scorer.windows import tick_length
 
 TABLES = f"""{totals.TABLES}
@@ -65,10 +65,6 @@ class Extent(NamedTuple):
     """Kafka may have deleted earlier records before they were read."""
 
 
-_encode = msgspec.msgpack.Encoder().encode
-_state = msgspec.msgpack.Decoder(StoredState).decode
-
-
 class LedgerIndex:
     """A follower's `Sink`. Whoever uses `archive` must be in a transaction of the index."""
 
@@ -92,7 +88,10 @@ class LedgerIndex:
         database.executemany(
             "INSERT INTO states VALUES (?, ?, ?)"
             " ON CONFLICT DO UPDATE SET expires = excluded.expires, state = excluded.state",
-            [(id_, s.expires(self.lifetimes), _encode(s)) for id_, s in join.unsaved.items()],
+            [
+                (id_in(key), decode_state(state).expires(self.lifetimes), state)
+                for key, state in join.unsaved.items()
+            ],
         )
         stays = join.pending.take_stays(self.extent().clock // self.tick)
         totals.add(database, stays, self.periods.values(), self.tick)
@@ -143,7 +142,7 @@ class LedgerIndex:
     def state(self, id_: str) -> JoinState:
         """What still counts of an id."""
         rows = self.index.rows("SELECT state FROM states WHERE id = ?", id_)
-        found = _state(rows[0][0]) if rows else EMPTY
+        found = decode_state(rows[0][0]) if rows else EMPTY
         return found.alive_at(self.extent().clock, self.lifetimes)
 
     def moves(self, id_: str, most: int) -> list[Moved]:
@@ -178,7 +177,7 @@ class LedgerIndex:
             return "last_decision"
         for each in record.labels:
             if each.move:
-                moved = _encode(Moved(at, record.policy, each.name, each.move))
+                moved = encode(Moved(at, record.policy, each.name, each.move))
                 row = each.id, at + self.lifetimes.horizon, moved
                 database.execute("INSERT INTO moves VALUES (?, ?, ?)", row)
         return "last_label"
@@ -195,13 +194,14 @@ class _States(NamedTuple):
     database: sqlite3.Connection
     lifetimes: Lifetimes
 
-    def states(self, ids: list[str]) -> dict[str, StoredState]:
-        found: dict[str, StoredState] = {}
+    def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
+        ids = list(map(id_in, keys))
+        found: dict[str, bytes] = {}
         for start in range(0, len(ids), _IDS_PER_QUERY):
             some = ids[start : start + _IDS_PER_QUERY]
             query = f"SELECT id, state FROM states WHERE id IN (?{',?' * (len(some) - 1)})"
-            found |= {id_: _state(state) for id_, state in self.database.execute(query, some)}
-        return found
+            found.update(self.database.execute(query, some))
+        return list(map(found.get, ids))
 
     def replace_examples(self, id_: str, old: StoredState, new: StoredState) -> None:
         for row in self._mistakes(id_, old):

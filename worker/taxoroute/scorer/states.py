@@ -1,0 +1,100 @@
+"""An id's state as the store holds it. Its key and its fields are a stored format."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import numpy as np
+
+from taxoroute.evaluation import Verdict
+from taxoroute.hierarchy.arrays import Ints
+from taxoroute.ledger import DecisionRecord
+from taxoroute.ledger.join import Decision, HeldLabel, JoinState, Lifetimes, decisions_in
+
+STATE = b"i"
+
+ShadowOnly = tuple[str, int] | None
+
+_WORTH_COLUMNS = 48  # Fewer rows do not repay the calls to NumPy.
+_ARRAY = 0x90  # MessagePack's mark of a short array, to which its length is added.
+# The numbers of a `Decision`, each with MessagePack's mark for a type that holds any such value.
+_NUMBERS = {
+    "timestamp": (0xD3, ">i8"),
+    "partition": (0xD2, ">i4"),
+    "offset": (0xD3, ">i8"),
+    "place": (0xCE, ">u4"),
+    "confidence": (0xCA, ">f4"),
+    "chance": (0xD2, ">i4"),
+}
+
+
+class StoredState(JoinState, frozen=True):
+    """With what it takes to remove the id from the totals exactly as it was added."""
+
+    translated: dict[str, Verdict] | None = None
+    """By model, each verdict that rests on the history of the taxonomy."""
+    shadow_only: ShadowOnly = None
+    """While only shadow models have answered: the first of them, and its ledger time."""
+    confused: dict[str, bytes] | None = None
+    """By model, the key of the confusion under which a wrong decision is counted."""
+
+    def is_unlabelled(self, at: int, lifetimes: Lifetimes) -> bool:
+        """Whether it has only decisions, all of which are still alive."""
+        if self.label or self.complaint or not self.decisions:
+            return False
+        return self.decisions[0].at + lifetimes.horizon > at
+
+    def only_label(self, at: int, lifetimes: Lifetimes) -> HeldLabel | None:
+        """Its label, if it has nothing else, and that names a class and is still waiting."""
+        if self.decisions or self.complaint or not (label := self.label) or label.name is None:
+            return None
+        return label if label.at + lifetimes.wait > at else None
+
+    def confusions(self) -> Iterator[tuple[bytes, int, Decision]]:
+        """Each wrong decision, after its confusion's key and the time at which it had its label."""
+        for each in self.decisions:
+            if self.label and self.confused and (confusion := self.confused.get(each.model)):
+                yield confusion, max(each.at, self.label.at), each
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_state = msgspec.msgpack.Decoder(StoredState).decode
+
+
+def state_keys(ids: Iterable[str]) -> list[bytes]:
+    return [STATE + id_.encode() for id_ in ids]
+
+
+def id_in(key: bytes) -> str:
+    return key[len(STATE) :].decode()
+
+
+def first_states(
+    record: DecisionRecord, at: int, chances: Ints, shadow_only: ShadowOnly
+) -> list[bytes]:
+    """For each decision, the encoded state of an id of which nothing else is known.
+
+    Those of one model differ only in their numbers, so they are written as the rows of one table.
+    """
+    if record.models or len(record.ids) < _WORTH_COLUMNS:
+        decisions = decisions_in(record, at, chances.tolist())
+        return [encode(StoredState((each,), shadow_only=shadow_only)) for each in decisions]
+    lengths = len(StoredState.__struct_fields__), 1, len(Decision.__struct_fields__)
+    text = bytes(_ARRAY + each for each in lengths) + _each(record.model, record.policy, at)
+    starts = []
+    for mark, kind in _NUMBERS.values():
+        starts.append(len(text) + 1)
+        text += bytes([mark]) + bytes(np.dtype(kind).itemsize)
+    text += _each(record.topic, None, None, None, shadow_only, None)
+    kinds = [kind for _, kind in _NUMBERS.values()]
+    row = np.dtype(
+        {"names": list(_NUMBERS), "formats": kinds, "offsets": starts, "itemsize": len(text)}
+    )
+    table, rows = np.frombuffer(bytearray(text) * len(record.ids), row), record.rows
+    for name in _NUMBERS:
+        table[name] = chances if name == "chance" else rows[name]
+    encoded: list[bytes] = table.view(f"V{len(text)}").tolist()
+    return encoded
+
+
+def _each(*values: object) -> bytes:
+    return b"".join(map(encode, values))
