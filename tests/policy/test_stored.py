@@ -85,6 +85,16 @@ def test_a_map_of_thresholds_is_spelled_as_the_rfc_says(thresholds):
     assert canonical_json(thresholds) == rfc8785.dumps(thresholds)
 
 
+NAMES = st.text('a"\x7f\u2028\uffff\U0001f600', max_size=2) | st.text(max_size=2)
+NAME_LISTS = st.lists(NAMES | st.floats(0, 1), max_size=3)
+
+
+@given(st.dictionaries(NAMES, NAMES | NAME_LISTS | st.dictionaries(NAMES, NAME_LISTS), max_size=3))
+def test_so_is_a_taxonomy(taxonomy):
+    whole = {"taxonomy": taxonomy, "thresholds": 1.0}
+    assert canonical_json(whole) == rfc8785.dumps(whole)
+
+
 def test_versions_that_differ_in_thresholds_are_held_and_compiled_once(monkeypatch):
     classes = [hashlib.sha256(bytes([n])).hexdigest() * 8 for n in range(100)]
     store, compiled, compile_ = PolicyStore(), [], Policy.__init__

@@ -9,7 +9,7 @@ NamePath = tuple[str, ...]
 
 
 def split_path(text: str) -> NamePath:
-    return tuple(name.strip() for name in text.split(SEPARATOR.strip()))
+    return tuple(map(str.strip, text.split(SEPARATOR.strip())))
 
 
 def join_path(names: Iterable[str]) -> str:
@@ -29,8 +29,11 @@ def key_paths(
         listed = [(path[1:], id_) for path, id_ in listed]
     ids: dict[NamePath, str | None] = {(): root}
     for path, id_ in listed:
-        for length in range(1, len(path) + 1):
-            ids.setdefault(path[:length], None)
+        known = len(path)
+        while path[:known] not in ids:
+            known -= 1
+        for length in range(known + 1, len(path) + 1):
+            ids[path[:length]] = None
         if path and id_ is not None:
             if ids[path] not in (None, id_):
                 raise ValueError(

@@ -141,5 +141,6 @@ class Tree:
             below_root = self.parent[places] != ROOT
             nodes, places = nodes[below_root], self.parent[places[below_root]]
         # Distinct pairs, so that a node with two paths to an ancestor counts there once.
-        nodes, places = np.divmod(np.unique(np.concatenate(pairs)), self.size)
+        ordered = np.sort(np.concatenate(pairs))  # `np.unique` hashes, and takes far longer.
+        nodes, places = np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], self.size)
         return np.searchsorted(nodes, np.arange(UNKNOWN, self.size + 1)), places

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import orjson
 import rfc8785
 
@@ -14,6 +17,9 @@ from taxoroute.errors import PolicyError
 Document = dict[str, Any]
 
 MAX_POLICY_BYTES = 16_000_000
+
+_WITHOUT_NUMBERS = dict[str, str | bool | list[str | dict[str, str]] | dict[str, str | list[str]]]
+_ASTRAL = re.compile(rb"[\xf0-\xf4]")  # UTF-16 sorts these characters otherwise than UTF-8.
 
 
 def policy_id(document: Document) -> str:
@@ -27,10 +33,7 @@ def id_of(canonical: bytes) -> str:
 def canonical_json(value: Any) -> bytes:
     """The value in the form of RFC 8785."""
     try:
-        if isinstance(value, dict) and _is_threshold_map(value):
-            whole = {key: int(share) for key, share in value.items() if share in (0, 1)}
-            return orjson.dumps(value | whole, option=orjson.OPT_SORT_KEYS)
-        return rfc8785.dumps(value)
+        return _canonical(value)
     except (ValueError, RecursionError) as error:
         raise PolicyError(
             f"the policy is not plain JSON data: {error}. Remove that value"
@@ -43,9 +46,23 @@ def canonical_object(members: dict[str, bytes]) -> bytes:
     return b"{%b}" % b",".join(b"%b:%b" % (canonical_json(key), members[key]) for key in keys)
 
 
+def _canonical(value: Any) -> bytes:
+    """The large sections go to orjson, which is far quicker, where it writes as the RFC does."""
+    if isinstance(value, dict) and set(map(type, value)) == {str}:
+        if "taxonomy" in value:
+            return canonical_object({key: _canonical(each) for key, each in value.items()})
+        if _is_threshold_map(value):
+            whole = {key: int(share) for key, share in value.items() if share in (0, 1)}
+            return orjson.dumps(value | whole, option=orjson.OPT_SORT_KEYS)
+        with suppress(TypeError, ValueError):
+            msgspec.convert(value, _WITHOUT_NUMBERS)
+            if not _ASTRAL.search(text := orjson.dumps(value, option=orjson.OPT_SORT_KEYS)):
+                return text
+    return rfc8785.dumps(value)
+
+
 def _is_threshold_map(value: Document) -> bool:
-    """Whether orjson, which is far quicker, would order and spell it as the RFC does."""
-    if not (set(map(type, value)) == {str} and set(map(type, value.values())) <= {int, float}):
+    if not set(map(type, value.values())) <= {int, float}:
         return False
     keys = "".join(value)
     in_order = keys.isascii() or max(keys) < "\ud800"

@@ -12,7 +12,7 @@ MAX_NAME_LENGTH = 1024
 def checked_name(name: str) -> str:
     if not name.strip():
         raise ValueError("a name is empty. Fill it in or remove it")
-    if found := re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+    if not name.isprintable() and (found := re.search(r"[\x00-\x1f\x7f-\x9f]", name)):
         raise ValueError(f"{name!r} holds the control character {found[0]!r}. Remove it")
     return name
 

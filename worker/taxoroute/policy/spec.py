@@ -30,6 +30,8 @@ from taxoroute.policy.layout_spec import InputSpec, LabelsSpec
 
 
 def _path(text: str) -> str:
+    if text.isprintable() and len(text) <= MAX_NAME_LENGTH:
+        return text
     for name in filter(None, split_path(text)):
         if len(checked_name(name)) > MAX_NAME_LENGTH:
             raise ValueError(f"a name has over {MAX_NAME_LENGTH:,} characters. Shorten it")

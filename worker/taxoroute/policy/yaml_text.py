@@ -1,10 +1,12 @@
 """YAML in which names stay text: a class written 007, 1.10 or true is just that."""
 
 import io
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
+import yaml as libyaml
+from ruamel.yaml import YAML, ScalarNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from taxoroute.errors import PolicyError
@@ -14,27 +16,39 @@ _NAME_KEYS = {"root", "edges", "paths", "names", "routes", "aliases", "out_of_sc
 _TYPED_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", "null")}
 # Aliases can make a small file expand without end.
 _MOST_VALUES = 2_000_000
+_PLAIN, _QUOTED = "plain", "quoted"  # Stand for a tag until a value's type is needed.
+
+
+class _Composer(libyaml.composer.Composer, libyaml.CBaseLoader):
+    """libyaml's own composer would overflow the stack on a text that is nested deeply."""
+
+    def __init__(self, text: str) -> None:
+        libyaml.CBaseLoader.__init__(self, text)
+        libyaml.composer.Composer.__init__(self)
+
+    def resolve(self, kind: type, value: str | None, implicit: Any) -> str:
+        return _PLAIN if value is not None and implicit[0] else _QUOTED
 
 
 def read_yaml(text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     counter = count()
 
-    def build(node: Node, keys: tuple[str, ...]) -> Any:
+    def build(node: Any, keys: tuple[str, ...], holds_names: bool) -> Any:
         if next(counter) > _MOST_VALUES:
             raise PolicyError(f"the policy has over {_MOST_VALUES:,} values. Shorten it")
-        if isinstance(node, SequenceNode):
-            return [build(item, keys) for item in node.value]
-        if isinstance(node, MappingNode):
-            pairs = [(_key(key), value) for key, value in node.value]
-            return without_repeats([(key, build(value, (*keys, key))) for key, value in pairs])
-        if node.tag not in _TYPED_TAGS or (_holds_names(keys) and node.value):
-            return node.value
-        return yaml.constructor.construct_object(node)
+        if node.id == "sequence":
+            return [build(item, keys, holds_names) for item in node.value]
+        if node.id == "mapping":
+            pairs = [((*keys, _key(key)), value) for key, value in node.value]
+            return without_repeats(
+                [(at[-1], build(value, at, holds_names or _holds_names(at))) for at, value in pairs]
+            )
+        return node.value if holds_names and node.value else _scalar(yaml, node.tag, node.value)
 
     try:
-        root = yaml.compose(text)
-        return None if root is None else build(root, ())
+        root = _compose(yaml, text)
+        return None if root is None else build(root, (), False)
     except MarkedYAMLError as error:
         raise PolicyError(
             f"line {error.problem_mark.line + 1}: not valid YAML ({error.problem}). "
@@ -55,7 +69,21 @@ def write_yaml(document: Document) -> str:
     return stream.getvalue()
 
 
-def _key(node: Node) -> str:
+def _compose(yaml: YAML, text: str) -> Any:
+    """libyaml is ten times as fast, but refuses a few forms of YAML 1.2, and keeps no version."""
+    if "%YAML" not in text:
+        with suppress(libyaml.YAMLError):
+            return _Composer(text).get_single_node()
+    return yaml.compose(text)
+
+
+def _scalar(yaml: YAML, tag: str, text: str) -> Any:
+    if tag == _PLAIN:
+        tag = str(yaml.resolver.resolve(ScalarNode, text, (True, False)))
+    return yaml.constructor.construct_object(ScalarNode(tag, text)) if tag in _TYPED_TAGS else text
+
+
+def _key(node: Any) -> str:
     if not isinstance(node.value, str):
         raise PolicyError(f"line {node.start_mark.line + 1}: a key must be text. Put it in quotes")
     return node.value
