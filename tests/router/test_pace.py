@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from taxoroute.router import batches as bounds
@@ -20,8 +22,21 @@ def transaction(pace, size):
     return counts
 
 
-def test_the_first_record_after_a_lull_is_committed_alone(pace):
-    assert transaction(pace, 100) == [1]
+def test_a_lull_ends_with_one_record_which_waits_only_for_those_that_came_with_it(pace):
+    assert pace.request()[0] == 1
+    pace.woke(bytes(1 << 20))
+    assert pace.request() == (4, 0.002)
+
+
+def test_a_trickle_is_gathered_until_the_next_transaction_is_due(pace, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr(bounds, "time", clock)
+    pace.took([bytes(100)] * 3)
+    waits = []
+    for now in (100.01, 100.02, 101):
+        clock.monotonic = lambda now=now: now
+        waits.append(pace.request()[1])
+    assert waits == pytest.approx([0.02, 0.01, 0.002])
 
 
 @pytest.mark.parametrize(

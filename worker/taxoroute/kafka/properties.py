@@ -130,6 +130,16 @@ def small_fetches(settings: Settings, brokers: int, policy: Policy | None = None
     return {"fetch.max.bytes": share}
 
 
+def gathered_fetches(settings: Settings, milliseconds: int) -> Properties:
+    """Have the broker gather records for this long, or a trickle costs a request for each one.
+
+    A wait that the user gave is meant for a broker that answers as soon as it has a record.
+    """
+    if "fetch.wait.max.ms" in settings.kafka:
+        return {}
+    return {"fetch.min.bytes": _FETCH_BYTES // 2, "fetch.wait.max.ms": milliseconds}
+
+
 def cautions(settings: Settings, transactional: Properties) -> list[str]:
     """Where a property is not used quite as given, or gives up a bound that the docs promise.
 

@@ -1,7 +1,8 @@
 """What the router takes from its inputs at once, as columns, and how much that is.
 
 A batch is small enough to stay in the processor's cache. A commit is mostly waiting, so under a
-backlog one transaction holds many batches.
+backlog one transaction holds many batches, and a trickle is gathered for a few hundredths of a
+second.
 """
 
 import math
@@ -25,6 +26,7 @@ PartitionKey = tuple[str, int]  # A topic and a partition.
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
 _TRANSACTION_RECORDS, _TRANSACTION_BYTES, _TRANSACTION_SECONDS = 100_000, 32 << 20, 0.25
 _BATCH_WAIT_SECONDS = 0.002
+_PACE_SECONDS = 0.03  # A transaction costs as much as hundreds of outputs, however few it holds.
 _BACKLOG_WAIT_SECONDS = 0.02  # The client pauses before it refills a queue that was full.
 _IDLE_WAIT_SECONDS = 0.15
 
@@ -98,7 +100,7 @@ class BatchSizer:
         self._ceiling = _TRANSACTION_RECORDS
         self._backlog = False
         self._records = self._bytes = 0
-        self._began = 0.0
+        self._began = self._last_taken = 0.0
 
     @property
     def idle(self) -> bool:
@@ -121,8 +123,13 @@ class BatchSizer:
         """How many records to ask for, and how long to wait for them."""
         if self.idle:
             return 1, _IDLE_WAIT_SECONDS
-        wait = _BACKLOG_WAIT_SECONDS if self._backlog else _BATCH_WAIT_SECONDS
+        paced = max(_BATCH_WAIT_SECONDS, self._last_taken + _PACE_SECONDS - time.monotonic())
+        wait = _BACKLOG_WAIT_SECONDS if self._backlog else paced
         return min(self._fitting, self._ceiling - self._records), wait
+
+    def woke(self, first: Sized) -> None:
+        """A record has ended the lull. Those that came with it belong in its batch."""
+        self._fitting = _fitting(1, len(first))
 
     def took(self, messages: Sequence[Sized]) -> None:
         count, size = len(messages), sum(map(len, messages))
@@ -130,10 +137,10 @@ class BatchSizer:
             self._backlog = False
             return
         self._backlog = count >= self._fitting > 0
+        self._last_taken = time.monotonic() if count else self._last_taken
         self._records += count
         self._bytes += size
-        # Kafka's client counts only records, so this batch's sizes stand in for the next's.
-        self._fitting = min(_BATCH_RECORDS, math.ceil(count * _BATCH_BYTES / (size + 1)))
+        self._fitting = _fitting(count, size)
 
     def committed(self) -> None:
         self._ceiling = min(_TRANSACTION_RECORDS, 2 * self._ceiling)
@@ -141,3 +148,8 @@ class BatchSizer:
     def failed(self) -> None:
         """Take half as much next, in case it was too much for one transaction."""
         self._ceiling = max(1, self._records // 2)
+
+
+def _fitting(count: int, size: int) -> int:
+    """Kafka's client counts only records, so the sizes of the last stand in for the next."""
+    return min(_BATCH_RECORDS, math.ceil(count * _BATCH_BYTES / (size + 1)))

@@ -107,6 +107,10 @@ class Inputs:
         """A batch has no group metadata if it may not be committed."""
         idle = self._sizer.idle
         messages = member.consume(*self._sizer.request())
+        if idle and messages and not (member.revoked or member.reassigned):
+            self._sizer.woke(messages[0])
+            count, wait = self._sizer.request()
+            messages += member.consume(count - 1, wait)
         self._sizer.took(messages)
         if member.revoked:
             self._rewound, self._settled = {}, {}

@@ -11,11 +11,12 @@ from taxoroute.kafka import clients
 from taxoroute.kafka.admission import Admission
 from taxoroute.kafka.clients import BrokerError, checked, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from taxoroute.kafka.properties import Properties
+from taxoroute.kafka.properties import Properties, gathered_fetches
 from taxoroute.logs import BoundedLog, log
 from taxoroute.router.batches import PartitionKey
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_FETCH_WAIT_MS = 35
 # `range` gives every topic's first partitions to the same members, and the last may get none.
 # It stays on offer, since a member that reads one outputs topic knows no other.
 _ACROSS_TOPICS = {"partition.assignment.strategy": "roundrobin,range"}
@@ -32,8 +33,9 @@ class RouterMember:
         self._log = BoundedLog()
         self._before_revoking: Callable[[], None] | None = None
         spread = _ACROSS_TOPICS if settings.classic_groups and settings.outputs_topics[1:] else {}
+        gathering = gathered_fetches(settings, _FETCH_WAIT_MS)
         self._consumer = clients.group_consumer(
-            settings, settings.router_group, {**fetches, **spread}, by_topic=True
+            settings, settings.router_group, {**fetches, **gathering, **spread}, by_topic=True
         )
         self.admission = Admission(settings, self._consumer, settings.router_group)
         self._consumer.subscribe(

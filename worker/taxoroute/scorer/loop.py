@@ -14,6 +14,7 @@ from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.properties import gathered_fetches
 from taxoroute.kafka.reading import position
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import BoundedLog, log
@@ -29,7 +30,7 @@ from taxoroute.settings import Settings
 
 _SURVEY_SECONDS = 2
 _RETRY_SECONDS = 2
-_CONSUMER = {"auto.offset.reset": "error", "fetch.wait.max.ms": 500}
+_FETCH_WAIT_MS = 200
 # Records hold up to 256 kB, which bounds a turn's memory and its length.
 _RECORDS_PER_TURN = 64
 _WAIT_SECONDS = 0.1
@@ -131,7 +132,8 @@ class Scorer:
 
     def _follow(self, member: ScorerMember, stop: Event) -> None:
         """Score until the ledger is replaced by another of its name."""
-        consumer = clients.reader(self._settings, _CONSUMER)
+        fetches = gathered_fetches(self._settings, _FETCH_WAIT_MS)
+        consumer = clients.reader(self._settings, {"auto.offset.reset": "error", **fetches})
         context = PartitionContext(
             self._ledger, consumer, self._folder, self._keys, self._gaps, self._delays
         )
