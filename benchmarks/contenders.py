@@ -34,16 +34,46 @@ class Worker(Process):
         super().__init__(self.server.process, self.server.log_file)
 
     def has_counted(self, decisions, labels):
-        metrics = self.server.metrics()
+        metrics = self.metrics()
         counted = (metrics.sum(name, window="all") for name in ("decided", "scored"))
         return tuple(counted) == (decisions, labels)
 
     def outcomes(self):
-        metrics = self.server.metrics()
+        metrics = self.metrics()
         return {name: metrics.sum("scored", window="all", outcome=name) for name in OUTCOMES}
+
+    def metrics(self):
+        return self.server.metrics()
 
     def stop(self):
         self.server.kill()
+
+
+class Workers(Worker):
+    """Several of them, measured as one. A scorer is ready before the next is started."""
+
+    def __init__(self, job, roles):
+        self._job, self._others = job, []
+        for role in roles[:-1]:
+            self._others.append(other := Worker(job, role))
+            if role == "scorer":
+                other.wait_for(other.server.ready)
+        super().__init__(job, roles[-1])
+
+    def cpu_seconds(self):
+        return super().cpu_seconds() + sum(each.cpu_seconds() for each in self._others)
+
+    def peak_megabytes(self):
+        return super().peak_megabytes() + sum(each.peak_megabytes() for each in self._others)
+
+    def metrics(self):
+        return self._job.metrics()
+
+    def stop(self):
+        for worker in self._job.workers:
+            worker.kill()
+
+    close = stop
 
 
 class Script(Process):
@@ -106,6 +136,8 @@ class Contenders:
         """`role` is the worker's. Without `tuned`, Streams keeps its default properties."""
         if name == "worker":
             process = Worker(job, role)
+        elif name == "apart":
+            process = Workers(job, ["scorer", "router"])
         elif name == "streams":
             self._streams = self._streams or Streams(self._folder, self._jvm)
             process = self._streams.begin(job, tuned=tuned)

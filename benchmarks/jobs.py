@@ -39,13 +39,15 @@ class Backlogs(System):
         self._filled = {}
 
     def of(self, workload, outputs, *, labelled=False):
-        key = (workload.sent, outputs, labelled)
+        filled = self._once((workload.sent, outputs), workload.output, range(outputs))
+        if labelled:
+            some = range(0, outputs, LABELLED_EVERY)
+            filled += self._once((workload.sent, outputs, "labels"), workload.label, some)
+        return Backlog(*filled)
+
+    def _once(self, key, value_of, numbers):
         if key not in self._filled:
-            name, some = f"backlog-{len(self._filled)}", range(0, outputs, LABELLED_EVERY)
-            filled = self._fill(name, workload.output, range(outputs))
-            if labelled:
-                filled += self._fill(f"{name}-labels", workload.label, some)
-            self._filled[key] = Backlog(*filled)
+            self._filled[key] = self._fill(f"backlog-{len(self._filled)}", value_of, numbers)
         return self._filled[key]
 
     def _fill(self, name, value_of, numbers):

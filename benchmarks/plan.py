@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 from benchmarks.workloads import WORKLOADS
 
-RACES = ("routing", "whole", "latency", "idle", "store", "library", "hold", "people", "encodings")
+RACES = (
+    *("routing", "whole", "latency", "idle", "sizing"),
+    *("store", "library", "hold", "people", "encodings"),
+)
 LIMITS = (
-    *("versions", "scoring", "model_names", "codecs"),
+    *("versions", "taxonomy", "scoring", "model_names", "codecs"),
     *("status_port", "workbook", "recorded", "mistakes", "console"),
 )
 """The parts that feed the worker what could make its time or memory run away."""

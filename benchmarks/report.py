@@ -9,7 +9,7 @@ from benchmarks.targets import CONSOLE_ANSWERS, TITLES, judge, title_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
-BACKLOG_CASES = (*FULL.workloads, "whole")
+BACKLOG_CASES = (*FULL.workloads, "whole", "whole-apart", "whole-150")
 BY_CONTENDER = {
     "cpu_us": "CPU per output, µs",
     "per_second": "Outputs per second",
@@ -35,6 +35,8 @@ LIMIT_FIGURES = {
     "history_seconds": "s for `policy history`",
     "publish_seconds": "s to publish",
     "rollback_seconds": "s to roll back",
+    "takeover_seconds": "s until it routes",
+    "longest_delay_ms": "ms for the slowest output meanwhile",
     "slowest_probe_ms": "ms for the slowest probe",
     "slowest_ms": "ms for the slowest of all",
     **{figure: f"ms at p95 for {what}" for figure, what in CONSOLE_ANSWERS.items()},
@@ -55,7 +57,7 @@ def write_report(results, folder):
         _plot(results, raced or cases, folder / "performance.svg")
         blocks += ["![CPU per output, by workload and contender](performance.svg)"]
         blocks += [_by_contender(results, cases, figure) for figure in BY_CONTENDER]
-    blocks += [_other_figures(results), _limits(results)]
+    blocks += [_other_figures(results), *_sizing(results), _limits(results)]
     blocks += [_table(["Target", "measured", "bound", ""], judge(results))]
     before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
     page = "\n\n".join([before + BEGIN, *blocks, END + rest.split(END)[1]])
@@ -82,12 +84,31 @@ def _other_figures(results):
     return _table(["Case", "figure", "of", "measured"], rows)
 
 
+def _sizing(results):
+    def row(name):
+        def medians(figure, convert=float):
+            found = (results.median(f"sizing-{name}", f"workers-{n}", figure) for n in (1, 2))
+            return [number(float(f"{convert(each):.3g}")) for each in found if each]
+
+        speeds = medians("cpu_us", lambda cost: 1e6 / cost), medians("per_second")
+        sizes = (medians(f"{where}_bytes")[0] for where in ("state", "ledger", "routed"))
+        return [TITLES[name], *map(" / ".join, (*speeds, medians("peak_mb"))), *sizes]
+
+    heads = [
+        *("One worker / two", "outputs a second for each core", "outputs a second in all"),
+        *("peak MB of each", "state, bytes an output", "ledger", "routed"),
+    ]
+    names = [name for name in FULL.workloads if f"sizing-{name}" in results.cases]
+    return ["### Sizing", _table(heads, map(row, names)), "### Limits and targets"] if names else []
+
+
 def _limits(results):
     def measured(case):
         found = ((results.rounds(case, "worker", f), unit) for f, unit in LIMIT_FIGURES.items())
         return "; ".join(f"{_spread(values)} {unit}" for values, unit in found if values)
 
-    rows = [[title_of(case), measured(case)] for case in results.cases if case not in TITLES]
+    cases = (case for case in results.cases if case not in TITLES and not case.startswith("sizing"))
+    rows = [[title_of(case), measured(case)] for case in cases]
     return _table(["Awkward input, the tuner, encodings and the console", "measured"], rows)
 
 

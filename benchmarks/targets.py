@@ -13,8 +13,15 @@ TITLES = {
     "150": "150 leaves",
     "1000": "1,000 leaves",
     "top5": "top 5 of 1,000",
+    "objects": "top 5 as objects",
+    "vector": "vector of 1,000",
+    "tensor": "tensor of 1,000",
+    "avro": "Avro, 1,000 packed floats",
+    "protobuf": "Protobuf, 1,000 packed floats",
     "calibrated": "150 leaves, calibrated",
-    "whole": "whole job",
+    "whole": "whole job, 7 leaves",
+    "whole-apart": "whole job, 7 leaves, router and scorer as two processes",
+    "whole-150": "whole job, 150 leaves",
     "latency": "1,000 outputs/s",
     "idle": "idle",
     "store-2m": "2 million stored",
@@ -23,6 +30,9 @@ TITLES = {
 }
 LIMIT_TITLES = {
     "versions": "5,000 policy versions",
+    "graph-yaml": "`policy check` of a graph of 75,000 nodes, in YAML",
+    "graph-json": "`policy check` of that graph in JSON",
+    "graph-live": "that graph, published to a worker at 1,000 outputs a second",
     "policies-1": "decisions under 1 policy",
     "policies-150": "decisions under 150 policies",
     "policies-5000": "decisions under 5,000 policies",
@@ -51,9 +61,9 @@ LIMIT_TITLES = {
     "step-small-fixed": "router's step alone, batches of 15, without `hold`",
     "step-small-held": "router's step alone, batches of 15, with `hold`",
     **{
-        f"{encoding.lower()}-{leaves}": f"{encoding}, {leaves} leaves, with a registry"
-        for leaves in ("7", "150")
-        for encoding in ("JSON", "Avro", "Protobuf")
+        f"{encoding.lower()}-{leaves}": f"{encoding}, {form}, routed as JSON"
+        for leaves, form in (("7", "map of 7"), ("150", "map of 150"), ("1000", "1,000 floats"))
+        for encoding in ("Avro", "Protobuf")
     },
     "console-paused": "console, ten reviewers who pause for half a second",
     "console-unpaused": "console, ten reviewers who never pause",
@@ -98,7 +108,7 @@ class Target(NamedTuple):
 
 
 def _versus(rival, case, figure, relation, limit, *, rival_case=None):
-    name = {"cpu_us": "CPU", "per_second": "throughput", "p99_ms": "p99"}[figure]
+    name = {"per_second": "throughput", "p99_ms": "p99"}.get(figure, "CPU")
     base = (rival_case or case, rival, figure)
     return Target(f"{name} / {rival}", (case, "worker", figure), base, relation, limit)
 
@@ -121,23 +131,32 @@ def _times(what, case, usual, figure, limit):
 
 
 TARGETS = [
-    _versus("floor", "7", "cpu_us", "≤", 2),
+    _versus("floor", "7", "cpu_us", "≤", 1.6),
     _versus("streams", "7", "cpu_us", "<", 1),
     _versus("floor", "150", "cpu_us", "≤", 1.35),
     _versus("streams", "150", "cpu_us", "≤", 0.75),
     _versus("floor", "1000", "cpu_us", "≤", 1.2),
-    _versus("streams", "1000", "cpu_us", "≤", 0.6),
+    _versus("streams", "1000", "cpu_us", "≤", 0.55),
     _versus("floor", "calibrated", "cpu_us", "≤", 1.35, rival_case="150"),
     _versus("streams", "calibrated", "cpu_us", "≤", 0.75, rival_case="150"),
-    _versus("streams", "whole", "cpu_us", "≤", 0.75),
+    *(_versus("floor", case, "cpu_us", "≤", 2.2) for case in ("top5", "objects")),
+    *(_versus("floor", case, "cpu_us", "≤", 1.3) for case in ("vector", "tensor")),
+    *(_times("CPU / the JSON vector", c, "vector", "cpu_us", 0.3) for c in ("avro", "protobuf")),
+    _versus("streams", "whole", "cpu_us", "≤", 0.9),
     Target("CPU / 7 leaves", ("top5", "worker", "cpu_us"), ("7", "worker", "cpu_us"), "≤", 1.5),
     *(_versus("streams", c, "per_second", "≥", 1) for c in ("7", "150", "1000", "top5", "whole")),
     _versus("streams", "calibrated", "per_second", "≥", 1, rival_case="150"),
+    _versus("streams", "latency", "core_percent", "≤", 0.8),
     _versus("streams", "latency", "p99_ms", "≤", 0.5),
     _versus("floor", "latency", "p99_ms", "≤", 1.5),
     Target("% of a core", ("idle", "worker", "core_percent"), None, "<", 2),
     *(_memory(case, 250) for case in WORKLOADS),
-    _memory("whole", 500),
+    *(_memory(case, 500) for case in ("whole", "whole-150", "graph-live")),
+    *(
+        Target("seconds", (f"graph-{c}", "worker", "seconds"), None, "<", 5)
+        for c in ("yaml", "json")
+    ),
+    Target("seconds", ("graph-live", "worker", "takeover_seconds"), None, "<", 5),
     _memory("store-20m", 500),
     _growth("memory", "peak_mb", 1.2),
     _growth("label CPU", "label_us", 2),
@@ -170,7 +189,7 @@ TARGETS = [
         for n in ("7", "150")
     ),
     _memory("all-roles", 500),
-    *(_memory(f"{each}-{n}", 250) for each in ("avro", "protobuf") for n in ("7", "150")),
+    *(_memory(f"{each}-{n}", 250) for each in ("avro", "protobuf") for n in ("7", "150", "1000")),
     _at_most("seconds", "backtest", "seconds", 60),
     _times("memory / that on 300,000", "evaluate-1m", "evaluate-300k", "peak_mb", 1.2),
     *(

@@ -1,7 +1,7 @@
 """From an output being sent to a `read_committed` reader seeing it routed, at a steady rate."""
 
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
@@ -22,7 +22,19 @@ def measure(bench):
 
 
 def _turn(bench, contender):
-    first = 1 + bench.plan.count(WARM_UP_OUTPUTS)
+    warm_up, count = bench.plan.count(WARM_UP_OUTPUTS), bench.plan.count(OUTPUTS)
+    with steady_stream(bench, contender) as stream:
+        cpu, began = stream.process.cpu_seconds(), time.monotonic()
+        stream.send(warm_up + count)
+        busy = (stream.process.cpu_seconds() - cpu) / (time.monotonic() - began)
+    delays = [delay for number, delay in stream.delays.items() if number > warm_up]
+    p50, p99 = np.percentile(delays, [50, 99]) * 1000
+    return {"p50_ms": p50, "p99_ms": p99, "core_percent": 100 * busy}
+
+
+@contextmanager
+def steady_stream(bench, contender):
+    """To a contender that has routed its first output."""
     with (
         bench.job(seven()) as job,
         bench.contenders.running(contender, job, tuned=False) as process,
@@ -30,31 +42,34 @@ def _turn(bench, contender):
     ):
         places = offsets.ends(job, *job.destinations())
         reader.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
-        producer = job.producer(**PROMPT, **{"linger.ms": 0})
-        _send(job, producer, 0)
-        process.wait_for(lambda: reader.poll(0.05), interval=0)
-        cpu, began = process.cpu_seconds(), time.monotonic()
-        delays = _delays(job, producer, reader, range(1, first + bench.plan.count(OUTPUTS)))
-        busy = (process.cpu_seconds() - cpu) / (time.monotonic() - began)
-    p50, p99 = np.percentile([delays[n] for n in delays if n >= first], [50, 99]) * 1000
-    return {"p50_ms": p50, "p99_ms": p99, "core_percent": 100 * busy}
+        stream = Stream(job, process, reader)
+        stream.send(1)
+        yield stream
 
 
-def _delays(job, producer, reader, numbers):
+class Stream:
     """A delay runs from when the output was due, so a sender that falls behind hides nothing."""
-    began, sent, delays = time.monotonic(), 0, {}
-    while len(delays) < len(numbers):
-        elapsed = time.monotonic() - began
-        assert elapsed < 60, f"only {len(delays)} of {len(numbers)} outputs were routed"
-        while sent < len(numbers) and numbers[sent] / PER_SECOND <= elapsed:
-            _send(job, producer, numbers[sent])
-            sent += 1
-        records = reader.consume(1000, 0.001)
-        elapsed = time.monotonic() - began
-        for number in (number_of(record.key()) for record in records):
-            delays[number] = elapsed - number / PER_SECOND
-    return delays
 
+    def __init__(self, job, process, reader):
+        self.job, self.process, self._reader = job, process, reader
+        self.due = []
+        self.delays = {}
+        self.latest = []
+        """The routed messages that were read last."""
+        self._producer = job.producer(**PROMPT, **{"linger.ms": 0})
 
-def _send(job, producer, number):
-    producer.produce(job.backlog.outputs_topic, job.workload.output(number), id_of(number))
+    def send(self, count):
+        """Send this many more, and wait until all are routed."""
+        began, sent = time.monotonic(), len(self.due)
+        self.due += [began + step / PER_SECOND for step in range(count)]
+        while len(self.delays) < len(self.due):
+            now = time.monotonic()
+            assert now - began < 120, f"only {len(self.delays)} of {len(self.due)} were routed"
+            while sent < len(self.due) and self.due[sent] <= now:
+                value = self.job.workload.output(sent)
+                self._producer.produce(self.job.backlog.outputs_topic, value, id_of(sent))
+                sent += 1
+            records, now = self._reader.consume(1000, 0.001), time.monotonic()
+            self.latest = [record.value() for record in records]
+            for number in (number_of(record.key()) for record in records):
+                self.delays[number] = now - self.due[number]

@@ -20,15 +20,23 @@ def measure(bench):
         for case, (workload, backlog) in jobs.items():
             for contender in bench.plan.order(number, ["worker", "streams"]):
                 bench.results.add(case, contender, turn(bench, contender, workload, backlog))
+            if case == "whole" and bench.plan.measures and "worker" in bench.plan.contenders:
+                bench.results.add("whole-apart", "worker", turn(bench, "apart", workload, backlog))
 
 
 def turn(bench, contender, workload, backlog):
-    """From the first commit to the last label's count: the scorer may trail the router."""
     with bench.job(workload, backlog) as job, bench.contenders.running(contender, job) as process:
         start = next_commit(job, process) if bench.plan.measures else Mark.now(process, 0)
-        process.wait_for(lambda: job.committed() == backlog.records)
-        process.wait_for(lambda: process.has_counted(backlog.outputs, backlog.labels), interval=0.1)
-        end, peak = Mark.now(process, backlog.records), process.peak_megabytes()
-        check_outcomes(job, process.outcomes())
+        figures = until_counted(job, process, start)
         check_each_once(job)
+    return figures
+
+
+def until_counted(job, process, start):
+    """From a commit to the last label's count: the scorer may trail the router."""
+    backlog = job.backlog
+    process.wait_for(lambda: job.committed() == backlog.records)
+    process.wait_for(lambda: process.has_counted(backlog.outputs, backlog.labels), interval=0.1)
+    end, peak = Mark.now(process, backlog.records), process.peak_megabytes()
+    check_outcomes(job, process.outcomes())
     return end.figures_since(start, backlog.outputs / backlog.records) | {"peak_mb": peak}
