@@ -4,14 +4,16 @@ import copy
 import json
 import random
 import re
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
 import pytest
 
-from taxoroute.messages import Records, RoutedEncoder, decide_outputs, read_labels
+from taxoroute.messages import Records, RoutedEncoder, decide_outputs, long_vectors, read_labels
 from taxoroute.messages.labels import _LabelLayout
 from taxoroute.messages.layout import Layout
+from taxoroute.messages.long_vectors import LongVector
 from taxoroute.messages.typed_layout import TypedLayout
 from tests.messages.batches import CLASSES, policy
 from tests.messages.test_any_message import ATOMS, VALUES, WORDS
@@ -194,6 +196,49 @@ def test_the_fast_path_gives_what_the_general_one_does(name, kind):
         with only_the_general_path():
             expected = all_that_comes_of(rules, batch)
         assert all_that_comes_of(rules, batch) == expected
+
+
+VECTORS = ["a vector", "a bare vector", "a tensor", "a second tensor", "KServe's logger", "models"]
+needs_simdjson = pytest.mark.skipif(sys.version_info >= (3, 14), reason="pysimdjson has no wheel")
+
+
+@pytest.fixture
+def long_reads(monkeypatch):
+    """Every vector counts as long. Gives a list that grows with each read of such vectors."""
+    monkeypatch.setattr(long_vectors, "LEAST_LENGTH", 1)
+    reads, table = [], LongVector.table
+    monkeypatch.setattr(LongVector, "table", lambda *given: reads.append(1) or table(*given))
+    return reads
+
+
+@needs_simdjson
+@pytest.mark.parametrize("kind", ["probabilities", "logits"])
+@pytest.mark.parametrize("name", VECTORS)
+def test_so_does_the_path_for_long_vectors(name, kind, long_reads):
+    test_sound_outputs_never_need_the_general_path(name)
+    test_the_fast_path_gives_what_the_general_one_does(name, kind)
+    assert bool(long_reads) == (name != "a second tensor")  # The search finds the first one.
+
+
+@needs_simdjson
+@pytest.mark.parametrize(
+    "fields",
+    [
+        b'"old":{"probabilities":[1,0,0]},"probabilities":[0,0,1]',
+        b'"old":{"probabilities":[1,0,0]},"probabilities":%b' % long_vectors._MARK,
+        b'"probabilities":[1,0,0],"probabilities":[0,0,1]',
+        b'"a":"probabilities","b":"[1,0,0]","probabilities":[0,0,1]',
+        *(b'"probabilities":[%b]' % each for each in (b"1", b"[1,0,0]", b"1,0,0,", b"0,0,true")),
+        *(b'"probabilities":[0,0,%b]' % each for each in (b"01", b"1.", b"-0", b"1e-999", b'"]"')),
+    ],
+)
+def test_a_list_that_only_looks_like_the_scores_is_not_taken_for_them(fields, long_reads):
+    sound = b'{"id":1,"probabilities":[0,1,0]}'
+    batch = Records([sound, b'{"id":2,%b}' % fields, sound], [None] * 3, [None] * 3)
+    with only_the_general_path():
+        expected = all_that_comes_of(policy(input=ORDERED), batch)
+    assert all_that_comes_of(policy(input=ORDERED), batch) == expected
+    assert long_reads
 
 
 def test_a_number_past_every_double_is_copied_whatever_else_the_batch_holds():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from taxoroute.messages.encodings import JsonValue, parse_value
 from taxoroute.messages.fields import MISSING, is_number
 from taxoroute.messages.layout import Layout
+from taxoroute.messages.long_vectors import LongVector
 from taxoroute.messages.packed import Packed
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError
@@ -71,7 +72,8 @@ def _list_form(
         for array in value.arrays.values() if isinstance(value, Packed) else ():
             if len(array) == len(classes):
                 return PackedVector(reader, classes, array.dtype)
-        return Vector(reader, classes)
+        long = LongVector(reader, classes)
+        return long if long.finds(reader.at.get(document), value) else Vector(reader, classes)
     if isinstance(first, list | dict):
         name = first[0] if isinstance(first, list) else first[reader.spec.class_field]
         if type(name) in (str, int):

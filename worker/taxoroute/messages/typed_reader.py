@@ -53,7 +53,7 @@ class TypedReader:
         self._typed = TypedFields(fields, form.whole_objects, _lone_lists(shape))
         self._readers = {name: self._typed.column(at) for name, (at, _) in wanted.items()}
         self._readers.pop("no id", None)
-        self._step = 1 + _SCORES_AT_ONCE // (len(form.classes) if isinstance(form, Vector) else 1)
+        self._step = 1 + _SCORES_AT_ONCE // max(form.floats_decoded, 1)
 
     def read(
         self,

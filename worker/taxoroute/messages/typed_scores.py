@@ -49,6 +49,11 @@ class Form(ABC):
     def whole_objects(self) -> list[Steps]:
         return []
 
+    @property
+    def floats_decoded(self) -> int:
+        """For each message, of those that `take` frees again."""
+        return 0
+
     @abstractmethod
     def fields(self) -> dict[Steps, Field]: ...
 
@@ -69,6 +74,10 @@ class Vector(Form):
     """Numbers in the order of `classes`."""
 
     classes: tuple[str, ...]
+
+    @property
+    def floats_decoded(self) -> int:
+        return len(self.classes)
 
     def fields(self) -> dict[Steps, Field]:
         exactly = msgspec.Meta(min_length=len(self.classes), max_length=len(self.classes))
@@ -119,6 +128,10 @@ class PackedVector(Vector):
     """Floats from Avro or Protobuf, which never become text or Python objects."""
 
     dtype: np.dtype[Any]
+
+    @property
+    def floats_decoded(self) -> int:
+        return 0
 
     def fields(self) -> dict[Steps, Field]:
         return {self.at: Field(msgspec.Raw)}
