@@ -13,13 +13,17 @@ class Process:
         self._watched = psutil.Process(popen.pid)
 
     def cpu_seconds(self):
-        """User and system time, over all threads."""
-        times = self._watched.cpu_times()
-        return times.user + times.system
+        """User and system time, over all threads and child processes."""
+        return sum(sum(each.cpu_times()[:2]) for each in self._family())
 
     def peak_megabytes(self):
-        status = Path(f"/proc/{self._popen.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e6
+        """Pages that a child shares with its parent count twice."""
+        texts = (Path(f"/proc/{each.pid}/status").read_text() for each in self._family())
+        return sum(int(re.search(r"VmHWM:\s*(\d+) kB", text)[1]) for text in texts) * 1024 / 1e6
+
+    def _family(self):
+        children = Path(f"/proc/{self._popen.pid}/task/{self._popen.pid}/children").read_text()
+        return [self._watched, *(psutil.Process(int(pid)) for pid in children.split())]
 
     def forget_peak(self):
         Path(f"/proc/{self._popen.pid}/clear_refs").write_text("5")

@@ -74,9 +74,9 @@ class Chaos:
         self._replace(worker, -signal.SIGKILL)
 
     def freeze(self, worker):
-        worker.process.send_signal(signal.SIGSTOP)
+        worker.signal_all(signal.SIGSTOP)
         time.sleep(self.chance.uniform(1, 3) * SESSION_MS / 1000)
-        worker.process.send_signal(signal.SIGCONT)
+        worker.signal_all(signal.SIGCONT)
         self.done["freezes"] += 1
 
     def restart(self, worker):

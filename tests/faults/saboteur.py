@@ -34,7 +34,7 @@ def strike(worker):
     from tests.support.waiting import wait_for
 
     before = worker.log.count(STRUCK)
-    worker.process.send_signal(signal.SIGUSR1)
+    worker.signal_all(signal.SIGUSR1)
     wait_for(lambda: worker.log.count(STRUCK) > before, f"the fault in {worker.name} to strike")
 
 

@@ -8,8 +8,6 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
-import psutil
-
 from tests.faults.load import install_and_load
 from tests.support.broker import Broker
 from tests.support.offsets import wait_until_routed
@@ -32,7 +30,7 @@ def measure(worker):
     for file in Path(worker.environment["TAXOROUTE_STATE_DIR"]).rglob("*"):
         with suppress(FileNotFoundError):  # the store compacts meanwhile
             disk += file.stat().st_size
-    memory = psutil.Process(worker.process.pid).memory_info().rss
+    memory = sum(each.memory_info().rss for each in worker.processes())
     return Sample(memory / 1e6, disk / 1e6, worker.metrics().sum("decided", window="all"))
 
 

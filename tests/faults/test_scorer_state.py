@@ -106,7 +106,7 @@ def test_routing_goes_on_while_the_disk_is_full_and_the_counts_return(system):
     system.install(DOCUMENT, partitions=1)
     worker = system.start_worker()
     # Writes past this size fail in the worker, as they do on a full disk.
-    limit_files = partial(resource.prlimit, worker.process.pid, resource.RLIMIT_FSIZE)
+    limit_files = partial(resource.prlimit, worker.processes()[-1].pid, resource.RLIMIT_FSIZE)
     limit_files((100_000, resource.RLIM_INFINITY))
     send(system, 0, 5000)
     wait_until_unready(worker, "TAXOROUTE_STATE_DIR")

@@ -18,9 +18,9 @@ def test_sigterm_under_load_commits_leaves_the_group_and_exits_cleanly(system, l
     audit(system, load)
 
 
-@pytest.mark.parametrize("stage", ["router", "scorer"])
-def test_the_process_fails_when_one_stage_dies(system, load, stage):
-    worker = system.start_worker(program=sabotaged(f"crash:{stage}-polled"))
+@pytest.mark.parametrize(("stage", "processes"), [("router", 2), ("scorer", 2), ("scorer", 1)])
+def test_the_process_fails_when_one_stage_dies(system, load, stage, processes):
+    worker = system.start_worker(program=sabotaged(f"crash:{stage}-polled"), processes=processes)
     strike(wait_until_routing(worker))
 
     assert worker.process.wait(20) == 1

@@ -7,6 +7,7 @@ import sys
 import urllib.error
 import urllib.request
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
@@ -69,6 +70,16 @@ class Worker:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def processes(self):
+        """The worker's own, and then its scorer's, if that has one."""
+        own = psutil.Process(self.process.pid)
+        return [own, *own.children()]
+
+    def signal_all(self, number):
+        """As a terminal or a container's runtime does."""
+        for each in self.processes():
+            each.send_signal(number)
 
     @property
     def running(self):

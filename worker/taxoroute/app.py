@@ -1,4 +1,4 @@
-"""The worker: its stages, each in a thread, and the HTTP server that shows them."""
+"""The worker: its stages, each in a thread or a process, and the HTTP server that shows them."""
 
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -21,6 +21,7 @@ from taxoroute.web.server import StatusServer
 
 if TYPE_CHECKING:
     from taxoroute.scorer.loop import Scorer
+    from taxoroute.scorer.process import ScorerProcess
 
 Role = Literal["all", "router", "scorer", "tuner"]
 
@@ -28,9 +29,18 @@ _VERSION = version("taxoroute")
 
 
 class Worker(Collector):
-    """Runs for the length of a `with` block. When one stage dies, all of them stop."""
+    """Runs for the length of a `with` block. When one stage dies, all of them stop.
 
-    def __init__(self, cluster: Cluster, role: Role = "all", start: Moment | None = None) -> None:
+    Without `scorer`, a role that scores does so in a thread.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        role: Role = "all",
+        start: Moment | None = None,
+        scorer: "ScorerProcess | None" = None,
+    ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.settings = cluster.settings
         for caution in Transactions(self.settings, name="").check_properties():
@@ -41,13 +51,16 @@ class Worker(Collector):
         self._server = StatusServer(self.settings, self)
         self.url = self._server.url
         self.feed = ConfigFeed(cluster, self.registry)
-        self._scorer: Scorer | None = None
+        self._scorer: Scorer | ScorerProcess | None = scorer
         self._consumers = list(self._stages_of(role, cluster, start))
         self._stages: list[Stage] = [self.feed, *self._consumers]
         # Routing and scoring never wait for a tuner, so one beside them fails no probe.
         self._probed = [each for each in self._stages if each.name != "tuner" or role == "tuner"]
         self._threads = Threads({stage.name: stage.run for stage in self._stages})
-        ProcessCollector(registry=self.registry)
+        if scorer:
+            scorer.start(self.registry)
+        else:
+            ProcessCollector(registry=self.registry)
         self.registry.register(self)
 
     def __enter__(self) -> Self:
@@ -139,9 +152,10 @@ class Worker(Collector):
 
             yield Router(cluster, self.feed, self.registry, start)
         if role in ("all", "scorer"):
-            from taxoroute.scorer.loop import Scorer
+            if self._scorer is None:
+                from taxoroute.scorer.loop import Scorer
 
-            self._scorer = Scorer(self.settings, self.feed, self.registry)
+                self._scorer = Scorer(self.settings, self.feed, self.registry)
             yield self._scorer
         if role in ("all", "tuner"):
             from taxoroute.tuner.loop import Tuner

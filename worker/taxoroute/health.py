@@ -15,20 +15,20 @@ class Health:
 
     def __init__(self) -> None:
         self.reason: str | None = "starting"  # Why the stage finds itself not ready, if it does.
-        self._last_beat = time.monotonic()
+        self.last_beat = time.monotonic()
 
     def beat(self) -> None:
         """Call on every turn of the loop, ready or not."""
-        self._last_beat = time.monotonic()
+        self.last_beat = time.monotonic()
 
     @property
     def alive(self) -> bool:
-        return time.monotonic() - self._last_beat < _HUNG_AFTER_SECONDS
+        return time.monotonic() - self.last_beat < _HUNG_AFTER_SECONDS
 
     @property
     def obstacle(self) -> str | None:
         """Why the stage is not ready; None when it is."""
-        held_up = time.monotonic() - self._last_beat > _HELD_UP_AFTER_SECONDS
+        held_up = time.monotonic() - self.last_beat > _HELD_UP_AFTER_SECONDS
         return self.reason or ("its loop is held up: check the brokers" if held_up else None)
 
     @property

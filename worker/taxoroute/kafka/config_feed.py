@@ -30,12 +30,16 @@ class ConfigFeed:
 
     `current` stays None until the topic has been read to its end, so a worker that restarts never
     acts on a policy that was already replaced. After that it is always the last good one.
+    A `quiet` one leaves it to another feed of the same worker to log what the topic holds.
     """
 
     name = "config"
 
-    def __init__(self, cluster: Cluster, registry: CollectorRegistry) -> None:
+    def __init__(
+        self, cluster: Cluster, registry: CollectorRegistry, *, quiet: bool = False
+    ) -> None:
         self.cluster = cluster
+        self._quiet = quiet
         self.health = Health()
         self.current: Policy | None = None
         self.refusal: str | None = None  # Set while the newest version is a refused one.
@@ -97,7 +101,7 @@ class ConfigFeed:
             return
         if obstacle := topic.obstacle("Read"):
             raise BrokerError(obstacle)
-        for hazard in topic_hazards(self.cluster):
+        for hazard in () if self._quiet else topic_hazards(self.cluster):
             log.warning("a topic's settings are unsafe", cause=hazard)
         versions = VersionLog(topic, self.cluster.settings.topic_plan, self._store)
         # Versions that are nearly alike compress so well that one usual fetch could hold them all.
@@ -154,7 +158,7 @@ class ConfigFeed:
             self._enact(newest.stored.load(newest.plan), newest)
         news = set(standing if live or not newest else standing[standing.index(newest) :])
         for version in fresh:
-            if version in news and version.refusal:
+            if version in news and version.refusal and not self._quiet:
                 self._metrics.rejections.inc()
                 log.error("policy refused", offset=version.offset, cause=version.refusal)
         if standing:
@@ -166,12 +170,14 @@ class ConfigFeed:
         self.current, self._ruling = policy, version
         self._metrics.show_policy(policy.id, shadow=policy.shadow, hold=bool(policy.held_models))
         self.health.reason = None
+        if self._quiet:
+            return
         log.info("policy in force", policy=policy.id, author=version.author, note=version.note)
         if policy.shadow:
             log.warning("shadow policy: outputs are decided and scored, but nothing is routed")
 
     def _lack_policy(self, cause: str | None = None) -> None:
-        if self.current is None:
+        if self.current is None and not self._quiet:
             topic = self.cluster.settings.config_topic
             self.health.reason = cause or (
                 f"no policy on {topic} yet: publish one with `taxoroute policy publish FILE`"

@@ -17,6 +17,7 @@ from taxoroute.scorer.windows import tick_length
 from taxoroute.settings import spelling
 
 _KEPT_UNOWNED_SECONDS = 3600
+_LOCK_WAIT_SECONDS = 1  # The scorer's process ends a moment after a worker that was killed.
 
 
 class StateFolder:
@@ -95,14 +96,23 @@ def _lock(path: Path) -> int:
     try:
         if not os.access(path, os.W_OK):
             raise TaxorouteError(f"the state folder {path} is read-only. Change {setting}")
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TaxorouteError(
-                f"the state folder {path} is in use by another worker. "
-                f"Give each its own with {setting}"
-            ) from None
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while not _take_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise TaxorouteError(
+                    f"the state folder {path} is in use by another worker. "
+                    f"Give each its own with {setting}"
+                )
+            time.sleep(0.02)
     except TaxorouteError:
         os.close(descriptor)
         raise
     return descriptor
+
+
+def _take_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

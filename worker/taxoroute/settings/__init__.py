@@ -33,7 +33,7 @@ __all__ = [
     "variable",
 ]
 
-_RUN_VARIABLES = ("TAXOROUTE_ROLE", "TAXOROUTE_START")
+_RUN_VARIABLES = ("TAXOROUTE_ROLE", "TAXOROUTE_START", "TAXOROUTE_PROCESSES")
 _BROKER = re.compile(
     r"(?:(\w+)://)?([\w.-]+|\[[\w:.%]+\]|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:]*)?(?::(\d+))?"
 )

@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -39,21 +39,48 @@ def run(
             help="Where a new group begins. TIME is like 2025-03-01T09:00Z, or 2h for 2 hours ago.",
         ),
     ] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(
+            envvar="TAXOROUTE_PROCESSES",
+            min=1,
+            max=2,
+            help="With 2, the role `all` scores in a second process. That is the default on "
+            "Linux with two cores or more.",
+        ),
+    ] = None,
 ) -> None:
     """Run the worker: route outputs, score labels, hold the budget, and serve metrics."""
     moment = None if start is None else parse_start(start)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
         from taxoroute.app import Worker
         from taxoroute.kafka.cluster import Cluster
+        from taxoroute.scorer.process import ScorerProcess
 
-        worker = Worker(Cluster(settings), role.value, moment)
+        scorer = None
+        if role == Role.ALL and _process_count(processes) > 1:
+            gc.freeze()  # Or a collection would copy the pages that the two share.
+            scorer = stack.enter_context(closing(ScorerProcess(settings)))
+        worker = Worker(Cluster(settings), role.value, moment, scorer)
         gc.freeze()  # The modules live for ever: no collection need look at them again.
         with suppress(KeyboardInterrupt), worker:
             worker.wait()
+        stack.close()
         if worker.held_up:
             _abandon(worker.failure)
         worker.check()
+
+
+def _process_count(asked: int | None) -> int:
+    if sys.platform == "linux":
+        return asked or len(os.sched_getaffinity(0))
+    if asked == 2:  # macOS's own libraries are not safe after a fork.
+        raise typer.BadParameter(
+            "2 needs Linux. Run `--role router` and `--role scorer` side by side",
+            param_hint="--processes",
+        )
+    return 1
 
 
 def parse_start(text: str) -> Literal["earliest", "latest"] | int:
