@@ -42,7 +42,7 @@ def test_one_port_shows_the_same_as_with_one_process_and_one_signal_stops_both(s
     assert "wrong" in apart[-1]
     assert len(logged(worker, "policy in force")) == 1
 
-    worker.signal_all(signal.SIGINT)
+    worker.signal_all(signal.SIGTERM)
     assert worker.process.wait(20) == 0
     assert has_ended(scorer)
 

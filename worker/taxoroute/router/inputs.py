@@ -17,7 +17,8 @@ _CHECK_SECONDS = 3
 # The client reads a topic that was made anew from its old position, and passes over what lies
 # before. It backs off for half a second first, so no such batch escapes a check this recent.
 _SAFE_SECONDS = 0.5
-_BUSY_CHECK_SECONDS = 0.1  # With a transaction's longest time, it must stay under that.
+_TRICKLE_CHECK_SECONDS = 0.3
+_BACKLOG_CHECK_SECONDS = 0.1  # With a transaction's longest time, it must stay under the safe one.
 
 
 class Inputs:
@@ -65,7 +66,8 @@ class Inputs:
             self._rewind(member)
         self._sizer.begin_transaction()
         batch = self._gather(member)
-        due = time.monotonic() - self._checked > (_BUSY_CHECK_SECONDS if batch else _CHECK_SECONDS)
+        busy = _BACKLOG_CHECK_SECONDS if self._sizer.wants_more else _TRICKLE_CHECK_SECONDS
+        due = time.monotonic() - self._checked > (busy if batch else _CHECK_SECONDS)
         if (due or member.reassigned) and self._topics_changed(member):
             self.close()
         elif member.out_of_range:
