@@ -50,15 +50,11 @@ class Worker(Process):
 
 
 class Workers(Worker):
-    """Several of them, measured as one. A scorer is ready before the next is started."""
+    """Several of them, measured as one."""
 
-    def __init__(self, job, roles):
-        self._job, self._others = job, []
-        for role in roles[:-1]:
-            self._others.append(other := Worker(job, role))
-            if role == "scorer":
-                other.wait_for(other.server.ready)
-        super().__init__(job, roles[-1])
+    def __init__(self, job, count):
+        self._job, self._others = job, [Worker(job, "all") for _ in range(count - 1)]
+        super().__init__(job, "all")
 
     def cpu_seconds(self):
         return super().cpu_seconds() + sum(each.cpu_seconds() for each in self._others)
@@ -136,8 +132,6 @@ class Contenders:
         """`role` is the worker's. Without `tuned`, Streams keeps its default properties."""
         if name == "worker":
             process = Worker(job, role)
-        elif name == "apart":
-            process = Workers(job, ["scorer", "router"])
         elif name == "streams":
             self._streams = self._streams or Streams(self._folder, self._jvm)
             process = self._streams.begin(job, tuned=tuned)

@@ -9,7 +9,7 @@ from benchmarks.targets import CONSOLE_ANSWERS, TITLES, judge, title_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
-BACKLOG_CASES = (*FULL.workloads, "whole", "whole-apart", "whole-150")
+BACKLOG_CASES = (*FULL.workloads, "whole", "whole-one-process", "whole-150")
 BY_CONTENDER = {
     "cpu_us": "CPU per output, µs",
     "per_second": "Outputs per second",

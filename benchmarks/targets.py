@@ -16,11 +16,11 @@ TITLES = {
     "objects": "top 5 as objects",
     "vector": "vector of 1,000",
     "tensor": "tensor of 1,000",
-    "avro": "Avro, 1,000 packed floats",
-    "protobuf": "Protobuf, 1,000 packed floats",
+    "avro": "Avro, 1,000 floats, `emit: original`",
+    "protobuf": "Protobuf, 1,000 floats, `emit: original`",
     "calibrated": "150 leaves, calibrated",
     "whole": "whole job, 7 leaves",
-    "whole-apart": "whole job, 7 leaves, router and scorer as two processes",
+    "whole-one-process": "whole job, 7 leaves, `--processes 1`",
     "whole-150": "whole job, 150 leaves",
     "latency": "1,000 outputs/s",
     "idle": "idle",
@@ -141,7 +141,10 @@ TARGETS = [
     _versus("streams", "calibrated", "cpu_us", "≤", 0.75, rival_case="150"),
     *(_versus("floor", case, "cpu_us", "≤", 2.2) for case in ("top5", "objects")),
     *(_versus("floor", case, "cpu_us", "≤", 1.3) for case in ("vector", "tensor")),
-    *(_times("CPU / the JSON vector", c, "vector", "cpu_us", 0.3) for c in ("avro", "protobuf")),
+    *(
+        _times("CPU / the JSON vector", case, "vector", "cpu_us", 0.3)
+        for case in ("avro", "protobuf", "avro-1000", "protobuf-1000")
+    ),
     _versus("streams", "whole", "cpu_us", "≤", 0.9),
     Target("CPU / 7 leaves", ("top5", "worker", "cpu_us"), ("7", "worker", "cpu_us"), "≤", 1.5),
     *(_versus("streams", c, "per_second", "≥", 1) for c in ("7", "150", "1000", "top5", "whole")),

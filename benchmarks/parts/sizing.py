@@ -28,7 +28,7 @@ def _turn(bench, workload, backlog, count):
     """Routers wait for the dead letters' topic, so all can join before any of them begins."""
     with bench.job(workload, backlog) as job:
         job.delete_topic("dead-letters")
-        with closing(Workers(job, ["all"] * count)) as workers:
+        with closing(Workers(job, count)) as workers:
             workers.wait_for(lambda: _share_the_work(job), interval=0.2)
             job.create_topic("dead-letters")
             figures = until_counted(job, workers, next_commit(job, workers))

@@ -21,13 +21,16 @@ def measure(bench):
             for contender in bench.plan.order(number, ["worker", "streams"]):
                 bench.results.add(case, contender, turn(bench, contender, workload, backlog))
             if case == "whole" and bench.plan.measures and "worker" in bench.plan.contenders:
-                bench.results.add("whole-apart", "worker", turn(bench, "apart", workload, backlog))
+                figures = turn(bench, "worker", workload, backlog, processes=1)
+                bench.results.add("whole-one-process", "worker", figures)
 
 
-def turn(bench, contender, workload, backlog):
-    with bench.job(workload, backlog) as job, bench.contenders.running(contender, job) as process:
-        start = next_commit(job, process) if bench.plan.measures else Mark.now(process, 0)
-        figures = until_counted(job, process, start)
+def turn(bench, contender, workload, backlog, **settings):
+    with bench.job(workload, backlog) as job:
+        job.settings |= settings
+        with bench.contenders.running(contender, job) as process:
+            start = next_commit(job, process) if bench.plan.measures else Mark.now(process, 0)
+            figures = until_counted(job, process, start)
         check_each_once(job)
     return figures
 

@@ -23,8 +23,6 @@ CONSUMER = {
     "queued.max.messages.kbytes": 16_384,
     "fetch.max.bytes": 4 << 20,
     "fetch.queue.backoff.ms": 10,
-    "fetch.min.bytes": 64 << 10,
-    "fetch.wait.max.ms": 35,
 }
 PRODUCER = {
     "linger.ms": 20,

@@ -68,6 +68,20 @@ def test_neither_process_outlives_the_other_and_the_store_is_kept(system, worker
     assert len(logged(worker, REBUILD)) == 1
 
 
+def test_a_stuck_scorer_holds_up_neither_the_routers_series_nor_a_shutdown(system, worker):
+    _, scorer = worker.processes()
+    scorer.suspend()
+    send(system, 0, 10)
+    wait_for(lambda: worker.metrics().sum("decisions_total") == 10, "the router's count")
+    assert not worker.metrics().named("scorer_partition_ready")
+    scorer.resume()
+    expect(worker, 1, 10, 10)
+
+    scorer.suspend()
+    assert worker.stop() == 0
+    assert has_ended(scorer)
+
+
 def test_a_state_folder_in_use_is_reported_once_and_nothing_starts(system, worker):
     taken = worker.environment["TAXOROUTE_STATE_DIR"]
     second = system.start_worker(processes=2, state_dir=taken, wait=False)

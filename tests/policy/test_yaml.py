@@ -17,6 +17,7 @@ VALUES = [
     *("[:x]", "[a:b]", "[?x]", "[a?]", "{a:}", "{a:1}", "{a}", "[a: 1]", "[a, ]", "[[[1]]]", ""),
     *("&x 1", "[&x a, *x]", "[&x a, &x b, *x]", "*none", "{<<: {a: 1}}", "{a: 1, a: 2}", "[a"),
     *("|\n      a\n      b", ">-\n      a\n      b", "a\n      b", "a # b", "a#b", "{[a]: 1}"),
+    *("a\u2028      b", "a\n\ufeffb: 1"),
 ]
 LETTERS = st.characters(exclude_categories=["Cc", "Cs"]) | st.sampled_from("\u2028\ufeff:?#- ")
 

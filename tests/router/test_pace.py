@@ -2,8 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from taxoroute.kafka.properties import gathered_fetches, small_fetches
 from taxoroute.router import batches as bounds
 from taxoroute.router.batches import BatchSizer
+from taxoroute.settings import Settings
 
 
 @pytest.fixture
@@ -70,3 +72,20 @@ def test_failures_halve_a_transaction_down_to_one_record_and_commits_restore_it(
         totals.append(sum(transaction(pace, 1 << 20)))
         outcome()
     assert totals == [32, 16, 8, 4, 2, 1, 1, 1, 2, 4, 8, 16, 32]
+
+
+@pytest.mark.parametrize(
+    ("given", "brokers", "least"),
+    [
+        ({}, 1, 64 << 10),
+        ({}, 8, 8 << 10),
+        ({"fetch.max.bytes": "4194304"}, 1, 16 << 10),
+        ({"max.partition.fetch.bytes": "2000"}, 1, 1000),
+        ({"fetch.message.max.bytes": "2000"}, 1, 1000),
+        ({"fetch.wait.max.ms": "500"}, 1, None),
+    ],
+)
+def test_a_broker_never_waits_for_more_than_one_partition_could_give(given, brokers, least):
+    settings = Settings(kafka=given)
+    fetches = gathered_fetches(settings, 35, small_fetches(settings, brokers))
+    assert fetches.get("fetch.min.bytes") == least

@@ -130,14 +130,19 @@ def small_fetches(settings: Settings, brokers: int, policy: Policy | None = None
     return {"fetch.max.bytes": share}
 
 
-def gathered_fetches(settings: Settings, milliseconds: int) -> Properties:
-    """Have the broker gather records for this long, or a trickle costs a request for each one.
+def gathered_fetches(settings: Settings, milliseconds: int, own: Properties) -> Properties:
+    """`own`, and a wait in which the broker gathers records: else each of a trickle costs a fetch.
 
     A wait that the user gave is meant for a broker that answers as soon as it has a record.
     """
     if "fetch.wait.max.ms" in settings.kafka:
-        return {}
-    return {"fetch.min.bytes": _FETCH_BYTES // 2, "fetch.wait.max.ms": milliseconds}
+        return own
+    chosen = {property_name(name): value for name, value in own.items()}
+    chosen |= given_properties(settings)
+    # A fetch that could never hold this much would wait under a backlog too.
+    names = map(property_name, ("fetch.max.bytes", "max.partition.fetch.bytes"))
+    room = min([_FETCH_BYTES, *(int(number(chosen, name)) for name in names if name in chosen)])
+    return {**own, "fetch.min.bytes": max(room // 2, 1), "fetch.wait.max.ms": milliseconds}
 
 
 def cautions(settings: Settings, transactional: Properties) -> list[str]:

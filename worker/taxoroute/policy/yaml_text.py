@@ -1,6 +1,7 @@
 """YAML in which names stay text: a class written 007, 1.10 or true is just that."""
 
 import io
+import re
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -16,6 +17,7 @@ _NAME_KEYS = {"root", "edges", "paths", "names", "routes", "aliases", "out_of_sc
 _TYPED_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", "null")}
 # Aliases can make a small file expand without end.
 _MOST_VALUES = 2_000_000
+_READ_OTHERWISE = re.compile("%YAML|[\x85\u2028\u2029\ufeff]")  # By libyaml, which is YAML 1.1.
 _PLAIN, _QUOTED = "plain", "quoted"  # Stand for a tag until a value's type is needed.
 
 
@@ -70,8 +72,8 @@ def write_yaml(document: Document) -> str:
 
 
 def _compose(yaml: YAML, text: str) -> Any:
-    """libyaml is ten times as fast, but refuses a few forms of YAML 1.2, and keeps no version."""
-    if "%YAML" not in text:
+    """libyaml is ten times as fast, but refuses a few forms of YAML 1.2."""
+    if not _READ_OTHERWISE.search(text):
         with suppress(libyaml.YAMLError):
             return _Composer(text).get_single_node()
     return yaml.compose(text)

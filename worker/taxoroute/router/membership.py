@@ -33,9 +33,9 @@ class RouterMember:
         self._log = BoundedLog()
         self._before_revoking: Callable[[], None] | None = None
         spread = _ACROSS_TOPICS if settings.classic_groups and settings.outputs_topics[1:] else {}
-        gathering = gathered_fetches(settings, _FETCH_WAIT_MS)
+        fetches = gathered_fetches(settings, _FETCH_WAIT_MS, fetches)
         self._consumer = clients.group_consumer(
-            settings, settings.router_group, {**fetches, **gathering, **spread}, by_topic=True
+            settings, settings.router_group, {**fetches, **spread}, by_topic=True
         )
         self.admission = Admission(settings, self._consumer, settings.router_group)
         self._consumer.subscribe(

@@ -132,8 +132,8 @@ class Scorer:
 
     def _follow(self, member: ScorerMember, stop: Event) -> None:
         """Score until the ledger is replaced by another of its name."""
-        fetches = gathered_fetches(self._settings, _FETCH_WAIT_MS)
-        consumer = clients.reader(self._settings, {"auto.offset.reset": "error", **fetches})
+        fetches = gathered_fetches(self._settings, _FETCH_WAIT_MS, {"auto.offset.reset": "error"})
+        consumer = clients.reader(self._settings, fetches)
         context = PartitionContext(
             self._ledger, consumer, self._folder, self._keys, self._gaps, self._delays
         )

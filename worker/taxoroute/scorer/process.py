@@ -8,6 +8,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from multiprocessing import Pipe
 from threading import Event, Lock
 from typing import Any, TypeVar
@@ -24,7 +25,8 @@ from taxoroute.scorer.confusions import Confusions
 from taxoroute.settings import Settings
 
 _T = TypeVar("_T")
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _EAGER_POLL_SECONDS = 0.25, 0.04
+_PATIENCE_SECONDS = 8  # Prometheus gives a scrape ten.
 _ADDITIVE = ("process_cpu_seconds", "process_resident_memory", "process_virtual_memory")
 
 
@@ -35,7 +37,8 @@ class ScorerProcess(Collector):
 
     def __init__(self, settings: Settings) -> None:
         self.health = Health()
-        self._asking = Lock()
+        self._asking, self._closed = Lock(), Lock()
+        self._answer_is_owed = False
         self._pipe, far_end = Pipe()
         if not (pid := os.fork()):
             try:
@@ -47,7 +50,7 @@ class ScorerProcess(Collector):
             finally:
                 os._exit(1)
         far_end.close()
-        self._pid, self._ending = pid, ""
+        self._pid = pid
         self._usage = [
             ProcessCollector(pid=each, registry=None) for each in (os.getpid, lambda: pid)
         ]
@@ -58,22 +61,23 @@ class ScorerProcess(Collector):
         registry.register(self)
 
     def run(self, stop: Event) -> None:
-        while not stop.wait(_POLL_SECONDS):
+        while not stop.wait(_POLL_SECONDS if self.health.ready else _EAGER_POLL_SECONDS):
             self._check("health")
-        while self._check("stop").running:
-            time.sleep(_POLL_SECONDS / 5)
+        while self._check("stop"):
+            time.sleep(_EAGER_POLL_SECONDS)
 
     def close(self) -> None:
         """If the scorer has not stopped by now, this is as safe as any crash."""
-        if not self._ending:
-            os.kill(self._pid, signal.SIGKILL)
-            self._ending = _how_it_ended(os.waitpid(self._pid, 0)[1])
+        if self._closed.acquire(blocking=False):
+            self._end()
 
     def status(self) -> dict[str, Any]:
         return self._value(dict[str, Any], "status")
 
     def lag(self) -> dict[tuple[str, int], int]:
-        return self._value(dict[tuple[str, int], int], "lag")
+        with suppress(ConnectionError):
+            return self._value(dict[tuple[str, int], int], "lag")
+        return {}
 
     def confusions(
         self, model: str, window: str, wrong: Mapping[NamePath, int], most: int
@@ -81,7 +85,10 @@ class ScorerProcess(Collector):
         return self._value(Confusions, "confusions", model, window, dict(wrong), most)
 
     def collect(self) -> Iterator[Metric]:
-        for name, documentation, kind, samples in self._value(list[Family], "metrics"):
+        families: list[Family] = []
+        with suppress(ConnectionError):  # The router's series do not wait for a stuck scorer.
+            families = self._value(list[Family], "metrics")
+        for name, documentation, kind, samples in families:
             metric = Metric(name, documentation, kind)
             for sample in samples:
                 metric.add_sample(*sample)
@@ -96,34 +103,52 @@ class ScorerProcess(Collector):
 
     describe = collect
 
-    def _check(self, subject: Subject) -> Answer:
+    def _check(self, subject: Subject) -> bool:
+        """Whether the scorer is still running. Raises if it has failed."""
         try:
             answer = self._ask(subject)
         except ConnectionError:
-            self.close()
-            raise TaxorouteError(f"the scorer's process {self._ending}") from None
-        if answer.failure:
+            if self._closed.acquire(blocking=False):
+                raise TaxorouteError(f"the scorer's process {self._end()}") from None
+            return False
+        if answer and answer.failure:
             raise TaxorouteError(answer.failure)
-        return answer
+        return answer is None or answer.running
 
     def _value(self, kind: type[_T], subject: Subject, *arguments: Any) -> _T:
         """With a `ConnectionError`, a request to the port fails and shows no stale figure."""
-        if (value := self._ask(subject, *arguments).value) is None:
+        answer = self._ask(subject, *arguments)
+        if answer is None or answer.value is None:
             raise ConnectionError
-        return msgspec.convert(value, kind)
+        return msgspec.convert(answer.value, kind)
 
-    def _ask(self, subject: Subject, *arguments: Any) -> Answer:
+    def _ask(self, subject: Subject, *arguments: Any) -> Answer | None:
+        """None while the process is stuck, which its last beat will show to the probes."""
+        pipe = self._pipe
         with self._asking:
             try:
-                self._pipe.send_bytes(msgspec.msgpack.encode((subject, arguments)))
-                answer = msgspec.msgpack.decode(self._pipe.recv_bytes(), type=Answer)
+                if self._answer_is_owed:
+                    if not pipe.poll():
+                        return None
+                    pipe.recv_bytes()  # Whoever asked for it has given up.
+                pipe.send_bytes(msgspec.msgpack.encode((subject, arguments)))
+                self._answer_is_owed = not pipe.poll(
+                    None if subject == "start" else _PATIENCE_SECONDS
+                )
+                if self._answer_is_owed:
+                    return None
+                answer = msgspec.msgpack.decode(pipe.recv_bytes(), type=Answer)
             except (EOFError, OSError):
                 raise ConnectionError from None
             self.health.reason, self.health.last_beat = answer.reason, answer.last_beat
         return answer
 
-
-def _how_it_ended(status: int) -> str:
-    if os.WIFSIGNALED(status):
-        return f"was ended by signal {os.WTERMSIG(status)}: check the limit on memory, and the log"
-    return "died: see the log"
+    def _end(self) -> str:
+        """Only for whoever has taken `_closed`. Says how the process ended."""
+        os.kill(self._pid, signal.SIGKILL)
+        _, status = os.waitpid(self._pid, 0)
+        if os.WIFSIGNALED(status):
+            return (
+                f"was ended by signal {os.WTERMSIG(status)}: check the limit on memory, and the log"
+            )
+        return "died: see the log"
