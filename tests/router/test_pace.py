@@ -38,7 +38,7 @@ def test_a_trickle_is_gathered_until_the_next_transaction_is_due(pace, monkeypat
     for now in (100.01, 100.02, 101):
         clock.monotonic = lambda now=now: now
         waits.append(pace.request()[1])
-    assert waits == pytest.approx([0.02, 0.01, 0.002])
+    assert waits == pytest.approx([0.015, 0.005, 0.002])
 
 
 @pytest.mark.parametrize(

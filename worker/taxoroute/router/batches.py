@@ -26,7 +26,7 @@ PartitionKey = tuple[str, int]  # A topic and a partition.
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
 _TRANSACTION_RECORDS, _TRANSACTION_BYTES, _TRANSACTION_SECONDS = 100_000, 32 << 20, 0.25
 _BATCH_WAIT_SECONDS = 0.002
-_PACE_SECONDS = 0.03  # A transaction costs as much as hundreds of outputs, however few it holds.
+_PACE_SECONDS = 0.025  # A transaction costs as much as hundreds of outputs, however few it holds.
 _BACKLOG_WAIT_SECONDS = 0.02  # The client pauses before it refills a queue that was full.
 _IDLE_WAIT_SECONDS = 0.15
 

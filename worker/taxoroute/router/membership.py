@@ -16,7 +16,7 @@ from taxoroute.logs import BoundedLog, log
 from taxoroute.router.batches import PartitionKey
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
-_FETCH_WAIT_MS = 35
+_FETCH_WAIT_MS = 30
 # `range` gives every topic's first partitions to the same members, and the last may get none.
 # It stays on offer, since a member that reads one outputs topic knows no other.
 _ACROSS_TOPICS = {"partition.assignment.strategy": "roundrobin,range"}
