@@ -25,6 +25,7 @@ PRELOADED = (
     "taxoroute.router.loop",
     "taxoroute.scorer.loop",
     "taxoroute.tuner.loop",
+    "scipy.sparse",
 )
 
 _asking = threading.Lock()
