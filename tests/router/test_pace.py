@@ -50,6 +50,12 @@ def test_batches_and_transactions_are_bounded_by_count_and_by_bytes(pace, size, 
     assert (max(counts), sum(counts)) == (batch, total)
 
 
+def test_batches_are_smaller_where_records_may_grow_into_json():
+    pace = BatchSizer(may_be_binary=True)
+    pace.woke(bytes(1 << 20))
+    assert pace.request()[0] == 2
+
+
 def test_a_batch_that_is_not_full_ends_the_transaction(pace):
     transaction(pace, 100)
     pace.took([bytes(100)] * 7999)

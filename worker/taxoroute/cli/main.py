@@ -1,6 +1,5 @@
 """The `taxoroute` program."""
 
-import gc
 import importlib
 import io
 import os
@@ -29,7 +28,6 @@ def command() -> Callable[..., object]:
 def main() -> None:
     # The matrices are small: more BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(10_000)  # Or collections take a third of the time that a large policy does.
     # Names are in any script, and JSON is UTF-8, whatever the locale says.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # A matrix pays while the outputs score at least one place in this many.
 _DENSE_SHARE = 8
+_CELLS_AT_ONCE = 65_536  # SciPy makes a transposed copy, which should stay in the cache.
 
 
 def roll_up(tree: Tree, scores: Scores) -> Probabilities:
@@ -40,7 +41,9 @@ def _roll_up_columns(tree: Tree, scores: Scores) -> Probabilities:
     terms, columns = _plan_sums(tree, scores.nodes.tobytes())
     count, width = scores.values.shape
     matrix = np.empty((count, width + terms.shape[0]))
-    matrix[:, :width], matrix[:, width:] = scores.values, (terms @ scores.values.T).T
+    for first in range(0, count, step := 1 + _CELLS_AT_ONCE // width):
+        values, rows = scores.values[first : first + step], matrix[first : first + step]
+        rows[:, :width], rows[:, width:] = values, (terms @ values.T).T
     return DenseProbabilities(tree, matrix, columns)
 
 

@@ -65,6 +65,7 @@ def to_json(value: Any) -> bytes | Packed:
         return orjson.Fragment(FENCE + own + FENCE)
 
     text = orjson.dumps(value, default=other_form, option=orjson.OPT_SERIALIZE_NUMPY)
+    text = bytes(memoryview(text))  # orjson keeps many times the room that it has used.
     return Packed(text, arrays) if arrays else text
 
 

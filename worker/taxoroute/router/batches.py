@@ -95,7 +95,9 @@ def next_offsets(ranges: Mapping[PartitionKey, range]) -> list[TopicPartition]:
 class BatchSizer:
     """How many records go into a batch, and how many batches into a transaction."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_be_binary: bool = False) -> None:
+        # As JSON, Avro and Protobuf take several times the room.
+        self._batch_bytes = _BATCH_BYTES // 2 if may_be_binary else _BATCH_BYTES
         self._fitting = 0  # Records in a full batch; 0 while the inputs are idle.
         self._ceiling = _TRANSACTION_RECORDS
         self._backlog = False
@@ -129,7 +131,7 @@ class BatchSizer:
 
     def woke(self, first: Sized) -> None:
         """A record has ended the lull. Those that came with it belong in its batch."""
-        self._fitting = _fitting(1, len(first))
+        self._fitting = self._fit(1, len(first))
 
     def took(self, messages: Sequence[Sized]) -> None:
         count, size = len(messages), sum(map(len, messages))
@@ -140,7 +142,7 @@ class BatchSizer:
         self._last_taken = time.monotonic() if count else self._last_taken
         self._records += count
         self._bytes += size
-        self._fitting = _fitting(count, size)
+        self._fitting = self._fit(count, size)
 
     def committed(self) -> None:
         self._ceiling = min(_TRANSACTION_RECORDS, 2 * self._ceiling)
@@ -149,7 +151,6 @@ class BatchSizer:
         """Take half as much next, in case it was too much for one transaction."""
         self._ceiling = max(1, self._records // 2)
 
-
-def _fitting(count: int, size: int) -> int:
-    """Kafka's client counts only records, so the sizes of the last stand in for the next."""
-    return min(_BATCH_RECORDS, math.ceil(count * _BATCH_BYTES / (size + 1)))
+    def _fit(self, count: int, size: int) -> int:
+        """Kafka's client counts only records, so the sizes of the last stand in for the next."""
+        return min(_BATCH_RECORDS, math.ceil(count * self._batch_bytes / (size + 1)))

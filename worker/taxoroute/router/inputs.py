@@ -30,7 +30,7 @@ class Inputs:
         self._member: RouterMember | None = None
         self._fetches: Properties = {}
         self._checked = 0.0
-        self._sizer = BatchSizer()
+        self._sizer = BatchSizer(may_be_binary=cluster.registry is not None)
         self._uncommitted: Mapping[PartitionKey, range] = {}
         self._rewound: dict[PartitionKey, int] = {}
         self._settled: dict[PartitionKey, int] = {}  # Committed since the last rebalance or rewind.

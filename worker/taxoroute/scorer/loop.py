@@ -33,7 +33,7 @@ _RETRY_SECONDS = 2
 _FETCH_WAIT_MS = 200
 # Records hold up to 256 kB, which bounds a turn's memory and its length.
 _RECORDS_PER_TURN = 64
-_WAIT_SECONDS = 0.1
+_WAIT_SECONDS, _IDLE_WAIT_SECONDS = 0.1, 0.3
 # Under load, saving seldom lets more counts fall into the same totals.
 _SAVE_SECONDS = 0.5
 
@@ -50,6 +50,7 @@ class LedgerReader:
         """Replaced, never changed, so that other threads can walk it."""
         self._context = context
         self._next_save = 0.0
+        self._idle = False
         self._log = BoundedLog()
 
     def replaced_by(self, topic: Topic) -> bool:
@@ -75,7 +76,10 @@ class LedgerReader:
         self._context.folder.tidy(self.partitions)
 
     def turn(self) -> None:
-        messages = self._context.consumer.consume(_RECORDS_PER_TURN, _WAIT_SECONDS)
+        request = (1, _IDLE_WAIT_SECONDS) if self._idle else (_RECORDS_PER_TURN, _WAIT_SECONDS)
+        messages = self._context.consumer.consume(*request)
+        owned = self.partitions.values()
+        self._idle = bool(owned) and not messages and all(each.is_ready for each in owned)
         now = _wall_clock()
         for message in messages:
             if partition := self.partitions.get(position(message)[0]):

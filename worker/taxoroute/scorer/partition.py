@@ -53,9 +53,9 @@ class Partition:
         self.fault: str | None = None
         self.offset = 0
         self.end = 0
+        self.is_ready = False
         self._context = context
         self._aggregator: Aggregator | None = None
-        self._ready = False
         self._target = 0  # The end at opening: with it read, the partition has caught up.
         self._settled = 0  # No record to come is from before this ledger time.
         self._may_retry: Callable[[], bool] = lambda: True
@@ -105,14 +105,14 @@ class Partition:
             aggregator.sweep(self._settled)
             aggregator.rejudge()
             if mixed := aggregator.mixed_partition_counts(now):
-                self._ready = False
+                self.is_ready = False
                 self._report(
                     f"ids were hashed over {' and '.join(map(str, mixed))} partitions, so labels "
                     "can miss their decisions: stop the workers, delete the ledger topic and "
                     "create it again, or wait for the label horizon to pass"
                 )
-            elif current and not self._ready and self.offset >= self._target:
-                self._ready, self.fault, self._pause = True, None, 1.0
+            elif current and not self.is_ready and self.offset >= self._target:
+                self.is_ready, self.fault, self._pause = True, None, 1.0
                 log.info("partition caught up", partition=self.number, offset=self.offset)
 
     def totals(self, *prefixes: bytes) -> list[tuple[TotalKey, list[int]]] | None:
@@ -134,7 +134,7 @@ class Partition:
     def _read(self, read: Callable[[Store, Checkpoint], _T]) -> _T | None:
         """None unless the partition is ready."""
         with self._closing:
-            if not (self._aggregator and self._ready):
+            if not (self._aggregator and self.is_ready):
                 return None
             try:
                 return read(self._aggregator.store, self._aggregator.checkpoint)
@@ -162,7 +162,7 @@ class Partition:
 
     def _close(self) -> None:
         with self._closing:
-            aggregator, self._aggregator, self._ready, self._unreadable = (
+            aggregator, self._aggregator, self.is_ready, self._unreadable = (
                 self._aggregator,
                 None,
                 False,

@@ -25,7 +25,7 @@ from taxoroute.scorer.confusions import Confusions
 from taxoroute.settings import Settings
 
 _T = TypeVar("_T")
-_POLL_SECONDS, _EAGER_POLL_SECONDS = 0.25, 0.04
+_POLL_SECONDS, _EAGER_POLL_SECONDS = 0.4, 0.04
 _PATIENCE_SECONDS = 8  # Prometheus gives a scrape ten.
 _ADDITIVE = ("process_cpu_seconds", "process_resident_memory", "process_virtual_memory")
 
