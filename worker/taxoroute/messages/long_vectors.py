@@ -5,20 +5,18 @@ typed decoder then reads the rest. If it finds that mark at the scores' pointer,
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import msgspec
 import numpy as np
 import orjson
 
 from taxoroute.messages.encodings import MAX_MESSAGE_BYTES, JsonValue
 from taxoroute.messages.fields import as_index
 from taxoroute.messages.packed import FENCE, mark
-from taxoroute.messages.typed_fields import Field, Steps, TypedFields
-from taxoroute.messages.typed_scores import Table, Vector
+from taxoroute.messages.typed_scores import MarkedVector, Table
 
 # The cut costs what 200 numbers save. pysimdjson is not built for Python 3.14.
 LEAST_LENGTH = 256 if sys.version_info < (3, 14) else sys.maxsize
@@ -26,11 +24,7 @@ _MARK = mark(7_310_582_946)  # A message that happens to hold it takes the gener
 
 
 @dataclass(frozen=True)
-class LongVector(Vector):
-    @property
-    def floats_decoded(self) -> int:
-        return 0
-
+class LongVector(MarkedVector):
     def finds(self, scores: list[Any], text: JsonValue) -> bool:
         """Whether the search leads to these scores in a sample."""
         if len(scores) < LEAST_LENGTH or not isinstance(text, bytes):
@@ -40,14 +34,8 @@ class LongVector(Vector):
         except ValueError:
             return False
 
-    def fields(self) -> dict[Steps, Field]:
-        return {self.at: Field(msgspec.Raw)}
-
     def texts(self, values: Sequence[Any]) -> Sequence[Any]:
         return list(map(self._outline, values))
-
-    def take(self, typed: TypedFields, messages: list[Any]) -> Iterable[bytes]:
-        return map(bytes, typed.column(self.at)(messages))
 
     def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
         from simdjson import Parser

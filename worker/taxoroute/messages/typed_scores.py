@@ -124,10 +124,8 @@ class FixedMap(Vector):
 
 
 @dataclass(frozen=True)
-class PackedVector(Vector):
-    """Floats from Avro or Protobuf, which never become text or Python objects."""
-
-    dtype: np.dtype[Any]
+class MarkedVector(Vector):
+    """The decoder sees only a mark in the place of the numbers, which `table` fetches."""
 
     @property
     def floats_decoded(self) -> int:
@@ -136,11 +134,18 @@ class PackedVector(Vector):
     def fields(self) -> dict[Steps, Field]:
         return {self.at: Field(msgspec.Raw)}
 
-    def texts(self, values: Sequence[Any]) -> Sequence[Any]:
-        return [each.outline if type(each) is Packed else None for each in values]
-
     def take(self, typed: TypedFields, messages: list[Any]) -> Iterable[bytes]:
         return map(bytes, typed.column(self.at)(messages))
+
+
+@dataclass(frozen=True)
+class PackedVector(MarkedVector):
+    """Floats from Avro or Protobuf, which never become text or Python objects."""
+
+    dtype: np.dtype[Any]
+
+    def texts(self, values: Sequence[Any]) -> Sequence[Any]:
+        return [each.outline if type(each) is Packed else None for each in values]
 
     def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
         rows: list[Any] = [each.arrays.get(mark) for each, mark in zip(values, taken, strict=True)]

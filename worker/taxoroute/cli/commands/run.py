@@ -56,10 +56,11 @@ def run(
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         from taxoroute.app import Worker
         from taxoroute.kafka.cluster import Cluster
-        from taxoroute.scorer.process import ScorerProcess
 
         scorer = None
         if role == Role.ALL and _process_count(processes) > 1:
+            from taxoroute.scorer.process import ScorerProcess
+
             gc.freeze()  # Or a collection would copy the pages that the two share.
             scorer = stack.enter_context(closing(ScorerProcess(settings)))
         worker = Worker(Cluster(settings), role.value, moment, scorer)
