@@ -43,7 +43,7 @@ def steady_stream(bench, contender):
         places = offsets.ends(job, *job.destinations())
         reader.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
         stream = Stream(job, process, reader)
-        stream.send(1)
+        stream.send(1, timeout=180)  # The contender is still starting.
         yield stream
 
 
@@ -58,13 +58,13 @@ class Stream:
         """The routed messages that were read last."""
         self._producer = job.producer(**PROMPT, **{"linger.ms": 0})
 
-    def send(self, count):
+    def send(self, count, timeout=60):
         """Send this many more, and wait until all are routed."""
         began, sent = time.monotonic(), len(self.due)
         self.due += [began + step / PER_SECOND for step in range(count)]
         while len(self.delays) < len(self.due):
             now = time.monotonic()
-            assert now - began < 120, f"only {len(self.delays)} of {len(self.due)} were routed"
+            assert now - began < timeout, f"only {len(self.delays)} of {len(self.due)} were routed"
             while sent < len(self.due) and self.due[sent] <= now:
                 value = self.job.workload.output(sent)
                 self._producer.produce(self.job.backlog.outputs_topic, value, id_of(sent))

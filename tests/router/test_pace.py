@@ -24,6 +24,10 @@ def transaction(pace, size):
     return counts
 
 
+def test_a_lone_record_after_a_lull_is_no_backlog(pace):
+    assert transaction(pace, 100) == [1]
+
+
 def test_a_lull_ends_with_one_record_which_waits_only_for_those_that_came_with_it(pace):
     assert pace.request()[0] == 1
     pace.woke(bytes(1 << 20))
