@@ -15,8 +15,10 @@ from ruamel.yaml import YAML
 from deploy.checks.servers import DEPLOY, kubernetes, run
 from taxoroute.demo.help_desk import BOLDER, tickets
 from taxoroute.kafka.topics import planned_topics
+from taxoroute.policy import Policy
 from taxoroute.settings import Settings, parse_duration
 from tests.console.desk import moves, send
+from tests.router.test_new_topics import departments
 from tests.support.console import TOKEN, Console, Visitor, words
 from tests.support.offsets import wait_until_routed
 from tests.support.secure_broker import SecureBroker
@@ -199,6 +201,25 @@ def test_strimzi_topics_are_the_ones_that_the_worker_plans():
     assert {t["topicName"]: (t["partitions"], t["config"]) for t in topics} == {
         topic.name: (topic.partitions, dict(topic.config)) for topic in PLANNED
     }
+
+
+@pytest.mark.parametrize(
+    ("values", "chosen"), [({}, None), ({"partitions": 4}, 4), ({"exactPartitions": True}, 6)]
+)
+def test_many_departments_get_the_partitions_that_the_worker_plans(values, chosen):
+    planned = planned_topics(Settings(), Policy(departments(50)), chosen)
+    names = [topic.name for topic in planned if ".dept." in topic.name]
+    strimzi = {"cluster": "events", "topics": True, "destinations": names}
+    given = {"kafka": EVERYTHING["kafka"], "policy": EVERYTHING["policy"], "strimzi": strimzi}
+    objects = rendered(given | values)
+    topics = [each["spec"] for each in objects if each["kind"] == "KafkaTopic"]
+    assert {t["topicName"]: t["partitions"] for t in topics} == {
+        topic.name: topic.partitions for topic in planned
+    }
+    [job] = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "Job")
+    arguments = job["containers"][0]["args"]
+    flags = arguments[arguments.index("helm") + 1 :]
+    assert flags == (["--partitions", str(chosen)] if chosen else [])
 
 
 class Release:

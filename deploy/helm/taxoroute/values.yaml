@@ -36,6 +36,8 @@ settings:
 policy: ""
 # Of each topic that is created. The ledger's count is fixed for life, and caps the scorers.
 partitions: 6
+# While that is 6, over 20 department topics get fewer each. This gives them 6 all the same.
+exactPartitions: false
 
 router:
   replicas: 2

@@ -13,6 +13,8 @@ from taxoroute.policy import Policy, destinations
 from taxoroute.settings import Settings, spelling
 
 DEFAULT_PARTITIONS = 6
+# A transaction costs a fifth of a round trip for each partition that it touches.
+_DEPARTMENTS_PARTITIONS = 120
 UNDER_A_CAP = (
     "Where the cluster caps retention, keep the policy in a file and run `taxoroute policy "
     "publish FILE` on a schedule, which puts it back once it has expired"
@@ -22,9 +24,9 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def planned_topics(
-    settings: Settings, policy: Policy, partitions: int = DEFAULT_PARTITIONS
+    settings: Settings, policy: Policy, partitions: int | None = None
 ) -> list[TopicSpec]:
-    """Every topic that is the worker's to create."""
+    """Every topic that is the worker's to create. `partitions` is the user's choice, if any."""
     refuse_reserved_routes(settings, policy)
     by_time_alone = {"cleanup.policy": "delete", "retention.bytes": "-1"}
     config = {**by_time_alone, "retention.ms": "-1", "max.message.bytes": str(16 << 20)}
@@ -33,17 +35,23 @@ def planned_topics(
         "retention.ms": str(ledger_retention(settings)),
         "message.timestamp.type": "LogAppendTime",
     }
-    plain = [
-        *settings.own_input_topics,
-        *dict.fromkeys(destinations(policy, settings.topic_plan)),
-        settings.dead_letters_topic,
-        *settings.optional_topics,
-    ]
+    triage, *departments = dict.fromkeys(destinations(policy, settings.topic_plan))
+    usual = partitions or DEFAULT_PARTITIONS
+    shared = partitions or _department_partitions(len(departments))
     return [
         TopicSpec(settings.config_topic, 1, config),
-        TopicSpec(settings.ledger_topic, partitions, ledger),
-        *(TopicSpec(name, partitions) for name in plain),
+        TopicSpec(settings.ledger_topic, usual, ledger),
+        *(TopicSpec(name, usual) for name in (*settings.own_input_topics, triage)),
+        *(TopicSpec(name, shared) for name in departments),
+        *(
+            TopicSpec(name, usual)
+            for name in (settings.dead_letters_topic, *settings.optional_topics)
+        ),
     ]
+
+
+def _department_partitions(topics: int) -> int:
+    return max(1, min(DEFAULT_PARTITIONS, _DEPARTMENTS_PARTITIONS // max(topics, 1)))
 
 
 def refuse_reserved_routes(settings: Settings, policy: Policy) -> None:
@@ -58,13 +66,13 @@ def refuse_reserved_routes(settings: Settings, policy: Policy) -> None:
 
 
 def create_topics(
-    cluster: Cluster, policy: Policy, partitions: int = DEFAULT_PARTITIONS
+    cluster: Cluster, policy: Policy, partitions: int | None = None
 ) -> list[TopicSpec]:
     """Create the planned topics that are missing, and return them."""
     return create_missing(cluster, missing_topics(cluster, policy, partitions))
 
 
-def missing_topics(cluster: Cluster, policy: Policy, partitions: int) -> list[TopicSpec]:
+def missing_topics(cluster: Cluster, policy: Policy, partitions: int | None) -> list[TopicSpec]:
     """A topic that ACLs hide from this user is taken to be an admin's business."""
     planned = planned_topics(cluster.settings, policy, partitions)
     found = cluster.topics(spec.name for spec in planned)

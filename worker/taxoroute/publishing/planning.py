@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
-from taxoroute.kafka.topics import DEFAULT_PARTITIONS, missing_topics
+from taxoroute.kafka.topics import missing_topics
 from taxoroute.kafka.versions import Version
 from taxoroute.messages import Records
 from taxoroute.policy import Policy, destinations
@@ -74,7 +74,7 @@ def plan(
     policy: Policy,
     *,
     accepted: Collection[Risk] = (),
-    partitions: int = DEFAULT_PARTITIONS,
+    partitions: int | None = None,
 ) -> Plan:
     """Plan against the policy that was in force when `history` was read.
 

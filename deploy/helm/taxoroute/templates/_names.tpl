@@ -30,6 +30,13 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 {{- end }}
 
+{{/* Empty unless the user chose a count. Helm does not tell a chosen 6 from the default. */}}
+{{- define "taxoroute.chosenPartitions" -}}
+{{- if or .Values.exactPartitions (ne (int .Values.partitions) 6) -}}
+{{- int .Values.partitions -}}
+{{- end -}}
+{{- end }}
+
 {{- define "taxoroute.strimziVersion" -}}
 kafka.strimzi.io/{{ .Values.strimzi.apiVersion | default "v1" }}
 {{- end }}

@@ -1,6 +1,9 @@
 {{- if .Values.policy }}
 {{- $file := ternary "policy.json" "policy.yaml" (not (hasKey (fromJson .Values.policy) "Error")) }}
-{{- $args := list "policy" "publish" (printf "/etc/taxoroute/%s" $file) "--if-none" "--author" "helm" "--partitions" (toString .Values.partitions) -}}
+{{- $args := list "policy" "publish" (printf "/etc/taxoroute/%s" $file) "--if-none" "--author" "helm" }}
+{{- with include "taxoroute.chosenPartitions" . }}
+{{- $args = concat $args (list "--partitions" .) }}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -21,15 +21,32 @@
 {{- $single = append $single (include "taxoroute.consoleTopic" .) }}
 {{- $_ := set $topics (last $single) (merge (dict "retention.ms" (toString $life)) $byTimeAlone) }}
 {{- end }}
+{{- $departments := list }}
 {{- range .Values.strimzi.destinations }}
+{{- if not (hasKey $topics .) }}
+{{- $departments = append $departments . }}
 {{- $_ := set $topics . dict }}
 {{- end }}
+{{- end }}
+{{- $shared := include "taxoroute.chosenPartitions" . | default (div 120 (max 1 (len $departments)) | min 6 | max 1) }}
+{{- $existing := dict }}
+{{- if $departments }}
+{{- range (lookup (include "taxoroute.strimziVersion" .) "KafkaTopic" .Release.Namespace "").items }}
+{{- $_ := set $existing .metadata.name (.spec).partitions }}
+{{- end }}
+{{- end }}
 {{- range $topic, $topicConfig := $topics }}
+{{- $name := printf "%s-%s" (regexReplaceAll "[^a-z0-9]+" (lower $topic) "-" | trimAll "-") (sha256sum $topic | trunc 6) }}
+{{- $partitions := ternary 1 $.Values.partitions (has $topic $single) }}
+{{- if has $topic $departments }}
+{{- /* Kafka cannot take partitions away, so a topic keeps its own when departments are added. */}}
+{{- $partitions = max $shared (get $existing $name | default 1) }}
+{{- end }}
 ---
 apiVersion: {{ include "taxoroute.strimziVersion" $ }}
 kind: KafkaTopic
 metadata:
-  name: {{ regexReplaceAll "[^a-z0-9]+" (lower $topic) "-" | trimAll "-" }}-{{ sha256sum $topic | trunc 6 }}
+  name: {{ $name }}
   labels:
     {{- include "taxoroute.labels" $ | nindent 4 }}
     strimzi.io/cluster: {{ required "set strimzi.cluster" $.Values.strimzi.cluster | quote }}
@@ -38,7 +55,7 @@ metadata:
     helm.sh/resource-policy: keep
 spec:
   topicName: {{ quote $topic }}
-  partitions: {{ ternary 1 $.Values.partitions (has $topic $single) }}
+  partitions: {{ $partitions }}
   config: {{ toJson $topicConfig }}
 {{- end }}
 {{- end }}

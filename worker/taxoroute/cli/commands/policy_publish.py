@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 
 from taxoroute.cli.groups import policy_app
-from taxoroute.cli.publishing_flags import AllowTopicChange, AllowUnrouted, Author, DryRun, Note
+from taxoroute.cli.publishing_flags import (
+    AllowTopicChange,
+    AllowUnrouted,
+    Author,
+    DryRun,
+    Note,
+    Partitions,
+)
 from taxoroute.cli.settings_flags import with_settings
 from taxoroute.settings import Settings
 
@@ -24,7 +31,7 @@ def publish(
     if_none: Annotated[
         bool, typer.Option("--if-none", help="Do nothing if a valid policy is already in force.")
     ] = False,
-    partitions: Annotated[int, typer.Option(min=1, help="Of each topic that is created.")] = 6,
+    partitions: Partitions = 6,
 ) -> None:
     """Show what a policy changes, create its missing topics, and put it in force."""
     from taxoroute.cli.publishing import OvertakenError, accepted_risks, carry_out

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from taxoroute.cli.groups import topics_app
+from taxoroute.cli.publishing_flags import Partitions
 from taxoroute.cli.settings_flags import with_settings
 from taxoroute.errors import TaxorouteError
 from taxoroute.prose import counted, listed
@@ -16,11 +17,8 @@ from taxoroute.settings import Settings
 @with_settings
 def create(
     settings: Settings,
-    context: typer.Context,
     policy_file: Annotated[Path, typer.Option("--policy", help="The policy, in YAML or JSON.")],
-    partitions: Annotated[
-        int, typer.Option(min=1, max=10_000, help="For each topic but the config topic.")
-    ] = 6,
+    partitions: Partitions = 6,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Print the commands for a Kafka admin. Needs no broker."),
@@ -79,9 +77,8 @@ def create(
         for name in inputs
         if name not in settings.own_input_topics and not (found[name].exists or found[name].hidden)
     )
-    source = context.get_parameter_source("partitions")
     others = [spec.name for spec in kept if found[spec.name].partitions != spec.partitions]
-    if others and source and source.name != "DEFAULT":
+    if others and partitions:
         warnings.append(f"--partitions does not change topics that exist: {listed(others)}")
     for warning in warnings:
         _warn(warning)

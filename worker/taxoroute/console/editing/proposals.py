@@ -64,7 +64,7 @@ class Proposal(NamedTuple):
         return titles | {settings.dead_letters_topic: "cannot be routed", NOT_ROUTED: "nowhere"}
 
 
-def propose_draft(history: History, desk: Desk, partitions: int) -> Proposal:
+def propose_draft(history: History, desk: Desk, partitions: int | None) -> Proposal:
     return _checked(plan(history, desk.outcome.policy, partitions=partitions), desk, None)
 
 
@@ -132,8 +132,12 @@ def _failure(planned: Plan, error: BrokerError) -> TaxorouteError:
         )
     optional = planned.history.settings.optional_topics
     needed = [each for each in planned.missing_topics if each.name not in optional]
+    wanted = (
+        f"{listed([each.name for each in needed if each.partitions == count], 20)}, "
+        f"with {counted(count, 'partition')}"
+        for count in sorted({each.partitions for each in needed})
+    )
     return BrokerError(
         f"Nothing was published, because the console could not create a queue. Ask whoever runs "
-        f"Kafka to create {listed([each.name for each in needed], 20)}, with "
-        f"{counted(needed[-1].partitions, 'partition')}, and then publish again. {cause}"
+        f"Kafka to create {', and '.join(wanted)}, and then publish again. {cause}"
     )

@@ -14,7 +14,6 @@ from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.desks import desk, in_plain_words, page
 from taxoroute.console.users import Role
-from taxoroute.kafka.topics import DEFAULT_PARTITIONS
 from taxoroute.kafka.versions import Version
 from taxoroute.logs import log
 from taxoroute.publishing.history import History
@@ -73,8 +72,9 @@ def _proposal(history: History) -> Proposal | None:
     own = workspace().drafts.desk(user(), Versions(history.versions[::-1]))
     if own is None or not _can_be_published(own):
         return None
-    partitions = request.form.get("partitions", DEFAULT_PARTITIONS, int)
-    return proposals.propose_draft(history, own, min(max(partitions, 1), _MOST_PARTITIONS))
+    given = request.form.get("partitions", type=int)
+    partitions = None if given is None else min(max(given, 1), _MOST_PARTITIONS)
+    return proposals.propose_draft(history, own, partitions)
 
 
 def _plan_page(proposal: Proposal, again: str | None = None) -> str:
