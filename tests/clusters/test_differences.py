@@ -14,14 +14,9 @@ from tests.doctor.patient import section
 from tests.router import secure
 from tests.router.samples import POLICY, ids_on, output, policy_in_force, route, unready_because
 from tests.support.offsets import wait_until_routed
-from tests.support.proxy import (
-    CREATE_TOPICS,
-    DESCRIBE_CONFIGS,
-    METADATA,
-    WITHOUT_TOPIC_IDS,
-    Proxy,
-)
+from tests.support.proxy import WITHOUT_TOPIC_IDS, Proxy
 from tests.support.waiting import wait_until_equal
+from tests.support.wire import CREATE_TOPICS, DESCRIBE_CONFIGS, METADATA
 
 WEEK = 7 * 86_400_000
 EVERY_RIGHT = b"\x00\x00\x0d\xf8"  # A topic's authorized operations, as bits.

@@ -128,6 +128,10 @@ class Broker:
 
         wait_for(answers, f"Kafka at {self.bootstrap}; see {self.folder}/kafka.log", timeout=180)
 
+    @property
+    def running(self):
+        return self.process.poll() is None
+
     def kill(self):
         if self.process:
             self.process.kill()

@@ -5,6 +5,8 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 
 from tests.support.broker import Broker
+from tests.support.coordinators import GROUP, TRANSACTION, find_coordinator
+from tests.support.waiting import wait_for
 
 REPLICATED = {
     "default.replication.factor": 3,
@@ -49,3 +51,18 @@ class Cluster:
         admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
         metadata = admin.list_topics(topic, timeout=30).topics[topic]
         return self.brokers[metadata.partitions[partition].leader]
+
+    def coordinator(self, group):
+        """The living `Broker` that coordinates a consumer group."""
+        return self._coordinator(group, GROUP)
+
+    def transaction_coordinator(self, transactional_id="any"):
+        """Unless `transaction.state.log.num.partitions` is raised, all ids have the same one."""
+        return self._coordinator(transactional_id, TRANSACTION)
+
+    def _coordinator(self, key, kind):
+        def named():
+            living = {("127.0.0.1", b.port): b for b in self.brokers.values() if b.running}
+            return living.get(find_coordinator(self.bootstrap, key, kind))
+
+        return wait_for(named, f"a coordinator for {key}")

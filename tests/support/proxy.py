@@ -8,14 +8,17 @@ from io import BytesIO
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from threading import Thread
 
-PRODUCE, FETCH, METADATA, FIND_COORDINATOR = 0, 1, 3, 10
-SASL_HANDSHAKE, API_VERSIONS, CREATE_TOPICS, DESCRIBE_CONFIGS, SASL_AUTHENTICATE = (
-    17,
-    18,
-    19,
-    32,
-    36,
+from tests.support import wire
+from tests.support.wire import (
+    API_VERSIONS,
+    CREATE_TOPICS,
+    FETCH,
+    METADATA,
+    PRODUCE,
+    SASL_AUTHENTICATE,
+    SASL_HANDSHAKE,
 )
+
 WITHOUT_TOPIC_IDS = {METADATA: 9, FETCH: 12, PRODUCE: 12}
 POLICY_VIOLATION, SASL_AUTHENTICATION_FAILED = 44, 58
 
@@ -34,8 +37,7 @@ class Proxy(ThreadingTCPServer):
 
     def __init__(self, broker, *, versions=None, edits=None, topic_policy=None, login=None):
         super().__init__(("127.0.0.1", 0), _Connection)
-        host, port = broker.rsplit(":", 1)
-        self.broker = (host, int(port))
+        self.broker = wire.address_of(broker)
         self.bootstrap = f"127.0.0.1:{self.server_address[1]}"
         self.versions, self.edits = versions or {}, edits or {}
         self.topic_policy, self.login = topic_policy, login
@@ -58,38 +60,33 @@ class _Connection(BaseRequestHandler):
             suppress(OSError, EOFError),
             socket.create_connection(self.server.broker) as self.broker,
         ):
-            for end in (self.request, self.broker):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            wire.send_promptly(self.request, self.broker)
             while True:
-                _send(self.request, self.answer(_receive(self.request)))
+                wire.send(self.request, self.answer(wire.receive(self.request)))
 
     def answer(self, request):
         proxy, body = self.server, BytesIO(request)
-        api, _, correlation = _read(body, "hh4s")
-        _text(body)  # The client's id.
+        api, _, correlation = wire.read(body, "hh4s")
+        wire.text(body)  # The client's id.
         if api == API_VERSIONS:
             return self.offer_versions(self.forward(request))
         if proxy.login and api == SASL_HANDSHAKE:
-            return correlation + struct.pack(">hi", 0, 1) + _packed("OAUTHBEARER")
+            return correlation + struct.pack(">hi", 0, 1) + wire.packed("OAUTHBEARER")
         if proxy.login and api == SASL_AUTHENTICATE:
             return correlation + self.sign_in(body.read())
         if proxy.login and not (self.signed_in_until and time.time() < self.signed_in_until):
             raise EOFError  # As Kafka does, it hangs up once the session has expired.
         if proxy.topic_policy and api == CREATE_TOPICS:
             return self.create_topics(request[: body.tell()], body)
-        answer = self.forward(request)
-        if api in (METADATA, FIND_COORDINATOR):
-            name, port = proxy.broker
-            for host in {name, self.broker.getpeername()[0]}:  # It may advertise either.
-                own = host.encode() + struct.pack(">i", proxy.server_address[1])
-                answer = answer.replace(host.encode() + struct.pack(">i", port), own)
+        ports = {proxy.broker: proxy.server_address[1]}
+        answer = wire.readdressed(api, self.forward(request), ports)
         for old, new in proxy.edits.get(api, {}).items():
             answer = answer.replace(old, new)
         return answer
 
     def forward(self, request):
-        _send(self.broker, request)
-        return _receive(self.broker)
+        wire.send(self.broker, request)
+        return wire.receive(self.broker)
 
     def offer_versions(self, answer):
         """Version 3: after the error come a count, and seven bytes for each API."""
@@ -103,7 +100,7 @@ class _Connection(BaseRequestHandler):
         token = message.partition(b"auth=Bearer ")[2].partition(b"\x01")[0].decode()
         seconds = self.server.login(token)
         if seconds is None:
-            refusal = struct.pack(">h", SASL_AUTHENTICATION_FAILED) + _packed("Access denied")
+            refusal = struct.pack(">h", SASL_AUTHENTICATION_FAILED) + wire.packed("Access denied")
             return refusal + struct.pack(">iq", 0, 0)
         self.signed_in_until = time.time() + seconds
         return struct.pack(">hhiq", 0, -1, 0, int(seconds * 1000))
@@ -111,38 +108,17 @@ class _Connection(BaseRequestHandler):
     def create_topics(self, header, body):
         """Versions 2 to 4. The broker gets the topics that pass, and the rest are refused."""
         passed, refused = [], []
-        for _ in range(*_read(body, "i")):
-            start, name = body.tell(), _text(body)
-            _, replicas, _, settings = _read(body, "ihii")
-            config = {_text(body): _text(body) for _ in range(settings)}
+        for _ in range(*wire.read(body, "i")):
+            start, name = body.tell(), wire.text(body)
+            _, replicas, _, settings = wire.read(body, "ihii")
+            config = {wire.text(body): wire.text(body) for _ in range(settings)}
             if words := self.server.topic_policy(name, replicas, config):
-                refused.append(_packed(name) + struct.pack(">h", POLICY_VIOLATION) + _packed(words))
+                refused.append(
+                    wire.packed(name) + struct.pack(">h", POLICY_VIOLATION) + wire.packed(words)
+                )
             else:
                 passed.append(body.getvalue()[start : body.tell()])
         count = struct.pack(">i", len(passed))
         answer = self.forward(header + count + b"".join(passed) + body.read())
         count = struct.pack(">i", len(passed) + len(refused))
         return answer[:8] + count + answer[12:] + b"".join(refused)
-
-
-def _read(stream, layout):
-    return struct.unpack(f">{layout}", stream.read(struct.calcsize(f">{layout}")))
-
-
-def _text(stream):
-    return stream.read(max(0, *_read(stream, "h"))).decode()
-
-
-def _packed(text):
-    return struct.pack(">h", len(text)) + text.encode()
-
-
-def _send(end, frame):
-    end.sendall(struct.pack(">i", len(frame)) + frame)
-
-
-def _receive(end):
-    size = end.recv(4, socket.MSG_WAITALL)
-    if len(size) < 4:
-        raise EOFError
-    return end.recv(int.from_bytes(size), socket.MSG_WAITALL)
