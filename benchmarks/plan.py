@@ -11,7 +11,7 @@ RACES = (
 )
 LIMITS = (
     *("versions", "taxonomy", "scoring", "model_names", "codecs"),
-    *("status_port", "workbook", "recorded", "mistakes", "console"),
+    *("status_port", "workbook", "recorded", "mistakes", "console", "scrapes"),
 )
 """The parts that feed the worker what could make its time or memory run away."""
 

@@ -68,6 +68,8 @@ LIMIT_TITLES = {
     "console-paused": "console, ten reviewers who pause for half a second",
     "console-unpaused": "console, ten reviewers who never pause",
     "console-rebuild": "console, rebuilding from a deleted folder",
+    "scrapes-idle": "200 departments and 20 models, before any traffic",
+    "scrapes-filled": "200 departments and 20 models, with every outcome at every depth",
     "all-roles": "router, scorer and tuner in one worker",
     "backtest": "`backtest` of 200,000 outputs at 150 leaves",
 }
@@ -198,6 +200,16 @@ TARGETS = [
     *(
         _at_most(f"p95 of {what}, ms", "console-paused", figure, 200)
         for figure, what in CONSOLE_ANSWERS.items()
+    ),
+    *(
+        Target(what, (f"scrapes-{case}", "worker", figure), None, "<", limit)
+        for case in ("idle", "filled")
+        for what, figure, limit in (
+            ("a scrape, MB", "scrape_mb", 1),
+            ("a scrape, ms", "scrape_ms", 500),
+            ("`/status.json` among scrapes, ms", "status_ms", 1000),
+            ("the page among scrapes, ms", "page_ms", 1000),
+        )
     ),
     *(
         Target("peak MB", (f"console-{case}", "worker", "peak_mb"), None, "<", 500)
