@@ -55,6 +55,7 @@ def _read_options():
     form.add_argument("--amend", action="store_true", help="replace part of the docs' results")
     for name in CHOICES:
         parser.add_argument(f"--{name}", nargs="+", choices=getattr(FULL, name))
+    parser.add_argument("--cases", nargs="+", help="of the part `network`, such as 150-40ms")
     parser.add_argument("--rounds", type=int, choices=range(1, 16), metavar="1..15")
     options = parser.parse_args()
     if options.amend and not PUBLISHED.exists():
@@ -62,6 +63,8 @@ def _read_options():
 
     plan = QUICK if options.quick else SMOKE if options.smoke else FULL
     chosen = {name: tuple(value) for name in CHOICES if (value := getattr(options, name))}
+    if options.cases:
+        chosen |= {"cases": tuple(options.cases), "parts": ("network",)}
     if options.workloads:
         chosen.setdefault("parts", ("routing",))
     return replace(plan, rounds=options.rounds or plan.rounds, **chosen), options.amend

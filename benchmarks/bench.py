@@ -44,8 +44,9 @@ class Bench:
             self._registered[workload] = replace(workload, framing=framed(schema_id, b""))
         return self._registered.get(workload, workload)
 
-    def job(self, workload, backlog=None):
+    def job(self, workload, backlog=None, round_trip=None):
         job = Job(self.bootstrap, self.folder, workload, backlog)
+        job.round_trip = round_trip
         job.fresh_processes = self.plan.measures
         if workload.framing:
             job.settings["schema_registry_url"] = self.registry.url

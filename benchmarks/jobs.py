@@ -15,6 +15,7 @@ from taxoroute.kafka.topics import DEFAULT_PARTITIONS, planned_topics
 from taxoroute.policy import Policy, destinations
 from taxoroute.settings import Settings
 from tests.support import offsets
+from tests.support.network import Network
 from tests.support.system import System
 
 
@@ -68,6 +69,9 @@ class Job(System):
     Without a backlog, it reads an empty topic of its own.
     """
 
+    round_trip = None
+    """Seconds between the contender and the broker. What watches the contender has no delay."""
+
     def __init__(self, bootstrap, folder, workload: Workload, backlog: Backlog | None = None):
         super().__init__(bootstrap, tempfile.mkdtemp(dir=folder))
         self.workload = workload
@@ -86,10 +90,15 @@ class Job(System):
             created.result()
         wait_for_leaders(self, [topic.name for topic in planned])
         self.produce("config", [self.workload.policy], key="policy")
+        if self.round_trip:
+            self._network = Network(self.bootstrap, self.round_trip).__enter__()
+            self.settings["bootstrap_servers"] = self._network.bootstrap
         return self
 
     def __exit__(self, *_):
         super().__exit__()
+        if self.round_trip:
+            self._network.__exit__()
         shutil.rmtree(self.folder)
 
     def committed(self):
@@ -122,7 +131,7 @@ class Job(System):
             for name, path in paths.items()
         ]
         description = {
-            "bootstrap": self.bootstrap,
+            "bootstrap": self.settings["bootstrap_servers"],
             "group": self._settings.router_group,
             "state": str(self.folder / "state"),
             "outputs": self.backlog.outputs_topic,

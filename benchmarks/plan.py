@@ -7,7 +7,7 @@ from benchmarks.workloads import WORKLOADS
 
 RACES = (
     *("routing", "whole", "latency", "idle", "sizing"),
-    *("store", "library", "hold", "people", "encodings"),
+    *("store", "library", "hold", "people", "encodings", "network"),
 )
 LIMITS = (
     *("versions", "taxonomy", "scoring", "model_names", "codecs"),
@@ -21,6 +21,8 @@ class Plan:
     parts: tuple[str, ...] = (*RACES, *LIMITS)
     workloads: tuple[str, ...] = tuple(WORKLOADS)
     contenders: tuple[str, ...] = ("floor", "worker", "streams", "quix")
+    cases: tuple[str, ...] = ()
+    """Of the part `network`, only the cases whose names hold one of these."""
     rounds: int = 5
     scale: float = 1
     """Multiplies every count and duration."""
@@ -29,6 +31,9 @@ class Plan:
     def measures(self):
         """A shrunken plan only shows that everything runs: it has no time to warm up."""
         return self.scale == 1
+
+    def wants(self, case):
+        return not self.cases or any(words in case for words in self.cases)
 
     def count(self, full):
         return int(full * self.scale)

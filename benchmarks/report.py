@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.plan import FULL
 from benchmarks.results import machine, number
-from benchmarks.targets import CONSOLE_ANSWERS, TITLES, judge, title_of
+from benchmarks.targets import CONSOLE_ANSWERS, NETWORK_RACES, TITLES, judge, title_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
@@ -32,6 +32,9 @@ LIMIT_FIGURES = {
     "decision_us": "µs a decision",
     "label_us": "µs a label",
     "seconds": "s",
+    "p50_ms": "ms of median latency",
+    "p99_ms": "ms at p99",
+    "aborted": "aborted transactions",
     "history_seconds": "s for `policy history`",
     "publish_seconds": "s to publish",
     "rollback_seconds": "s to roll back",
@@ -61,7 +64,12 @@ def write_report(results, folder):
         _plot(results, raced or cases, folder / "performance.svg")
         blocks += ["![CPU per output, by workload and contender](performance.svg)"]
         blocks += [_by_contender(results, cases, figure) for figure in BY_CONTENDER]
-    blocks += [_other_figures(results), *_sizing(results), _limits(results)]
+    blocks += [
+        *_across_a_network(results),
+        _other_figures(results),
+        *_sizing(results),
+        _limits(results),
+    ]
     blocks += [_table(["Target", "measured", "bound", ""], judge(results))]
     before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
     page = "\n\n".join([before + BEGIN, *blocks, END + rest.split(END)[1]])
@@ -72,9 +80,14 @@ def _by_contender(results, cases, figure):
     def row(case):
         about = f" ({results.descriptions[case]})" if case in results.descriptions else ""
         cells = (_spread(results.rounds(case, name, figure)) for name in FULL.contenders)
-        return [TITLES[case] + (about if figure == "cpu_us" else ""), *cells]
+        return [title_of(case) + (about if figure == "cpu_us" else ""), *cells]
 
     return _table([BY_CONTENDER[figure], *FULL.contenders], map(row, cases))
+
+
+def _across_a_network(results):
+    cases = [case for case in NETWORK_RACES if case in results.cases]
+    return [_by_contender(results, cases, f) for f in ("per_second", "peak_mb") if cases]
 
 
 def _other_figures(results):
@@ -112,7 +125,7 @@ def _limits(results):
         return "; ".join(f"{_spread(values)} {unit}" for values, unit in found if values)
 
     cases = (case for case in results.cases if case not in TITLES and not case.startswith("sizing"))
-    rows = [[title_of(case), measured(case)] for case in cases]
+    rows = [[title_of(case), measured(case)] for case in cases if case not in NETWORK_RACES]
     return _table(["Awkward input, the tuner, encodings and the console", "measured"], rows)
 
 

@@ -28,7 +28,14 @@ TITLES = {
     "store-20m": "20 million stored",
     "library": "150 leaves, in memory",
 }
+FAR_MS = 40
+NETWORK_RACES = {f"network-{n}-{ms}ms": (n, ms) for n in ("7", "150") for ms in (2, 10, FAR_MS)}
 LIMIT_TITLES = {
+    **{case: f"{TITLES[n]}, {ms} ms away" for case, (n, ms) in NETWORK_RACES.items()},
+    "network-departments": f"200 departments at 300 outputs a second, {FAR_MS} ms away",
+    "network-evaluate": f"`evaluate --from-kafka` at 150 leaves, {FAR_MS} ms away",
+    "network-compressed": f"a backlog compressed a hundredfold, {FAR_MS} ms away",
+    "network-turns-compressed": f"a plain backlog that turns so compressed, {FAR_MS} ms away",
     "versions": "5,000 policy versions",
     "graph-yaml": "`policy check` of a graph of 75,000 nodes, in YAML",
     "graph-json": "`policy check` of that graph in JSON",
@@ -194,6 +201,11 @@ TARGETS = [
         for n in ("7", "150")
     ),
     _memory("all-roles", 500),
+    *(_versus("floor", f"network-{n}-{FAR_MS}ms", "per_second", "≥", 0.9) for n in ("7", "150")),
+    *(_memory(case, 250) for case in (*NETWORK_RACES, "network-evaluate")),
+    *(_memory(case, 500) for case in ("network-compressed", "network-turns-compressed")),
+    _at_most("aborted transactions", "network-departments", "aborted", 0),
+    Target("p99, ms", ("network-departments", "worker", "p99_ms"), None, "<", 5000),
     *(_memory(f"{each}-{n}", 250) for each in ("avro", "protobuf") for n in ("7", "150", "1000")),
     _at_most("seconds", "backtest", "seconds", 60),
     _times("memory / that on 300,000", "evaluate-1m", "evaluate-300k", "peak_mb", 1.2),

@@ -28,7 +28,7 @@ SMOKE_CASES = ("zstd",)
 def measure(bench):
     workload = sparse()
     for name in CASES if bench.plan.measures else SMOKE_CASES:
-        with _backlog(bench, workload, CASES[name]) as backlog:
+        with filled(bench, workload, CASES[name]) as backlog:
             bench.results.add(f"sparse: {name}", "worker", route(bench, workload, backlog))
 
 
@@ -44,8 +44,8 @@ def sparse():
     return Workload("simulated", dense.policy, samples, truths, USUAL["outputs"])
 
 
-def route(bench, workload, backlog, **settings):
-    with bench.job(workload, backlog) as job:
+def route(bench, workload, backlog, round_trip=None, **settings):
+    with bench.job(workload, backlog, round_trip) as job:
         job.settings |= settings
         with bench.contenders.running("worker", job, role="router") as worker:
             start = next_commit(job, worker) if bench.plan.measures else Mark.now(worker, 0)
@@ -62,19 +62,22 @@ def route(bench, workload, backlog, **settings):
 
 
 @contextmanager
-def _backlog(bench, workload, case):
+def filled(bench, workload, case, uncompressed_first=0):
     properties, backlogs = dict(case), bench.backlogs
     partitions, count = properties.pop("partitions"), bench.plan.count(properties.pop("outputs"))
     name = f"sparse-{time.monotonic_ns()}"
     backlogs.create_topic(name, partitions, {"max.message.bytes": str(32 << 20)})
     wait_for_leaders(backlogs, [name])
-    topic, producer = backlogs.topic(name), backlogs.producer(**properties, **{"linger.ms": 5000})
-    for number in range(count):
-        producer.produce(topic, workload.output(number), id_of(number))
-        if number % 10_000 == 9_999:
-            producer.flush()
-    producer.flush()
+    topic, plain = backlogs.topic(name), bench.plan.count(uncompressed_first)
+    stretches = (range(plain), {"compression.type": "none"}), (range(plain, plain + count), {})
+    for numbers, overrides in stretches:
+        producer = backlogs.producer(**properties | overrides | {"linger.ms": 5000})
+        for number in numbers:
+            producer.produce(topic, workload.output(number), id_of(number))
+            if number % 10_000 == 9_999:
+                producer.flush()
+        producer.flush()
     try:
-        yield Backlog(topic, count, partitions=partitions)
+        yield Backlog(topic, plain + count, partitions=partitions)
     finally:
         backlogs.delete_topic(name)

@@ -27,16 +27,14 @@ def _turn(bench, contender):
         cpu, began = stream.process.cpu_seconds(), time.monotonic()
         stream.send(warm_up + count)
         busy = (stream.process.cpu_seconds() - cpu) / (time.monotonic() - began)
-    delays = [delay for number, delay in stream.delays.items() if number > warm_up]
-    p50, p99 = np.percentile(delays, [50, 99]) * 1000
-    return {"p50_ms": p50, "p99_ms": p99, "core_percent": 100 * busy}
+    return stream.percentiles(after=warm_up) | {"core_percent": 100 * busy}
 
 
 @contextmanager
-def steady_stream(bench, contender):
+def steady_stream(bench, contender, workload=None, round_trip=None):
     """To a contender that has routed its first output."""
     with (
-        bench.job(seven()) as job,
+        bench.job(workload or seven(), round_trip=round_trip) as job,
         bench.contenders.running(contender, job, tuned=False) as process,
         closing(Consumer(job.client | READER | PROMPT | {"group.id": job.app_id})) as reader,
     ):
@@ -58,10 +56,15 @@ class Stream:
         """The routed messages that were read last."""
         self._producer = job.producer(**PROMPT, **{"linger.ms": 0})
 
-    def send(self, count, timeout=60):
+    def percentiles(self, after):
+        delays = [delay for number, delay in self.delays.items() if number > after]
+        p50, p99 = np.percentile(delays, [50, 99]) * 1000
+        return {"p50_ms": p50, "p99_ms": p99}
+
+    def send(self, count, timeout=60, per_second=PER_SECOND):
         """Send this many more, and wait until all are routed."""
         began, sent = time.monotonic(), len(self.due)
-        self.due += [began + step / PER_SECOND for step in range(count)]
+        self.due += [began + step / per_second for step in range(count)]
         while len(self.delays) < len(self.due):
             now = time.monotonic()
             assert now - began < timeout, f"only {len(self.delays)} of {len(self.due)} were routed"

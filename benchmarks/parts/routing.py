@@ -1,14 +1,22 @@
 """Read, decide and write, against a backlog."""
 
+from typing import NamedTuple
+
 from benchmarks.agreement import check_decisions, check_written
 from benchmarks.layouts import MAP
 from benchmarks.marks import Mark, commit_after
 from benchmarks.workloads import WORKLOADS
 
-WARM_UP_SECONDS = 0.8
-WINDOW_SECONDS = 2.5
 # Towards a backlog's end, partitions run dry and batches shrink.
-WARM_UP_SHARE, LAST_SHARE = 0.15, 0.8
+LAST_SHARE = 0.8
+
+
+class Window(NamedTuple):
+    """What is timed of a turn. The warm-up ends early once its share of the backlog is gone."""
+
+    warm_up_seconds: float = 0.8
+    seconds: float = 2.5
+    warm_up_share: float = 0.15
 
 
 def measure(bench):
@@ -41,16 +49,23 @@ def _able(workload):
 def turn(bench, contender, workload, *, check, also=None, **settings):
     with bench.job(workload, bench.backlog(workload)) as job:
         job.settings |= settings
-        with bench.contenders.running(contender, job, role="router") as process:
-            start = Mark.now(process, 0)
-            process.wait_for(job.committed)
-            if bench.plan.measures:
-                start = commit_after(job, process, seconds=WARM_UP_SECONDS, share=WARM_UP_SHARE)
-            end = commit_after(job, process, seconds=WINDOW_SECONDS, share=LAST_SHARE)
-            peak = process.peak_megabytes()
-        check_written(job, end.records)
-        if check and contender != "floor":
-            check_decisions(job)
+        figures = timed(bench, contender, job, Window(), check=check)
         if also:
             also(job)
+    return figures
+
+
+def timed(bench, contender, job, window, *, check):
+    with bench.contenders.running(contender, job, role="router") as process:
+        start = Mark.now(process, 0)
+        process.wait_for(job.committed)
+        if bench.plan.measures:
+            start = commit_after(
+                job, process, seconds=window.warm_up_seconds, share=window.warm_up_share
+            )
+        end = commit_after(job, process, seconds=window.seconds, share=LAST_SHARE)
+        peak = process.peak_megabytes()
+    check_written(job, end.records)
+    if check and contender != "floor":
+        check_decisions(job)
     return end.figures_since(start) | {"peak_mb": peak}
