@@ -2,9 +2,9 @@
 
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
+from taxoroute.version import VERSION
 from tests.released.commands import commands, variables
 from tests.released.installation import observe
 from tests.released.python_names import python_names
@@ -15,7 +15,7 @@ from tests.support.system import System
 
 
 def main():
-    release = version("taxoroute")
+    release = VERSION
     if release in releases():
         sys.exit(f"{release} is already recorded. Raise the version in pyproject.toml first.")
     with (

@@ -1,7 +1,6 @@
 """The worker: its stages, each in a thread or a process, and the HTTP server that shows them."""
 
 from collections.abc import Iterator
-from importlib.metadata import version
 from threading import Thread
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -16,6 +15,7 @@ from taxoroute.kafka.transactions import Transactions
 from taxoroute.logs import log
 from taxoroute.metrics import routing
 from taxoroute.threads import Threads
+from taxoroute.version import VERSION
 from taxoroute.web.losses import losses
 from taxoroute.web.server import StatusServer
 
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from taxoroute.scorer.process import ScorerProcess
 
 Role = Literal["all", "router", "scorer", "tuner"]
-
-_VERSION = version("taxoroute")
 
 
 class Worker(Collector):
@@ -65,9 +63,7 @@ class Worker(Collector):
 
     def __enter__(self) -> Self:
         Thread(target=self._server.serve_forever, args=[0.2], name="http", daemon=True).start()
-        log.info(
-            "listening", url=self.url, port=self._server.port, role=self.role, version=_VERSION
-        )
+        log.info("listening", url=self.url, port=self._server.port, role=self.role, version=VERSION)
         self._threads.start()
         return self
 
@@ -117,7 +113,7 @@ class Worker(Collector):
             for stage in self._stages
         }
         return {
-            "version": _VERSION,
+            "version": VERSION,
             "app_id": self.settings.app_id,
             "role": self.role,
             "ready": not self.unready(),
@@ -135,7 +131,7 @@ class Worker(Collector):
     def collect(self) -> Iterator[Metric]:
         build, ready = routing.BUILD_INFO.family(), routing.STAGE_READY.family()
         lag = routing.CONSUMER_LAG.family()
-        build.add_metric([_VERSION], 1)
+        build.add_metric([VERSION], 1)
         for stage in self._stages:
             ready.add_metric([stage.name], stage.health.ready)
         for consumer in self._consumers:

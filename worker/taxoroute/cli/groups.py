@@ -1,5 +1,7 @@
 """The command groups that each file in `commands` adds itself to."""
 
+from typing import Annotated
+
 import typer
 
 app = typer.Typer(
@@ -8,6 +10,26 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from taxoroute.version import VERSION
+
+        typer.echo(f"taxoroute {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def _group(name: str, summary: str) -> typer.Typer:
