@@ -1,6 +1,6 @@
 """Samples of each stored format, which every later release must read to the same effect.
 
-Never regenerate one. A new format gets a new folder beside `v1`.
+Never regenerate one. Each later release has a folder beside `v1`.
 """
 
 import json
