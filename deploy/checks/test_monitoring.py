@@ -101,6 +101,37 @@ def test_the_rules_pass_their_unit_tests():
     run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
 
 
+def test_panels_are_true_where_a_series_appears_only_with_its_first_count(tmp_path):
+    where = 'job="taxoroute",instance="a",model="m",department="D",depth="1"'
+    series = {
+        'build_info{job="taxoroute",instance="a"}': "1x20",
+        f"decisions_total{{{where}}}": "_x15 300x5",
+        f"reassignments_total{{{where}}}": "_x15 150x5",
+        f'scored{{{where},window="24h",outcome="correct"}}': "9x20",
+        # Prometheus meets this worker late, and its counts are old.
+        'build_info{job="taxoroute",instance="b"}': "_x15 1x5",
+        'decisions_total{job="taxoroute",instance="b",model="m",depth="1"}': "_x15 9000x5",
+    }
+    expected = {
+        "Decisions": 0.5,
+        "Decisions by depth": 0.5,
+        "Tickets moved": 0.25,
+        "Error by department": 0,
+        "Error by depth": 0,
+    }
+    queries = {panel["title"]: filled(panel["targets"][0]["expr"]) for panel in PANELS}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": f"taxoroute_{s}", "values": v} for s, v in series.items()],
+        "promql_expr_test": [
+            {"expr": f"sum({queries[title]})", "eval_time": "20m", "exp_samples": [{"value": n}]}
+            for title, n in expected.items()
+        ],
+    }
+    (tmp_path / "panels.json").write_text(json.dumps({"tests": [test]}))
+    run("promtool", "test", "rules", tmp_path / "panels.json")
+
+
 def test_each_alert_has_a_unit_test_and_a_runbook_entry():
     runbook = (DEPLOY.parent / "docs/runbook.md").read_text()
     unit_tests = (DEPLOY / "prometheus/rules_test.yaml").read_text()

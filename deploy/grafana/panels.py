@@ -164,6 +164,7 @@ ROWS: dict[str, list[Panel]] = {
             "short",
             {"{{model}} {{department}}": total("complaints", _DECIDED, "model, department")},
             "bars",
+            empty="none",
         ),
     ],
     "People": [
@@ -173,6 +174,7 @@ ROWS: dict[str, list[Panel]] = {
             "cps",
             {"{{department}}": rate("reassignments_total", f"{JOB},{DEPARTMENT}", "department")},
             "stack",
+            empty="none",
         ),
         Panel(
             "Reassignments waiting",

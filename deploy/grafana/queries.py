@@ -19,10 +19,27 @@ MODEL = f'{JOB},model=~"$model"'
 WINDOW = f'{MODEL},window="$window"'
 DEPARTMENT = 'department=~"$department"'
 UNLABELLED = "waiting for labels"
+_BY_DEPARTMENT = ("decisions_total", "reassignments_total")
 
 
 def rate(series: str, selector: str = JOB, by: str = "") -> str:
-    return f"sum by ({by}) (rate(taxoroute_{series}{{{selector}}}[$__rate_interval]))"
+    counter = f"taxoroute_{series}{{{selector}}}"
+    rates = f"rate({counter}[$__rate_interval])"
+    if series in _BY_DEPARTMENT:
+        rates = f"{_rate_if_new(counter)} or {rates}"
+    return f"sum by ({by}) ({rates})"
+
+
+def _rate_if_new(counter: str) -> str:
+    """Under a large policy a series appears with its first count, which `rate()` would miss.
+
+    A series is new if its worker was scraped an interval ago and did not have it.
+    """
+    earlier = " offset $__rate_interval"
+    now, then = (
+        f"max by (instance) (timestamp(taxoroute_build_info{{{JOB}}}{at}))" for at in ("", earlier)
+    )
+    return f"({counter} unless {counter}{earlier}) / on (instance) group_left () ({now} - {then})"
 
 
 def total(series: str, selector: str = JOB, by: str = "") -> str:
@@ -49,7 +66,8 @@ def scored(outcomes: str, by: str, where: str = DEPARTMENT) -> str:
 def error(by: str) -> str:
     below_root = f'{DEPARTMENT},depth!="0"'
     judged = scored("correct|wrong_.*", f"model, {by}", below_root)
-    return f"{scored('wrong_.*', f'model, {by}', below_root)} / ({judged} > 0)"
+    wrong = scored("wrong_.*", f"model, {by}", below_root)
+    return f"({wrong} or 0 * {judged}) / ({judged} > 0)"  # A large policy leaves out the zeros.
 
 
 def headline(title: str, description: str, figure: str, empty: str = UNLABELLED) -> Panel:

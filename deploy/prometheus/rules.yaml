@@ -11,8 +11,14 @@ groups:
           )
       - record: job:taxoroute_router_lag:sum
         expr: sum by (job) (taxoroute_consumer_lag{stage="router"})
+      # Under a large policy a series appears with its first count, which rate() would miss.
       - record: job_model:taxoroute_decisions:rate5m
-        expr: sum by (job, model) (rate(taxoroute_decisions_total[5m]))
+        expr: |
+          sum by (job, model) (
+            (taxoroute_decisions_total unless taxoroute_decisions_total offset 5m) / 300
+            and on (job, instance) taxoroute_build_info offset 5m
+            or rate(taxoroute_decisions_total[5m])
+          )
       - record: job_model_window:taxoroute_accuracy:ratio
         expr: |
           sum by (job, model, window) (taxoroute_accuracy_numerator)
@@ -255,17 +261,18 @@ groups:
         expr: |
           sum by (job) (increase(taxoroute_labels_read_total[24h])) == 0
           and on (job) sum by (job) (taxoroute_labels{state="matched"}) > 0
-          and on (job) sum by (job) (increase(taxoroute_decisions_total[24h])) > 0
+          and on (job) max by (job) (max_over_time(job_model:taxoroute_decisions:rate5m[24h])) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: no label has come for a day"
           runbook: docs/runbook.md#taxoroutelabelsstopped
       - alert: TaxorouteLabelsNotMatching
+        # `unless`, because a large policy has no taxoroute_scored until a label matches.
         expr: |
           sum by (job) (taxoroute_labels{state=~"waiting|expired"}) >= 100
-          and sum by (job) (taxoroute_labels{state=~"waiting|expired"})
-            > max by (job) (sum by (job, model) (taxoroute_scored{window="24h"}))
+          unless sum by (job) (taxoroute_labels{state=~"waiting|expired"})
+            <= max by (job) (sum by (job, model) (taxoroute_scored{window="24h"}))
           and on (job) job:taxoroute_scoring:complete
           or
           sum by (job) (taxoroute_labels{state="unknown"}) >= 100

@@ -204,6 +204,32 @@ tests:
         eval_time: 70m
         exp_samples: [{labels: '{alertname="TaxorouteLabelsStopped",job="bad"}', value: 1}]
 
+  - name: alerts and rates hold where a series appears only with its first count
+    interval: 1m
+    input_series:
+      - {series: 'taxoroute_build_info{job="bad-stopped",instance="a"}', values: 1x80}
+      - {series: 'taxoroute_labels_read_total{job="bad-stopped"}', values: 50x80}
+      - {series: 'taxoroute_labels{job="bad-stopped",state="matched"}', values: 50x80}
+      - {series: 'taxoroute_decisions_total{job="bad-stopped",instance="a",model="m"}', values: _x8 30x72}
+      # Prometheus meets this worker late, and its counts are old.
+      - {series: 'taxoroute_build_info{job="idle",instance="a"}', values: _x8 1x72}
+      - {series: 'taxoroute_labels_read_total{job="idle"}', values: _x8 50x72}
+      - {series: 'taxoroute_labels{job="idle",state="matched"}', values: _x8 50x72}
+      - {series: 'taxoroute_decisions_total{job="idle",instance="a",model="m"}', values: _x8 30x72}
+      - {series: 'taxoroute_ledger_partitions{job="bad-ids"}', values: 1x80}
+      - {series: 'taxoroute_scorer_partition_ready{job="bad-ids",partition="0"}', values: 1x80}
+      - {series: 'taxoroute_labels{job="bad-ids",state="waiting"}', values: 500x80}
+      - {series: 'taxoroute_labels{job="no-scorer",state="waiting"}', values: 500x80}
+    promql_expr_test:
+      - expr: sum by (job) (job_model:taxoroute_decisions:rate5m)
+        eval_time: 10m
+        exp_samples: [{labels: '{job="bad-stopped"}', value: 0.1}, {labels: '{job="idle"}', value: 0}]
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing",alertname=~"TaxorouteLabels.*"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="TaxorouteLabelsStopped",job="bad-stopped"}', value: 1}
+          - {labels: '{alertname="TaxorouteLabelsNotMatching",job="bad-ids"}', value: 1}
+
   - name: labels fail to match by their ids or by their classes
     interval: 1m
     input_series:
