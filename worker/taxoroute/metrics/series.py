@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from prometheus_client import CollectorRegistry, Counter, Gauge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 TRIAGE = "(triage)"  # The `department` of a decision that stays at the root.
@@ -61,6 +62,12 @@ class BatchHistogram(Collector):
         bounds = map(floatToGoString, self._bounds)
         buckets = list(zip(bounds, np.cumsum(counts).tolist(), strict=True))
         yield HistogramMetricFamily(self._series.name, self._series.summary, buckets, total)
+
+
+def totals_of(counter: Counter) -> list[Sample]:
+    """One sample for each of its series."""
+    samples = (sample for family in counter.collect() for sample in family.samples)
+    return [sample for sample in samples if sample.name.endswith("_total")]
 
 
 def declared_in(*modules: ModuleType) -> list[Series]:

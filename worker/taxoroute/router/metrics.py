@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ from taxoroute.hierarchy.arrays import Ints
 from taxoroute.logs import BoundedLog
 from taxoroute.messages import Decided, Reason
 from taxoroute.metrics import routing
-from taxoroute.metrics.series import TRIAGE
-from taxoroute.policy import OTHER_MODEL, Policy
+from taxoroute.metrics.series import TRIAGE, totals_of
+from taxoroute.metrics.zeros import implied_series, start_at_zero
+from taxoroute.policy import Policy
 from taxoroute.router.batches import InputBatch
 from taxoroute.router.deliveries import AUDIT_RESULTS, WRITTEN
 from taxoroute.router.destinations import Destinations
@@ -79,20 +80,15 @@ class _DecisionCounts:
     """One policy's decisions, by place and by the labels of their series: department and depth."""
 
     def __init__(self, policy: Policy) -> None:
-        tree = policy.tree
         self.policy = policy
-        self.by_place = np.zeros(tree.size, np.int64)
-        code = tree.department * (tree.height + 1) + tree.depth
-        _, samples, self._series_at = np.unique(code, return_index=True, return_inverse=True)
-        self.label_values = [
-            (tree.department_name(p) or TRIAGE, int(tree.depth[p])) for p in samples
-        ]
+        self.implied = implied_series(policy)
+        self.by_place = np.zeros(policy.tree.size, np.int64)
 
     def add(self, places: Ints) -> Iterator[tuple[tuple[str, int], int]]:
         """Count decisions, and give their number by (department, depth)."""
         np.add.at(self.by_place, places, 1)
-        counts = np.bincount(self._series_at[places])
-        return ((self.label_values[at], int(counts[at])) for at in counts.nonzero()[0])
+        counts = np.bincount(self.implied.level_at[places])
+        return ((self.implied.levels[at], int(counts[at])) for at in counts.nonzero()[0])
 
 
 class RouterMetrics:
@@ -128,15 +124,22 @@ class RouterMetrics:
             self._lost.labels(topic)
 
     def adopt(self, policy: Policy) -> None:
-        """Start at zero every series that the policy implies."""
+        """Start at zero the series that the policy implies, unless they are too many."""
         self._counts = _DecisionCounts(policy)
-        for department, _ in self._counts.label_values:
-            self._moves.labels(department)
-        for model in [*policy.models, *([OTHER_MODEL] if policy.spec.input.model else [])]:
-            self._unknown.labels(model)
-            self._unplaced.labels(model)
-            for labels in self._counts.label_values:
-                self._decisions.labels(model, *labels)
+        implied = self._counts.implied
+        decisions, moves = [], []
+        if implied.starts_at_zero:
+            decisions = [(m, d, str(depth)) for m in implied.models for d, depth in implied.levels]
+            moves = [(department,) for department, _ in implied.levels]
+        # Earlier policies' zeros count too, or they would pile up with each change of the tree.
+        keep_earlier = implied.starts_at_zero and start_at_zero(
+            len({*_values(self._decisions), *decisions})
+        )
+        models = [(model,) for model in implied.models]  # Few, and an alert needs their rate.
+        _show_zeros(self._decisions, decisions, keep_others=keep_earlier)
+        _show_zeros(self._moves, moves, keep_others=keep_earlier)
+        _show_zeros(self._unknown, models, keep_others=keep_earlier)
+        _show_zeros(self._unplaced, models, keep_others=keep_earlier)
 
     def show_destinations(self, destinations: Destinations, optional: frozenset[str]) -> None:
         """An optional topic is left out, so that an alert on this gauge means dead letters."""
@@ -176,10 +179,13 @@ class RouterMetrics:
         """Since the worker started; `by_place`, since the policy in force took over."""
         current = self._counts
         counts = current.by_place.tolist() if current else []
+        levels = current.implied.levels if current else []
+        by_depth = {str(depth): 0 for _, depth in levels} | _by_label(self._decisions, "depth")
+        departments = {department: 0 for department, _ in levels}
         return {
-            "decisions": sum(_by_label(self._decisions, "depth").values()),
-            "by_depth": _by_label(self._decisions, "depth"),
-            "by_department": _by_label(self._decisions, "department"),
+            "decisions": sum(by_depth.values()),
+            "by_depth": by_depth,
+            "by_department": departments | _by_label(self._decisions, "department"),
             "dead_letters": {r: n for r, n in _by_label(self._dead_letters, "reason").items() if n},
             "labels_read": sum(_by_label(self._labels, "").values()),
             "reassignments": sum(_by_label(self._moves, "").values()),
@@ -241,10 +247,24 @@ class RouterMetrics:
             )
 
 
+def _show_zeros(
+    counter: prometheus_client.Counter, wanted: Sequence[tuple[str, ...]], *, keep_others: bool
+) -> None:
+    """A series that has counted anything always stays."""
+    if not keep_others:
+        zeros = {labels for labels, value in _values(counter).items() if not value}
+        for labels in zeros.difference(wanted):
+            counter.remove(*labels)
+    for labels in wanted:
+        counter.labels(*labels)
+
+
+def _values(counter: prometheus_client.Counter) -> dict[tuple[str, ...], float]:
+    return {tuple(sample.labels.values()): sample.value for sample in totals_of(counter)}
+
+
 def _by_label(counter: prometheus_client.Counter, label: str) -> dict[str, int]:
     totals: Counter[str] = Counter()
-    for family in counter.collect():
-        for sample in family.samples:
-            if sample.name.endswith("_total"):
-                totals[sample.labels.get(label, "")] += int(sample.value)
+    for sample in totals_of(counter):
+        totals[sample.labels.get(label, "")] += int(sample.value)
     return dict(totals)

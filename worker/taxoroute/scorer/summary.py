@@ -6,20 +6,24 @@ from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from taxoroute.evaluation import Outcome, Ratio, Tally, hierarchical_f
 from taxoroute.metrics import scoring
-from taxoroute.metrics.series import TRIAGE, Series
-from taxoroute.policy import OTHER_MODEL, Policy
+from taxoroute.metrics.series import Series
+from taxoroute.metrics.zeros import ImpliedSeries, implied_series
+from taxoroute.policy import Policy
 from taxoroute.scorer import keys
 from taxoroute.scorer.keys import MILLION, TotalKey
 from taxoroute.scorer.windows import WINDOWS
 
 Totals = Iterable[tuple[TotalKey, list[int]]]
 Sample = tuple[Series, tuple[object, ...], float]
+Scope = tuple[str, str]
+"""A window and a model."""
+Cell = tuple[str, int] | tuple[str, int, Outcome] | str
+"""What a count of `WindowCounts` is kept by: in `decided`, `scored` or `complaints`."""
 
 _NOTHING_AT_NODE = dict.fromkeys(["decided", *(outcome.value for outcome in Outcome)], 0)
 
@@ -54,6 +58,18 @@ class WindowCounts:
             case keys.OverconfidenceKey(_, bin_):
                 self._overconfidence[bin_] += amount
 
+    def cells(self) -> set[Cell]:
+        return {*self.decided, *self.scored, *self.complaints}
+
+    def add_zeros(self, cells: Iterable[Cell]) -> None:
+        for cell in cells:
+            if isinstance(cell, str):
+                self.complaints[cell] += 0
+            elif len(cell) == 2:
+                self.decided[cell] += 0
+            else:
+                self.scored[cell] += 0
+
     def ratios(self) -> dict[str, Ratio]:
         ratios = self.tally.ratios()
         routed, decided = ratios["coverage"]
@@ -84,8 +100,7 @@ class WindowCounts:
 
 class Summary:
     def __init__(self, totals: Totals) -> None:
-        self.counts: defaultdict[tuple[str, str], WindowCounts] = defaultdict(WindowCounts)
-        """By window and model."""
+        self.counts: defaultdict[Scope, WindowCounts] = defaultdict(WindowCounts)
         self._nodes: dict[str, defaultdict[tuple[str, tuple[str, ...]], dict[str, int]]]
         """By window, and then by model and path."""
         self._nodes = {window: defaultdict(_NOTHING_AT_NODE.copy) for window in WINDOWS}
@@ -145,6 +160,8 @@ class ScoringCollector(Collector):
 
     def __init__(self, snapshot: Callable[[], ScoringSnapshot]) -> None:
         self._snapshot = snapshot
+        self._counted: dict[Scope, set[Cell]] = {}
+        """What scrapes have shown a count for. The store forgets a total that is back at zero."""
 
     def collect(self) -> Iterator[Metric]:
         families = {
@@ -160,9 +177,24 @@ class ScoringCollector(Collector):
                 scoring.PARTITION_READY,
             )
         }
-        for series, labels, value in _samples(self._snapshot()):
+        snapshot = self._snapshot()
+        if snapshot.policy:
+            self._add_zeros(snapshot.summary, implied_series(snapshot.policy))
+        for series, labels, value in _samples(snapshot):
             families[series].add_metric(list(map(str, labels)), value)
         yield from families.values()
+
+    def _add_zeros(self, summary: Summary, implied: ImpliedSeries) -> None:
+        """For every series that the policy implies or, if they are too many, those once counted."""
+        scopes, every = list(product(WINDOWS, implied.models)), _cells(implied)
+        self._counted = {
+            scope: (summary.counts[scope].cells() | self._counted.get(scope, set())) & every
+            for scope in scopes
+            if scope in summary.counts or scope in self._counted
+        }
+        zeros = dict.fromkeys(scopes, every) if implied.starts_at_zero else self._counted
+        for scope, cells in zeros.items():
+            summary.counts[scope].add_zeros(cells)
 
 
 def _samples(snapshot: ScoringSnapshot) -> Iterator[Sample]:
@@ -172,7 +204,6 @@ def _samples(snapshot: ScoringSnapshot) -> Iterator[Sample]:
     for state, count in summary.labels.items():
         yield scoring.LABELS, (state,), count
     if policy:
-        _add_zeros(summary, policy)
         for model in policy.models:
             if budget := policy.judge.budget(model):
                 loosest = max([budget.max_error, *budget.departments.values()])
@@ -181,12 +212,12 @@ def _samples(snapshot: ScoringSnapshot) -> Iterator[Sample]:
         yield from _counts(scope, counts)
 
 
-def _counts(scope: tuple[str, str], counts: WindowCounts) -> Iterator[Sample]:
-    for level, count in counts.decided.items():
+def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
+    for level, count in sorted(counts.decided.items()):
         yield scoring.DECIDED, (*scope, *level), count
-    for outcome, count in counts.scored.items():
+    for outcome, count in sorted(counts.scored.items()):
         yield scoring.SCORED, (*scope, *outcome), count
-    for department, count in counts.complaints.items():
+    for department, count in sorted(counts.complaints.items()):
         yield scoring.COMPLAINTS, (*scope, department), count
     yield scoring.UNROUTED, scope, counts.unrouted
     ratios = counts.ratios()
@@ -200,20 +231,10 @@ def _counts(scope: tuple[str, str], counts: WindowCounts) -> Iterator[Sample]:
         yield scoring.HIERARCHICAL_F, scope, f_score.value
 
 
-def _add_zeros(summary: Summary, policy: Policy) -> None:
-    """A series that appears only with its first count cannot be graphed or alerted on."""
-    models = [*policy.models, *([OTHER_MODEL] if policy.spec.input.model else [])]
-    for scope in product(WINDOWS, models):
-        counts = summary.counts[scope]
-        for department, depth in _levels(policy):
-            counts.decided[department, depth] += 0
-            counts.complaints[department] += 0
-            for outcome in Outcome if depth else [Outcome.CORRECT]:
-                counts.scored[department, depth, outcome] += 0
-
-
 @lru_cache(maxsize=1)
-def _levels(policy: Policy) -> list[tuple[str, int]]:
-    tree = policy.tree
-    pairs = np.unique(np.column_stack([tree.department, tree.depth]), axis=0).tolist()
-    return [(tree.department_name(place) or TRIAGE, depth) for place, depth in pairs]
+def _cells(implied: ImpliedSeries) -> set[Cell]:
+    cells: set[Cell] = set()
+    for department, depth in implied.levels:
+        outcomes = Outcome if depth else [Outcome.CORRECT]
+        cells |= {department, (department, depth), *((department, depth, o) for o in outcomes)}
+    return cells
