@@ -74,6 +74,8 @@ def test_a_stuck_scorer_holds_up_neither_the_routers_series_nor_a_shutdown(syste
     send(system, 0, 10)
     wait_for(lambda: worker.metrics().sum("decisions_total") == 10, "the router's count")
     assert not worker.metrics().named("scorer_partition_ready")
+    silent = (503, "scorer: its process gave no answer: see the log\n")
+    assert [worker.get(path) for path in ("/status.json", "/")] == [silent, silent]
     scorer.resume()
     expect(worker, 1, 10, 10)
 

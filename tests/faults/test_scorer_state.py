@@ -213,6 +213,7 @@ def test_a_gap_or_a_foreign_record_is_reported_and_the_rest_is_scored(system):
     write(system, outputs(20, 25))
     expect(worker.start(), 1, 5, 0)
     assert worker.metrics().sum("ledger_gaps_total") == 3
+    assert worker.status()["losses"]["ledger_gaps"] == 3
     assert logged(worker, "gap in the ledger")
     assert logged(worker, "ledger record skipped")
     assert "a secret" not in worker.log

@@ -6,6 +6,7 @@ from threading import Event, Thread
 from types import SimpleNamespace
 
 import pytest
+from prometheus_client import CollectorRegistry
 
 from taxoroute.settings import Settings
 from taxoroute.web import server as module
@@ -72,3 +73,23 @@ def test_a_probe_does_not_wait_for_a_page(server, connect):
         assert is_ok(connect(request("/healthz")))
         finish.set()
         assert is_ok(page)
+
+
+@pytest.mark.parametrize("path", ["/status.json", "/"])
+def test_the_status_does_not_wait_for_a_scrape(server, connect, path):
+    begun, finish = Event(), Event()
+
+    class Slow:
+        def collect(self):
+            begun.set()
+            finish.wait(30)
+            return []
+
+    server.worker = SimpleNamespace(registry=CollectorRegistry(), status=dict, page=str)
+    server.worker.registry.register(Slow())
+    with serving(server):
+        scrape = connect(request("/metrics"))
+        assert begun.wait(30)
+        assert is_ok(connect(request(path)))
+        finish.set()
+        assert is_ok(scrape)

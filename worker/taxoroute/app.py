@@ -118,7 +118,7 @@ class Worker(Collector):
             "role": self.role,
             "ready": not self.unready(),
             "alive": not self.hung(),
-            "losses": losses(self.registry),
+            "losses": losses(self.registry, stages.get("scorer")),
             "stages": stages,
         }
 

@@ -10,7 +10,7 @@ from taxoroute.scorer.keys import ConfusionKey, confusions_at, decode_key
 
 EXAMPLES = 3
 
-# A scrape waits for a page, and a large taxonomy can have a million pairs.
+# A scrape may wait for this search, and a large taxonomy can have a million pairs.
 _MOST_TOTALS_READ = 20_000
 _TOTALS_PER_SEEK = 8
 

@@ -19,6 +19,7 @@ from taxoroute.kafka.reading import position
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics import scoring
+from taxoroute.metrics.series import totals_of
 from taxoroute.policy.archive import PolicyArchive
 from taxoroute.scorer.confusions import Confusions, find_confusions
 from taxoroute.scorer.folder import StateFolder
@@ -201,7 +202,8 @@ class Scorer:
             for each in self._owned()
         ]
         owned = {"ledger_partitions": self._ledger.partitions, "partitions": partitions}
-        return owned | summary.to_data()
+        [gaps] = totals_of(self._gaps)
+        return owned | {"ledger_gaps": int(gaps.value)} | summary.to_data()
 
     def confusions(
         self, model: str, window: str, wrong: Mapping[NamePath, int], most: int

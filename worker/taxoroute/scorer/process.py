@@ -27,6 +27,7 @@ from taxoroute.settings import Settings
 _T = TypeVar("_T")
 _POLL_SECONDS, _EAGER_POLL_SECONDS = 0.4, 0.04
 _PATIENCE_SECONDS = 8  # Prometheus gives a scrape ten.
+_SILENT = "scorer: its process gave no answer: see the log"
 _ADDITIVE = ("process_cpu_seconds", "process_resident_memory", "process_virtual_memory")
 
 
@@ -119,7 +120,7 @@ class ScorerProcess(Collector):
         """With a `ConnectionError`, a request to the port fails and shows no stale figure."""
         answer = self._ask(subject, *arguments)
         if answer is None or answer.value is None:
-            raise ConnectionError
+            raise ConnectionError(_SILENT)
         return msgspec.convert(answer.value, kind)
 
     def _ask(self, subject: Subject, *arguments: Any) -> Answer | None:
@@ -139,7 +140,7 @@ class ScorerProcess(Collector):
                     return None
                 answer = msgspec.msgpack.decode(pipe.recv_bytes(), type=Answer)
             except (EOFError, OSError):
-                raise ConnectionError from None
+                raise ConnectionError(_SILENT) from None
             self.health.reason, self.health.last_beat = answer.reason, answer.last_beat
         return answer
 

@@ -43,7 +43,8 @@ class StatusServer(ThreadingHTTPServer):
 
     def __init__(self, settings: Settings, worker: ServedWorker) -> None:
         self.worker = worker
-        self.rendering = Lock()  # Pages are made in turn, or a crowd would slow every probe.
+        # Answers are made in turn, or a crowd would slow every probe. Scrapes queue apart.
+        self.scraping, self.rendering = Lock(), Lock()
         self._connections: dict[Any, None] = {}  # Oldest first.
         host, port = settings.http_host, settings.http_port
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -86,7 +87,10 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        code, content_type, body = self._answer()
+        try:
+            code, content_type, body = self._answer()
+        except ConnectionError as error:  # Not the client's connection, but that to the scorer.
+            code, content_type, body = HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, f"{error}\n".encode()
         self.send_response(code)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
@@ -106,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
             complaints = worker.hung() if path == "/healthz" else worker.unready()
             code = HTTPStatus.SERVICE_UNAVAILABLE if complaints else HTTPStatus.OK
             return code, _TEXT, "".join(f"{line}\n" for line in complaints or ["ok"]).encode()
-        with self.server.rendering:
+        with self.server.scraping if path == "/metrics" else self.server.rendering:
             match path:
                 case "/metrics":
                     encode, content_type = choose_encoder(self.headers.get("Accept", ""))
