@@ -2,12 +2,17 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import cycle, islice
 from threading import Event
+
+import orjson
 
 from benchmarks.workloads import Workload
 from tests.support.wide_desk import WideDesk
 
 REPEATS = 20  # So that nearly every ledger partition holds every total.
+OUTPUTS_PER_SECOND, BURSTS_PER_SECOND = 300, 10
 SCRAPERS = 2  # As from a pair of Prometheus servers, but without a pause.
 
 
@@ -21,33 +26,51 @@ def measure(bench):
         job.produce("model-outputs", outputs)
         job.produce("labels", [*complaints, *labels])
         worker.wait_for(lambda: worker.has_counted(len(outputs), len(labels)), interval=1)
-        _rounds(bench, worker.server, "scrapes-filled")
+        with _meanwhile(_sender(job, outputs)):
+            _rounds(bench, worker.server, "scrapes-filled")
 
 
 def _rounds(bench, server, case):
     server.get("/")  # The first request for the page imports its templates.
     for _ in range(bench.plan.rounds):
         milliseconds, size = _timed(server, "/metrics")
-        figures = {"scrape_ms": milliseconds, "scrape_mb": size / 1e6, **_among_scrapes(server)}
+        figures = {"scrape_ms": milliseconds, "scrape_mb": size / 1e6}
+        with _meanwhile(*[lambda: _timed(server, "/metrics")] * SCRAPERS):
+            figures["status_ms"], _ = _timed(server, "/status.json")
+            figures["page_ms"], _ = _timed(server, "/")
         bench.results.add(case, "worker", figures)
 
 
-def _among_scrapes(server):
+def _sender(job, outputs):
+    producer, topic = job.producer(), job.topic("model-outputs")
+    fresh = (each | {"id": f"later-{number}"} for number, each in enumerate(cycle(outputs)))
+
+    def send():
+        for output in islice(fresh, OUTPUTS_PER_SECOND // BURSTS_PER_SECOND):
+            producer.produce(topic, orjson.dumps(output))
+        producer.flush()
+        time.sleep(1 / BURSTS_PER_SECOND)
+
+    return send
+
+
+@contextmanager
+def _meanwhile(*actions):
+    """Repeat each in a thread of its own."""
     done = Event()
 
-    def scrape():
+    def repeat(action):
         while not done.is_set():
-            _timed(server, "/metrics")
+            action()
 
-    with ThreadPoolExecutor(SCRAPERS) as pool:
-        scrapers = [pool.submit(scrape) for _ in range(SCRAPERS)]
+    with ThreadPoolExecutor(len(actions)) as pool:
+        running = [pool.submit(repeat, action) for action in actions]
         try:
-            status, page = (_timed(server, path)[0] for path in ("/status.json", "/"))
+            yield
         finally:
             done.set()
-    for each in scrapers:
+    for each in running:
         each.result()
-    return {"status_ms": status, "page_ms": page}
 
 
 def _timed(server, path):
