@@ -29,7 +29,7 @@ def inflated_at_rest(system, monkeypatch):
         inflated.append(json.loads(statistics)["rxmsg_bytes"])
 
     def watched(properties):
-        own = {"statistics.interval.ms": 100, "stats_cb": note, "auto.offset.reset": "earliest"}
+        own = {"statistics.interval.ms": 100, "stats_cb": note}
         consumers.append(confluent_kafka.Consumer(properties | own))
         return consumers[-1]
 
@@ -66,6 +66,8 @@ def test_the_router_and_the_commands_inflate_only_part_of_a_backlog(
     with closing(read_topic(cluster, topic, policy=policy)) as batches:
         next(batches)
         assert inflated_at_rest() < MOST_BYTES
+    starts = [confluent_kafka.TopicPartition(topic, number, 0) for number in range(12)]
+    cluster.commit(cluster.settings.router_group, starts)
     with closing(Inputs(cluster, on_lost=print)) as inputs:
         inputs.take(policy)
         assert inflated_at_rest() < MOST_BYTES

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from taxoroute.cli.commands.run import parse_start
+from taxoroute.cli.start_flag import parse_start
 from taxoroute.errors import PolicyError
 from taxoroute.policy import Policy, destinations
 from taxoroute.settings import SETTINGS, Settings, SettingsError, flag, variable

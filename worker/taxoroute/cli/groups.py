@@ -40,4 +40,5 @@ def _group(name: str, summary: str) -> typer.Typer:
 
 policy_app = _group("policy", "Check, publish, compare and restore policies.")
 topics_app = _group("topics", "Create the worker's topics.")
+offsets_app = _group("offsets", "Set where the routers go on reading.")
 dead_letters_app = _group("dead-letters", "List and replay what could not be routed.")

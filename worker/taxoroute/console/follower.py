@@ -15,7 +15,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.properties import small_fetches
+from taxoroute.kafka.fetches import FetchSizer
 from taxoroute.kafka.reading import position
 from taxoroute.logs import BoundedLog
 
@@ -57,6 +57,7 @@ class Follower:
         """In milliseconds, where the cluster tells it. None is for ever."""
         self._cluster, self._index, self._names, self._sink = cluster, index, topics, sink
         self._batch = batch
+        self._fetches = FetchSizer(cluster)
         self._positions: _Offsets = {}
         self._firsts: _Offsets = {}
         self._ends: _Offsets = {}
@@ -98,18 +99,17 @@ class Follower:
             stop.wait(1)
 
     def follow(self, stop: Event) -> None:
-        """Until a topic is created, deleted or grown."""
+        """Until a topic is created, deleted or grown, or fetches of another size are due."""
         topics = self._cluster.topics(self._names)
         self.unreadable = {n: why for n, each in topics.items() if (why := each.obstacle("Read"))}
         readable = [topic for topic in topics.values() if topic.readable]
         self._resume(topics)
-        settings = self._cluster.settings
-        fetches = small_fetches(settings, self._cluster.brokers)
+        settings, fetches = self._cluster.settings, self._fetches.properties()
         with closing(clients.reader(settings, {**fetches, **self.properties})) as consumer:
             self._survey(readable)
             consumer.assign([TopicPartition(*at, to) for at, to in self._positions.items()])
             count = 1
-            while not stop.is_set():
+            while not stop.is_set() and fetches == self._fetches.properties():
                 count = self._read(consumer, topics, count)
                 reached = all(self._positions[at] >= end for at, end in self._ends.items())
                 if reached:

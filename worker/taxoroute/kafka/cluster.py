@@ -1,7 +1,8 @@
 """Questions to the brokers about topics, offsets and groups."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from copy import copy
@@ -36,6 +37,7 @@ from taxoroute.settings import Settings
 
 _CREATE_SECONDS = 30
 _NEW_LEADER_SECONDS = 2
+_TIMED_ANSWERS = 8
 # A broker that has gone silent keeps its connection, and so its place, until this runs out.
 _ADMIN = {"socket.timeout.ms": TIMEOUT_SECONDS * 1000}
 _MISSING = KafkaError.UNKNOWN_TOPIC_OR_PART
@@ -112,9 +114,15 @@ class Cluster:
         self.registry, self.decoder = _decoding(settings)
         """For the records of the outputs and labels topics, and for one thread."""
         self.brokers = 1  # How many there were on connecting.
+        self._answer_seconds: deque[float] = deque(maxlen=_TIMED_ANSWERS)
         self._admin = Admin(settings, _ADMIN)
         self._marks: TopicMarks | None = None
         self._connect()
+
+    @property
+    def round_trip(self) -> float:
+        """In seconds: the quickest of the latest answers about topics."""
+        return min(self._answer_seconds.copy(), default=0)
 
     def with_own_decoder(self) -> Self:
         """For another thread that decodes records."""
@@ -130,12 +138,25 @@ class Cluster:
         return self.topics([name])[name]
 
     def topics(self, names: Iterable[str]) -> dict[str, Topic]:
-        answers = self._admin.client.describe_topics(
-            TopicCollection(list(set(names))),
-            include_authorized_operations=True,
-            request_timeout=TIMEOUT_SECONDS,
-        )
-        return self._with_marks({name: self._topic(name, answers[name]) for name in answers})
+        began = time.monotonic()
+        topics = {name: self._topic(name, each) for name, each in self._describe(names).items()}
+        self._answer_seconds.append(time.monotonic() - began)
+        return self._with_marks(topics)
+
+    def reach_leaders(self, names: Iterable[str]) -> None:
+        """Raise if a broker that leads part of these topics does not answer this process.
+
+        A consumer that is cut off from it would only seem to have nothing to read.
+        """
+        led = {
+            each.leader.id: TopicPartition(name, each.id)
+            for name, answer in self._describe(names).items()
+            if not self._admin.refusal(answer, f"describe topic {name}", _MISSING, _DENIED)
+            for each in answer.result().partitions
+            if each.leader
+        }
+        if led:
+            self._list_offsets(led.values(), "latest")
 
     def configs(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
         """The settings of each topic, leaving out those that are missing or may not be read.
@@ -167,20 +188,11 @@ class Cluster:
 
     def offsets(self, topic: Topic, at: Moment) -> dict[int, int]:
         """The first offset at or after a moment, by partition. The end counts open transactions."""
-        spec = OffsetSpec.for_timestamp(at) if isinstance(at, int) else getattr(OffsetSpec, at)()
         # Taken first, so that a record that arrives meanwhile is not passed over.
         ends = self.offsets(topic, "latest") if isinstance(at, int) else {}
-        found = {
-            place.partition: self._admin.result(answer, f"list the offsets of {topic.name}").offset
-            for place, answer in self._ask_leaders(topic, spec).items()
-        }
-        # The client reports no error for a leader that did not answer.
-        if silent := [number for number, offset in found.items() if offset == OFFSET_INVALID]:
-            raise BrokerError(
-                f"cannot list the offsets of {topic.name}: the leader of partition {silent[0]} "
-                "does not answer. Check the brokers."
-            )
-        return ends | {number: offset for number, offset in found.items() if offset >= 0}
+        places = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
+        found = self._list_offsets(places, at)
+        return ends | {place.partition: offset for place, offset in found.items() if offset >= 0}
 
     def committed(self, group: str, topic: Topic) -> dict[int, int]:
         """The group's offsets by partition, leaving out the partitions that have none."""
@@ -222,12 +234,36 @@ class Cluster:
                 cause = refusal.str() if refusal else explain(error)
                 raise BrokerError(f"cannot {verb} the offsets of group {group}: {cause}") from None
 
-    def _ask_leaders(self, topic: Topic, spec: OffsetSpec) -> dict[TopicPartition, Future[Any]]:
+    def _describe(self, names: Iterable[str]) -> dict[str, Future[Any]]:
+        return self._admin.client.describe_topics(
+            TopicCollection(list(set(names))),
+            include_authorized_operations=True,
+            request_timeout=TIMEOUT_SECONDS,
+        )
+
+    def _list_offsets(
+        self, places: Collection[TopicPartition], at: Moment
+    ) -> dict[TopicPartition, int]:
+        spec = OffsetSpec.for_timestamp(at) if isinstance(at, int) else getattr(OffsetSpec, at)()
+        found = {}
+        for place, answer in self._ask_leaders(places, spec).items():
+            action = f"list the offsets of {place.topic}"
+            found[place] = self._admin.result(answer, action).offset
+            if found[place] == OFFSET_INVALID:  # The client reports no error for that.
+                raise BrokerError(
+                    f"cannot {action}: the leader of partition {place.partition} does not answer. "
+                    "Check the brokers."
+                )
+        return found
+
+    def _ask_leaders(
+        self, places: Collection[TopicPartition], spec: OffsetSpec
+    ) -> dict[TopicPartition, Future[Any]]:
         """A partition that is new or has moved shows in the metadata before its leader takes it."""
         deadline = time.monotonic() + _NEW_LEADER_SECONDS
         while True:
             answers = self._admin.client.list_offsets(
-                {TopicPartition(topic.name, number): spec for number in range(topic.partitions)},
+                dict.fromkeys(places, spec),
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=TIMEOUT_SECONDS,
             )

@@ -4,6 +4,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from taxoroute.kafka import clients
 from taxoroute.kafka.admission import Admission
+from taxoroute.kafka.client_thread import ClientThread
 from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.settings import Settings
 
@@ -36,7 +37,7 @@ class Election:
         return self.won
 
     def close(self) -> None:
-        self._consumer.close()
+        ClientThread().close(self._consumer)
 
     def _assigned(self, member: Consumer, added: list[TopicPartition]) -> None:
         idle = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in added]

@@ -64,6 +64,9 @@ class _EmbeddedCluster(Cluster):
             for name in names
         }
 
+    def reach_leaders(self, names: Iterable[str]) -> None:
+        """It is in this very process."""
+
     def create(self, specs: Iterable[TopicSpec]) -> dict[str, KafkaError]:
         """It ignores requests to create a topic, but makes one, of four partitions, when asked."""
         for spec in specs:
@@ -80,7 +83,10 @@ class _EmbeddedCluster(Cluster):
 
     def note_commit(self, offsets: list[TopicPartition]) -> None:
         """It forgets them, so a router that rejoined its group would route everything again."""
-        self._committed |= {(each.topic, each.partition): each for each in offsets}
+        for each in offsets:
+            key = each.topic, each.partition
+            if each.offset >= self._committed.get(key, each).offset:  # Else it is one it kept.
+                self._committed[key] = each
 
     def routed_to(self, topic: Topic) -> dict[int, int]:
         noted = self._committed.copy().values()

@@ -34,16 +34,14 @@ CONSUMER: Properties = {
     "fetch.max.bytes": 4 << 20,
     "fetch.queue.backoff.ms": 10,
     "fetch.wait.max.ms": 200,
+    # A member whose loop is held up leaves its group after this. Until then, no rebalance ends.
+    "max.poll.interval.ms": 30_000,
     "socket.timeout.ms": 10_000,  # Until then it waits on a broker that has gone silent.
 }
 # A consumer writes nothing. This does no more there than set a floor under `fetch.max.bytes`.
 CONSUMER_FORCED: Properties = {"message.max.bytes": 1000}
 # Under KIP-848 (group.protocol=consumer) the broker owns these, and the client refuses them.
-CLASSIC_GROUP: Properties = {
-    "session.timeout.ms": 10_000,
-    "heartbeat.interval.ms": 1000,
-    "max.poll.interval.ms": 300_000,
-}
+CLASSIC_GROUP: Properties = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
 PRODUCER: Properties = {
     "enable.idempotence": True,
     "partitioner": "murmur2_random",  # Java's, so that keys land where departments expect them.
@@ -55,7 +53,7 @@ PRODUCER: Properties = {
 _FETCH_BYTES, _LEAST_FETCH_BYTES = 128 << 10, 16 << 10
 _PARTITION_FETCH_BYTES = 32 << 10
 _LONG_VECTOR = 3000
-_MOST_IN_FLIGHT = 5  # More requests than this could not be kept in order.
+MOST_IN_FLIGHT = 5  # More requests than this could not be kept in order.
 # The second of each pair must exceed the first by this margin.
 _ORDERED = {
     ("reconnect.backoff.ms", "reconnect.backoff.max.ms"): 0,
@@ -111,7 +109,7 @@ def number(properties: Properties, name: str) -> float:
 
 
 def small_fetches(settings: Settings, brokers: int, policy: Policy | None = None) -> Properties:
-    """For a topic of users' records, which can be hundreds of times their compressed size.
+    """For users' records, until it is known how far they inflate. It can be hundreds of times.
 
     The client inflates a whole response at once, however full its queue is, and awaits one from
     each broker. So only the size of the responses bounds memory. A limit for each partition would
@@ -170,7 +168,7 @@ def cautions(settings: Settings, transactional: Properties) -> list[str]:
 
 def _ceilings_reached(chosen: Properties) -> dict[str, int]:
     """These say "at most", so a producer that must keep to less still keeps to them."""
-    ceilings = {"max.in.flight": _MOST_IN_FLIGHT, "queue.buffering.backpressure.threshold": 1}
+    ceilings = {"max.in.flight": MOST_IN_FLIGHT, "queue.buffering.backpressure.threshold": 1}
     if "transactional.id" in chosen:
         timeout = int(number(chosen, "transaction.timeout.ms"))
         ceilings |= {"socket.timeout.ms": timeout, "message.timeout.ms": timeout}

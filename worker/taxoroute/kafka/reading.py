@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment
-from taxoroute.kafka.properties import small_fetches
+from taxoroute.kafka.fetches import FetchSizer
 from taxoroute.ledger import Origins
 from taxoroute.messages import Decoder, Headers, Records
 from taxoroute.messages.records import FIRST_SENT
@@ -22,6 +22,7 @@ from taxoroute.policy import Policy
 _PATIENCE_SECONDS = 75
 _BATCH_BYTES = 4 << 20
 _FIRST_BATCH_RECORDS = 16
+_SAMPLE_SECONDS = 0.1
 
 
 def read_topic(
@@ -58,29 +59,32 @@ def read_topic(
     if not unread:
         return
     settings, total = cluster.settings, sum(end - starts[number] for number, end in unread.items())
-    properties = {"isolation.level": "read_uncommitted"} if uncommitted else {}
-    if name not in (settings.config_topic, settings.ledger_topic):
-        properties |= small_fetches(settings, cluster.brokers, policy)
-    with closing(clients.reader(settings, properties)) as consumer:
-        consumer.assign([TopicPartition(name, number, starts[number]) for number in unread])
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        count = min(batch_size, _FIRST_BATCH_RECORDS)
-        while unread:
-            if messages := consumer.consume(count, 0.05):
-                # Kafka's client counts only records, so these sizes stand in for the next.
-                fitting = len(messages) * _BATCH_BYTES // (sum(map(len, messages)) + 1)
-                count = max(1, min(batch_size, fitting))
-            if batch := before_ends(messages, unread):
-                yield batch
-                if progress:
+    isolation = {"isolation.level": "read_uncommitted"} if uncommitted else {}
+    sizer = FetchSizer(cluster, _SAMPLE_SECONDS)
+    is_own = name in (settings.config_topic, settings.ledger_topic)  # Not users' records.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    count = min(batch_size, _FIRST_BATCH_RECORDS)
+    while unread:
+        fetches = {} if is_own else sizer.properties(policy)
+        with closing(clients.reader(settings, {**isolation, **fetches})) as consumer:
+            consumer.assign([TopicPartition(name, number, starts[number]) for number in unread])
+            while unread and (is_own or fetches == sizer.properties(policy)):
+                if messages := consumer.consume(count, 0.05):
+                    # Kafka's client counts only records, so these sizes stand in for the next.
+                    fitting = len(messages) * _BATCH_BYTES // (sum(map(len, messages)) + 1)
+                    count = max(1, min(batch_size, fitting))
+                if batch := before_ends(messages, unread):
                     lasts = dict(zip(map(Message.partition, batch), batch, strict=True))
-                    starts.update(map(position, lasts.values()))
-                    progress(1 - sum(end - starts[n] for n, end in unread.items()) / total)
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-            elif time.monotonic() > deadline:
-                raise BrokerError(
-                    f"cannot read {name} to its end: a broker is down, or a transaction stays open"
-                )
+                    starts |= {n: offset + 1 for n, offset in map(position, lasts.values())}
+                    yield batch
+                    if progress:
+                        progress(1 - sum(end - starts[n] for n, end in unread.items()) / total)
+                    deadline = time.monotonic() + _PATIENCE_SECONDS
+                elif time.monotonic() > deadline:
+                    raise BrokerError(
+                        f"cannot read {name} to its end: a broker is down, or a transaction stays "
+                        "open"
+                    )
 
 
 def read_one(cluster: Cluster, name: str, partition: int, offset: int) -> Message | None:

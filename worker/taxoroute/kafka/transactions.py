@@ -4,12 +4,14 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
+from taxoroute.kafka.client_thread import ClientThread
 from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS
 from taxoroute.kafka.outgoing import Outgoing
@@ -29,6 +31,7 @@ _UNBOUNDED: Properties = {
     "queue.buffering.max.messages": 0,
     "queue.buffering.max.kbytes": 2**31 - 1,
 }
+_GRACE_SECONDS = 1  # The client's own error says more than that it gave no answer.
 _TOO_LARGE = KafkaError(KafkaError.MSG_SIZE_TOO_LARGE).str()
 
 
@@ -52,10 +55,11 @@ class Transactions:
         self._id = f"{settings.app_id}.{name or uuid.uuid4().hex}"
         self._properties = {**_DEFAULTS, **_UNBOUNDED, **(properties or {})}
         chosen = {"batch.size": 1_000_000, **self._properties, **given_properties(settings)}
-        self._timeout = number(chosen, "transaction.timeout.ms") / 1000
+        self._timeout = self._least_timeout = number(chosen, "transaction.timeout.ms") / 1000
         self._batch_bytes = self._widest_batch = int(number(chosen, "batch.size"))
         self._queue_can_fill = bool(_UNBOUNDED.keys() & settings.kafka.keys())
         self._producer: Producer | None = None
+        self._thread: ClientThread  # The producer's.
         self._begun = False
 
     def check_properties(self) -> list[str]:
@@ -71,10 +75,11 @@ class Transactions:
     def open(self) -> Producer:
         """Have a producer ready. After a failure, this settles the last transaction."""
         if self._producer is None:
-            producer = self._new_producer()
+            self._producer, self._thread = self._new_producer(), ClientThread()
             try:
-                producer.init_transactions(TIMEOUT_SECONDS)
+                self._producer.init_transactions(TIMEOUT_SECONDS)
             except KafkaException as error:
+                self.close()
                 if error.args[0].code() == KafkaError.INVALID_TRANSACTION_TIMEOUT:
                     raise TaxorouteError(
                         f"the brokers refuse transaction.timeout.ms={1000 * self._timeout:.0f}: "
@@ -83,7 +88,6 @@ class Transactions:
                     ) from None
                 cause = explain(error)
                 raise BrokerError(f"cannot start transactions as {self._id}: {cause}") from None
-            self._producer = producer
         return self._producer
 
     def fit_batches_to(self, size: int) -> None:
@@ -91,6 +95,15 @@ class Transactions:
         if (size := max(1, min(size, self._widest_batch))) != self._batch_bytes:
             self._batch_bytes = size
             self.close()
+
+    def allow(self, seconds: float) -> float:
+        """Let transactions take this long, unless the user has set their timeout, and give it."""
+        timeout = max(seconds, self._least_timeout)
+        if timeout != self._timeout and "transaction.timeout.ms" not in self._settings.kafka:
+            self._timeout = timeout
+            self._properties["transaction.timeout.ms"] = round(1000 * timeout)
+            self.close()
+        return self._timeout
 
     def write(self, outgoing: Iterable[Outgoing]) -> None:
         """Add to the transaction. The client's threads send it while the caller goes on.
@@ -108,14 +121,17 @@ class Transactions:
     def commit(self, consumed: Iterable[GroupOffsets]) -> None:
         """After a `BrokerError` the outcome is unknown: the group's committed offsets tell it."""
         with self._transaction() as producer:
-            for offsets, group_metadata in consumed:
-                producer.send_offsets_to_transaction(offsets, group_metadata, self._timeout)
+            for offsets in consumed:
+                # Once the group's coordinator is gone, it can overstay its timeout by minutes.
+                send = partial(producer.send_offsets_to_transaction, *offsets, self._timeout)
+                self._thread.call(send, self._timeout + _GRACE_SECONDS)
             producer.commit_transaction(self._timeout)
         self._begun = False
 
     def close(self) -> None:
         if self._producer is not None:
             self._producer.purge(blocking=False)
+            self._thread.close(self._producer)
         self._producer, self._begun = None, False
 
     def _new_producer(self) -> Producer:

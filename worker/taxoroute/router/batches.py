@@ -25,6 +25,8 @@ PartitionKey = tuple[str, int]  # A topic and a partition.
 
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
 _TRANSACTION_RECORDS, _TRANSACTION_BYTES, _TRANSACTION_SECONDS = 100_000, 32 << 20, 0.25
+# A commit takes about five round trips, which a transaction across a network makes up for.
+_TRANSACTION_ROUND_TRIPS, _LONGEST_TRANSACTION_SECONDS = 40, 2
 _BATCH_WAIT_SECONDS = 0.002
 _PACE_SECONDS = 0.025  # A transaction costs as much as hundreds of outputs, however few it holds.
 _BACKLOG_WAIT_SECONDS = 0.02  # The client pauses before it refills a queue that was full.
@@ -78,6 +80,11 @@ class InputBatch:
             ranges={key: offsets for part in parts for key, offsets in part.ranges().items()},
         )
 
+    @property
+    def size(self) -> int:
+        """In records."""
+        return sum(map(len, (*self.outputs, *self.labels, *self.reassignments)))
+
 
 def extended(
     ranges: Mapping[PartitionKey, range], later: Mapping[PartitionKey, range]
@@ -102,7 +109,7 @@ class BatchSizer:
         self._ceiling = _TRANSACTION_RECORDS
         self._backlog = False
         self._records = self._bytes = 0
-        self._began = self._last_taken = 0.0
+        self._ends = self._last_taken = self._round_trip = 0.0
 
     @property
     def idle(self) -> bool:
@@ -115,18 +122,20 @@ class BatchSizer:
             self._backlog
             and self._records < self._ceiling
             and self._bytes < _TRANSACTION_BYTES
-            and time.monotonic() - self._began < _TRANSACTION_SECONDS
+            and time.monotonic() < self._ends
         )
 
-    def begin_transaction(self) -> None:
-        self._records, self._bytes, self._began = 0, 0, time.monotonic()
+    def begin_transaction(self, round_trip: float = 0) -> None:
+        across = min(_TRANSACTION_ROUND_TRIPS * round_trip, _LONGEST_TRANSACTION_SECONDS)
+        self._ends = time.monotonic() + max(_TRANSACTION_SECONDS, across)
+        self._records, self._bytes, self._round_trip = 0, 0, round_trip
 
     def request(self) -> tuple[int, float]:
         """How many records to ask for, and how long to wait for them."""
         if self.idle:
             return 1, _IDLE_WAIT_SECONDS
         paced = max(_BATCH_WAIT_SECONDS, self._last_taken + _PACE_SECONDS - time.monotonic())
-        wait = _BACKLOG_WAIT_SECONDS if self._backlog else paced
+        wait = _BACKLOG_WAIT_SECONDS + 2 * self._round_trip if self._backlog else paced
         return min(self._fitting, self._ceiling - self._records), wait
 
     def woke(self, first: Sized) -> None:

@@ -24,13 +24,14 @@ class Destinations:
     obstacles: dict[str, str]  # Why a topic cannot be written at all.
     ledger_partitions: int
     lacking: dict[str, str] = field(default_factory=dict)  # The obstacles of optional topics.
+    partitions: dict[str, int] = field(default_factory=dict)  # Each topic's count.
 
 
 class DestinationMonitor:
     def __init__(self, cluster: Cluster) -> None:
         self.latest = Destinations({}, {}, 0)
         self._cluster = cluster
-        self._ledger = Topic(cluster.settings.ledger_topic)
+        self.ledger = Topic(cluster.settings.ledger_topic)
         self._optional: frozenset[str] = frozenset()
         self._next_check = 0.0
 
@@ -68,13 +69,14 @@ class DestinationMonitor:
             log.error("a topic cannot be written", topic=name, cause=cause)
         for name, cause in lacking.items() - before.lacking.items():
             log.warning("routing without an optional topic", topic=name, cause=cause)
-        self.latest = Destinations(limits, obstacles, partitions, lacking)
+        counts = {name: topic.partitions for name, topic in topics.items()}
+        self.latest = Destinations(limits, obstacles, partitions, lacking, counts)
         self._next_check = time.monotonic() + _RECHECK_SECONDS
         return self.latest
 
     def _ledger_partitions(self, ledger: Topic) -> int:
         """The count to hash ids by: the one that the ledger began with."""
-        known = self._ledger
+        known = self.ledger
         if not ledger.exists or (ledger.id, ledger.partitions) == (known.id, known.partitions):
             return self.latest.ledger_partitions
         if known.exists and ledger.id != known.id:
@@ -82,7 +84,7 @@ class DestinationMonitor:
                 "the ledger was deleted and created again: earlier decisions cannot be scored",
                 topic=ledger.name,
             )
-        count = self._recorded_partitions(ledger) or ledger.partitions
+        count = recorded_partitions(self._cluster) or ledger.partitions
         if count > ledger.partitions:
             raise BrokerError(
                 f"the records of {ledger.name} were written for {count} partitions, and it has "
@@ -96,15 +98,17 @@ class DestinationMonitor:
                 partitions=ledger.partitions,
                 hashed_by=count,
             )
-        self._ledger = ledger
+        self.ledger = ledger
         return count
 
-    def _recorded_partitions(self, ledger: Topic) -> int | None:
-        # Uncommitted too: a crashed worker's open transaction must not hold up this one.
-        with closing(read_topic(self._cluster, ledger.name, uncommitted=True)) as batches:
-            for message in next(batches, []):
-                try:
-                    return unpack(message.value()).partitions
-                except LedgerError:
-                    continue  # The scorer reports these.
-        return None
+
+def recorded_partitions(cluster: Cluster) -> int | None:
+    """The partition count that the ledger's records were written for."""
+    # Uncommitted too: a crashed worker's open transaction must not hold up this one.
+    with closing(read_topic(cluster, cluster.settings.ledger_topic, uncommitted=True)) as batches:
+        for message in next(batches, []):
+            try:
+                return unpack(message.value()).partitions
+            except LedgerError:
+                continue  # The scorer reports these.
+    return None

@@ -2,38 +2,48 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.properties import Properties, small_fetches
+from taxoroute.kafka.clients import BrokerError
+from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.fetches import FetchSizer
+from taxoroute.kafka.properties import Properties
 from taxoroute.policy import Policy
 from taxoroute.router.batches import BatchSizer, InputBatch, PartitionKey, extended, next_offsets
-from taxoroute.router.membership import RouterMember
-from taxoroute.router.offsets import reposition
+from taxoroute.router.bookmarks import RENEW_SECONDS
+from taxoroute.router.gaps import OnLost, reposition
+from taxoroute.router.membership import ANSWER_SECONDS, RouterMember
 from taxoroute.router.subscription import Subscription
 
-_CHECK_SECONDS = 3
+_IDLE_CHECK_SECONDS = 3
 # The client reads a topic that was made anew from its old position, and passes over what lies
 # before. It backs off for half a second first, so no such batch escapes a check this recent.
-_SAFE_SECONDS = 0.5
-_TRICKLE_CHECK_SECONDS = 0.3
-_BACKLOG_CHECK_SECONDS = 0.1  # With a transaction's longest time, it must stay under the safe one.
+_BUSY_CHECK_SECONDS = 0.3
+_LEADERS_CHECK_SECONDS = 10
 
 
 class Inputs:
-    def __init__(self, cluster: Cluster, on_lost: Callable[[str, int], None]) -> None:
+    def __init__(self, cluster: Cluster, on_lost: OnLost) -> None:
         self.lag: dict[PartitionKey, int] = {}
         self._cluster = cluster
         self._subscription = Subscription(cluster)
         self._on_lost = on_lost
         self._member: RouterMember | None = None
+        self._fetch_sizer = FetchSizer(cluster)
         self._fetches: Properties = {}
-        self._checked = 0.0
+        self._checked = self._gathered = self._next_leaders_check = self._next_renewal = 0.0
+        self._renewing = False
         self._sizer = BatchSizer(may_be_binary=cluster.registry is not None)
         self._uncommitted: Mapping[PartitionKey, range] = {}
         self._rewound: dict[PartitionKey, int] = {}
         self._settled: dict[PartitionKey, int] = {}  # Committed since the last rebalance or rewind.
+
+    @property
+    def topics(self) -> Mapping[str, Topic]:
+        """Those that the batches come from, as they were when this worker joined the group."""
+        return self._subscription.topics
 
     @property
     def obstacle(self) -> str | None:
@@ -57,17 +67,21 @@ class Inputs:
 
     def take(self, policy: Policy) -> InputBatch | None:
         """A transaction's first batch, after a short wait. What is not settled comes again."""
-        fetches = small_fetches(self._cluster.settings, self._cluster.brokers, policy)
+        fetches = self._fetch_sizer.properties(policy)
         if fetches != self._fetches or (self._member and self._subscription.begun_by_peer()):
             self.close()  # A consumer's properties are fixed for its life.
             self._fetches = fetches
+        if time.monotonic() > self._next_leaders_check or not self._member:
+            self._subscription.check_leaders()
+            self._next_leaders_check = time.monotonic() + _LEADERS_CHECK_SECONDS
         member = self._member or self._join()
         if self._uncommitted:
             self._rewind(member)
-        self._sizer.begin_transaction()
-        batch = self._gather(member)
-        busy = _BACKLOG_CHECK_SECONDS if self._sizer.wants_more else _TRICKLE_CHECK_SECONDS
-        due = time.monotonic() - self._checked > (busy if batch else _CHECK_SECONDS)
+        self._sizer.begin_transaction(self._cluster.round_trip)
+        batch = self._with_renewal(member, self._gather(member))
+        due = self._gathered - self._checked > (
+            _BUSY_CHECK_SECONDS if batch else _IDLE_CHECK_SECONDS
+        )
         if (due or member.reassigned) and self._topics_changed(member):
             self.close()
         elif member.out_of_range:
@@ -83,8 +97,14 @@ class Inputs:
             return None
         with self._member.before_revoking(before_revoking):
             batch = self._gather(self._member)
-        safe = time.monotonic() - self._checked < _SAFE_SECONDS
-        return batch if batch and batch.group_metadata and safe else None
+        return batch if batch and batch.group_metadata else None
+
+    def confirm(self) -> None:
+        """Before a commit: raise if a later batch may have come from a topic that was made anew."""
+        overdue = self._gathered - self._checked > _BUSY_CHECK_SECONDS
+        if overdue and self._member and self._topics_changed(self._member):
+            self._checked = 0  # So that the next `take` finds it too.
+            raise BrokerError("an input topic has changed, and is opened anew")
 
     def settle(self, committed: Mapping[PartitionKey, range]) -> None:
         self._cluster.note_commit(next_offsets(committed))
@@ -97,6 +117,22 @@ class Inputs:
         self._settled |= ends
         self._rewound = {}
         self._sizer.committed()
+        if self._renewing:
+            self._renewing, self._next_renewal = False, time.monotonic() + RENEW_SECONDS
+
+    def give_up(self) -> bool:
+        """Leave the partitions to the peers, if the coordinator can be told. Else stay awake.
+
+        A member that went unheard would keep them until its session ended, even against itself.
+        """
+        if not self._member:
+            return False
+        if not self._member.reaches_coordinator():
+            self._gather(self._member)
+            return False
+        self._sizer.failed()
+        self.close()
+        return True
 
     def close(self) -> None:
         """Leave the group. The next `take` joins afresh, and starts from the committed offsets."""
@@ -114,6 +150,9 @@ class Inputs:
             count, wait = self._sizer.request()
             messages += member.consume(count - 1, wait)
         self._sizer.took(messages)
+        self._gathered = time.monotonic()
+        if member.reassigned:
+            self._renewing, self._next_renewal = False, 0
         if member.revoked:
             self._rewound, self._settled = {}, {}
         markers = self._markers_passed(member) if idle and not messages else {}
@@ -125,6 +164,21 @@ class Inputs:
         # The broker checks the member, not who owns a partition: stale work would pass.
         group_metadata = None if member.revoked else member.group_metadata()
         return replace(batch, ranges=ranges, group_metadata=group_metadata)
+
+    def _with_renewal(self, member: RouterMember, batch: InputBatch | None) -> InputBatch | None:
+        """Now and then a batch commits every partition's offset, to bookmark the quiet ones too."""
+        self._renewing = False
+        if self._gathered < self._next_renewal or self._rewound or member.revoked:
+            return batch
+        with suppress(BrokerError):  # A dead peer's transaction may hold them for a while.
+            committed = member.committed(member.positions(), ANSWER_SECONDS)
+            member.out_of_range |= min(committed.values(), default=0) < 0
+            if committed:
+                self._renewing = True
+                batch = batch or InputBatch([], [], {}, member.group_metadata())
+                standing = {key: range(offset, offset) for key, offset in committed.items()}
+                return replace(batch, ranges={**standing, **batch.ranges})
+        return batch
 
     def _markers_passed(self, member: RouterMember) -> dict[PartitionKey, range]:
         """A sender's transaction markers take offsets too. Uncommitted, they look like lag."""

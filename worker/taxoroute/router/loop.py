@@ -7,22 +7,28 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from threading import Event
 from typing import Any
 
+from confluent_kafka import TopicPartition
 from prometheus_client import CollectorRegistry
 
 from taxoroute.health import Health
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment
 from taxoroute.kafka.config_feed import ConfigFeed
-from taxoroute.kafka.transactions import GroupOffsets, Transactions
+from taxoroute.kafka.outgoing import Outgoing
+from taxoroute.kafka.transactions import Transactions
 from taxoroute.logs import BoundedLog, log
 from taxoroute.policy import Policy
 from taxoroute.registry import RegistryError
-from taxoroute.router.batches import InputBatch, PartitionKey, extended, next_offsets
+from taxoroute.router.batches import InputBatch
+from taxoroute.router.bookmarks import bookmark
+from taxoroute.router.breadth import Breadth
 from taxoroute.router.destinations import DestinationMonitor, Destinations
 from taxoroute.router.inputs import Inputs
-from taxoroute.router.metrics import PendingCounts, RouterMetrics
+from taxoroute.router.metrics import RouterMetrics
 from taxoroute.router.offsets import StartingPoint
-from taxoroute.router.routing import RoutedBatch, Routing
+from taxoroute.router.routing import Routing
+from taxoroute.router.stalls import Stall
+from taxoroute.router.transaction import OpenTransaction
 
 _RETRY_SECONDS = 0.25
 
@@ -44,6 +50,8 @@ class Router:
         self._inputs = Inputs(cluster, self._metrics.input_lost)
         self._destinations = DestinationMonitor(cluster)
         self._transactions = Transactions(cluster.settings, cluster.settings.instance_id)
+        self._breadth = Breadth(cluster, self._transactions)
+        self._stall = Stall()
         self._routing: Routing | None = None
         self._log = BoundedLog(10)
 
@@ -63,26 +71,54 @@ class Router:
                 except (BrokerError, RegistryError) as fault:
                     # The one failure path: what is uncommitted returns.
                     self._report_stall(str(fault))
-                    stop.wait(_RETRY_SECONDS)
+                    stop.wait(_RETRY_SECONDS + self._make_way())
 
     def _route_one_transaction(self, policy: Policy) -> None:
+        # Only a router that could write joins the group.
         self._transactions.open()
+        self._check_destinations(self._routing_by(policy))
         batch = self._inputs.take(policy)
         self._metrics.show_reassignments(readable=self._inputs.reads_reassignments)
-        routing = self._routing_by(self._feed.current or policy)  # It may have changed meanwhile.
-        destinations = self._check_destinations(routing)
         if batch:
-            self._transactions.fit_batches_to(min(destinations.limits.values()))
-            with OpenTransaction(self._transactions, self._inputs, self._metrics) as transaction:
-                while batch:
-                    with self._before_look_ups(transaction.commit):
-                        routed = routing.route(batch, destinations)
-                    if routed.refused_by_topic and not self._destinations.confirm(destinations):
-                        break  # The topics have changed since they were checked: it comes again.
-                    transaction.write(batch, routed)
-                    batch = self._inputs.take_more(before_revoking=transaction.commit)
+            self._route(batch, self._routing_by(self._feed.current or policy))  # It may be newer.
         if not self._inputs.retrying:
             self._report_flow()
+
+    def _route(self, batch: InputBatch | None, routing: Routing) -> None:
+        """This batch, and as many more as the transaction has room for."""
+        destinations = self._check_destinations(routing)
+        self._transactions.fit_batches_to(min(destinations.limits.values()))
+        self._breadth.begin_transaction(destinations.partitions)
+        transaction = OpenTransaction(self._transactions, self._inputs, self._metrics, self._mark)
+        with transaction:
+            while batch:
+                with self._before_look_ups(transaction.commit):
+                    routed = routing.route(batch, destinations)
+                if routed.refused_by_topic and not self._destinations.confirm(destinations):
+                    break  # The topics have changed since they were checked: it comes again.
+                if not self._breadth.admits(routed.outgoing) and batch.size > 1:
+                    break  # It comes again, in smaller parts.
+                transaction.write(batch, routed)
+                batch = self._inputs.take_more(before_revoking=transaction.commit)
+
+    def _mark(self, offsets: list[TopicPartition]) -> Outgoing:
+        assert self._routing is not None
+        group, policy, destinations = (
+            self._settings.router_group,
+            self._routing.policy,
+            self._destinations,
+        )
+        hashed_by = destinations.latest.ledger_partitions
+        return bookmark(
+            group, offsets, self._inputs.topics, destinations.ledger, hashed_by, policy.id
+        )
+
+    def _make_way(self) -> float:
+        """A router that stays stalled gives up its partitions. Say for how long, at least."""
+        if not (self._stall.is_too_long and self._inputs.give_up()):
+            return 0
+        log.warning("giving up the partitions until this router can route again")
+        return self._stall.rest()
 
     def _before_look_ups(self, commit: Callable[[], None]) -> AbstractContextManager[None]:
         """No transaction is open while a registry is asked, so none can time out on it."""
@@ -107,6 +143,7 @@ class Router:
         self._log.warning("routing is stalled, and will resume by itself", kind=gist, cause=cause)
 
     def _report_flow(self) -> None:
+        self._stall.end()
         if self.health.reason and not self._inputs.obstacle:
             log.info("routing")
         self.health.reason = self._inputs.obstacle
@@ -136,50 +173,3 @@ def _without_garbage_collection() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-class OpenTransaction:
-    """The batches written so far. It commits when its block ends, or after a failure aborts."""
-
-    def __init__(self, transactions: Transactions, inputs: Inputs, metrics: RouterMetrics) -> None:
-        self._transactions = transactions
-        self._inputs = inputs
-        self._metrics = metrics
-        self._ranges: dict[PartitionKey, range] = {}
-        self._group_metadata = None
-        self._pending = PendingCounts()
-        self._failure: BrokerError | None = None
-
-    def __enter__(self) -> "OpenTransaction":
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if error is None:
-            self.commit()
-        if self._ranges:
-            self._transactions.close()
-            self._metrics.aborted()
-        if self._failure:
-            raise self._failure
-
-    def write(self, batch: InputBatch, routed: RoutedBatch) -> None:
-        self._ranges, self._group_metadata = (
-            extended(self._ranges, batch.ranges),
-            batch.group_metadata,
-        )
-        self._transactions.write(routed.outgoing)
-        self._pending.add(batch, routed)
-
-    def commit(self) -> None:
-        """A failure is raised only at the end: in a rebalance, `consume` would drop its records."""
-        if not self._ranges or self._failure:
-            return
-        ends = next_offsets(self._ranges)
-        try:
-            self._transactions.commit([GroupOffsets(ends, self._group_metadata)])
-        except BrokerError as failure:
-            self._failure = failure
-            return
-        self._inputs.settle(self._ranges)
-        self._metrics.committed(self._pending)
-        self._ranges, self._pending = {}, PendingCounts()

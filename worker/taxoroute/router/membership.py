@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
 from taxoroute.kafka.admission import Admission
+from taxoroute.kafka.client_thread import ClientThread
 from taxoroute.kafka.clients import BrokerError, checked, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from taxoroute.kafka.properties import Properties, gathered_fetches
@@ -17,6 +18,7 @@ from taxoroute.router.batches import PartitionKey
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _FETCH_WAIT_MS = 30
+ANSWER_SECONDS = 2  # For a question that can be asked again.
 # `range` gives every topic's first partitions to the same members, and the last may get none.
 # It stays on offer, since a member that reads one outputs topic knows no other.
 _ACROSS_TOPICS = {"partition.assignment.strategy": "roundrobin,range"}
@@ -77,19 +79,29 @@ class RouterMember:
 
         A commit that seemed to fail may have happened, and a peer may have routed on from there.
         """
-        owned = [TopicPartition(*key) for key in self.positions() if key in ranges]
-        try:
-            committed = self._consumer.committed(owned, TIMEOUT_SECONDS) if owned else []
-            resumed = {}
-            for each in checked(committed):
-                key = (each.topic, each.partition)
-                resumed[key] = max(each.offset, ranges[key].start)
-                self._seek(TopicPartition(*key, resumed[key]))
-        except KafkaException as error:
-            raise BrokerError(
-                f"cannot go back to the committed offsets: {explain(error)}"
-            ) from None
+        committed = self.committed(self.positions().keys() & ranges.keys())
+        resumed = {key: max(offset, ranges[key].start) for key, offset in committed.items()}
+        for key, offset in resumed.items():
+            self._seek(TopicPartition(*key, offset))
         return resumed
+
+    def committed(
+        self, keys: Iterable[PartitionKey], seconds: float = TIMEOUT_SECONDS
+    ) -> dict[PartitionKey, int]:
+        """Negative where there is none. It waits for a transaction that holds one of them."""
+        places = [TopicPartition(*key) for key in keys]
+        try:
+            found = checked(self._consumer.committed(places, seconds)) if places else []
+        except KafkaException as error:
+            raise BrokerError(f"cannot read the committed offsets: {explain(error)}") from None
+        return {(each.topic, each.partition): each.offset for each in found}
+
+    def reaches_coordinator(self) -> bool:
+        try:
+            self.committed([(self._cluster.settings.config_topic, 0)], ANSWER_SECONDS)
+        except BrokerError:
+            return False
+        return True
 
     def commit(self, offsets: list[TopicPartition]) -> None:
         """Set positions outside a transaction: only for offsets that hold nothing to route."""
@@ -113,7 +125,7 @@ class RouterMember:
         return lags
 
     def leave(self) -> None:
-        self._consumer.close()
+        ClientThread().close(self._consumer)
 
     def _seek(self, offset: TopicPartition) -> None:
         try:
@@ -121,7 +133,8 @@ class RouterMember:
         except KafkaException as error:
             # Assigned anew and not yet fetching: it will start from the committed offset anyway.
             if error.args[0].code() != KafkaError._STATE:
-                raise
+                cause = explain(error)
+                raise BrokerError(f"cannot go back to the committed offsets: {cause}") from None
 
     def _note(self, error: KafkaError) -> None:
         if error.code() in _NO_POSITION:

@@ -1,8 +1,9 @@
-"""Where the router's group reads from when it has no usable offset: at first, or after a gap."""
+"""Where the router's group begins a topic that it has never read, and where it stands."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 
 from confluent_kafka import KafkaException, TopicPartition
 
@@ -12,11 +13,12 @@ from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS, Cluster, Moment, Topic
 from taxoroute.kafka.reading import read_topic
 from taxoroute.logs import log
+from taxoroute.prose import listed, moment
+from taxoroute.router.bookmarks import Recalled, recall
 from taxoroute.router.membership import RouterMember
 
 _JOIN_SECONDS = 30  # A dead member holds up its group until its session ends.
 _LEDGER_TAIL = 50  # Markers and aborted records take offsets too.
-_ORDERS_PASSED_OVER = "reassignments from before routing last stopped are taken as delivered"
 
 _Starts = dict[Topic, dict[int, int]]  # Each topic's first offset to read, by partition.
 
@@ -32,90 +34,70 @@ class StartingPoint:
         self._committed = False
 
     def commit_once(self) -> None:
-        """Commit first offsets for the topics that have none. Does nothing the second time."""
+        """Commit first offsets for the topics never read. Does nothing the second time."""
         if self._committed:
             return
-        outputs = self._readable_outputs()
-        if new := [topic for topic in outputs if not self._has_begun(topic)]:
+        cluster, inputs = self._cluster, self._readable_inputs()
+        outputs = [topic for topic in inputs if topic.name in cluster.settings.outputs_topics]
+        begun = stopping_points(cluster, inputs)
+        new = [topic for topic in inputs if topic not in begun]
+        if refusal := unknown_stop(cluster, begun):
+            raise TaxorouteError(refusal)
+        if new_outputs := [topic for topic in outputs if topic in new]:
             try:
-                self._begin(new, others_flow=len(new) < len(outputs))
+                self._begin(new, in_use=bool(begun), others_flow=len(new_outputs) < len(outputs))
             except TaxorouteError:
-                if not all(map(self._has_begun, new)):  # Else a peer was first.
+                if not all(map(self._has_offsets, new_outputs)):  # Else a peer was first.
                     raise
         elif self._start is not None:
-            log.info("resuming from the group's offsets: --start only places a new group or topic")
+            log.info("resuming where routing stopped: --start only places a topic never read")
         self._committed = True
         self._report_former_inputs()
 
-    def _readable_outputs(self) -> list[Topic]:
+    def _readable_inputs(self) -> list[Topic]:
         settings = self._cluster.settings
-        found = self._cluster.topics([*settings.outputs_topics, settings.reassignments_topic])
+        found = self._cluster.topics(settings.router_topics)
         outputs = [found[name] for name in settings.outputs_topics]
-        self._awaited.update(t.name for t in found.values() if not (t.exists or t.hidden))
-        if not (readable := [topic for topic in outputs if topic.readable]):
+        self._awaited.update(t.name for t in outputs if not (t.exists or t.hidden))
+        if not any(topic.readable for topic in outputs):
             raise BrokerError("; ".join(filter(None, (each.obstacle("Read") for each in outputs))))
-        return readable
+        return [found[name] for name in settings.router_topics if found[name].readable]
 
     def _start_of(self, topic: Topic) -> Moment | None:
         awaited = topic.name in self._awaited and not isinstance(self._start, int)
         return "earliest" if awaited else self._start
 
-    def _has_begun(self, topic: Topic) -> bool:
+    def _has_offsets(self, topic: Topic) -> bool:
         return bool(self._cluster.committed(self._group, topic))
 
-    def _begin(self, new: list[Topic], *, others_flow: bool) -> None:
+    def _begin(self, new: list[Topic], *, in_use: bool, others_flow: bool) -> None:
         """Where others flow, a topic that needs asking stops none of them: it is left unread."""
-        cluster, starts = self._cluster, _Starts()
+        cluster, outputs, others = self._cluster, _Starts(), _Starts()
         for topic in new:
             start = self._start_of(topic)
-            if start is not None or not (refusal := unasked_backlog(cluster, topic)):
-                starts[topic] = cluster.offsets(topic, "earliest" if start is None else start)
+            if topic.name not in cluster.settings.outputs_topics:
+                # A label may come long before its output, and an order's sender has let go of it.
+                others[topic] = cluster.offsets(topic, "earliest")
+            elif start is not None or not (refusal := unasked_backlog(cluster, topic)):
+                outputs[topic] = cluster.offsets(topic, "earliest" if start is None else start)
             elif not others_flow:
                 raise TaxorouteError(refusal)
-        if not (begun := dict(starts)):
+        if not outputs:
             return
-        in_use = others_flow
-        # Labels decide nothing, and one may come long before its output: read all that there are.
-        for labels in cluster.topics(cluster.settings.labels_topics).values():
-            if labels.readable and self._has_begun(labels):
-                in_use = True
-            elif labels.readable:
-                starts[labels] = cluster.offsets(labels, "earliest")
-        # A group that is in use has never read these orders, so it reads them all, as it does a
-        # topic that is created later.
-        orders = cluster.topic(cluster.settings.reassignments_topic)
-        if not in_use and orders.readable and not self._has_begun(orders):
-            starts[orders] = begun[orders] = self._first_orders(orders)
         try:
-            cluster.commit(self._group, _positions(starts))
+            cluster.commit(self._group, as_positions(outputs | others))
         except BrokerError:
             if not in_use:
                 raise
-            begun = self._commit_as_member(begun)
-        for topic, offsets in begun.items():
+            outputs = self._commit_as_member(outputs)
+        for topic, offsets in outputs.items():
             skipped = sum(offsets.values()) - sum(cluster.offsets(topic, "earliest").values())
             start = self._start_of(topic) or "earliest"
             facts = {"group": self._group, "topic": topic.name, "start": start}
-            if topic == orders:
-                if skipped > 0:
-                    log.warning(_ORDERS_PASSED_OVER, **facts, offsets=skipped)
-            elif skipped > 0:
+            if skipped > 0:
                 log.warning("starting position committed", **facts, offsets_never_routed=skipped)
             else:
                 log.info("starting position committed", **facts)
-
-    def _first_orders(self, orders: Topic) -> dict[int, int]:
-        """A delivery writes to the ledger, so an order that is newer than the ledger still waits.
-
-        Its sender has let go of the ticket, so `--start` can reach further back, but never skip it.
-        """
-        cluster, start = self._cluster, self._start_of(orders)
-        firsts = cluster.offsets(orders, "earliest")
-        if firsts == cluster.offsets(orders, "latest") or not (routed := _last_routed(cluster)):
-            return firsts
-        waiting = cluster.offsets(orders, routed + 1)
-        asked = waiting if start is None else cluster.offsets(orders, start)
-        return {number: min(offset, asked[number]) for number, offset in waiting.items()}
 
     def _commit_as_member(self, starts: _Starts) -> _Starts:
         """While routers run, as in a rolling restart, Kafka takes offsets only from a member.
@@ -131,8 +113,8 @@ class StartingPoint:
             if member.admission.obstacle or member.revoked:
                 cause = member.admission.obstacle or "it is rebalancing"
                 raise BrokerError(f"cannot yet set the offsets of group {self._group}: {cause}")
-            if starts := {topic: at for topic, at in starts.items() if not self._has_begun(topic)}:
-                member.commit(_positions(starts))
+            if starts := {each: at for each, at in starts.items() if not self._has_offsets(each)}:
+                member.commit(as_positions(starts))
             return starts
         finally:
             member.leave()
@@ -147,11 +129,48 @@ class StartingPoint:
             log.warning("a topic that is no longer an input is unread", topic=name, offsets=unread)
 
 
-def _last_routed(cluster: Cluster) -> int | None:
-    """The time of the ledger's newest record."""
-    ledger = cluster.topic(cluster.settings.ledger_topic)
-    batches = read_topic(cluster, ledger.name, last=_LEDGER_TAIL) if ledger.exists else ()
-    return max((each.timestamp()[1] for batch in batches for each in batch), default=None)
+def stopping_points(cluster: Cluster, topics: Iterable[Topic]) -> dict[Topic, Recalled]:
+    """Of those that the router has read: the group's offsets, or else its bookmarks."""
+    group = cluster.settings.router_group
+    kept = {topic: cluster.committed(group, topic) for topic in topics}
+    recalled = recall(cluster, [(group, t) for t in kept if len(kept[t]) < t.partitions])
+    points = {}
+    for topic, offsets in kept.items():
+        if (past := recalled.get((group, topic.name))) or offsets:
+            past = past or Recalled(whole=True)
+            points[topic] = replace(past, offsets=past.offsets | offsets)
+    return points
+
+
+def unknown_stop(cluster: Cluster, points: dict[Topic, Recalled]) -> str | None:
+    """Why an installation that has routed before cannot resume. `points` is for all its inputs."""
+    settings = cluster.settings
+    topics = cluster.topics([*settings.router_topics, settings.ledger_topic])
+    ledger = topics.pop(settings.ledger_topic)
+
+    def was_written(topic: Topic) -> bool:
+        return topic.readable and any(cluster.offsets(topic, "latest").values())
+
+    # Where there are bookmarks, a topic that none of them names is new.
+    unsure = [t for t in topics.values() if (not points[t].whole if t in points else not points)]
+    names = sorted(
+        t.name for t in unsure if t.name not in settings.labels_topics and was_written(t)
+    )
+    if not (names and was_written(ledger)):
+        return None
+    # Asked last, since a peer that has just begun writes to the ledger after it has committed.
+    if any(cluster.committed(settings.router_group, t) for t in topics.values() if t.readable):
+        return None
+    batches = read_topic(cluster, ledger.name, last=_LEDGER_TAIL)
+    last = max((each.timestamp()[1] for batch in batches for each in batch), default=None)
+    return (
+        f"Kafka has forgotten group {settings.router_group}, and the ledger does not say where it "
+        f"stopped in {listed(names)}. "
+        + (f"It last routed at {moment(last)}. " if last else "The ledger has expired. ")
+        + "Routing cannot be undone, so say where to go on: `taxoroute offsets reset "
+        + "".join(f"--topic {name} " for name in names)
+        + "--to TIME`, or with `--to earliest` if nothing that they hold has been routed."
+    )
 
 
 def unasked_backlog(cluster: Cluster, outputs: Topic) -> str | None:
@@ -200,43 +219,9 @@ def former_inputs(cluster: Cluster) -> dict[str, int]:
     return {name: count for name, count in unread.items() if count > 0}
 
 
-def _positions(starts: _Starts) -> list[TopicPartition]:
+def as_positions(starts: _Starts) -> list[TopicPartition]:
     return [
         TopicPartition(topic.name, number, offset)
         for topic, by_partition in starts.items()
         for number, offset in by_partition.items()
     ]
-
-
-def reposition(cluster: Cluster, member: RouterMember, on_lost: Callable[[str, int], None]) -> None:
-    """Where a committed offset does not exist, commit the nearest, and report what was lost."""
-    owned = member.positions()
-    for topic in cluster.topics(name for name, _ in owned).values():
-        for number, (offset, nearest) in _out_of_range(cluster, topic).items():
-            if (topic.name, number) not in owned:
-                continue
-            member.commit([TopicPartition(topic.name, number, nearest)])
-            if offset is not None:
-                log.error(
-                    "input was deleted before it was routed"
-                    if nearest > offset
-                    else "an input partition was cut short",
-                    topic=topic.name,
-                    partition=number,
-                    committed=offset,
-                    resumed_at=nearest,
-                )
-                on_lost(topic.name, max(0, nearest - offset))
-
-
-def _out_of_range(cluster: Cluster, topic: Topic) -> dict[int, tuple[int | None, int]]:
-    """By partition, the committed offset and the nearest that exists: a new one's first."""
-    if not topic.readable:
-        return {}
-    committed = cluster.committed(cluster.settings.router_group, topic)
-    ends = cluster.offsets(topic, "latest")
-    pairs = {
-        number: (committed.get(number), min(max(committed.get(number, 0), first), ends[number]))
-        for number, first in cluster.offsets(topic, "earliest").items()
-    }
-    return {number: pair for number, pair in pairs.items() if pair[0] != pair[1]}

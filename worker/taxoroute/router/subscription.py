@@ -9,7 +9,7 @@ from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.logs import log
 from taxoroute.router.batches import PartitionKey
-from taxoroute.router.offsets import unasked_backlog
+from taxoroute.router.offsets import stopping_points, unasked_backlog
 
 _RECHECK_SECONDS = 3
 
@@ -20,7 +20,7 @@ class Subscription:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._settings = settings = cluster.settings
-        self._topics: dict[str, Topic] = {}
+        self.topics: dict[str, Topic] = {}  # As `choose` found them.
         self._obstacles: dict[str, str] = {}
         # Outputs topics that may hold a backlog which nobody asked for. A lone one cannot, since
         # the router gets no further than its starting point until that topic has offsets.
@@ -41,7 +41,7 @@ class Subscription:
     def choose(self) -> list[str]:
         """The topics to subscribe to. Raises if no outputs topic is among them."""
         outputs = self._settings.outputs_topics
-        self._topics = topics = self._cluster.topics(self._settings.router_topics)
+        self.topics = topics = self._cluster.topics(self._settings.router_topics)
         causes = {name: topic.obstacle("Read") for name, topic in topics.items()}
         self._held = self._backlogs()
         causes |= self._held
@@ -60,10 +60,16 @@ class Subscription:
     def outdated(self) -> bool:
         """Whether an input was created, replaced, grown or forbidden since `choose`."""
         topics = self._cluster.topics(self._settings.router_topics)
-        for name, before in self._topics.items():
+        for name, before in self.topics.items():
             if before.exists and topics[name].id != before.id and not topics[name].hidden:
                 log.error("an input topic was deleted, with all not yet routed", topic=name)
-        return topics != self._topics
+        return topics != self.topics
+
+    def check_leaders(self) -> None:
+        """Raise if this router is cut off from a broker that it needs. Labels can wait."""
+        settings = self._settings
+        needed = (*settings.outputs_topics, settings.reassignments_topic, settings.ledger_topic)
+        self._cluster.reach_leaders(needed)
 
     def begun_by_peer(self) -> bool:
         """Whether a topic that was left unread for want of `--start` needs it no longer."""
@@ -72,13 +78,13 @@ class Subscription:
         self._next_recheck = time.monotonic() + _RECHECK_SECONDS
         group = self._settings.router_group
         with suppress(BrokerError):  # A fault of that topic must not stall the others.
-            return any(self._cluster.committed(group, self._topics[name]) for name in self._held)
+            return any(self._cluster.committed(group, self.topics[name]) for name in self._held)
         return False
 
     def status(self, lag: Mapping[PartitionKey, int]) -> dict[str, Any]:
         """`lag` has the partitions that this worker owns."""
         outputs = self._settings.outputs_topics
-        counts = {name: topic.partitions for name, topic in self._topics.items()}
+        counts = {name: topic.partitions for name, topic in self.topics.items()}
         inputs = [
             {
                 "topic": name,
@@ -101,9 +107,9 @@ class Subscription:
     def _backlogs(self) -> dict[str, str]:
         """A topic that is once found missing, empty or begun may be read from then on."""
         cluster, found = self._cluster, {}
-        for topic in [self._topics[name] for name in self._unbegun]:
+        for topic in [self.topics[name] for name in self._unbegun]:
             if topic.readable:
-                begun = cluster.committed(self._settings.router_group, topic)
+                begun = stopping_points(cluster, [topic])
                 if backlog := None if begun else unasked_backlog(cluster, topic):
                     found[topic.name] = f"{backlog} It takes effect when a router starts."
                     continue

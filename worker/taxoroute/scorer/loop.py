@@ -31,6 +31,7 @@ from taxoroute.settings import Settings
 
 _SURVEY_SECONDS = 2
 _RETRY_SECONDS = 2
+_PATIENCE_SECONDS = 30  # Longer than a change of leader, since a peer may have to rebuild.
 _FETCH_WAIT_MS = 200
 # Records hold up to 256 kB, which bounds a turn's memory and its length.
 _RECORDS_PER_TURN = 64
@@ -112,6 +113,7 @@ class Scorer:
         self._ledger = Topic(settings.ledger_topic)
         self._reader: LedgerReader | None = None
         self._outage: str | None = None
+        self._surveyed = 0.0
         self._log = BoundedLog()
         self._gaps = scoring.LEDGER_GAPS.counter(registry)
         self._delays = scoring.LABEL_DELAY.histogram(registry)
@@ -128,6 +130,7 @@ class Scorer:
                     continue
                 try:
                     self._find_ledger()
+                    self._check_leaders()
                     with closing(ScorerMember(self._settings)) as member:
                         while not stop.is_set():
                             self._follow(member, stop)
@@ -169,9 +172,16 @@ class Scorer:
                 return
             reader.survey(self._feed.cluster, self._ledger)
             member.show_progress({each.number: each.offset for each in self._owned()})
-            self._outage = None
+            self._outage, self._surveyed = None, time.monotonic()
         except BrokerError as fault:  # The clients reconnect by themselves.
             self._outage = self._stall(fault)
+            if time.monotonic() - self._surveyed > _PATIENCE_SECONDS:
+                self._check_leaders()
+
+    def _check_leaders(self) -> None:
+        """A scorer that is cut off from a broker leaves its partitions to its peers."""
+        self._feed.cluster.reach_leaders([self._settings.ledger_topic])
+        self._surveyed = time.monotonic()
 
     def _stall(self, fault: BrokerError) -> str:
         self._log.warning("scoring is stalled, and will resume by itself", cause=str(fault))

@@ -12,6 +12,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
 from taxoroute.kafka.admission import Admission
+from taxoroute.kafka.client_thread import ClientThread
 from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.logs import BoundedLog, log
 from taxoroute.settings import Settings, spelling
@@ -33,6 +34,7 @@ class ScorerMember:
             properties["group.instance.id"] = settings.instance_id
             if settings.classic_groups:
                 properties["session.timeout.ms"] = _RESTART_MILLISECONDS
+                properties["max.poll.interval.ms"] = _RESTART_MILLISECONDS  # It may be no less.
         self._consumer = clients.group_consumer(settings, settings.scorer_group, properties)
         self.admission = Admission(settings, self._consumer, settings.scorer_group)
         self._consumer.subscribe(
@@ -60,7 +62,7 @@ class ScorerMember:
         self._shown = offsets
 
     def close(self) -> None:
-        self._consumer.close()
+        ClientThread().close(self._consumer)
 
     def _note(self, error: KafkaError) -> None:
         settings = self._settings

@@ -1,5 +1,6 @@
 """The tuner's loop: while the policy says `hold`, stand for election, and act if elected."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from enum import StrEnum
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _IDLE_SECONDS = 0.25
 _RETRY_SECONDS = 2
+_LEADERS_CHECK_SECONDS = 10
 
 
 class State(StrEnum):
@@ -42,6 +44,7 @@ class Tuner(Collector):
         self.health = Health()
         self._feed, self._settings = feed, feed.cluster.settings
         self._term: Term | None = None
+        self._next_leaders_check = 0.0
         self._log = BoundedLog()
         self.health.reason = None
         registry.register(self)
@@ -71,6 +74,7 @@ class Tuner(Collector):
         )
         if obstacle := config.obstacle("Write") or ledger.obstacle("Read"):
             raise BrokerError(obstacle)
+        self._check_leaders()
         with closing(Election(settings, settings.tuner_group)) as election:
             while self._holding() and not stop.is_set():
                 self.health.beat()
@@ -87,10 +91,17 @@ class Tuner(Collector):
                 self._term = term
                 while election.poll() and self._holding() and not stop.is_set():
                     self.health.beat()
+                    if time.monotonic() > self._next_leaders_check:
+                        self._check_leaders()
                     term.turn()
                     self._report(term.obstacle)
         finally:
             self._term = None
+
+    def _check_leaders(self) -> None:
+        """One that is cut off from a broker steps down, and does not stand."""
+        self._feed.cluster.reach_leaders([self._settings.config_topic, self._settings.ledger_topic])
+        self._next_leaders_check = time.monotonic() + _LEADERS_CHECK_SECONDS
 
     def _holding(self) -> bool:
         policy = self._feed.current

@@ -5,16 +5,16 @@ import os
 import signal
 import sys
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from taxoroute.cli.groups import app
 from taxoroute.cli.settings_flags import with_settings
+from taxoroute.cli.start_flag import METAVAR, TIME_HELP, parse_start
 from taxoroute.errors import TaxorouteError
-from taxoroute.settings import Settings, parse_duration
+from taxoroute.settings import Settings
 
 
 class Role(StrEnum):
@@ -35,8 +35,8 @@ def run(
         str | None,
         typer.Option(
             envvar="TAXOROUTE_START",
-            metavar="earliest|latest|TIME",
-            help="Where a new group begins. TIME is like 2025-03-01T09:00Z, or 2h for 2 hours ago.",
+            metavar=METAVAR,
+            help=f"Where to begin an outputs topic that was never read. {TIME_HELP}",
         ),
     ] = None,
     processes: Annotated[
@@ -82,27 +82,6 @@ def _process_count(asked: int | None) -> int:
             param_hint="--processes",
         )
     return 1
-
-
-def parse_start(text: str) -> Literal["earliest", "latest"] | int:
-    if text == "earliest":
-        return "earliest"
-    if text == "latest":
-        return "latest"
-    now = datetime.now(UTC)
-    try:
-        moment = now - parse_duration(text) if text[-1:].islower() else datetime.fromisoformat(text)
-    except (ValueError, OverflowError):
-        raise typer.BadParameter(
-            f"{text!r} is not earliest, latest, a time like 2025-03-01T09:00Z or an age like 2h",
-            param_hint="--start",
-        ) from None
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    if moment > now:
-        raise typer.BadParameter(
-            f"{text} is in the future (a time without a zone is UTC)", param_hint="--start"
-        )
-    return max(0, round(moment.timestamp() * 1000))
 
 
 def _abandon(failure: TaxorouteError | None) -> None:

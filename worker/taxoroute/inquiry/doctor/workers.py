@@ -4,7 +4,8 @@ from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.prose import counted
-from taxoroute.router.offsets import former_inputs, unread_offsets
+from taxoroute.router.bookmarks import Recalled
+from taxoroute.router.offsets import former_inputs, stopping_points, unknown_stop, unread_offsets
 
 
 def check_workers(cluster: Cluster, brokers: Brokers) -> Findings:
@@ -23,10 +24,14 @@ def check_workers(cluster: Cluster, brokers: Brokers) -> Findings:
 
 def _check_positions(cluster: Cluster) -> Findings:
     settings = cluster.settings
-    readable = (topic for topic in map(cluster.topic, settings.outputs_topics) if topic.readable)
-    positions = {topic: cluster.committed(settings.router_group, topic) for topic in readable}
-    for outputs, committed in positions.items():
-        yield from _check_position(cluster, outputs, committed, any(positions.values()))
+    readable = [topic for topic in map(cluster.topic, settings.router_topics) if topic.readable]
+    points = stopping_points(cluster, readable)
+    if refusal := unknown_stop(cluster, points):
+        yield Finding(Level.PROBLEM, refusal)
+        return
+    outputs = [topic for topic in readable if topic.name in settings.outputs_topics]
+    for topic in outputs:
+        yield from _check_position(cluster, topic, points.get(topic), any(map(points.get, outputs)))
     for name, unread in former_inputs(cluster).items():
         text = f"{name} is no longer an input, and has {counted(unread, 'offset')} unread"
         remedy = "if they are wanted, name it again in --outputs-topic or --labels-topic"
@@ -34,8 +39,9 @@ def _check_positions(cluster: Cluster) -> Findings:
 
 
 def _check_position(
-    cluster: Cluster, outputs: Topic, committed: dict[int, int], any_begun: bool
+    cluster: Cluster, outputs: Topic, point: Recalled | None, any_begun: bool
 ) -> Findings:
+    committed = point.offsets if point else {}
     firsts, unread = (
         cluster.offsets(outputs, "earliest"),
         unread_offsets(cluster, outputs, committed),
@@ -43,7 +49,10 @@ def _check_position(
     if lost := sum(max(0, firsts[each] - offset) for each, offset in committed.items()):
         text = f"{counted(lost, 'offset')} of {outputs.name} were deleted before a router read them"
         yield Finding(Level.PROBLEM, text, "send those outputs again, and raise the retention")
-    if committed:
+    if point and point.replaced and not committed:
+        text = f"{outputs.name} was created again, and lost all that it held unread"
+        yield Finding(Level.PROBLEM, text, "send those outputs again")
+    if point:
         yield Finding(Level.OK, f"the router is {counted(unread, 'offset')} behind {outputs.name}")
     elif unread:
         text = f"{outputs.name} holds a backlog of {unread:,}, and a new router will not guess"

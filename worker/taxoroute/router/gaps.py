@@ -1,0 +1,55 @@
+"""Where a router goes on in a partition whose offset Kafka has forgotten, or no longer has."""
+
+from collections.abc import Callable
+
+from confluent_kafka import TopicPartition
+
+from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.logs import log
+from taxoroute.router.bookmarks import Recalled, recall
+from taxoroute.router.membership import RouterMember
+
+OnLost = Callable[[str, int], None]
+"""Is given a topic, and how many of its offsets were deleted unread."""
+
+
+def reposition(cluster: Cluster, member: RouterMember, on_lost: OnLost) -> None:
+    """Commit the nearest offset that exists for each of the member's partitions that has none."""
+    group, committed = cluster.settings.router_group, member.committed(member.positions())
+    topics = [t for t in cluster.topics(name for name, _ in committed).values() if t.readable]
+    forgotten = {name for (name, _), offset in committed.items() if offset < 0}
+    recalled = recall(cluster, [(group, topic) for topic in topics if topic.name in forgotten])
+    for topic in topics:
+        own = {number: at for (name, number), at in committed.items() if name == topic.name}
+        _go_on(cluster, member, topic, own, recalled.get((group, topic.name)), on_lost)
+
+
+def _go_on(
+    cluster: Cluster,
+    member: RouterMember,
+    topic: Topic,
+    committed: dict[int, int],
+    past: Recalled | None,
+    on_lost: OnLost,
+) -> None:
+    firsts, ends = cluster.offsets(topic, "earliest"), cluster.offsets(topic, "latest")
+    if past and topic.lacks_id and any(at > ends.get(n, 0) for n, at in past.offsets.items()):
+        past = Recalled(replaced=True)  # Nothing else shows it there.
+    for number in sorted(committed.keys() & firsts.keys()):
+        offset = kept = committed[number]
+        if kept < 0:
+            offset = past.offsets.get(number, 0) if past else firsts[number]
+        if (nearest := min(max(offset, firsts[number]), ends[number])) == kept:
+            continue
+        member.commit([TopicPartition(topic.name, number, nearest)])
+        facts = {"topic": topic.name, "partition": number, "resumed_at": nearest}
+        if nearest > offset:
+            log.error("input was deleted before it was routed", **facts, committed=offset)
+            on_lost(topic.name, nearest - offset)
+        elif nearest < offset:
+            log.error("an input partition was cut short", **facts, committed=offset)
+        elif past and number in past.offsets:
+            log.warning("Kafka had forgotten an offset, and the ledger gave it back", **facts)
+        elif past and past.replaced and not number:
+            log.error("an input topic was created again, and lost all that it held unread", **facts)
+            on_lost(topic.name, 1)  # How much that was went with the topic.
