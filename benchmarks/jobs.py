@@ -39,22 +39,24 @@ class Backlogs(System):
         super().__init__(bootstrap, folder)
         self._filled = {}
 
-    def of(self, workload, outputs, *, labelled=False):
-        filled = self._once((workload.sent, outputs), workload.output, range(outputs))
+    def of(self, workload, outputs, *, labelled=False, batch_bytes=1_000_000):
+        key = (workload.sent, outputs, batch_bytes)
+        filled = self._once(key, workload.output, range(outputs), batch_bytes)
         if labelled:
             some = range(0, outputs, LABELLED_EVERY)
-            filled += self._once((workload.sent, outputs, "labels"), workload.label, some)
+            filled += self._once((*key, "labels"), workload.label, some, batch_bytes)
         return Backlog(*filled)
 
-    def _once(self, key, value_of, numbers):
+    def _once(self, key, *filling):
         if key not in self._filled:
-            self._filled[key] = self._fill(f"backlog-{len(self._filled)}", value_of, numbers)
+            self._filled[key] = self._fill(f"backlog-{len(self._filled)}", *filling)
         return self._filled[key]
 
-    def _fill(self, name, value_of, numbers):
+    def _fill(self, name, value_of, numbers, batch_bytes):
         self.create_topic(name, DEFAULT_PARTITIONS)
         wait_for_leaders(self, [name])
-        topic, producer = self.topic(name), self.producer(partitioner="murmur2_random")
+        topic = self.topic(name)
+        producer = self.producer(partitioner="murmur2_random", **{"batch.size": batch_bytes})
         for start in range(0, len(numbers), 10_000):
             for number in numbers[start : start + 10_000]:
                 producer.produce(topic, value_of(number), id_of(number))

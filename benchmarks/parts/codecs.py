@@ -54,7 +54,7 @@ def route(bench, workload, backlog, round_trip=None, **settings):
                 assert worker.peak_megabytes() < MOST_MEGABYTES, "the router's memory ran away"
                 return job.committed() == backlog.records
 
-            worker.wait_for(finished, timeout=MOST_SECONDS)
+            worker.wait_for(finished, timeout=MOST_SECONDS * (4 if round_trip else 1))
             figures = Mark.now(worker, backlog.records).figures_since(start)
             figures["peak_mb"] = worker.peak_megabytes()
         check_written(job, backlog.records)

@@ -12,6 +12,8 @@ MOST_ROUNDS = 3
 NEAR_WINDOW = routing.Window(warm_up_seconds=2, seconds=2.5, warm_up_share=0.35)
 FAR_WINDOW = routing.Window(warm_up_seconds=3, seconds=5, warm_up_share=0.3)
 BACKLOG_TIMES = 2
+# A fetch always brings one whole batch, so large batches would hide that fetches are small.
+BATCH_BYTES = 64 << 10
 DEPARTMENTS, PER_SECOND, WARM_UP_OUTPUTS, OUTPUTS = 200, 300, 600, 6000
 READ_OUTPUTS, MOST_CPU_SECONDS = 40_000, 120
 # Inflated, the compressed part is over twice the bound on memory.
@@ -44,7 +46,8 @@ def _seconds(bench, milliseconds=FAR_MS):
 def _race(bench, case, workload, milliseconds):
     """Only the longest round trip has a target, so the others get one round."""
     plan, far = bench.plan, milliseconds == FAR_MS
-    backlog = bench.backlogs.of(workload, plan.count(BACKLOG_TIMES * workload.backlog))
+    outputs = plan.count(BACKLOG_TIMES * workload.backlog)
+    backlog = bench.backlogs.of(workload, outputs, batch_bytes=BATCH_BYTES)
     bench.warm_streams(workload, backlog)
     window = FAR_WINDOW if far else NEAR_WINDOW
     for number in range(min(plan.rounds, MOST_ROUNDS) if far else 1):
@@ -69,8 +72,8 @@ def _many_departments(bench):
 
 
 def _evaluate(bench):
-    workload = clinc150()
-    backlog = bench.backlogs.of(workload, bench.plan.count(READ_OUTPUTS), labelled=True)
+    workload, outputs = clinc150(), bench.plan.count(READ_OUTPUTS)
+    backlog = bench.backlogs.of(workload, outputs, labelled=True, batch_bytes=BATCH_BYTES)
     with bench.job(workload, backlog, round_trip=_seconds(bench)) as job:
         arguments = ["evaluate", "--from-kafka", "--json"]
         done, figures = run_capped(job.folder, arguments, MOST_CPU_SECONDS, job.environment())
