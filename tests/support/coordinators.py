@@ -1,4 +1,4 @@
-"""Finds coordinators and deletes groups by bare requests.
+"""Finds coordinators, and reads and deletes groups, by bare requests.
 
 The admin client can crash on meeting a coordinator in flux.
 """
@@ -36,3 +36,19 @@ def delete_group(bootstrap, group, timeout=90):
         return False
 
     wait_for(deleted, f"the group {group} to exist, be empty and be deleted", timeout=timeout)
+
+
+def group_offsets(bootstrap, group):
+    """By (topic, partition). It has none while the coordinator is away, and does not wait."""
+    offsets = {}
+    with suppress(OSError, EOFError):
+        if coordinator := find_coordinator(bootstrap, group):
+            every_topic = struct.pack(">i", -1)
+            answer = wire.ask(coordinator, wire.OFFSET_FETCH, 2, wire.packed(group) + every_topic)
+            for _ in range(*wire.read(answer, "i")):
+                topic = wire.text(answer)
+                for _ in range(*wire.read(answer, "i")):
+                    partition, offsets[topic, partition] = wire.read(answer, "iq")
+                    wire.text(answer)  # The offset's metadata.
+                    wire.read(answer, "h")  # After an error, the offset is -1.
+    return offsets
