@@ -203,6 +203,19 @@ def test_strimzi_topics_are_the_ones_that_the_worker_plans():
     }
 
 
+@pytest.mark.parametrize("retention", [-1, 97 * 86_400_000])
+def test_strimzi_topics_can_be_given_what_a_longer_and_larger_input_needs(retention):
+    more = {"ticketRetentionMs": retention, "ticketBytes": 22 << 20}
+    objects = rendered(EVERYTHING | {"console": CONSOLE, "strimzi": EVERYTHING["strimzi"] | more})
+    topics = [each["spec"] for each in objects if each["kind"] == "KafkaTopic"]
+    configs = {topic["topicName"].removeprefix("desk."): topic["config"] for topic in topics}
+    for name in ("triage", "audit", "reassignments", "dead-letters"):
+        assert configs[name]["retention.ms"] == str(retention)
+        assert configs[name]["max.message.bytes"] == str(22 << 20)
+    assert configs["console"]["retention.ms"] == str(retention)
+    assert configs["dept.hardware"] == {"max.message.bytes": str(22 << 20)}
+
+
 @pytest.mark.parametrize(
     ("values", "chosen"), [({}, None), ({"partitions": 4}, 4), ({"exactPartitions": True}, 6)]
 )

@@ -77,7 +77,7 @@ def test_unsafe_topic_settings_each_get_their_remedy(system):
         "warning: model-outputs deletes records at 9 bytes.* -> set retention.bytes",
         "warning: labels is compacted.* -> set cleanup.policy=delete",
         "problem: dead-letters is compacted",
-        "warning: triage takes 1,000 bytes.* -> set max.message.bytes",
+        "warning: triage takes 1,000 bytes.* -> kafka-configs.sh .* max.message.bytes=10485760",
     ):
         assert re.search(finding, report), report
     assert "ok:" not in report

@@ -31,7 +31,7 @@ BAD = [
 
 
 def produce_oversized(system, id_):
-    """Compressed, it fits the input topic. Nothing that the router writes can hold it."""
+    """Compressed, it fits the input topic. No topic with Kafka's default limit can hold it."""
     producer = system.producer(**{"compression.type": "gzip"})
     value = json.dumps(output(id_, body="x" * 2_000_000))
     producer.produce(system.topic("model-outputs"), value, b"key", headers={"trace": "1"})
@@ -76,6 +76,8 @@ def test_each_bad_record_is_one_dead_letter_and_the_rest_go_on(system):
 
 
 def test_a_replay_sends_each_chosen_letter_once_and_fetches_a_truncated_one(system):
+    for name in ("dept.hardware", "dead-letters"):
+        system.create_topic(name, 2)
     system.install(POLICY)
     worker = start_router(system)
     produce_oversized(system, "big")

@@ -171,3 +171,7 @@ strimzi:
   users: false
   # The department and `routes` topics: `taxoroute topics create --dry-run` lists them.
   destinations: []
+  # The retention.ms and max.message.bytes of the topics that hold tickets, where `taxoroute doctor`
+  # asks for more. 0 stands for the ledger's retention, and for 10 MiB.
+  ticketRetentionMs: 0
+  ticketBytes: 0

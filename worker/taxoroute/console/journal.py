@@ -13,7 +13,12 @@ from taxoroute.console.index import Index
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.creating import create_as_allowed
-from taxoroute.kafka.topics import ledger_retention
+from taxoroute.kafka.ticket_topics import (
+    BY_TIME_ALONE,
+    RETENTION,
+    ledger_retention,
+    longest_retention,
+)
 from taxoroute.logs import BoundedLog, log
 
 TABLES = """
@@ -97,8 +102,11 @@ class Journal(Follower):
         topic = self._cluster.topic(self.topic)
         if topic.exists or topic.hidden:
             return topic.obstacle("Read")
-        life = ledger_retention(self._cluster.settings)
-        config = {"cleanup.policy": "delete", "retention.bytes": "-1", "retention.ms": str(life)}
+        # A ticket that outlived its review would be open again.
+        settings = self._cluster.settings
+        queues = self._cluster.configs([settings.triage_topic, settings.audit_topic])
+        life = longest_retention(queues.values(), ledger_retention(settings))
+        config = {**BY_TIME_ALONE, RETENTION: str(life)}
         try:
             create_as_allowed(self._cluster, [TopicSpec(self.topic, 1, config)], _log_concession)
         except BrokerError as error:

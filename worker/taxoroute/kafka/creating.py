@@ -1,5 +1,6 @@
 """Creating topics on a cluster that may refuse some of their settings."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -7,13 +8,13 @@ from confluent_kafka import KafkaError
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
+from taxoroute.kafka.ticket_topics import RETENTION, SIZE
 from taxoroute.prose import listed
 
-_SIZE, _RETENTION = "max.message.bytes", "retention.ms"
 # What to try in turn. After the last, and for any other setting, the cluster's default applies.
 _FALLBACKS = {
-    _SIZE: [8 << 20, 2 << 20],
-    _RETENTION: [days * 86_400_000 for days in (365, 90, 30, 14, 7, 1)],
+    SIZE: [8 << 20, 2 << 20],
+    RETENTION: [days * 86_400_000 for days in (365, 90, 30, 14, 7, 1)],
 }
 _USUAL_REPLICAS = 3
 _DISLIKED = (
@@ -33,17 +34,21 @@ def create_as_allowed(
     planned = {spec.name: spec for spec in wanted}
     asking = dict(planned)
     failed: dict[str, KafkaError] = {}
+    conceded: dict[tuple[str, str], list[str]] = defaultdict(list)
     while asking:
         refusals = cluster.create(asking.values())
         asked, asking = asking, {}
         for name, spec in asked.items():
             if name not in refusals:
                 for concession in _concessions(planned[name], spec):
-                    warn(concession)
+                    conceded[concession].append(name)
             elif lesser := _lesser(spec, refusals[name], cluster.brokers):
                 asking[name] = lesser
             else:
                 failed[name] = refusals[name]
+    for (refused, given), names in conceded.items():
+        has = "have" if names[1:] else "has"
+        warn(f"the cluster refused {refused} for {listed(names)}, which {has} {given}")
     if failed:
         raise BrokerError(_failure(failed))
 
@@ -59,10 +64,10 @@ def _lesser(spec: TopicSpec, refusal: KafkaError, brokers: int) -> TopicSpec | N
         return None if too_few_brokers else replace(spec, replicas=min(_USUAL_REPLICAS, brokers))
     named = [key for key in spec.config if key in words]
     if not named and "retention" in words and "retention.bytes" not in words:
-        named = [_RETENTION]
+        named = [RETENTION]
     # The least harmful goes first, for a refusal that quotes every setting.
-    named.sort(key=lambda key: (key != _SIZE, key != _RETENTION))
-    key = next((key for key in (*named, _SIZE) if key in spec.config), None)
+    named.sort(key=lambda key: (key != SIZE, key != RETENTION))
+    key = next((key for key in (*named, SIZE) if key in spec.config), None)
     if key is None:
         return None
     config = dict(spec.config)
@@ -73,10 +78,10 @@ def _lesser(spec: TopicSpec, refusal: KafkaError, brokers: int) -> TopicSpec | N
     return replace(spec, config=config)
 
 
-def _concessions(planned: TopicSpec, created: TopicSpec) -> list[str]:
+def _concessions(planned: TopicSpec, created: TopicSpec) -> list[tuple[str, str]]:
+    """Each setting that was refused, and the value that stands in for it."""
     return [
-        f"the cluster refused {key}={value} for {planned.name}, which has "
-        + created.config.get(key, "the cluster's default")
+        (f"{key}={value}", created.config.get(key, "the cluster's default"))
         for key, value in planned.config.items()
         if created.config.get(key) != value
     ]

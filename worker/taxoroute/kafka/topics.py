@@ -2,12 +2,21 @@
 
 import time
 from collections.abc import Callable, Mapping
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import replace
 
 from taxoroute.errors import PolicyError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.creating import create_as_allowed
+from taxoroute.kafka.ticket_topics import (
+    BY_TIME_ALONE,
+    RETENTION,
+    SIZE,
+    TicketNeeds,
+    ledger_life,
+    ledger_retention,
+)
 from taxoroute.logs import log
 from taxoroute.policy import Policy, destinations
 from taxoroute.settings import Settings, spelling
@@ -19,8 +28,6 @@ UNDER_A_CAP = (
     "Where the cluster caps retention, keep the policy in a file and run `taxoroute policy "
     "publish FILE` on a schedule, which puts it back once it has expired"
 )
-_LEDGER_MARGIN = timedelta(days=7)  # Time for a scorer that was down to catch up.
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def planned_topics(
@@ -28,25 +35,25 @@ def planned_topics(
 ) -> list[TopicSpec]:
     """Every topic that is the worker's to create. `partitions` is the user's choice, if any."""
     refuse_reserved_routes(settings, policy)
-    by_time_alone = {"cleanup.policy": "delete", "retention.bytes": "-1"}
-    config = {**by_time_alone, "retention.ms": "-1", "max.message.bytes": str(16 << 20)}
+    config = {**BY_TIME_ALONE, RETENTION: "-1", SIZE: str(16 << 20)}
     ledger = {
-        **by_time_alone,
-        "retention.ms": str(ledger_retention(settings)),
+        **BY_TIME_ALONE,
+        RETENTION: str(ledger_retention(settings)),
         "message.timestamp.type": "LogAppendTime",
     }
+    lasting = TicketNeeds.of(settings, {}).config
     triage, *departments = dict.fromkeys(destinations(policy, settings.topic_plan))
     usual = partitions or DEFAULT_PARTITIONS
     shared = partitions or _department_partitions(len(departments))
     return [
         TopicSpec(settings.config_topic, 1, config),
         TopicSpec(settings.ledger_topic, usual, ledger),
-        *(TopicSpec(name, usual) for name in (*settings.own_input_topics, triage)),
-        *(TopicSpec(name, shared) for name in departments),
-        *(
-            TopicSpec(name, usual)
-            for name in (settings.dead_letters_topic, *settings.optional_topics)
-        ),
+        *(TopicSpec(name, usual) for name in settings.own_input_topics),
+        TopicSpec(triage, usual, lasting),
+        # How long a department keeps its tickets is its own business.
+        *(TopicSpec(name, shared, {SIZE: lasting[SIZE]}) for name in departments),
+        TopicSpec(settings.dead_letters_topic, usual, lasting),
+        *(TopicSpec(name, usual, lasting) for name in settings.optional_topics),
     ]
 
 
@@ -89,18 +96,36 @@ def create_missing(
     """Create these topics, and return them once the brokers show them."""
     if not missing:
         return []
+    # The inputs come first, since the others must outlast what the broker's defaults give them.
+    if inputs := [spec for spec in missing if spec.name in cluster.settings.input_topics]:
+        with suppress(BrokerError):  # The second try reports it, with all else that is refused.
+            _create(cluster, inputs, warn)
     try:
-        create_as_allowed(cluster, missing, warn)
+        _create(cluster, _fitted_to_inputs(cluster, missing), warn)
     except BrokerError as error:
         raise BrokerError(
             f"{error} (`taxoroute topics create --dry-run` prints the topics for a Kafka admin)"
         ) from None
+    return missing
+
+
+def _fitted_to_inputs(cluster: Cluster, specs: list[TopicSpec]) -> list[TopicSpec]:
+    needed, settings = TicketNeeds.read(cluster).config, cluster.settings
+    return [
+        spec
+        if spec.name in (settings.config_topic, settings.ledger_topic)
+        else replace(spec, config={key: needed[key] for key in spec.config})
+        for spec in specs
+    ]
+
+
+def _create(cluster: Cluster, specs: list[TopicSpec], warn: Callable[[str], None]) -> None:
+    create_as_allowed(cluster, specs, warn)
     deadline = time.monotonic() + 10
     while time.monotonic() < deadline:
-        if all(topic.exists for topic in cluster.topics(spec.name for spec in missing).values()):
+        if all(topic.exists for topic in cluster.topics(spec.name for spec in specs).values()):
             break
         time.sleep(0.05)
-    return missing
 
 
 def create_for_publishing(cluster: Cluster, missing: list[TopicSpec]) -> list[TopicSpec]:
@@ -136,7 +161,7 @@ def topic_hazards(cluster: Cluster) -> list[str]:
             f"set retention.ms=-1, retention.bytes=-1 and cleanup.policy=delete. {UNDER_A_CAP}"
         )
     if ledger in found:
-        life = _ledger_life(settings) // _MILLISECOND
+        life = ledger_life(settings)
         if not _keeps(found[ledger], life):
             hazards.append(
                 f"{ledger} has a retention that can lose entries before they expire: "
@@ -154,7 +179,7 @@ def topic_hazards(cluster: Cluster) -> list[str]:
 def unseen_settings(cluster: Cluster) -> list[str]:
     """What a person must check of the config and ledger topics, since this user cannot."""
     settings = cluster.settings
-    days = _ledger_life(settings) / timedelta(days=1)
+    days = ledger_life(settings) / 86_400_000
     needs = {
         settings.config_topic: f"keeps its records for ever. {UNDER_A_CAP}",
         settings.ledger_topic: f"keeps its records for more than {days:.3g} days",
@@ -174,15 +199,6 @@ def size_limit(config: Mapping[str, str], settings: Settings) -> int:
     """
     limit = int(config.get("max.message.bytes", 1_048_588))
     return min(limit, int(settings.kafka.get("message.max.bytes", limit)))
-
-
-def ledger_retention(settings: Settings) -> int:
-    """The `retention.ms` that the ledger is created with."""
-    return (_ledger_life(settings) + _LEDGER_MARGIN) // _MILLISECOND
-
-
-def _ledger_life(settings: Settings) -> timedelta:
-    return settings.label_horizon + settings.label_wait
 
 
 def _keeps(config: dict[str, str], milliseconds: int | None) -> bool:

@@ -2,6 +2,9 @@
 {{- $settings := .Values.settings }}
 {{- $life := add (include "taxoroute.milliseconds" (get $settings "label-horizon")) (include "taxoroute.milliseconds" (get $settings "label-wait")) (include "taxoroute.milliseconds" "7d") }}
 {{- $byTimeAlone := dict "cleanup.policy" "delete" "retention.bytes" "-1" }}
+{{- $roomy := dict "max.message.bytes" (.Values.strimzi.ticketBytes | default 10485760 | int64 | toString) }}
+{{- $kept := merge (dict "retention.ms" (.Values.strimzi.ticketRetentionMs | default $life | int64 | toString)) $byTimeAlone }}
+{{- $lasting := merge dict $kept $roomy }}
 {{- $config := include "taxoroute.topic" (list . "config") }}
 {{- $topics := dict
   $config (merge (dict "retention.ms" "-1" "max.message.bytes" "16777216") $byTimeAlone)
@@ -10,7 +13,7 @@
 {{- $names := include "taxoroute.topic" (list $ .) | splitList "," }}
 {{- $default := include "taxoroute.defaultTopic" (list $ .) }}
 {{- if not (and (has . (list "outputs" "labels")) (hasKey $settings (printf "%s-topic" .))) }}
-{{- $_ := set $topics (first $names) dict }}
+{{- $_ := set $topics (first $names) (ternary dict $lasting (has . (list "outputs" "labels"))) }}
 {{- else if and (rest $names) (has $default $names) }}
 {{- /* A renamed input is someone else's, but the chart's own stays so when others join it. */}}
 {{- $_ := set $topics $default dict }}
@@ -19,13 +22,13 @@
 {{- $single := list $config }}
 {{- if (.Values.console).enabled }}
 {{- $single = append $single (include "taxoroute.consoleTopic" .) }}
-{{- $_ := set $topics (last $single) (merge (dict "retention.ms" (toString $life)) $byTimeAlone) }}
+{{- $_ := set $topics (last $single) $kept }}
 {{- end }}
 {{- $departments := list }}
 {{- range .Values.strimzi.destinations }}
 {{- if not (hasKey $topics .) }}
 {{- $departments = append $departments . }}
-{{- $_ := set $topics . dict }}
+{{- $_ := set $topics . $roomy }}
 {{- end }}
 {{- end }}
 {{- $shared := include "taxoroute.chosenPartitions" . | default (div 120 (max 1 (len $departments)) | min 6 | max 1) }}

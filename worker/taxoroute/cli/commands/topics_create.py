@@ -47,6 +47,11 @@ def create(
             for key, value in spec.config.items():
                 words += ["--config", f"{key}={value}"]
             typer.echo(shlex.join(words))
+        if set(settings.input_topics) - set(settings.own_input_topics):
+            _warn(
+                "the inputs' retention and size were not read. Once the topics exist, run "
+                "`taxoroute doctor`, which says if any must keep more"
+            )
         return
     cluster = Cluster(settings)
     created = create_missing(cluster, missing_topics(cluster, policy, partitions), _warn)

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from taxoroute.inquiry.doctor import Check, Level
+from taxoroute.inquiry.doctor.topics import CONFIGS_COMMAND
 from taxoroute.prose import counted
 
 _STYLES = {Level.OK: "green", Level.SKIPPED: "dim", Level.WARNING: "yellow", Level.PROBLEM: "red"}
@@ -31,5 +32,6 @@ def _print_line(console: Console, margin: Text, text: str) -> None:
     """Wrapped on a terminal; in a file it stays one line, for grep."""
     # Names come from messages and policies, and must not be able to steer the terminal.
     shown = Text("".join(each if each.isprintable() else repr(each)[1:-1] for each in text))
-    lines = shown.wrap(console, console.width - len(margin)) if console.is_terminal else [shown]
+    wraps = console.is_terminal and not text.startswith(CONFIGS_COMMAND)  # It is to be pasted.
+    lines = shown.wrap(console, console.width - len(margin)) if wraps else [shown]
     console.print(Text.assemble(margin, Text("\n" + " " * len(margin)).join(lines)), soft_wrap=True)

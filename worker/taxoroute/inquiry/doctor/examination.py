@@ -44,7 +44,7 @@ def examine(settings: Settings, candidate: Policy | None = None) -> Iterator[Che
     policy, findings = _choose_policy(cluster, candidate)
     yield Check("Policy", iter(findings))
     needed = needed_topics(settings, policy)
-    yield Check("Topics", _guarded(check_topics(cluster, brokers, needed)))
+    yield Check("Topics", _guarded(check_topics(cluster, brokers, needed, policy)))
     yield Check("Permissions", _guarded(check_permissions(cluster, brokers, needed)))
     yield Check("Workers", _guarded(check_workers(cluster, brokers)))
     yield Check("Audit and reassignments", _guarded(check_people(cluster, brokers, policy)))

@@ -5,8 +5,9 @@ from typing import Literal
 from taxoroute.errors import PolicyError
 from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
-from taxoroute.inquiry.doctor.topics import check_input
+from taxoroute.inquiry.doctor.topics import check_keeping
 from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.ticket_topics import TicketNeeds
 from taxoroute.kafka.topics import refuse_reserved_routes
 from taxoroute.policy import Policy
 from taxoroute.prose import counted
@@ -17,11 +18,8 @@ _CREATE = "run `taxoroute topics create --policy FILE`; --dry-run lists the topi
 
 def check_people(cluster: Cluster, brokers: Brokers, policy: Policy | None) -> Findings:
     settings = cluster.settings
-    topics = cluster.topics([*settings.optional_topics, *settings.outputs_topics])
+    topics = cluster.topics(settings.optional_topics)
     configs = cluster.configs(name for name in topics if topics[name].exists)
-    largest = max(
-        int(configs.get(name, {}).get("max.message.bytes", 0)) for name in settings.outputs_topics
-    )
     try:
         if policy:
             refuse_reserved_routes(settings, policy)
@@ -42,15 +40,16 @@ def check_people(cluster: Cluster, brokers: Brokers, policy: Policy | None) -> F
         yield Finding(Level.OK, f"may copy the audit sample to {audit.name}")
 
     if orders.readable:
-        yield from check_input(orders.name, configs.get(orders.name, {}))
+        if "compact" in configs.get(orders.name, {}).get("cleanup.policy", ""):
+            text = f"{orders.name} is compacted, so an order can replace an unread one with its key"
+            yield Finding(Level.WARNING, text, "set cleanup.policy=delete")
         yield from _check_position(cluster, brokers, orders)
     else:
         yield _lack(orders, "Read", "so no ticket can be moved")
 
+    needs = TicketNeeds.read(cluster)
     for name in settings.optional_topics:
-        if (limit := int(configs.get(name, {}).get("max.message.bytes", largest))) < largest:
-            text = f"{name} takes {limit:,} bytes a message, and outputs may have {largest:,}"
-            yield Finding(Level.WARNING, text, f"set max.message.bytes to {largest} or more")
+        yield from check_keeping(settings, name, configs.get(name, {}), needs)
 
 
 def _lack(topic: Topic, operation: Literal["Read", "Write"], effect: str) -> Finding:

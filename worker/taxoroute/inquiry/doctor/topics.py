@@ -1,12 +1,15 @@
 """Whether the topics exist, and keep what they hold."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
+from taxoroute.hierarchy import ROOT
 from taxoroute.inquiry.doctor.brokers import Brokers, Replication
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, from_sentence, or_else
 from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.ticket_topics import RETENTION, SIZE, Config, TicketNeeds
 from taxoroute.kafka.topics import topic_hazards, unseen_settings
 from taxoroute.policy import Policy, destinations
 from taxoroute.prose import counted, listed
@@ -14,7 +17,9 @@ from taxoroute.settings import Settings, spelling
 
 Needs = Mapping[str, tuple[Literal["Read", "Write"], ...]]
 """What a worker does with each topic."""
-Configs = Mapping[str, Mapping[str, str]]
+Configs = Mapping[str, Config]
+
+CONFIGS_COMMAND = "kafka-configs.sh"
 
 _CHECKED = {"cleanup.policy", "max.message.bytes", "retention.bytes", "retention.ms"}
 _HOUR_MS = 3_600_000
@@ -32,14 +37,18 @@ def needed_topics(settings: Settings, policy: Policy | None) -> Needs:
     }
 
 
-def check_topics(cluster: Cluster, brokers: Brokers, needed: Needs) -> Findings:
+def check_topics(
+    cluster: Cluster, brokers: Brokers, needed: Needs, policy: Policy | None
+) -> Findings:
+    settings = cluster.settings
+    triage = destinations(policy, settings.topic_plan)[ROOT] if policy else settings.triage_topic
     topics = cluster.topics(needed)
-    yield from _check_existence([topics[name] for name in needed], cluster.settings)
+    yield from _check_existence([topics[name] for name in needed], settings)
     existing = [name for name in needed if topics[name].exists]
     if not existing:
         return
     configs = cluster.configs(existing)
-    risks = list(_check_retention(cluster, needed, configs))
+    risks = list(_check_retention(cluster, needed, configs, triage))
     partial = sorted(name for name, config in configs.items() if _CHECKED - config.keys())
     if shown := len(configs) - len(partial):
         yield from or_else(risks, f"the settings of {counted(shown, 'topic')} are safe")
@@ -47,7 +56,7 @@ def check_topics(cluster: Cluster, brokers: Brokers, needed: Needs) -> Findings:
         yield from risks
     if partial:
         yield Finding(Level.SKIPPED, f"the cluster shows only some settings of {listed(partial)}")
-    yield from _check_expiry(cluster, topics[cluster.settings.config_topic])
+    yield from _check_expiry(cluster, topics[settings.config_topic])
     yield from _check_replication(brokers.replication(existing), configs, brokers.count())
 
 
@@ -68,7 +77,7 @@ def _check_existence(topics: list[Topic], settings: Settings) -> Findings:
         yield Finding(Level.OK, f"all {len(topics)} topics exist")
 
 
-def _check_retention(cluster: Cluster, needed: Needs, configs: Configs) -> Findings:
+def _check_retention(cluster: Cluster, needed: Needs, configs: Configs, triage: str) -> Findings:
     settings = cluster.settings
     for hazard in topic_hazards(cluster):
         yield from_sentence(Level.PROBLEM, hazard)
@@ -76,20 +85,45 @@ def _check_retention(cluster: Cluster, needed: Needs, configs: Configs) -> Findi
         yield from_sentence(Level.WARNING, doubt)
     inputs = [name for name in settings.input_topics if name in configs]
     for name in inputs:
-        yield from check_input(name, configs[name])
-    largest = max(
-        int(configs.get(name, {}).get("max.message.bytes", 0)) for name in settings.outputs_topics
-    )
+        yield from _check_input(name, configs[name])
+    needs = TicketNeeds.of(settings, configs)
     for name in (name for name in needed if needed[name] == ("Write",) and name in configs):
         if "compact" in configs[name].get("cleanup.policy", ""):
             # The router stalls on a compacted dead-letter topic, which takes no keyless record.
             level = Level.PROBLEM if name == settings.dead_letters_topic else Level.WARNING
             text = f"{name} is compacted, so a message can replace an unread one with its key"
             yield Finding(level, text, "set cleanup.policy=delete")
-        if (limit := int(configs[name].get("max.message.bytes", largest))) < largest:
-            text = f"{name} takes {limit:,} bytes a message, and outputs may have {largest:,}"
-            remedy = f"set max.message.bytes to {largest} or more"
-            yield Finding(Level.WARNING, text, remedy)
+        if name in (triage, settings.dead_letters_topic):
+            yield from check_keeping(settings, name, configs[name], needs)
+        elif (limit := int(configs[name].get(SIZE, needs.input_bytes))) < needs.input_bytes:
+            text = (
+                f"{name} takes {limit:,} bytes a message, and inputs may have {needs.input_bytes:,}"
+            )
+            yield Finding(Level.WARNING, text, _mending(settings, name, [SIZE], needs))
+
+
+def check_keeping(settings: Settings, name: str, config: Config, needs: TicketNeeds) -> Findings:
+    """Whether a topic that may hold a ticket's only copy outlives and outsizes the inputs."""
+    faults = {}
+    if SIZE in config and not needs.holds(int(config[SIZE])):
+        faults[SIZE] = f"takes {int(config[SIZE]):,} bytes a message"
+    if RETENTION in config and not needs.lasts(int(config[RETENTION])):
+        faults[RETENTION] = f"keeps records for {int(config[RETENTION]) / _HOUR_MS / 24:.3g} days"
+    if (size := int(config.get("retention.bytes", -1))) >= 0:
+        faults["retention.bytes"] = f"deletes records at {size:,} bytes a partition"
+    if faults:
+        text = (
+            f"{name} {' and '.join(faults.values())}, so it can lose a ticket that the inputs "
+            "or the ledger still know"
+        )
+        yield Finding(Level.WARNING, text, _mending(settings, name, faults, needs))
+
+
+def _mending(settings: Settings, name: str, keys: Iterable[str], needs: TicketNeeds) -> str:
+    words = [CONFIGS_COMMAND, "--bootstrap-server", settings.bootstrap_servers, "--alter"]
+    words += ["--entity-type", "topics", "--entity-name", name]
+    words += ["--add-config", ",".join(f"{key}={needs.config[key]}" for key in keys)]
+    return shlex.join(words)
 
 
 def _check_expiry(cluster: Cluster, config: Topic) -> Findings:
@@ -100,7 +134,7 @@ def _check_expiry(cluster: Cluster, config: Topic) -> Findings:
         yield Finding(Level.WARNING, text, remedy)
 
 
-def check_input(name: str, config: Mapping[str, str]) -> Findings:
+def _check_input(name: str, config: Config) -> Findings:
     lost = "what a stopped worker has not read by then is lost"
     policy = config.get("cleanup.policy", "delete")
     hours = int(config.get("retention.ms", -1)) / _HOUR_MS
