@@ -20,6 +20,7 @@ LISTED = [
     {"path": ["IT", "Hardware", "Network"], "confidence": 0.7},
     {"path": ["IT", "Software", "Web"], "confidence": 0.2},
 ]
+FIRST_ORDER = {"topic": "a.reassignments", "partition": 2, "offset": 0}
 TREE = {
     "taxonomy": {
         "root": "IT",
@@ -71,7 +72,7 @@ def test_a_move_is_a_routed_message_for_the_new_node_and_a_complaint_in_the_ledg
         "department": "Software",
         "confidence": 1,
         "next": None,
-        "reassigned": {"from": origin, "by": "é", "note": "not ours"},
+        "reassigned": {"from": origin, "by": "é", "note": "not ours", "order": FIRST_ORDER},
     }
     [entry] = unpack(written["a.ledger"][0][0]).labels
     assert (entry.id, entry.name, entry.complaint) == ("7", "Software", True)
@@ -110,7 +111,12 @@ def test_a_ticket_moves_to_triage_and_on_again_in_the_form_that_it_had(layout, s
     assert fields_of(second)["department"] is None
     # The form is the order's, whatever the policy says by now.
     [third] = step(orders=[order(second, "Web")])["a.dept.software"]
-    assert fields_of(third)["reassigned"] == {"from": ["IT"], "by": None, "note": None}
+    assert fields_of(third)["reassigned"] == {
+        "from": ["IT"],
+        "by": None,
+        "note": None,
+        "order": FIRST_ORDER,
+    }
     assert not {"to", "by", "note", "candidates"} & fields_of(third).keys()
     assert (content(third), third[1]) == (content(first), first[1])
 

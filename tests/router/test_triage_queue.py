@@ -14,9 +14,15 @@ UNSURE = {"id": "é-1", "probabilities": {"Network": 0.5, "Web": 0.4}}
 
 def moves_on(system, topic):
     found = (routed_fields(record.value(), record.headers()) for record in system.read(topic))
-    return [
+    moves = [
         (each["id"], each["node"], each["reassigned"]) for each in found if "reassigned" in each
     ]
+    orders = [
+        (each.topic(), each.partition(), each.offset()) for each in system.read("reassignments")
+    ]
+    for _, _, reassigned in moves:
+        assert tuple(reassigned.pop("order").values()) in orders
+    return moves
 
 
 def test_an_upgrade_routes_without_the_new_topics_and_moves_tickets_once_it_has_them(system):

@@ -110,6 +110,8 @@ def _in_its_queue(
         ticket = Ticket(record.key(), record.value(), headers_of(record))
         if part in (header(ticket.headers, DECISION_HEADER) or ticket.value or b""):
             fields = routed_fields(ticket.value, ticket.headers) or {}
+            if isinstance(moved := fields.get("reassigned"), dict):
+                moved.pop("order", None)  # Messages of release 0.2.0 lack it.
             fits = all(fields.get(name) == value for name, value in wanted.items())
             sent = record.timestamp()[1]
             if fits and sent >= newest and read_routed(ticket.value, ticket.headers).id == id_:

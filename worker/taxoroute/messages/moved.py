@@ -1,6 +1,6 @@
 """From reassignments to the routed messages that they deliver. Each keeps its order's form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -45,8 +45,13 @@ class Mover:
         self._targets = Targets(policy.names)
         self._candidates = CandidateEncoder(policy.tree)
 
-    def deliver(self, records: Records) -> tuple[list[Delivery], list[Reject]]:
-        """Every record gives one or the other. No registry is asked."""
+    def deliver(
+        self, records: Records, sources: Sequence[bytes]
+    ) -> tuple[list[Delivery], list[Reject]]:
+        """Every record gives one or the other. No registry is asked.
+
+        `sources` has each record's topic, partition and offset, as JSON.
+        """
         orders, rejects = [], []
         for row, (value, _, headers) in enumerate(records.rows()):
             try:
@@ -62,13 +67,21 @@ class Mover:
         ]
         found = dict(self._list_candidates(unlisted, records.keys))
         deliveries = [
-            self._delivery(row, order, place, records.keys[row], found.get(row, b"[]"))
+            self._delivery(
+                row, order, place, records.keys[row], found.get(row, b"[]"), sources[row]
+            )
             for row, order, place, _ in orders
         ]
         return deliveries, rejects
 
     def _delivery(
-        self, row: int, order: Order, place: int, key: bytes | None, candidates: bytes
+        self,
+        row: int,
+        order: Order,
+        place: int,
+        key: bytes | None,
+        candidates: bytes,
+        source: bytes,
     ) -> Delivery:
         ticket = order.ticket
         fields: dict[str, Any] = {n: raw for n, raw in ticket.fields.items() if n not in _OUTDATED}
@@ -76,7 +89,12 @@ class Mover:
         fields |= node_fields(self._policy.tree, place) | {"confidence": 1.0, "next": None}
         if place == ROOT or "audit" in fields:
             fields["candidates"] = ticket.fields.get("candidates", Raw(candidates))
-        fields["reassigned"] = {"from": ticket.path, "by": order.by, "note": order.note}
+        fields["reassigned"] = {
+            "from": ticket.path,
+            "by": order.by,
+            "note": order.note,
+            "order": Raw(source),
+        }
         if key is None and not ticket.original:
             key = ticket.id.encode()
         return Delivery(row, order, place, key, *ticket.holding(fields))

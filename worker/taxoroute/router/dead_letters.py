@@ -6,6 +6,7 @@ from typing import Self
 from taxoroute.kafka.outgoing import Outgoing, stored_size
 from taxoroute.kafka.reading import first_timestamp
 from taxoroute.messages import Headers, Reject
+from taxoroute.messages.fields import header
 from taxoroute.messages.records import FIRST_SENT
 from taxoroute.router.batches import TopicRecords
 
@@ -16,7 +17,12 @@ PARTITION = "taxoroute.partition"
 OFFSET = "taxoroute.offset"
 TIMESTAMP = FIRST_SENT
 TRUNCATED = "taxoroute.truncated"
-_OWN = frozenset((REASON, DETAIL, TOPIC, PARTITION, OFFSET, TIMESTAMP, TRUNCATED))
+FIRST_REFUSED = "taxoroute.first-refused"  # Of a replayed order: partition, offset and time.
+_OWN = frozenset((REASON, DETAIL, TOPIC, PARTITION, OFFSET, TIMESTAMP, TRUNCATED, FIRST_REFUSED))
+
+SUPERSEDED = ".superseded"
+"""Ends the reason of an order that a replay left out, since its ticket has a newer move."""
+_MOST_FIRST_REFUSED_BYTES = 64  # Anyone can send the header, and a truncated letter must fit.
 
 
 def dead_letters(consumed: TopicRecords, rejects: list[Reject], topic: str, limit: int) -> Outgoing:
@@ -34,6 +40,8 @@ def dead_letters(consumed: TopicRecords, rejects: list[Reject], topic: str, limi
             TIMESTAMP: first_timestamp(records.headers[row], origins.timestamps[row]),
         }
         own: Headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
+        if first := header(records.headers[row], FIRST_REFUSED):
+            own.append((FIRST_REFUSED, first[:_MOST_FIRST_REFUSED_BYTES]))
         value, key = records.values[row], records.keys[row]
         kept = senders_headers(records.headers[row]) + own
         if stored_size(value, key, kept) > limit:
@@ -46,7 +54,13 @@ def dead_letters(consumed: TopicRecords, rejects: list[Reject], topic: str, limi
 
 def senders_headers(headers: Headers | None) -> Headers:
     """Without those that an earlier stay among the dead letters added."""
-    return [header for header in headers or () if header[0] not in _OWN]
+    return [each for each in headers or () if each[0] not in _OWN]
+
+
+def as_superseded(headers: Headers) -> Headers:
+    """A dead letter's headers, with a reason of its own, which is replayed only on request."""
+    suffix = SUPERSEDED.encode()
+    return [(name, (text or b"") + suffix if name == REASON else text) for name, text in headers]
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,10 @@ class Rejection:
     @property
     def source(self) -> str:
         return f"{self.topic}[{self.partition}] offset {self.offset}"
+
+    @property
+    def superseded(self) -> bool:
+        return self.reason.endswith(SUPERSEDED)
 
     @classmethod
     def read(cls, headers: Headers) -> Self | None:

@@ -40,7 +40,7 @@ class RoutedWriter:
         self._stale = {DECISION_HEADER, *([SCHEMA_HEADERS["value"]] if settings.registry else [])}
 
     def records(self, decided: Decided, outputs: TopicRecords) -> Outgoing:
-        records, sources = outputs.records, _sources(outputs)
+        records, sources = outputs.records, sources_of(outputs)
         topics, keys = self._topics[decided.place].tolist(), decided.own(records.keys)
         headers = decided.own(records.headers) if any(records.headers) else None
         if self._original:
@@ -97,7 +97,7 @@ def _at(column: Sequence[_T], positions: list[int]) -> list[_T]:
     return list(map(column.__getitem__, positions))
 
 
-def _sources(consumed: TopicRecords) -> list[bytes]:
+def sources_of(consumed: TopicRecords) -> list[bytes]:
     """Each record's `source`, as JSON. All are cut from the text of one list of pairs."""
     start = b'{"topic":%b,"partition":' % orjson.dumps(consumed.topic)
     pairs = orjson.dumps(np.column_stack(consumed.origins[1:]), option=orjson.OPT_SERIALIZE_NUMPY)

@@ -21,7 +21,14 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.outgoing import Outgoing
 from taxoroute.kafka.reading import first_timestamp, headers_of, position, read_one, read_topic
 from taxoroute.kafka.transactions import GroupOffsets, Transactions
-from taxoroute.router.dead_letters import TIMESTAMP, Rejection, senders_headers
+from taxoroute.router.dead_letters import (
+    SUPERSEDED,
+    TIMESTAMP,
+    Rejection,
+    as_superseded,
+    senders_headers,
+)
+from taxoroute.router.newer_moves import DeadOrder, NewerMoves
 
 _NAME = "dead-letters:replay"  # Of its transactions. No instance id has a colon.
 # Kafka's default offsets.retention.minutes: after that, an idle group's offsets are forgotten.
@@ -44,6 +51,8 @@ class Omission(StrEnum):
     REPLAYED = "replayed before"
     OLD = "skipped as old"
     GONE = "truncated, with the source gone"
+    SUPERSEDED = "left out for a newer move"
+    SUPERSEDED_BEFORE = "left out by an earlier replay"
 
 
 @dataclass
@@ -54,10 +63,15 @@ class ReplayResult:
     gone: list[Rejection] = field(
         default_factory=list
     )  # Truncated, and their sources have expired.
+    superseded: list[tuple[str, Rejection]] = field(default_factory=list)  # With the ticket's id.
 
 
 def read_letters(
-    cluster: Cluster, reasons: Collection[str], omitted: Counter[Omission]
+    cluster: Cluster,
+    reasons: Collection[str],
+    omitted: Counter[Omission],
+    *,
+    superseded: bool = True,
 ) -> Iterator[list[DeadLetter]]:
     """Batches of the dead letters with these reasons, or with any. `omitted` counts the rest."""
     topic = cluster.topic(cluster.settings.dead_letters_topic)
@@ -67,8 +81,11 @@ def read_letters(
         letters = []
         for record in batch:
             cause = Rejection.read(headers_of(record))
-            if cause is None or (reasons and cause.reason not in reasons):
+            if cause is None or (reasons and cause.reason.removesuffix(SUPERSEDED) not in reasons):
                 omitted[Omission.OTHER_REASON if cause else Omission.FOREIGN] += 1
+                continue
+            if cause.superseded and not superseded:
+                omitted[Omission.SUPERSEDED_BEFORE] += 1
                 continue
             partition, offset = position(record)
             mark = marks(cause.reason).get(partition)
@@ -77,10 +94,13 @@ def read_letters(
         yield letters
 
 
-def replay(cluster: Cluster, reasons: Collection[str], *, include_old: bool | None) -> ReplayResult:
+def replay(
+    cluster: Cluster, reasons: Collection[str], *, include_old: bool | None, override: bool = False
+) -> ReplayResult:
     """Replay the letters that are there now. Any that fail again wait for the next run.
 
     Where a replay may have been forgotten, `include_old` must say whether to send them.
+    Without `override`, an order whose ticket has a newer move goes back among the dead letters.
     """
     settings, replayed = cluster.settings, ReplayResult()
     due = (False, None) if include_old else (False,)
@@ -88,21 +108,27 @@ def replay(cluster: Cluster, reasons: Collection[str], *, include_old: bool | No
         transactions = stack.enter_context(closing(Transactions(settings, _NAME, _PRODUCER)))
         transactions.open()  # Fences any other replay, before we read how far that one came.
         if include_old is None:
-            _refuse_forgotten(cluster, reasons)
+            _refuse_forgotten(cluster, reasons, superseded=override)
+        moves = None if override else NewerMoves(cluster)
+        if moves:
+            # All at once, so that the ledger is read once.
+            batches = read_letters(cluster, reasons, Counter(), superseded=False)
+            coming = (each for batch in batches for each in batch if each.replayed in due)
+            moves.expect(filter(None, (_order(cluster, letter) for letter in coming)))
 
         @cache
         def group_metadata(reason: str) -> Any:
             outsider = clients.reader(settings, {"group.id": _group(cluster, reason)})
             return stack.enter_context(closing(outsider)).consumer_group_metadata()
 
-        for batch in read_letters(cluster, reasons, replayed.omitted):
+        for batch in read_letters(cluster, reasons, replayed.omitted, superseded=override):
             replayed.omitted.update(
                 Omission.REPLAYED if letter.replayed else Omission.OLD
                 for letter in batch
                 if letter.replayed not in due
             )
             for letters in _portions(letter for letter in batch if letter.replayed in due):
-                records = _originals(cluster, letters, replayed)
+                records = _originals(cluster, letters, moves, replayed)
                 ends = _ends(settings.dead_letters_topic, letters)
                 progress = [GroupOffsets(ends[reason], group_metadata(reason)) for reason in ends]
                 transactions.write([records])
@@ -114,8 +140,8 @@ def _group(cluster: Cluster, reason: str) -> str:
     return f"{cluster.settings.app_id}.replay.{reason}"
 
 
-def _refuse_forgotten(cluster: Cluster, reasons: Collection[str]) -> None:
-    batches = read_letters(cluster, reasons, Counter())
+def _refuse_forgotten(cluster: Cluster, reasons: Collection[str], *, superseded: bool) -> None:
+    batches = read_letters(cluster, reasons, Counter(), superseded=superseded)
     if old := sum(letter.replayed is None for batch in batches for letter in batch):
         raise TaxorouteError(
             f"{old} of the dead letters are over {_MEMORY_DAYS} days old, and Kafka remembers a "
@@ -146,7 +172,9 @@ def _ends(topic: str, letters: list[DeadLetter]) -> dict[str, list[TopicPartitio
     }
 
 
-def _originals(cluster: Cluster, letters: list[DeadLetter], replayed: ReplayResult) -> Outgoing:
+def _originals(
+    cluster: Cluster, letters: list[DeadLetter], moves: NewerMoves | None, replayed: ReplayResult
+) -> Outgoing:
     """Each returns to the partition that it came from, with the time that it first came."""
     sources = cluster.topics(letter.cause.topic for letter in letters)
     for source in sources.values():
@@ -155,21 +183,47 @@ def _originals(cluster: Cluster, letters: list[DeadLetter], replayed: ReplayResu
             also = ", and name it again in --outputs-topic or --labels-topic" if former else ""
             raise TaxorouteError(f"cannot replay: {obstacle}{also}")
     rows = []
-    for record, cause, _ in letters:
-        original = _fetch(cluster, cause) if cause.truncated else record
-        if original is None:
+    orders = [_order(cluster, letter) if moves else None for letter in letters]
+    if moves:
+        moves.expect(filter(None, orders))  # Any that came after this replay began.
+    for letter, order in zip(letters, orders, strict=True):
+        record, cause, _ = letter
+        if moves and order and not moves.admit(order):
+            replayed.superseded.append((order.ticket, cause))
+            replayed.omitted[Omission.SUPERSEDED] += 1
+            topic, kept = cluster.settings.dead_letters_topic, as_superseded(headers_of(record))
+            rows.append((topic, record.value(), record.key(), kept, position(record)[0]))
+            continue
+        if (original := _original(cluster, letter)) is None:
             replayed.gone.append(cause)
             replayed.omitted[Omission.GONE] += 1
             continue
         replayed.counts[cause.reason] += 1
         replayed.topics.add(cause.topic)
         headers = [*senders_headers(headers_of(original)), (TIMESTAMP, b"%d" % cause.timestamp)]
+        headers += order.headers if order else []
         partition = cause.partition % sources[cause.topic].partitions
         rows.append((cause.topic, original.value(), original.key(), headers, partition))
+    if replayed.superseded:
+        _require_write_on_dead_letters(cluster)
     return Outgoing(*zip(*rows, strict=True)) if rows else Outgoing([], [], [])
 
 
-def _fetch(cluster: Cluster, cause: Rejection) -> Message | None:
+def _require_write_on_dead_letters(cluster: Cluster) -> None:
+    if obstacle := cluster.topic(cluster.settings.dead_letters_topic).obstacle("Write"):
+        raise TaxorouteError(f"cannot keep an order whose ticket has a newer move: {obstacle}")
+
+
+def _order(cluster: Cluster, letter: DeadLetter) -> DeadOrder | None:
+    if letter.cause.topic != cluster.settings.reassignments_topic:
+        return None
+    original = _original(cluster, letter)
+    return None if original is None else DeadOrder.read(letter.record, letter.cause, original)
+
+
+def _original(cluster: Cluster, letter: DeadLetter) -> Message | None:
+    if not (cause := letter.cause).truncated:
+        return letter.record
     record = read_one(cluster, cause.topic, cause.partition, cause.offset)
     if record is None:
         return None

@@ -15,7 +15,13 @@ from taxoroute.messages.moved import Delivery, Mover
 from taxoroute.policy import Policy
 from taxoroute.router.batches import InputBatch, TopicRecords
 from taxoroute.router.dead_letters import dead_letters, senders_headers
-from taxoroute.router.deliveries import THEN_REPLAY, RoutedWriter, audit_copies, refusals
+from taxoroute.router.deliveries import (
+    THEN_REPLAY,
+    RoutedWriter,
+    audit_copies,
+    refusals,
+    sources_of,
+)
 from taxoroute.router.destinations import Destinations
 from taxoroute.settings import Settings
 
@@ -141,7 +147,9 @@ class Routing:
     ) -> None:
         """A person's order is delivered or becomes a dead letter, even under a shadow policy."""
         own: list[Headers | None] = [*map(senders_headers, orders.records.headers)]
-        moved, rejects = self._mover.deliver(replace(orders.records, headers=own))
+        moved, rejects = self._mover.deliver(
+            replace(orders.records, headers=own), sources_of(orders)
+        )
         if self.policy.shadow:
             if obstacle := destinations.lacking.get(self._dead_letters):
                 raise BrokerError(f"a reassignment cannot become a dead letter: {obstacle}")

@@ -1,12 +1,20 @@
 """The recorded traffic of one id: its decisions, labels and moves on the ledger."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import read_topic
-from taxoroute.ledger import LedgerError, LedgerRecord, Move, NewerLedgerError, unpack
+from taxoroute.ledger import (
+    LabelEntry,
+    LabelRecord,
+    LedgerError,
+    LedgerRecord,
+    Move,
+    NewerLedgerError,
+    unpack,
+)
 from taxoroute.ledger.join import EMPTY, Decision, JoinState, Lifetimes, events_about
 from taxoroute.messages import id_hashes
 
@@ -53,14 +61,30 @@ def read_id_history(cluster: Cluster, id_: str, lifetimes: Lifetimes, most_moves
     return IdHistory(decisions, count - len(shown), state, list(moves), moved - len(moves))
 
 
-def _records_about(cluster: Cluster, id_: str) -> Iterator[tuple[int, LedgerRecord]]:
-    """The records of the id's own partition that may name it.
+def read_moves(
+    cluster: Cluster, ids: Collection[str], since: int
+) -> Iterator[tuple[int, str, LabelEntry]]:
+    """The moves of these ids from a ledger time on, each with that time and its order's topic."""
+    starts = cluster.offsets(cluster.topic(cluster.settings.ledger_topic), since)
+    offsets = {home: starts.get(home, 0) for home in _homes(cluster, ids)}
+    for at, record in _read_ledger(cluster, offsets, containing=b"labels"):
+        if isinstance(record, LabelRecord):
+            yield from (
+                (at, record.topic, each) for each in record.labels if each.move and each.id in ids
+            )
 
-    Ids are hashed by the partition count that the records state, since the topic's may have grown.
-    """
-    if first := next(_read_ledger(cluster), None):
-        home = int(id_hashes([id_])[0]) % first[1].partitions
-        yield from _read_ledger(cluster, {home: 0}, containing=id_.encode())
+
+def _records_about(cluster: Cluster, id_: str) -> Iterator[tuple[int, LedgerRecord]]:
+    """The records of the id's own partition that may name it."""
+    return _read_ledger(cluster, dict.fromkeys(_homes(cluster, [id_]), 0), id_.encode())
+
+
+def _homes(cluster: Cluster, ids: Collection[str]) -> set[int]:
+    """Ids are hashed by the count that the records state, since the topic's may have grown."""
+    first = next(_read_ledger(cluster), None)
+    return (
+        {each % first[1].partitions for each in id_hashes(list(ids)).tolist()} if first else set()
+    )
 
 
 def _read_ledger(

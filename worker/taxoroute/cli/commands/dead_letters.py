@@ -69,19 +69,37 @@ def replay(
             help="Send, or pass over, those so old that Kafka may have forgotten their replay.",
         ),
     ] = None,
+    override: Annotated[
+        bool,
+        typer.Option(
+            "--override-newer-moves",
+            help="Send an order even if its ticket has been moved since, also one that an earlier "
+            "replay left out.",
+        ),
+    ] = False,
 ) -> None:
     """Send dead letters back to their source topics, each once. Mend the cause first."""
     from taxoroute.cli.views.text import say
     from taxoroute.kafka.cluster import Cluster
     from taxoroute.prose import inert
     from taxoroute.router import replay
+    from taxoroute.router.newer_moves import OVERRIDE
 
     wanted = _known(reasons)
-    replayed = replay.replay(Cluster(settings), wanted, include_old=include_old)
+    replayed = replay.replay(Cluster(settings), wanted, include_old=include_old, override=override)
     say(f"{reason}: {count} replayed" for reason, count in replayed.counts.most_common())
     for cause in replayed.gone:
         line = f"{cause.source}: not replayed: it was truncated, and its source is gone"
         typer.echo(inert(line), err=True)
+    for ticket, cause in replayed.superseded:
+        line = f"{cause.source}: not replayed: the ticket {ticket!r} has a newer move"
+        typer.echo(inert(line), err=True)
+    if replayed.superseded:
+        typer.echo(
+            f"to send all that were left out, run this again with {OVERRIDE}. To move one "
+            "ticket, run `taxoroute reassign ID NODE`",
+            err=True,
+        )
     for topic in sorted(replayed.topics - set(settings.router_topics)):
         warning = f"warning: some went back to {topic}, which is no input under these settings"
         typer.echo(inert(warning), err=True)
