@@ -36,8 +36,8 @@ lint: $(DEVELOPMENT) ## Check style, types and layers
 kafka: $(DEVELOPMENT) ## Run that broker on localhost:9092 until Ctrl-C
 	@$(BIN)/python -m tests.support.broker $(ARGS)
 
-chaos: $(DEVELOPMENT) ## Run the long fault tests, then kill workers and brokers at random
-	$(BIN)/pytest -n 2 -m long
+chaos: $(DEVELOPMENT) ## Run the long fault tests, then harm workers, brokers and links at random
+	$(BIN)/pytest -n 3 -m long
 	$(BIN)/python -m tests.faults.chaos $(ARGS)
 
 soak: $(DEVELOPMENT) ## Route ten million outputs, watching memory and disk

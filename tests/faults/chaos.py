@@ -8,21 +8,38 @@ import signal
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests.faults.audit import Findings, audit_delivery, audit_metrics
+from tests.faults.harms import SESSION_MS, Harms, doomed
 from tests.faults.load import install_and_load
 from tests.faults.progress import decisions
-from tests.faults.saboteur import TRANSACTION_STEPS, sabotaged, strike
+from tests.faults.stops import Stops
 from tests.support.cluster import Cluster
+from tests.support.network import Network
 from tests.support.system import System
 
 PROTOCOLS = ("classic", "consumer")
 WORKERS = 3
 PARTITIONS = 6
-RATE = 3500
+BURST_PAUSE = 0.25
+# Routing may take 45 s to resume, so a fault that came later in a stop could stretch it past
+# the limit, with no defect.
+LONGEST_STOP, NO_FAULT_AFTER = 60, 15
+# The faults are dealt from this deck, which is shuffled anew when it runs out.
+TO_WORKERS = {
+    "kill": 10,
+    "kill_in_transaction": 10,
+    "restart": 4,
+    "freeze": 2,
+    "cut_link": 3,
+    "cut_transaction_calls": 3,
+}
+TO_BROKERS = {"kill_leader": 1, "kill_group_coordinator": 1, "kill_transaction_coordinator": 1}
+DECK = Counter(TO_WORKERS | TO_BROKERS | {"delay": 4, "delete_group": 1})
 # Short sessions fit more kills into a run, and evict slow workers besides.
-SESSION_MS = 4000
 IMPATIENT_BROKERS = {
     "group.min.session.timeout.ms": SESSION_MS,
     "group.consumer.min.session.timeout.ms": SESSION_MS,
@@ -30,6 +47,7 @@ IMPATIENT_BROKERS = {
     "group.consumer.min.heartbeat.interval.ms": 500,
     "group.consumer.heartbeat.interval.ms": 500,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    "leader.imbalance.check.interval.seconds": 20,  # A broker that is back soon leads again.
 }
 IMPATIENT_CLASSIC_WORKERS = {
     "kafka_session_timeout_ms": SESSION_MS,
@@ -38,100 +56,139 @@ IMPATIENT_CLASSIC_WORKERS = {
 
 
 class Chaos:
-    """Harms one system's workers, each only while it is routing."""
+    """Deals out faults, which overlap. A worker is harmed only while it is routing.
 
-    def __init__(self, system, cluster, chance):
-        self.system = system
-        self.cluster = cluster
-        self.chance = chance
-        self.done = Counter()
-        for number in range(WORKERS):
-            # One worker has an instance id, so static and dynamic members are both tried.
-            identity = {} if number else {"instance_id": "static"}
-            system.start_worker(wait=False, program=self._program(), **identity)
+    Two brokers and one ready worker are always spared, except by the deletion of the group.
+    Each fault has a thread, and nothing else touches its victim until it has ended.
+    """
 
-    def run(self, load, kills, outputs):
-        lost_leader = None
-        while self.done["kills"] < kills or load.sent < outputs:
-            if not self.done["leaders lost"] and self.done["kills"] >= kills // 3:
-                lost_leader = self.lose_leader()
-            elif lost_leader and self.done["kills"] >= 2 * kills // 3:
-                lost_leader.start()
-                lost_leader = None
-            harms = (self.kill, self.kill_in_transaction, self.freeze, self.restart)
-            harm = self.chance.choices(harms, weights=(6, 6, 1, 1))[0]
-            victim = self._victim()
-            print(f"{load.sent:>9,} sent: {harm.__name__} {victim.name}", flush=True)
-            harm(victim)
+    def __init__(self, system, cluster, networks, stops, chance):
+        self._workers, self._cluster, self._networks = system.workers, cluster, networks
+        self._stops, self._chance = stops, chance
+        self._harms = Harms(system, cluster, networks)
+        self._threads = ThreadPoolExecutor(2 * WORKERS)
+        self._under_way = {}  # by victim
+        self._decisions = {}  # of each worker at the last look
+        self._deck = []
+        self._began = time.monotonic()
+        self.dealt = Counter()
 
-    def kill(self, worker):
-        time.sleep(self.chance.random())
-        worker.kill()
-        self._replace(worker, -signal.SIGKILL)
+    def run(self, faults):
+        try:
+            while self.dealt.total() < faults:
+                self._stops.wait_for(self._deal, "a chance to strike", timeout=300, interval=0.5)
+                time.sleep(self._chance.uniform(0.25, 1.5))
+            self._stops.wait_for(self._is_calm, "the last faults to end", timeout=300)
+        finally:
+            self._harms.relenting.set()
+            self._threads.shutdown()
 
-    def kill_in_transaction(self, worker):
-        strike(worker)
-        self._replace(worker, -signal.SIGKILL)
+    def __str__(self):
+        kinds = ", ".join(f"{kind} {self.dealt[kind]}" for kind in DECK)
+        folders = f"{len(self._harms.state_folders_deleted)} state folders deleted"
+        return f"{self.dealt.total()} faults in {self._seconds():.0f} s ({kinds}); {folders}"
 
-    def freeze(self, worker):
-        worker.signal_all(signal.SIGSTOP)
-        time.sleep(self.chance.uniform(1, 3) * SESSION_MS / 1000)
-        worker.signal_all(signal.SIGCONT)
-        self.done["freezes"] += 1
+    def _deal(self):
+        """Strike with the first fault in the deck that has a victim now."""
+        if not self._deck:
+            self._deck = self._chance.sample(list(DECK.elements()), DECK.total())
+        victims = self._victims()
+        if self._stops.present > NO_FAULT_AFTER:
+            return False
+        kind = next((kind for kind in self._deck if victims[kind]), None)
+        if kind:
+            self._deck.remove(kind)
+            self._strike(kind, self._chance.choice(victims[kind]))
+        return kind
 
-    def restart(self, worker):
-        worker.process.terminate()
-        self._replace(worker, 0)
+    def _strike(self, kind, victim):
+        self.dealt[kind] += 1
+        names = {
+            each: worker.name
+            for worker in self._workers
+            for each in (worker, self._networks[worker])
+        }
+        when = f"{time.strftime('%H:%M:%S', time.gmtime())} {self.dealt.total():>5}"
+        print(when, kind, names.get(victim, ""), flush=True)
+        harm, chance = getattr(self._harms, kind), random.Random(self._chance.getrandbits(32))
+        if kind == "delete_group":
+            with self._stops.excused():
+                harm(victim, chance)
+        else:
+            self._under_way[victim] = self._threads.submit(harm, victim, chance)
 
-    def lose_leader(self):
-        topic = self.system.topic(self.chance.choice(["model-outputs", "triage", "ledger"]))
-        leader = self.cluster.leader(topic, self.chance.randrange(PARTITIONS))
-        print(f"killing {leader.folder.name}, a leader of {topic}", flush=True)
-        leader.kill()
-        self.done["leaders lost"] += 1
-        return leader
+    def _victims(self):
+        """For each kind of fault, those that it may strike now."""
+        self._collect_ended()
+        unharmed = self._free(self._workers)
+        ready = [worker for worker in unharmed if worker.ready()]
+        before, self._decisions = self._decisions, {worker: decisions(worker) for worker in ready}
+        routing = [w for w in ready if self._decisions[w] > before.get(w, math.inf)]
+        cluster = self._free([self._cluster])
+        return {
+            **dict.fromkeys(TO_WORKERS, routing if len(ready) > 1 else []),
+            **dict.fromkeys(TO_BROKERS, cluster),
+            "delay": self._free(self._networks.values()),
+            "delete_group": [tuple(ready)] if cluster and len(ready) == WORKERS else [],
+        }
 
-    def _program(self):
-        return sabotaged(f"kill:{self.chance.choice(TRANSACTION_STEPS)}")
+    def _free(self, victims):
+        return [victim for victim in victims if victim not in self._under_way]
 
-    def _victim(self):
-        for worker in self.system.workers:
+    def _collect_ended(self):
+        for victim, fault in list(self._under_way.items()):
+            if fault.done():
+                self._under_way.pop(victim).result()
+        for worker in self._free(self._workers):
             assert worker.running, f"{worker.name} exited by itself"
-        before = {worker: decisions(worker) for worker in self.system.workers}
-        routing = self.system.wait_for(
-            lambda: [worker for worker, count in before.items() if decisions(worker) > count],
-            "any worker to route",
-            timeout=120,
-            interval=0.25,
+
+    def _is_calm(self):
+        self._collect_ended()
+        return not self._under_way
+
+    def _seconds(self):
+        return time.monotonic() - self._began
+
+
+def start_workers(system, stack, chance):
+    """Give each worker's own network."""
+    networks = {}
+    for number in range(WORKERS):
+        network = stack.enter_context(Network(system.bootstrap))
+        # One worker has an instance id, so static and dynamic members are both tried.
+        own = {"bootstrap_servers": network.bootstrap} | (
+            {} if number else {"instance_id": "static"}
         )
-        return self.chance.choice(routing)
-
-    def _replace(self, worker, status):
-        assert worker.process.wait(60) == status, f"{worker.name}: {worker.process.returncode}"
-        self.done["kills" if status else "restarts"] += 1
-        if self.chance.random() < 0.15:
-            shutil.rmtree(worker.environment["TAXOROUTE_STATE_DIR"])
-            self.done["state folders deleted"] += 1
-        program = self._program()
-        worker.command[: len(program)] = program
-        worker.start()
+        networks[system.start_worker(program=doomed(chance), **own)] = network
+    return networks
 
 
-def run(cluster, folder, protocol, chance, kills, outputs):
-    with System(cluster.bootstrap, folder) as system:
-        system.fresh_processes = True
+def run(cluster, folder, protocol, chance, faults, rate):
+    with ExitStack() as stack, System(cluster.bootstrap, folder) as system:
         system.settings["kafka_group_protocol"] = protocol
         if protocol == "classic":
             system.settings |= IMPATIENT_CLASSIC_WORKERS
         seed = chance.getrandbits(32)
-        traffic = {"seed": seed, "rate": RATE, "pause": 0, "labelled": 0.2, "people": True}
+        traffic = {
+            "seed": seed,
+            "rate": rate,
+            "pause": BURST_PAUSE,
+            "labelled": 0.2,
+            "people": True,
+        }
         with install_and_load(system, PARTITIONS, **traffic) as load:
-            chaos = Chaos(system, cluster, chance)
-            chaos.run(load, kills, outputs)
+            networks = start_workers(system, stack, chance)
+            stops = Stops(system, load, LONGEST_STOP)
+            chaos = Chaos(system, cluster, networks, stops, chance)
+            try:
+                with stops:
+                    stops.wait_until_all_move()
+                    chaos.run(faults)
+            finally:
+                print(f"{protocol}: {chaos}; the longest stop was {stops.longest}", flush=True)
             findings = audit_delivery(system, load, timeout=300)
-            harms = ", ".join(f"{name} {count}" for name, count in chaos.done.items())
             sent = f"{load.sent:,} outputs, {len(load.orders):,} reassignments"
-            print(f"{protocol}: {sent}; {harms}; {findings}", flush=True)
+            print(f"{protocol}: {sent}; {findings}", flush=True)
             assert findings == Findings()
             audit_metrics(system, load, timeout=300)
             print(f"{protocol}: the metrics equal evaluate's figures", flush=True)
@@ -140,17 +197,20 @@ def run(cluster, folder, protocol, chance, kills, outputs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
-    parser.add_argument("--kills", type=int, default=50, help="at least this many in all")
-    parser.add_argument("--outputs", type=int, default=1_000_000, help="at least this many in all")
+    parser.add_argument("--faults", type=int, default=2 * DECK.total(), help="this many in all")
+    parser.add_argument("--protocol", choices=PROTOCOLS, help="only this one")
+    parser.add_argument("--rate", type=int, default=500, help="outputs a second")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="chaos-"))
     print(f"Seed {options.seed}. If the run fails, its logs stay in {folder}", flush=True)
 
     chance = random.Random(options.seed)
-    shares = [math.ceil(total / len(PROTOCOLS)) for total in (options.kills, options.outputs)]
+    protocols = [options.protocol] if options.protocol else PROTOCOLS
+    faults = math.ceil(options.faults / len(protocols))
     with Cluster(folder, properties=IMPATIENT_BROKERS) as cluster:
-        for protocol in PROTOCOLS:
-            run(cluster, folder / protocol, protocol, chance, *shares)
+        for protocol in protocols:
+            run(cluster, folder / protocol, protocol, chance, faults, options.rate)
     shutil.rmtree(folder)
     print(f"Passed with seed {options.seed}.")
 

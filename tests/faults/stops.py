@@ -49,6 +49,11 @@ class Stops:
             self._ended.set()
             self._thread.join()
 
+    @property
+    def present(self):
+        """For how many seconds the partition that has waited longest has been stopped."""
+        return time.monotonic() - min(self._moved.values())
+
     def check(self):
         assert self._thread.is_alive(), "the watch has ended"
         assert self.longest.seconds <= self._limit, f"routing stopped for {self.longest}"

@@ -47,6 +47,19 @@ class Cluster:
         for broker in self.brokers.values():
             broker.kill()
 
+    def bring_back(self, broker):
+        """Start a dead broker, and wait until another could be lost with no harm."""
+        broker.start()
+        admin = AdminClient({"bootstrap.servers": broker.bootstrap, "log_level": 0})
+
+        def in_sync():
+            topics = admin.list_topics(timeout=30).topics.values()
+            return all(
+                len(p.isrs) == len(p.replicas) for t in topics for p in t.partitions.values()
+            )
+
+        wait_for(in_sync, "every replica to be in sync", timeout=120)
+
     def leader(self, topic, partition):
         admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
         metadata = admin.list_topics(topic, timeout=30).topics[topic]
