@@ -1,8 +1,10 @@
 """Bad input on a real broker, and its way back."""
 
 import json
+import random
 import time
 
+from tests.faults.test_destinations import set_config
 from tests.router.samples import (
     POLICY,
     delete_outputs_before,
@@ -135,3 +137,20 @@ def test_new_letters_can_be_replayed_without_those_whose_replay_is_forgotten(sys
         )
     assert system.cli("dead-letters", "replay", "--skip-old").stdout == "empty: 1 replayed\n"
     assert [record.value() for record in system.read("model-outputs")] == [b"new"]
+
+
+def test_a_letter_that_no_longer_fits_its_source_is_named_and_can_still_be_replayed(system):
+    system.install(POLICY, partitions=1)
+    start_router(system)
+    value = random.Random(1).randbytes(100_000) * 15  # The repeats are too far apart for gzip.
+    producer = system.producer(**{"compression.type": "zstd"})
+    producer.produce(system.topic("model-outputs"), value)
+    assert producer.flush(30) == 0
+    wait_until_routed(system)
+
+    refusal = system.cli("dead-letters", "replay", status=1).stderr
+    assert f"cannot replay {system.topic('model-outputs')}[0] offset 0" in refusal
+    assert "raise its max.message.bytes" in refusal
+    set_config(system, "model-outputs", "max.message.bytes", 2_000_000)
+    assert "1 replayed" in system.cli("dead-letters", "replay").stdout
+    assert [record.value() == value for record in system.read("model-outputs")] == [True, True]

@@ -4,6 +4,7 @@ Each reason has a consumer group, `<app id>.replay.<reason>`, whose offsets say 
 have been replayed. They move in the same transaction as the letters.
 """
 
+import gzip
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -18,9 +19,11 @@ from confluent_kafka import Message, TopicPartition
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.outgoing import Outgoing
+from taxoroute.kafka.outgoing import Outgoing, stored_size, too_large
 from taxoroute.kafka.reading import first_timestamp, headers_of, position, read_one, read_topic
+from taxoroute.kafka.ticket_topics import SIZE
 from taxoroute.kafka.transactions import GroupOffsets, Transactions
+from taxoroute.messages import Headers
 from taxoroute.router.dead_letters import (
     SUPERSEDED,
     TIMESTAMP,
@@ -182,7 +185,7 @@ def _originals(
             former = source.name not in cluster.settings.router_topics
             also = ", and name it again in --outputs-topic or --labels-topic" if former else ""
             raise TaxorouteError(f"cannot replay: {obstacle}{also}")
-    rows = []
+    rows, configs = [], cluster.configs(sources)
     orders = [_order(cluster, letter) if moves else None for letter in letters]
     if moves:
         moves.expect(filter(None, orders))  # Any that came after this replay began.
@@ -202,11 +205,20 @@ def _originals(
         replayed.topics.add(cause.topic)
         headers = [*senders_headers(headers_of(original)), (TIMESTAMP, b"%d" % cause.timestamp)]
         headers += order.headers if order else []
+        if limit := configs.get(cause.topic, {}).get(SIZE):
+            _require_room(cause, original, headers, int(limit))
         partition = cause.partition % sources[cause.topic].partitions
         rows.append((cause.topic, original.value(), original.key(), headers, partition))
     if replayed.superseded:
         _require_write_on_dead_letters(cluster)
     return Outgoing(*zip(*rows, strict=True)) if rows else Outgoing([], [], [])
+
+
+def _require_room(cause: Rejection, original: Message, headers: Headers, limit: int) -> None:
+    """Its sender may have compressed it better than gzip does, and Kafka would name no record."""
+    value, rest = original.value() or b"", stored_size(None, original.key(), headers)
+    if len(value) > limit and (size := len(gzip.compress(value, 6)) + rest) > limit:
+        raise TaxorouteError(f"cannot replay {cause.source}: {too_large(size, cause.topic, limit)}")
 
 
 def _require_write_on_dead_letters(cluster: Cluster) -> None:
