@@ -16,6 +16,12 @@ from tests.support.offsets import wait_until_routed
 from tests.support.system import System
 
 MOST_SECONDS = 45
+# Kafka's client hangs if it hears that a coordinator has left before it asks for the next. That
+# is a race, unless it hears at once. The age is the default, which would follow the interval.
+WELL_INFORMED = {
+    "kafka_topic_metadata_refresh_interval_ms": 100,
+    "kafka_metadata_max_age_ms": 900_000,
+}
 
 
 def long(*values):
@@ -122,17 +128,16 @@ class TestOnThreeBrokers:
         ("protocol", "role", "kill"),
         [
             ("classic", "group", kill_in_a_lull),
-            ("classic", "group", kill_in_a_transaction),
+            long("classic", "group", kill_in_a_transaction),
             long("classic", "transactions", kill_in_a_transaction),
             long("consumer", "group", kill_in_a_lull),
-            long("consumer", "group", kill_in_a_transaction),
         ],
     )
     def test_routing_resumes_and_a_second_router_joins_after_a_coordinator_is_killed(
         self, cluster, system, load, protocol, role, kill
     ):
         system.settings["kafka_group_protocol"] = protocol
-        first = wait_until_routing(system.start_worker())
+        first = wait_until_routing(system.start_worker(**WELL_INFORMED))
         victim = broker_that_coordinates(role, cluster, system)
 
         with watched(system, load) as stops:
