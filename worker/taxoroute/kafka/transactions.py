@@ -61,6 +61,13 @@ class Transactions:
         self._producer: Producer | None = None
         self._thread: ClientThread  # The producer's.
         self._begun = False
+        self._written = 0  # Records in this transaction.
+
+    @property
+    def sent(self) -> float:
+        """The share of this transaction's records that no longer take memory here."""
+        unsent = 0 if self._producer is None else len(self._producer)
+        return max(0, 1 - unsent / max(self._written, 1))
 
     def check_properties(self) -> list[str]:
         """Raise if the user's properties cannot work, for this producer or for the consumer whose
@@ -112,6 +119,7 @@ class Transactions:
         """
         with self._transaction() as producer:
             for records in outgoing:
+                self._written += len(records.topics)
                 if self._queue_can_fill or any(records.headers or ()):
                     _produce_singly(producer, records)
                 else:
@@ -144,7 +152,7 @@ class Transactions:
         try:
             if not self._begun:
                 producer.begin_transaction()
-                self._begun = True
+                self._begun, self._written = True, 0
             yield producer
         except KafkaException as error:
             self.close()

@@ -24,7 +24,8 @@ from taxoroute.settings import Settings
 PartitionKey = tuple[str, int]  # A topic and a partition.
 
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
-_TRANSACTION_RECORDS, _TRANSACTION_BYTES, _TRANSACTION_SECONDS = 100_000, 32 << 20, 0.25
+_UNSENT_RECORDS, _UNSENT_BYTES = 100_000, 32 << 20  # What a transaction may hold in memory.
+_TRANSACTION_RECORDS, _TRANSACTION_SECONDS = 1_000_000, 0.25
 # A commit takes about five round trips, which a transaction across a network makes up for.
 _TRANSACTION_ROUND_TRIPS, _LONGEST_TRANSACTION_SECONDS = 40, 2
 _BATCH_WAIT_SECONDS = 0.002
@@ -108,7 +109,7 @@ class BatchSizer:
         self._fitting = 0  # Records in a full batch; 0 while the inputs are idle.
         self._ceiling = _TRANSACTION_RECORDS
         self._backlog = False
-        self._records = self._bytes = 0
+        self._records = self._bytes = self._sent = 0
         self._ends = self._last_taken = self._round_trip = 0.0
 
     @property
@@ -120,15 +121,23 @@ class BatchSizer:
         """Whether input is waiting, and the transaction has room for it."""
         return (
             self._backlog
-            and self._records < self._ceiling
-            and self._bytes < _TRANSACTION_BYTES
+            and self._room > 0
+            and self._bytes * (self._records - self._sent) < _UNSENT_BYTES * max(self._records, 1)
             and time.monotonic() < self._ends
         )
+
+    @property
+    def _room(self) -> int:
+        return min(self._ceiling, self._sent + _UNSENT_RECORDS) - self._records
 
     def begin_transaction(self, round_trip: float = 0) -> None:
         across = min(_TRANSACTION_ROUND_TRIPS * round_trip, _LONGEST_TRANSACTION_SECONDS)
         self._ends = time.monotonic() + max(_TRANSACTION_SECONDS, across)
-        self._records, self._bytes, self._round_trip = 0, 0, round_trip
+        self._records, self._bytes, self._sent, self._round_trip = 0, 0, 0, round_trip
+
+    def sent(self, share: float) -> None:
+        """The brokers have this share of what the transaction has written."""
+        self._sent = int(share * self._records)
 
     def request(self) -> tuple[int, float]:
         """How many records to ask for, and how long to wait for them."""
@@ -136,7 +145,7 @@ class BatchSizer:
             return 1, _IDLE_WAIT_SECONDS
         paced = max(_BATCH_WAIT_SECONDS, self._last_taken + _PACE_SECONDS - time.monotonic())
         wait = _BACKLOG_WAIT_SECONDS + 2 * self._round_trip if self._backlog else paced
-        return min(self._fitting, self._ceiling - self._records), wait
+        return min(self._fitting, self._room), wait
 
     def woke(self, first: Sized) -> None:
         """A record has ended the lull. Those that came with it belong in its batch."""

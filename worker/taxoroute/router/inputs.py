@@ -91,8 +91,9 @@ class Inputs:
             return batch
         return None
 
-    def take_more(self, before_revoking: Callable[[], None]) -> InputBatch | None:
-        """Another batch for the same transaction, if one is waiting."""
+    def take_more(self, sent: float, before_revoking: Callable[[], None]) -> InputBatch | None:
+        """Another batch, if one is waiting, for a transaction of which this share has been sent."""
+        self._sizer.sent(sent)
         if not (self._member and self._sizer.wants_more):
             return None
         with self._member.before_revoking(before_revoking):

@@ -99,7 +99,7 @@ class Router:
                 if not self._breadth.admits(routed.outgoing) and batch.size > 1:
                     break  # It comes again, in smaller parts.
                 transaction.write(batch, routed)
-                batch = self._inputs.take_more(before_revoking=transaction.commit)
+                batch = self._inputs.take_more(self._transactions.sent, transaction.commit)
 
     def _mark(self, offsets: list[TopicPartition]) -> Outgoing:
         assert self._routing is not None
