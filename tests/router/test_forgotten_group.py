@@ -201,3 +201,27 @@ def test_a_bookmark_is_a_record_without_labels_that_has_the_offsets_in_a_header(
     for topic, (_, partitions, offsets) in topics.items():
         assert partitions == 2
         assert offsets.items() <= {(str(n), end) for (_, n), end in ends(stopped, topic).items()}
+
+
+@pytest.mark.parametrize("days_remembered", [7, 0], ids=["young", "old"])
+def test_a_replay_whose_group_is_forgotten_sends_no_letter_twice(
+    system, monkeypatch, days_remembered
+):
+    def replay(ids):
+        system.delete_topic("dept.hardware")
+        system.wait_for(lambda: not system.metrics().sum("destination_available", topic=hardware))
+        route(system, map(output, ids), partition=0)
+        system.create_topic("dept.hardware")
+        printed = system.cli("dead-letters", "replay").stdout
+        wait_until_routed(system)
+        return printed, ids_on(system, "dept.hardware")
+
+    system.install(POLICY)
+    start_router(system)
+    hardware = system.topic("dept.hardware")
+    assert replay([1, 2]) == ("topic_unavailable: 2 replayed\n", [1, 2])
+    delete_group(system.bootstrap, f"{system.app_id}.replay.topic_unavailable")
+    assert "2 (2 replayed)" in system.cli("dead-letters", "list").stdout
+
+    monkeypatch.setattr("taxoroute.router.replay_progress.MEMORY_DAYS", days_remembered)
+    assert replay([3]) == ("topic_unavailable: 1 replayed\n", [3])

@@ -5,11 +5,13 @@ that holds no entries and has those offsets in a header. This is a stored format
 """
 
 from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
-from confluent_kafka import TopicPartition
+from confluent_kafka import Message, TopicPartition
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
@@ -27,16 +29,21 @@ _HOME = 0
 _FIRST_SEARCHED, _MOST_SEARCHED = 500, 200_000  # Offsets of the ledger.
 
 
-class _TopicOffsets(msgspec.Struct, array_like=True):
+class TopicOffsets(NamedTuple):
     id: str
     partitions: int
     offsets: dict[int, int]
 
 
-class _Bookmark(msgspec.Struct, array_like=True):
+class Bookmark(NamedTuple):
     group: str
-    ledger_id: str
-    topics: dict[str, _TopicOffsets]
+    topics: dict[str, TopicOffsets]
+    at: int
+    ids_hold: bool = True
+    """Whether its topics' ids can be compared with those of today."""
+
+
+_decode = msgspec.json.Decoder(tuple[str, str, dict[str, TopicOffsets]]).decode
 
 
 @dataclass
@@ -47,7 +54,17 @@ class Recalled:
     replaced: bool = False
     """It read an earlier topic of this name. A partition without an offset is unread."""
     whole: bool = False
-    """No partition's bookmark can be missing."""
+    """No earlier bookmark could add to it."""
+
+    def add_earlier(self, mark: Bookmark, topic: Topic) -> bool:
+        """Say whether that makes it whole."""
+        id_, partitions, offsets = mark.topics[topic.name]
+        if mark.ids_hold and id_ != topic.id:
+            self.replaced = self.whole = True
+        elif not self.whole:
+            self.offsets = offsets | self.offsets
+            self.whole = self.offsets.keys() >= set(range(partitions))
+        return self.whole
 
 
 def bookmark(
@@ -59,65 +76,60 @@ def bookmark(
     policy_id: str = "",
 ) -> Outgoing:
     """To a reader that knows nothing of bookmarks, it is a record without labels."""
-    marked: dict[str, _TopicOffsets] = {}
+    marked: dict[str, TopicOffsets] = {}
     for each in offsets:
         topic = topics[each.topic]
-        own = marked.setdefault(topic.name, _TopicOffsets(topic.id, topic.partitions, {}))
+        own = marked.setdefault(topic.name, TopicOffsets(topic.id, topic.partitions, {}))
         own.offsets[each.partition] = each.offset
     value = pack(LabelRecord(policy_id, next(iter(marked)), hashed_by, []))
-    text = msgspec.json.encode(_Bookmark(group, ledger.id, marked))
+    text = msgspec.json.encode((group, ledger.id, marked))
     return Outgoing([ledger.name], [value], [None], [[(HEADER, text)]], [_HOME])
 
 
-def recall(
-    cluster: Cluster, wanted: Iterable[tuple[str, Topic]], since: int | None = None
-) -> dict[tuple[str, str], Recalled]:
-    """By group and topic name, leaving out those that have no bookmark.
-
-    It searches the ledger back to the time `since`, or else the stretch that a router's lie in.
-    """
-    sought = {(group, topic.name): topic for group, topic in wanted}
-    found: dict[tuple[str, str], Recalled] = {}
+def recall(cluster: Cluster, topics: Iterable[Topic]) -> dict[str, Recalled]:
+    """Where the router's group stopped, by topic, leaving out those that have no bookmark."""
+    sought, found = {topic.name: topic for topic in topics}, dict[str, Recalled]()
     if not sought:
         return found
-    ledger = cluster.topic(cluster.settings.ledger_topic)
-    with closing(_newest_first(cluster, ledger, since)) as bookmarks:
-        for mark in bookmarks:
-            # Where marks stand in for ids, they are forgotten along with the group.
-            ids_hold = mark.ledger_id == ledger.id
-            if not (ids_hold or ledger.lacks_id):
-                break  # The ledger is a copy, and these are another cluster's offsets.
-            for name, marked in mark.topics.items():
-                if (topic := sought.get(key := (mark.group, name))) is None:
-                    continue
-                recalled = found.setdefault(key, Recalled())
-                if ids_hold and marked.id != topic.id:
-                    recalled.replaced = recalled.whole = True
-                else:
-                    recalled.offsets = marked.offsets | recalled.offsets
-                    recalled.whole = recalled.offsets.keys() >= set(range(marked.partitions))
-                if recalled.whole:
-                    del sought[key]
+    with closing(newest_first(cluster)) as marks:
+        for mark in marks:
+            if mark.group == cluster.settings.router_group:
+                for name in sought.keys() & mark.topics.keys():
+                    if found.setdefault(name, Recalled()).add_earlier(mark, sought[name]):
+                        del sought[name]
             if not sought:
                 break
     return found
 
 
-def _newest_first(
-    cluster: Cluster, ledger: Topic, since: int | None
-) -> Generator[_Bookmark, None, None]:
+def newest_first(cluster: Cluster, *, every: bool = False) -> Generator[Bookmark, None, None]:
+    """The bookmarks of the stretch in which a router's newest lie, or `every` one."""
+    ledger = cluster.topic(cluster.settings.ledger_topic)
     if not (ledger.exists or ledger.hidden):
         return
     if obstacle := ledger.obstacle("Read"):
         raise BrokerError(obstacle)
+    first = cluster.offsets(ledger, "earliest")[_HOME]
     end = cluster.offsets(ledger, "latest")[_HOME]
-    first = cluster.offsets(ledger, "earliest" if since is None else since)[_HOME]
-    first, span = max(first, end - _MOST_SEARCHED if since is None else 0), _FIRST_SEARCHED
+    first, span = max(first, 0 if every else end - _MOST_SEARCHED), _FIRST_SEARCHED
     while end > first:
         start = max(first, end - span)
         batches = read_topic(cluster, ledger.name, offsets={_HOME: start}, before={_HOME: end})
-        texts = [header(headers_of(record), HEADER) for batch in batches for record in batch]
-        for text in filter(None, reversed(texts)):
-            with suppress(ValueError):  # Somebody else's record, which the scorer reports.
-                yield msgspec.json.decode(text, type=_Bookmark)
+        for ledger_id, mark in reversed([*filter(None, map(_read, chain.from_iterable(batches)))]):
+            if ledger_id == ledger.id:
+                yield mark
+            elif ledger.lacks_id:  # The marks that stand in for ids were forgotten too.
+                yield mark._replace(ids_hold=False)
+            else:
+                return  # The ledger is a copy, and these are another cluster's offsets.
         end, span = start, min(8 * span, _MOST_SEARCHED)
+
+
+def _read(record: Message) -> tuple[str, Bookmark] | None:
+    if not (text := header(headers_of(record), HEADER)):
+        return None
+    try:
+        group, ledger_id, topics = _decode(text)
+    except ValueError:  # Somebody else's record.
+        return None
+    return ledger_id, Bookmark(group, topics, record.timestamp()[1])

@@ -15,13 +15,13 @@ OnLost = Callable[[str, int], None]
 
 def reposition(cluster: Cluster, member: RouterMember, on_lost: OnLost) -> None:
     """Commit the nearest offset that exists for each of the member's partitions that has none."""
-    group, committed = cluster.settings.router_group, member.committed(member.positions())
+    committed = member.committed(member.positions())
     topics = [t for t in cluster.topics(name for name, _ in committed).values() if t.readable]
     forgotten = {name for (name, _), offset in committed.items() if offset < 0}
-    recalled = recall(cluster, [(group, topic) for topic in topics if topic.name in forgotten])
+    recalled = recall(cluster, (topic for topic in topics if topic.name in forgotten))
     for topic in topics:
         own = {number: at for (name, number), at in committed.items() if name == topic.name}
-        _go_on(cluster, member, topic, own, recalled.get((group, topic.name)), on_lost)
+        _go_on(cluster, member, topic, own, recalled.get(topic.name), on_lost)
 
 
 def _go_on(

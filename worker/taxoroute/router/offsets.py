@@ -133,10 +133,10 @@ def stopping_points(cluster: Cluster, topics: Iterable[Topic]) -> dict[Topic, Re
     """Of those that the router has read: the group's offsets, or else its bookmarks."""
     group = cluster.settings.router_group
     kept = {topic: cluster.committed(group, topic) for topic in topics}
-    recalled = recall(cluster, [(group, t) for t in kept if len(kept[t]) < t.partitions])
+    recalled = recall(cluster, (topic for topic in kept if len(kept[topic]) < topic.partitions))
     points = {}
     for topic, offsets in kept.items():
-        if (past := recalled.get((group, topic.name))) or offsets:
+        if (past := recalled.get(topic.name)) or offsets:
             past = past or Recalled(whole=True)
             points[topic] = replace(past, offsets=past.offsets | offsets)
     return points

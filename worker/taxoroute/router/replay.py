@@ -1,28 +1,22 @@
-"""Reading dead letters back, and sending each to its source topic once.
-
-Each reason has a consumer group, `<app id>.replay.<reason>`, whose offsets say how far its letters
-have been replayed. They move in the same transaction as the letters.
-"""
+"""Reading dead letters back, and sending each to its source topic once."""
 
 import gzip
-import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cache
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-from confluent_kafka import Message, TopicPartition
+from confluent_kafka import Message
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.kafka import clients
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.outgoing import Outgoing, stored_size, too_large
 from taxoroute.kafka.reading import first_timestamp, headers_of, position, read_one, read_topic
 from taxoroute.kafka.ticket_topics import SIZE
-from taxoroute.kafka.transactions import GroupOffsets, Transactions
+from taxoroute.kafka.transactions import Transactions
 from taxoroute.messages import Headers
 from taxoroute.router.dead_letters import (
     SUPERSEDED,
@@ -32,10 +26,9 @@ from taxoroute.router.dead_letters import (
     senders_headers,
 )
 from taxoroute.router.newer_moves import DeadOrder, NewerMoves
+from taxoroute.router.replay_progress import MEMORY_DAYS, ReplayProgress
 
 _NAME = "dead-letters:replay"  # Of its transactions. No instance id has a colon.
-# Kafka's default offsets.retention.minutes: after that, an idle group's offsets are forgotten.
-_MEMORY_DAYS = 7
 # A large record reached its topic compressed, and can return only so. Small batches fit any limit.
 _PRODUCER = {"compression.type": "gzip", "batch.size": 16_384, "transaction.timeout.ms": 60_000}
 
@@ -43,7 +36,7 @@ _PRODUCER = {"compression.type": "gzip", "batch.size": 16_384, "transaction.time
 class DeadLetter(NamedTuple):
     record: Message
     cause: Rejection
-    replayed: bool | None  # None: so old that Kafka may have forgotten a replay.
+    replayed: bool | None  # None: so old that a replay may have been forgotten.
 
 
 class Omission(StrEnum):
@@ -75,12 +68,11 @@ def read_letters(
     omitted: Counter[Omission],
     *,
     superseded: bool = True,
+    progress: ReplayProgress | None = None,
 ) -> Iterator[list[DeadLetter]]:
     """Batches of the dead letters with these reasons, or with any. `omitted` counts the rest."""
-    topic = cluster.topic(cluster.settings.dead_letters_topic)
-    marks = cache(lambda reason: cluster.committed(_group(cluster, reason), topic))
-    remembered_since = (time.time() - _MEMORY_DAYS * 86_400) * 1000
-    for batch in read_topic(cluster, topic.name):
+    progress = progress or ReplayProgress(cluster)
+    for batch in read_topic(cluster, cluster.settings.dead_letters_topic):
         letters = []
         for record in batch:
             cause = Rejection.read(headers_of(record))
@@ -90,10 +82,7 @@ def read_letters(
             if cause.superseded and not superseded:
                 omitted[Omission.SUPERSEDED_BEFORE] += 1
                 continue
-            partition, offset = position(record)
-            mark = marks(cause.reason).get(partition)
-            forgotten = mark is None and record.timestamp()[1] < remembered_since
-            letters.append(DeadLetter(record, cause, None if forgotten else offset < (mark or 0)))
+            letters.append(DeadLetter(record, cause, progress.has_passed(cause.reason, record)))
         yield letters
 
 
@@ -110,21 +99,17 @@ def replay(
     with ExitStack() as stack:
         transactions = stack.enter_context(closing(Transactions(settings, _NAME, _PRODUCER)))
         transactions.open()  # Fences any other replay, before we read how far that one came.
+        progress = stack.enter_context(closing(ReplayProgress(cluster, thorough=True)))
+        read = partial(read_letters, cluster, reasons, superseded=override, progress=progress)
         if include_old is None:
-            _refuse_forgotten(cluster, reasons, superseded=override)
+            _refuse_forgotten(read(Counter()))
         moves = None if override else NewerMoves(cluster)
         if moves:
             # All at once, so that the ledger is read once.
-            batches = read_letters(cluster, reasons, Counter(), superseded=False)
-            coming = (each for batch in batches for each in batch if each.replayed in due)
+            coming = (each for batch in read(Counter()) for each in batch if each.replayed in due)
             moves.expect(filter(None, (_order(cluster, letter) for letter in coming)))
 
-        @cache
-        def group_metadata(reason: str) -> Any:
-            outsider = clients.reader(settings, {"group.id": _group(cluster, reason)})
-            return stack.enter_context(closing(outsider)).consumer_group_metadata()
-
-        for batch in read_letters(cluster, reasons, replayed.omitted, superseded=override):
+        for batch in read(replayed.omitted):
             replayed.omitted.update(
                 Omission.REPLAYED if letter.replayed else Omission.OLD
                 for letter in batch
@@ -132,24 +117,18 @@ def replay(
             )
             for letters in _portions(letter for letter in batch if letter.replayed in due):
                 records = _originals(cluster, letters, moves, replayed)
-                ends = _ends(settings.dead_letters_topic, letters)
-                progress = [GroupOffsets(ends[reason], group_metadata(reason)) for reason in ends]
-                transactions.write([records])
-                transactions.commit(progress)
+                marks, ends = progress.after((each.cause.reason, each.record) for each in letters)
+                transactions.write([records, *marks])
+                transactions.commit(ends)
     return replayed
 
 
-def _group(cluster: Cluster, reason: str) -> str:
-    return f"{cluster.settings.app_id}.replay.{reason}"
-
-
-def _refuse_forgotten(cluster: Cluster, reasons: Collection[str], *, superseded: bool) -> None:
-    batches = read_letters(cluster, reasons, Counter(), superseded=superseded)
+def _refuse_forgotten(batches: Iterable[list[DeadLetter]]) -> None:
     if old := sum(letter.replayed is None for batch in batches for letter in batch):
         raise TaxorouteError(
-            f"{old} of the dead letters are over {_MEMORY_DAYS} days old, and Kafka remembers a "
-            "replay only that long. Pass --include-old to send them, or --skip-old if they have "
-            "been replayed already."
+            f"{old} of the dead letters are over {MEMORY_DAYS} days old, and neither Kafka nor the "
+            "ledger still says whether they were replayed. Pass --include-old to send them, or "
+            "--skip-old if they have been replayed already."
         )
 
 
@@ -163,16 +142,6 @@ def _portions(letters: Iterable[DeadLetter]) -> Iterator[list[DeadLetter]]:
             portion = []
     if portion:
         yield portion
-
-
-def _ends(topic: str, letters: list[DeadLetter]) -> dict[str, list[TopicPartition]]:
-    last: dict[str, dict[int, int]] = {}
-    for record, cause, _ in letters:
-        last.setdefault(cause.reason, {}).update([position(record)])
-    return {
-        reason: [TopicPartition(topic, number, offset + 1) for number, offset in offsets.items()]
-        for reason, offsets in last.items()
-    }
 
 
 def _originals(

@@ -66,7 +66,7 @@ def replay(
         bool | None,
         typer.Option(
             "--include-old/--skip-old",
-            help="Send, or pass over, those so old that Kafka may have forgotten their replay.",
+            help="Send, or pass over, those so old that their replay may have been forgotten.",
         ),
     ] = None,
     override: Annotated[
