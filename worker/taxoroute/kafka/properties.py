@@ -159,7 +159,7 @@ def cautions(settings: Settings, transactional: Properties) -> list[str]:
     found += login_cautions(settings)
     if "fetch.max.bytes" in given and number(given, "fetch.max.bytes") > _FETCH_BYTES:
         found.append(
-            f"fetch.max.bytes is above {_FETCH_BYTES}, so only max.partition.fetch.bytes "
+            f"fetch.max.bytes is fixed above {_FETCH_BYTES}, so only max.partition.fetch.bytes "
             f"({given.get('max.partition.fetch.bytes', _PARTITION_FETCH_BYTES)}) limits a fetch, "
             "and a backlog that compresses well can take a router past 250 MB"
         )

@@ -83,7 +83,7 @@ LAST_COMMIT = Series(
 INPUT_LOST = Series(
     "taxoroute_input_lost_total",
     "counter",
-    "Input offsets that Kafka deleted before the router read them.",
+    "Input offsets that Kafka deleted unread. A topic that was created again counts as one.",
     ("topic",),
 )
 DESTINATION_AVAILABLE = Series(
