@@ -41,7 +41,7 @@ exactPartitions: false
 
 router:
   replicas: 2
-  # Where a new group begins: earliest, latest or a time. If empty, it refuses to route a backlog.
+  # Where to begin a topic never read: earliest, latest or a time. If empty, a backlog is refused.
   start: ""
   resources:
     requests: {cpu: 250m, memory: 256Mi}
