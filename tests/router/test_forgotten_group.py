@@ -12,6 +12,7 @@ from tests.support.coordinators import delete_group
 from tests.support.offsets import assignments, ends, wait_until_routed
 
 LONG_AGO = 1_600_000_000_000
+SUMMARY = "taxoroute.summary"
 
 
 def forget(system):
@@ -149,6 +150,7 @@ def test_where_the_ledger_has_expired_too_a_person_must_say_where_to_go_on(stopp
     refusal = stopped.cli("run", "--role", "router", "--start", "latest", http_port=0, status=1)
     assert "the ledger does not say where it stopped" in refusal.stderr
     assert "the ledger does not say" in stopped.cli("doctor", status=1).stdout
+    assert "--topic" in stopped.cli("offsets", "reset", "--to", "1h", status=1).stderr  # No orders.
     _, *remedy = refusal.stderr.split("`")[-4].replace("TIME", "1h").split()
     stopped.cli(*remedy)
 
@@ -169,6 +171,27 @@ def test_the_bookmarks_of_a_copied_ledger_are_not_believed(stopped):
     assert "taxoroute offsets reset" in refusal.stderr
 
 
+def test_a_summary_keeps_what_older_bookmarks_said_of_a_topic_that_is_no_longer_read(stopped):
+    worker = start_router(stopped, reassignments_topic=stopped.topic("other-orders"))
+
+    def summary_starts():
+        route(stopped, [b"not JSON"])
+        headers = (dict(record.headers() or ()) for record in stopped.read("ledger"))
+        return [json.loads(each[SUMMARY])[0] for each in headers if SUMMARY in each]
+
+    began = ends(stopped, "ledger")[stopped.topic("ledger"), 0] - 2  # Less its first bookmark.
+    before = stopped.wait_for(lambda: next((at for at in summary_starts() if at >= began), None))
+    worker.stop()
+    place = TopicPartition(stopped.topic("ledger"), 0, before)
+    stopped.admin.delete_records([place])[place].result()
+    order(stopped, [5])
+    forget(stopped)
+
+    start_router(stopped)
+    wait_until_routed(stopped)
+    assert ids_on(stopped, "dept.software") == list(range(6))
+
+
 def test_a_reset_routes_a_topic_again_and_outlasts_the_group(stopped):
     send(stopped, range(100, 110))
     reset = ("offsets", "reset", "--to", "earliest")
@@ -179,6 +202,7 @@ def test_a_reset_routes_a_topic_again_and_outlasts_the_group(stopped):
     assert "and 10 passed over" in stopped.cli(*reset[:-1], "latest", "--dry-run").stdout
     assert "is no input" in stopped.cli(*reset, "--topic", "other", status=1).stderr
     assert told in stopped.cli(*reset).stdout
+    forget(stopped)
 
     worker = start_router(stopped, start=None)
     wait_until_routed(stopped)
@@ -194,7 +218,7 @@ def test_a_reset_routes_a_topic_again_and_outlasts_the_group(stopped):
 
 def test_a_bookmark_is_a_record_without_labels_that_has_the_offsets_in_a_header(stopped):
     last = [record for record in stopped.read("ledger") if record.partition() == 0][-1]
-    record, [(name, text)] = unpack(last.value()), last.headers()
+    record, [(name, text), *_] = unpack(last.value()), last.headers()
     assert (type(record), record.labels, name) == (LabelRecord, [], "taxoroute.offsets")
     group, _, topics = json.loads(text)
     assert group == f"{stopped.app_id}.router"

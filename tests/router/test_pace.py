@@ -18,7 +18,7 @@ def transaction(pace, size):
     """The batches that one transaction takes from an endless backlog of records of this size."""
     pace.begin_transaction()
     counts = []
-    while not counts or pace.wants_more:
+    while not counts or (pace.wants_more and not pace.is_full):
         counts.append(pace.request()[0])
         pace.took([bytes(size)] * counts[-1])
     return counts
@@ -46,12 +46,20 @@ def test_a_trickle_is_gathered_until_the_next_transaction_is_due(pace, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("size", "batch", "total"), [(100, 8000, 100_000), (1 << 20, 4, 32), (8 << 20, 1, 4)]
+    ("size", "batch", "total"), [(100, 8000, 64_000), (1 << 20, 4, 32), (8 << 20, 1, 4)]
 )
 def test_batches_and_transactions_are_bounded_by_count_and_by_bytes(pace, size, batch, total):
     transaction(pace, size)
     counts = transaction(pace, size)
     assert (max(counts), sum(counts)) == (batch, total)
+
+
+def test_what_has_been_sent_makes_room_in_the_same_transaction(pace):
+    transaction(pace, 1 << 20)
+    transaction(pace, 1 << 20)
+    assert (pace.wants_more, pace.is_full) == (True, True)
+    pace.sent(0.25)
+    assert (pace.wants_more, pace.is_full) == (True, False)
 
 
 def test_batches_are_smaller_where_records_may_grow_into_json():

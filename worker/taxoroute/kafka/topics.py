@@ -36,12 +36,13 @@ def planned_topics(
     """Every topic that is the worker's to create. `partitions` is the user's choice, if any."""
     refuse_reserved_routes(settings, policy)
     config = {**BY_TIME_ALONE, RETENTION: "-1", SIZE: str(16 << 20)}
+    lasting = TicketNeeds.of(settings, {}).config
     ledger = {
         **BY_TIME_ALONE,
         RETENTION: str(ledger_retention(settings)),
         "message.timestamp.type": "LogAppendTime",
+        SIZE: lasting[SIZE],  # The router's batches must fit the least of its topics' limits.
     }
-    lasting = TicketNeeds.of(settings, {}).config
     triage, *departments = dict.fromkeys(destinations(policy, settings.topic_plan))
     usual = partitions or DEFAULT_PARTITIONS
     shared = partitions or _department_partitions(len(departments))

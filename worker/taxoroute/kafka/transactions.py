@@ -63,12 +63,6 @@ class Transactions:
         self._begun = False
         self._written = 0  # Records in this transaction.
 
-    @property
-    def sent(self) -> float:
-        """The share of this transaction's records that no longer take memory here."""
-        unsent = 0 if self._producer is None else len(self._producer)
-        return max(0, 1 - unsent / max(self._written, 1))
-
     def check_properties(self) -> list[str]:
         """Raise if the user's properties cannot work, for this producer or for the consumer whose
         offsets it commits. Otherwise say which of them are not used quite as given.
@@ -125,6 +119,13 @@ class Transactions:
                 else:
                     deque(map(producer.produce, *_columns(records)), maxlen=0)
             producer.poll(0)  # Frees what has been delivered.
+
+    def sent(self, wait: float) -> float:
+        """The share of the transaction's records that take no more memory here, after a wait."""
+        if self._producer is None or not self._begun:
+            return 1
+        self._producer.poll(wait)
+        return 1 - len(self._producer) / max(self._written, 1)
 
     def commit(self, consumed: Iterable[GroupOffsets]) -> None:
         """After a `BrokerError` the outcome is unknown: the group's committed offsets tell it."""

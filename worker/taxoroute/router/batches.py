@@ -24,10 +24,10 @@ from taxoroute.settings import Settings
 PartitionKey = tuple[str, int]  # A topic and a partition.
 
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
-_UNSENT_RECORDS, _UNSENT_BYTES = 100_000, 32 << 20  # What a transaction may hold in memory.
+_UNSENT_RECORDS, _UNSENT_BYTES = 64_000, 32 << 20  # What a transaction may hold in memory.
 _TRANSACTION_RECORDS, _TRANSACTION_SECONDS = 1_000_000, 0.25
 # A commit takes about five round trips, which a transaction across a network makes up for.
-_TRANSACTION_ROUND_TRIPS, _LONGEST_TRANSACTION_SECONDS = 40, 2
+_TRANSACTION_ROUND_TRIPS, _LONGEST_TRANSACTION_SECONDS = 75, 3
 _BATCH_WAIT_SECONDS = 0.002
 _PACE_SECONDS = 0.025  # A transaction costs as much as hundreds of outputs, however few it holds.
 _BACKLOG_WAIT_SECONDS = 0.02  # The client pauses before it refills a queue that was full.
@@ -118,17 +118,15 @@ class BatchSizer:
 
     @property
     def wants_more(self) -> bool:
-        """Whether input is waiting, and the transaction has room for it."""
-        return (
-            self._backlog
-            and self._room > 0
-            and self._bytes * (self._records - self._sent) < _UNSENT_BYTES * max(self._records, 1)
-            and time.monotonic() < self._ends
-        )
+        """Whether input is waiting, and the transaction has time for it."""
+        return self._backlog and self._records < self._ceiling and time.monotonic() < self._ends
 
     @property
-    def _room(self) -> int:
-        return min(self._ceiling, self._sent + _UNSENT_RECORDS) - self._records
+    def is_full(self) -> bool:
+        """Whether the transaction must send some of what it holds before it takes more."""
+        unsent = self._records - self._sent
+        too_many = unsent + self._fitting > _UNSENT_RECORDS
+        return too_many or unsent * self._bytes >= _UNSENT_BYTES * self._records > 0
 
     def begin_transaction(self, round_trip: float = 0) -> None:
         across = min(_TRANSACTION_ROUND_TRIPS * round_trip, _LONGEST_TRANSACTION_SECONDS)
@@ -145,7 +143,7 @@ class BatchSizer:
             return 1, _IDLE_WAIT_SECONDS
         paced = max(_BATCH_WAIT_SECONDS, self._last_taken + _PACE_SECONDS - time.monotonic())
         wait = _BACKLOG_WAIT_SECONDS + 2 * self._round_trip if self._backlog else paced
-        return min(self._fitting, self._room), wait
+        return min(self._fitting, self._ceiling - self._records), wait
 
     def woke(self, first: Sized) -> None:
         """A record has ended the lull. Those that came with it belong in its batch."""

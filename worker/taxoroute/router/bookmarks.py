@@ -1,14 +1,16 @@
-"""A group's offsets, kept in the ledger too: Kafka forgets a group that is idle for a week.
+"""Groups' offsets, kept in the ledger too: Kafka forgets a group that is idle for a week.
 
 Each transaction that commits offsets ends with a bookmark, a record in the ledger's first partition
-that holds no entries and has those offsets in a header. This is a stored format (docs/formats.md).
+that holds no entries and has those offsets in a header. Now and then one also sums up the bookmarks
+before it, so a reader never looks far back. This is a stored format (docs/formats.md).
 """
 
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
+from threading import Thread
+from typing import NamedTuple, Self
 
 import msgspec
 from confluent_kafka import Message, TopicPartition
@@ -16,120 +18,179 @@ from confluent_kafka import Message, TopicPartition
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.outgoing import Outgoing
-from taxoroute.kafka.reading import headers_of, read_topic
+from taxoroute.kafka.reading import headers_of, position, read_topic
 from taxoroute.ledger import LabelRecord
 from taxoroute.ledger.records import pack
-from taxoroute.messages.fields import header
+from taxoroute.messages import Headers
+from taxoroute.router.destinations import recorded_partitions
 
-HEADER = "taxoroute.offsets"
 RENEW_SECONDS = 60
-"""A router bookmarks even its quiet partitions this often, so that none lies far back."""
+"""How often a router sums up, and bookmarks its offsets even if they have not moved."""
 
+_OFFSETS, _SUMMARY = "taxoroute.offsets", "taxoroute.summary"
 _HOME = 0
-_FIRST_SEARCHED, _MOST_SEARCHED = 500, 200_000  # Offsets of the ledger.
+_FIRST_SEARCHED = 500  # Offsets of the ledger.
+_MOST_UNMARKED = 20_000  # No transaction writes so many records, so they predate bookmarks.
+_STOP_SECONDS = 2
+
+_Marked = tuple[str, int, dict[int, int]]  # A topic's id, its partition count, and the offsets.
+_decode_offsets = msgspec.json.Decoder(tuple[str, str, dict[str, _Marked]]).decode
 
 
-class TopicOffsets(NamedTuple):
-    id: str
+class Stop(NamedTuple):
+    """Where a group stopped in one topic."""
+
+    topic_id: str
+    ledger_id: str
     partitions: int
+    """How many it had when it was first bookmarked. 0 if it took an earlier topic's name."""
     offsets: dict[int, int]
 
+    @property
+    def replaced(self) -> bool:
+        return not self.partitions
 
-class Bookmark(NamedTuple):
-    group: str
-    topics: dict[str, TopicOffsets]
-    at: int
-    ids_hold: bool = True
-    """Whether its topics' ids can be compared with those of today."""
+    @property
+    def whole(self) -> bool:
+        """Whether a partition without an offset is surely unread."""
+        return self.offsets.keys() >= set(range(self.partitions))
 
-
-_decode = msgspec.json.Decoder(tuple[str, str, dict[str, TopicOffsets]]).decode
-
-
-@dataclass
-class Recalled:
-    """Where the bookmarks say that a group stopped in one topic."""
-
-    offsets: dict[int, int] = field(default_factory=dict)
-    replaced: bool = False
-    """It read an earlier topic of this name. A partition without an offset is unread."""
-    whole: bool = False
-    """No earlier bookmark could add to it."""
-
-    def add_earlier(self, mark: Bookmark, topic: Topic) -> bool:
-        """Say whether that makes it whole."""
-        id_, partitions, offsets = mark.topics[topic.name]
-        if mark.ids_hold and id_ != topic.id:
-            self.replaced = self.whole = True
-        elif not self.whole:
-            self.offsets = offsets | self.offsets
-            self.whole = self.offsets.keys() >= set(range(partitions))
-        return self.whole
+    def then(self, later: Self) -> Self:
+        # Where marks stand in for ids, a new mark for the ledger shows that all were forgotten.
+        if later.topic_id != self.topic_id and later.ledger_id == self.ledger_id:
+            return later._replace(partitions=0)
+        return later._replace(partitions=self.partitions, offsets=self.offsets | later.offsets)
 
 
-def bookmark(
-    group: str,
-    offsets: Iterable[TopicPartition],
-    topics: Mapping[str, Topic],
-    ledger: Topic,
-    hashed_by: int,
-    policy_id: str = "",
-) -> Outgoing:
-    """To a reader that knows nothing of bookmarks, it is a record without labels."""
-    marked: dict[str, TopicOffsets] = {}
-    for each in offsets:
-        topic = topics[each.topic]
-        own = marked.setdefault(topic.name, TopicOffsets(topic.id, topic.partitions, {}))
-        own.offsets[each.partition] = each.offset
-    value = pack(LabelRecord(policy_id, next(iter(marked)), hashed_by, []))
-    text = msgspec.json.encode((group, ledger.id, marked))
-    return Outgoing([ledger.name], [value], [None], [[(HEADER, text)]], [_HOME])
+class Summary(msgspec.Struct, array_like=True):
+    """What the bookmarks before an offset of the ledger come to."""
+
+    before: int = 0
+    since: int | None = None
+    """The time of the first."""
+    stops: dict[str, dict[str, Stop]] = {}
+    """By group and topic."""
 
 
-def recall(cluster: Cluster, topics: Iterable[Topic]) -> dict[str, Recalled]:
-    """Where the router's group stopped, by topic, leaving out those that have no bookmark."""
-    sought, found = {topic.name: topic for topic in topics}, dict[str, Recalled]()
-    if not sought:
-        return found
-    with closing(newest_first(cluster)) as marks:
-        for mark in marks:
-            if mark.group == cluster.settings.router_group:
-                for name in sought.keys() & mark.topics.keys():
-                    if found.setdefault(name, Recalled()).add_earlier(mark, sought[name]):
-                        del sought[name]
-            if not sought:
-                break
-    return found
+class Bookmarks:
+    """All that the ledger holds now."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.ledger = ledger = cluster.topic(cluster.settings.ledger_topic)
+        self.summary = Summary()
+        if ledger.exists or ledger.hidden:
+            if obstacle := ledger.obstacle("Read"):
+                raise BrokerError(obstacle)
+            self._read()
+
+    def stop(self, group: str, topic: Topic) -> Stop | None:
+        """None if the group has read no topic of this name."""
+        if (past := self.summary.stops.get(group, {}).get(topic.name)) is None:
+            return None
+        stop = past.then(Stop(topic.id, self.ledger.id, topic.partitions, {}))
+        if topic.lacks_id:  # Its length may be all that shows it to be another.
+            ends = self._cluster.offsets(topic, "latest")
+            if any(offset > ends.get(number, 0) for number, offset in stop.offsets.items()):
+                return stop._replace(partitions=0, offsets={})
+        return stop
+
+    def _read(self) -> None:
+        end = self._cluster.offsets(self.ledger, "latest")[_HOME]
+        newer = list(self._back_to_a_summary(end))
+        self.summary.before = end
+        for at, group, stops in reversed(newer):
+            self.summary.since = self.summary.since or at
+            known = self.summary.stops.setdefault(group, {})
+            known |= {name: known.get(name, stop).then(stop) for name, stop in stops.items()}
+
+    def _back_to_a_summary(self, end: int) -> Iterator[tuple[int, str, dict[str, Stop]]]:
+        """The bookmarks that the newest summary lacks, newest first. It takes up that summary."""
+        ledger, unmarked = self.ledger, 0
+        for offset, at, headers in self._backwards(end):
+            if offset < self.summary.before or (unmarked := unmarked + 1) > _MOST_UNMARKED:
+                return
+            with suppress(ValueError):  # It is no bookmark.
+                group, ledger_id, topics = _decode_offsets(headers.get(_OFFSETS) or b"")
+                if ledger_id != ledger.id and not ledger.lacks_id:
+                    return  # The ledger is a copy, and these are another cluster's offsets.
+                if _SUMMARY in headers and not self.summary.before:
+                    self.summary = msgspec.json.decode(headers[_SUMMARY] or b"", type=Summary)
+                unmarked = 0
+                yield at, group, {n: Stop(t[0], ledger_id, *t[1:]) for n, t in topics.items()}
+
+    def _backwards(self, end: int) -> Iterator[tuple[int, int, dict[str, bytes | None]]]:
+        """Each record's offset, time and headers."""
+        cluster, ledger, span = self._cluster, self.ledger, _FIRST_SEARCHED
+        first = cluster.offsets(ledger, "earliest")[_HOME]
+        while end > (least := max(first, self.summary.before)):
+            start = max(least, end - span)
+            batches = read_topic(cluster, ledger.name, offsets={_HOME: start}, before={_HOME: end})
+            yield from reversed(list(map(_without_value, chain.from_iterable(batches))))
+            end, span = start, min(4 * span, _MOST_UNMARKED)
 
 
-def newest_first(cluster: Cluster, *, every: bool = False) -> Generator[Bookmark, None, None]:
-    """The bookmarks of the stretch in which a router's newest lie, or `every` one."""
-    ledger = cluster.topic(cluster.settings.ledger_topic)
-    if not (ledger.exists or ledger.hidden):
-        return
-    if obstacle := ledger.obstacle("Read"):
-        raise BrokerError(obstacle)
-    first = cluster.offsets(ledger, "earliest")[_HOME]
-    end = cluster.offsets(ledger, "latest")[_HOME]
-    first, span = max(first, 0 if every else end - _MOST_SEARCHED), _FIRST_SEARCHED
-    while end > first:
-        start = max(first, end - span)
-        batches = read_topic(cluster, ledger.name, offsets={_HOME: start}, before={_HOME: end})
-        for ledger_id, mark in reversed([*filter(None, map(_read, chain.from_iterable(batches)))]):
-            if ledger_id == ledger.id:
-                yield mark
-            elif ledger.lacks_id:  # The marks that stand in for ids were forgotten too.
-                yield mark._replace(ids_hold=False)
-            else:
-                return  # The ledger is a copy, and these are another cluster's offsets.
-        end, span = start, min(8 * span, _MOST_SEARCHED)
+def _without_value(record: Message) -> tuple[int, int, dict[str, bytes | None]]:
+    return position(record)[1], record.timestamp()[1], dict(headers_of(record))
 
 
-def _read(record: Message) -> tuple[str, Bookmark] | None:
-    if not (text := header(headers_of(record), HEADER)):
-        return None
-    try:
-        group, ledger_id, topics = _decode(text)
-    except ValueError:  # Somebody else's record.
-        return None
-    return ledger_id, Bookmark(group, topics, record.timestamp()[1])
+class Bookmarker(NamedTuple):
+    """To a reader that knows nothing of bookmarks, they are records without labels."""
+
+    ledger: Topic
+    hashed_by: int
+    policy_id: str = ""
+
+    @classmethod
+    def for_command(cls, cluster: Cluster) -> Self | None:
+        """None where there is no ledger."""
+        ledger = cluster.topic(cluster.settings.ledger_topic)
+        if not (ledger.exists or ledger.hidden):
+            return None
+        if obstacle := ledger.obstacle("Read") or ledger.obstacle("Write"):
+            raise BrokerError(f"cannot bookmark the offsets: {obstacle}")
+        return cls(ledger, recorded_partitions(cluster) or ledger.partitions)
+
+    def record(
+        self,
+        group: str,
+        offsets: Iterable[TopicPartition],
+        topics: Mapping[str, Topic],
+        summary: Summary | None = None,
+    ) -> Outgoing:
+        marked: dict[str, _Marked] = {}
+        for each in offsets:
+            topic = topics[each.topic]
+            _, _, own = marked.setdefault(topic.name, (topic.id, topic.partitions, {}))
+            own[each.partition] = each.offset
+        value = pack(LabelRecord(self.policy_id, next(iter(marked)), self.hashed_by, []))
+        facts = {_OFFSETS: (group, self.ledger.id, marked), _SUMMARY: summary}
+        headers: Headers = [(n, msgspec.json.encode(fact)) for n, fact in facts.items() if fact]
+        return Outgoing([self.ledger.name], [value], [None], [headers], [_HOME])
+
+
+class Summaries:
+    """Made in a thread of their own, so that routing never waits for the ledger to be read."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._ready: list[Bookmarks] = []
+        self._thread: Thread | None = None
+        self._due = 0.0
+
+    def take(self, ledger: Topic) -> Summary | None:
+        """One that has been made since the last call, if any."""
+        if time.monotonic() > self._due and not (self._thread and self._thread.is_alive()):
+            self._due = time.monotonic() + RENEW_SECONDS
+            self._thread = Thread(target=self._make, name="summary", daemon=True)
+            self._thread.start()
+        made = self._ready.pop() if self._ready else None
+        return made.summary if made and made.ledger.id == ledger.id else None
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.join(_STOP_SECONDS)
+
+    def _make(self) -> None:
+        with suppress(BrokerError):  # The next takes in all that this one would have.
+            self._ready = [Bookmarks(self._cluster)]

@@ -6,7 +6,7 @@ from confluent_kafka import TopicPartition
 
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.logs import log
-from taxoroute.router.bookmarks import Recalled, recall
+from taxoroute.router.bookmarks import Bookmarks, Stop
 from taxoroute.router.membership import RouterMember
 
 OnLost = Callable[[str, int], None]
@@ -17,11 +17,11 @@ def reposition(cluster: Cluster, member: RouterMember, on_lost: OnLost) -> None:
     """Commit the nearest offset that exists for each of the member's partitions that has none."""
     committed = member.committed(member.positions())
     topics = [t for t in cluster.topics(name for name, _ in committed).values() if t.readable]
-    forgotten = {name for (name, _), offset in committed.items() if offset < 0}
-    recalled = recall(cluster, (topic for topic in topics if topic.name in forgotten))
+    bookmarks = Bookmarks(cluster) if min(committed.values(), default=0) < 0 else None
     for topic in topics:
         own = {number: at for (name, number), at in committed.items() if name == topic.name}
-        _go_on(cluster, member, topic, own, recalled.get(topic.name), on_lost)
+        past = bookmarks.stop(cluster.settings.router_group, topic) if bookmarks else None
+        _go_on(cluster, member, topic, own, past, on_lost)
 
 
 def _go_on(
@@ -29,12 +29,10 @@ def _go_on(
     member: RouterMember,
     topic: Topic,
     committed: dict[int, int],
-    past: Recalled | None,
+    past: Stop | None,
     on_lost: OnLost,
 ) -> None:
     firsts, ends = cluster.offsets(topic, "earliest"), cluster.offsets(topic, "latest")
-    if past and topic.lacks_id and any(at > ends.get(n, 0) for n, at in past.offsets.items()):
-        past = Recalled(replaced=True)  # Nothing else shows it there.
     for number in sorted(committed.keys() & firsts.keys()):
         offset = kept = committed[number]
         if kept < 0:
@@ -53,3 +51,5 @@ def _go_on(
         elif past and past.replaced and not number:
             log.error("an input topic was created again, and lost all that it held unread", **facts)
             on_lost(topic.name, 1)  # How much that was went with the topic.
+        else:
+            log.info("reading a partition for the first time", **facts)

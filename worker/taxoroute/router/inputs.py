@@ -10,6 +10,7 @@ from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.fetches import FetchSizer
 from taxoroute.kafka.properties import Properties
+from taxoroute.logs import log
 from taxoroute.policy import Policy
 from taxoroute.router.batches import BatchSizer, InputBatch, PartitionKey, extended, next_offsets
 from taxoroute.router.bookmarks import RENEW_SECONDS
@@ -17,11 +18,12 @@ from taxoroute.router.gaps import OnLost, reposition
 from taxoroute.router.membership import ANSWER_SECONDS, RouterMember
 from taxoroute.router.subscription import Subscription
 
-_IDLE_CHECK_SECONDS = 3
+_CHECK_SECONDS = 3
 # The client reads a topic that was made anew from its old position, and passes over what lies
 # before. It backs off for half a second first, so no such batch escapes a check this recent.
 _BUSY_CHECK_SECONDS = 0.3
 _LEADERS_CHECK_SECONDS = 10
+_SENDING_SECONDS = 0.002
 
 
 class Inputs:
@@ -69,6 +71,8 @@ class Inputs:
         """A transaction's first batch, after a short wait. What is not settled comes again."""
         fetches = self._fetch_sizer.properties(policy)
         if fetches != self._fetches or (self._member and self._subscription.begun_by_peer()):
+            if self._member and (size := fetches.get("fetch.max.bytes")):
+                log.info("joining the group again", fetch_bytes=size)
             self.close()  # A consumer's properties are fixed for its life.
             self._fetches = fetches
         if time.monotonic() > self._next_leaders_check or not self._member:
@@ -79,9 +83,8 @@ class Inputs:
             self._rewind(member)
         self._sizer.begin_transaction(self._cluster.round_trip)
         batch = self._with_renewal(member, self._gather(member))
-        due = self._gathered - self._checked > (
-            _BUSY_CHECK_SECONDS if batch else _IDLE_CHECK_SECONDS
-        )
+        is_last = batch and not self._sizer.wants_more  # Else `confirm` comes after the last.
+        due = self._gathered - self._checked > (_BUSY_CHECK_SECONDS if is_last else _CHECK_SECONDS)
         if (due or member.reassigned) and self._topics_changed(member):
             self.close()
         elif member.out_of_range:
@@ -91,9 +94,12 @@ class Inputs:
             return batch
         return None
 
-    def take_more(self, sent: float, before_revoking: Callable[[], None]) -> InputBatch | None:
-        """Another batch, if one is waiting, for a transaction of which this share has been sent."""
-        self._sizer.sent(sent)
+    def take_more(
+        self, sent: Callable[[float], float], before_revoking: Callable[[], None]
+    ) -> InputBatch | None:
+        """Another batch for the same transaction, if one is waiting. `sent` is `Transactions`'s."""
+        while self._sizer.wants_more and self._sizer.is_full:
+            self._sizer.sent(sent(_SENDING_SECONDS))
         if not (self._member and self._sizer.wants_more):
             return None
         with self._member.before_revoking(before_revoking):
@@ -129,6 +135,7 @@ class Inputs:
         if not self._member:
             return False
         if not self._member.reaches_coordinator():
+            self._sizer.begin_transaction()
             self._gather(self._member)
             return False
         self._sizer.failed()

@@ -20,7 +20,7 @@ from taxoroute.logs import BoundedLog, log
 from taxoroute.policy import Policy
 from taxoroute.registry import RegistryError
 from taxoroute.router.batches import InputBatch
-from taxoroute.router.bookmarks import bookmark
+from taxoroute.router.bookmarks import Bookmarker, Summaries
 from taxoroute.router.breadth import Breadth
 from taxoroute.router.destinations import DestinationMonitor, Destinations
 from taxoroute.router.inputs import Inputs
@@ -31,6 +31,8 @@ from taxoroute.router.stalls import Stall
 from taxoroute.router.transaction import OpenTransaction
 
 _RETRY_SECONDS = 0.25
+# Only five batches are in flight to a broker, so across a network their size sets the pace.
+_PRODUCER = {"batch.size": 4_000_000}
 
 
 class Router:
@@ -49,15 +51,16 @@ class Router:
         self._start = StartingPoint(cluster, start)
         self._inputs = Inputs(cluster, self._metrics.input_lost)
         self._destinations = DestinationMonitor(cluster)
-        self._transactions = Transactions(cluster.settings, cluster.settings.instance_id)
+        self._transactions = Transactions(cluster.settings, cluster.settings.instance_id, _PRODUCER)
         self._breadth = Breadth(cluster, self._transactions)
         self._stall = Stall()
+        self._summaries = Summaries(cluster)
         self._routing: Routing | None = None
         self._log = BoundedLog(10)
 
     def run(self, stop: Event) -> None:
         _keep_freed_memory()
-        with closing(self._inputs), closing(self._transactions):
+        with closing(self._summaries), closing(self._inputs), closing(self._transactions):
             while not stop.is_set():
                 self.health.beat()
                 try:
@@ -89,7 +92,9 @@ class Router:
         destinations = self._check_destinations(routing)
         self._transactions.fit_batches_to(min(destinations.limits.values()))
         self._breadth.begin_transaction(destinations.partitions)
-        transaction = OpenTransaction(self._transactions, self._inputs, self._metrics, self._mark)
+        transaction = OpenTransaction(
+            self._transactions, self._inputs, self._metrics, self._bookmark
+        )
         with transaction:
             while batch:
                 with self._before_look_ups(transaction.commit):
@@ -101,16 +106,11 @@ class Router:
                 transaction.write(batch, routed)
                 batch = self._inputs.take_more(self._transactions.sent, transaction.commit)
 
-    def _mark(self, offsets: list[TopicPartition]) -> Outgoing:
+    def _bookmark(self, offsets: list[TopicPartition]) -> Outgoing:
         assert self._routing is not None
-        group, policy, destinations = (
-            self._settings.router_group,
-            self._routing.policy,
-            self._destinations,
-        )
-        hashed_by = destinations.latest.ledger_partitions
-        return bookmark(
-            group, offsets, self._inputs.topics, destinations.ledger, hashed_by, policy.id
+        ledger, hashed_by = self._destinations.ledger, self._destinations.latest.ledger_partitions
+        return Bookmarker(ledger, hashed_by, self._routing.policy.id).record(
+            self._settings.router_group, offsets, self._inputs.topics, self._summaries.take(ledger)
         )
 
     def _make_way(self) -> float:

@@ -170,8 +170,7 @@ class RouterMetrics:
         self._count_rejects(pending)
         self._count_decisions(pending)
         self._count_peoples_work(pending)
-        if pending.timestamps:
-            stamps = np.concatenate(pending.timestamps)
+        for stamps in pending.timestamps:
             # A record that has no time, or one from the future, says nothing about the router.
             self._latency.observe(now - stamps[(stamps > 0) & (stamps <= now * 1000)] / 1000)
 

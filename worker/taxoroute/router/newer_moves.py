@@ -20,6 +20,7 @@ from taxoroute.messages.fields import header
 from taxoroute.messages.reassignments import RoutedRecord, read_order
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.router.dead_letters import FIRST_REFUSED, Rejection
+from taxoroute.router.offsets import routed_offsets
 from taxoroute.traffic.ledger import read_moves
 
 OVERRIDE = "--override-newer-moves"
@@ -124,7 +125,7 @@ class NewerMoves:
                     f"{OVERRIDE} to replay their orders in any case"
                 )
         # Taken first, so that an order that is delivered meanwhile is still found.
-        committed = cluster.routed_to(topics[self._topic])
+        committed = routed_offsets(cluster, topics[self._topic])
         waiting = dict.fromkeys(range(topics[self._topic].partitions), 0) | committed
         ids = {order.ticket for order in orders}
         since = min(min(order.refused_at, order.turn.sent_at) for order in orders) - _MOST_SKEW_MS

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import replace
+from contextlib import closing, suppress
 
 from confluent_kafka import KafkaException, TopicPartition
 
@@ -12,9 +11,10 @@ from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS, Cluster, Moment, Topic
 from taxoroute.kafka.reading import read_topic
+from taxoroute.ledger import DecisionRecord, LedgerError, unpack
 from taxoroute.logs import log
 from taxoroute.prose import listed, moment
-from taxoroute.router.bookmarks import Recalled, recall
+from taxoroute.router.bookmarks import Bookmarks, Stop
 from taxoroute.router.membership import RouterMember
 
 _JOIN_SECONDS = 30  # A dead member holds up its group until its session ends.
@@ -41,8 +41,8 @@ class StartingPoint:
         outputs = [topic for topic in inputs if topic.name in cluster.settings.outputs_topics]
         begun = stopping_points(cluster, inputs)
         new = [topic for topic in inputs if topic not in begun]
-        if refusal := unknown_stop(cluster, begun):
-            raise TaxorouteError(refusal)
+        if unknown := unknown_stops(cluster, begun):
+            raise TaxorouteError(asking_for_reset(cluster, unknown))
         if new_outputs := [topic for topic in outputs if topic in new]:
             try:
                 self._begin(new, in_use=bool(begun), others_flow=len(new_outputs) < len(outputs))
@@ -129,21 +129,26 @@ class StartingPoint:
             log.warning("a topic that is no longer an input is unread", topic=name, offsets=unread)
 
 
-def stopping_points(cluster: Cluster, topics: Iterable[Topic]) -> dict[Topic, Recalled]:
+def stopping_points(cluster: Cluster, topics: Iterable[Topic]) -> dict[Topic, Stop]:
     """Of those that the router has read: the group's offsets, or else its bookmarks."""
     group = cluster.settings.router_group
     kept = {topic: cluster.committed(group, topic) for topic in topics}
-    recalled = recall(cluster, (topic for topic in kept if len(kept[topic]) < topic.partitions))
-    points = {}
-    for topic, offsets in kept.items():
-        if (past := recalled.get(topic.name)) or offsets:
-            past = past or Recalled(whole=True)
-            points[topic] = replace(past, offsets=past.offsets | offsets)
+    lacking = [topic for topic, offsets in kept.items() if len(offsets) < topic.partitions]
+    points = {t: Stop(t.id, "", len(offsets), offsets) for t, offsets in kept.items() if offsets}
+    bookmarks = Bookmarks(cluster) if lacking else None
+    for topic in lacking:
+        if bookmarks and (past := bookmarks.stop(group, topic)):
+            points[topic] = past._replace(offsets=past.offsets | kept[topic])
     return points
 
 
-def unknown_stop(cluster: Cluster, points: dict[Topic, Recalled]) -> str | None:
-    """Why an installation that has routed before cannot resume. `points` is for all its inputs."""
+def routed_offsets(cluster: Cluster, topic: Topic) -> dict[int, int]:
+    point = stopping_points(cluster, [topic]).get(topic)
+    return point.offsets if point else {}
+
+
+def unknown_stops(cluster: Cluster, points: dict[Topic, Stop]) -> list[str]:
+    """The topics that may have been routed, nobody knows how far. `points` is for all inputs."""
     settings = cluster.settings
     topics = cluster.topics([*settings.router_topics, settings.ledger_topic])
     ledger = topics.pop(settings.ledger_topic)
@@ -152,25 +157,40 @@ def unknown_stop(cluster: Cluster, points: dict[Topic, Recalled]) -> str | None:
         return topic.readable and any(cluster.offsets(topic, "latest").values())
 
     # Where there are bookmarks, a topic that none of them names is new.
-    unsure = [t for t in topics.values() if (not points[t].whole if t in points else not points)]
-    names = sorted(
-        t.name for t in unsure if t.name not in settings.labels_topics and was_written(t)
-    )
+    unsure = (t for t in topics.values() if (not points[t].whole if t in points else not points))
+    names = [t.name for t in unsure if t.name not in settings.labels_topics and was_written(t)]
     if not (names and was_written(ledger)):
-        return None
+        return []
     # Asked last, since a peer that has just begun writes to the ledger after it has committed.
-    if any(cluster.committed(settings.router_group, t) for t in topics.values() if t.readable):
-        return None
-    batches = read_topic(cluster, ledger.name, last=_LEDGER_TAIL)
-    last = max((each.timestamp()[1] for batch in batches for each in batch), default=None)
+    in_use = any(cluster.committed(settings.router_group, t) for t in topics.values() if t.readable)
+    return [] if in_use else sorted(names)
+
+
+def asking_for_reset(cluster: Cluster, unknown: list[str]) -> str:
+    newest = _newest_routed(cluster)
     return (
-        f"Kafka has forgotten group {settings.router_group}, and the ledger does not say where it "
-        f"stopped in {listed(names)}. "
-        + (f"It last routed at {moment(last)}. " if last else "The ledger has expired. ")
+        f"Kafka has forgotten group {cluster.settings.router_group}, and the ledger does not say "
+        f"where it stopped in {listed(unknown)}. "
+        + (
+            f"The last outputs that it routed were sent at about {moment(newest)}. "
+            if newest
+            else ""
+        )
         + "Routing cannot be undone, so say where to go on: `taxoroute offsets reset "
-        + "".join(f"--topic {name} " for name in names)
+        + "".join(f"--topic {name} " for name in unknown)
         + "--to TIME`, or with `--to earliest` if nothing that they hold has been routed."
     )
+
+
+def _newest_routed(cluster: Cluster) -> int:
+    """The latest timestamp of the outputs at the ledger's end, or 0."""
+    newest = 0
+    for batch in read_topic(cluster, cluster.settings.ledger_topic, last=_LEDGER_TAIL):
+        for message in batch:
+            with suppress(LedgerError):
+                if isinstance(record := unpack(message.value()), DecisionRecord):
+                    newest = int(record.rows["timestamp"].max(initial=newest))
+    return newest
 
 
 def unasked_backlog(cluster: Cluster, outputs: Topic) -> str | None:

@@ -99,7 +99,7 @@ def replay(
     with ExitStack() as stack:
         transactions = stack.enter_context(closing(Transactions(settings, _NAME, _PRODUCER)))
         transactions.open()  # Fences any other replay, before we read how far that one came.
-        progress = stack.enter_context(closing(ReplayProgress(cluster, thorough=True)))
+        progress = stack.enter_context(closing(ReplayProgress(cluster)))
         read = partial(read_letters, cluster, reasons, superseded=override, progress=progress)
         if include_old is None:
             _refuse_forgotten(read(Counter()))

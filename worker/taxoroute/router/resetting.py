@@ -1,13 +1,22 @@
 """Moving the router's offsets on purpose: to route a topic again, or to pass over a backlog."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment, Topic
+from taxoroute.kafka.transactions import Transactions
 from taxoroute.prose import listed
-from taxoroute.router.offsets import as_positions, stopping_points, unread_offsets
+from taxoroute.router.bookmarks import Bookmarker
+from taxoroute.router.offsets import (
+    as_positions,
+    asking_for_reset,
+    stopping_points,
+    unknown_stops,
+    unread_offsets,
+)
 
 
 class Reset(NamedTuple):
@@ -20,17 +29,19 @@ class Reset(NamedTuple):
     passed_over: int
 
 
-def plan_resets(cluster: Cluster, names: Iterable[str], to: Moment) -> list[Reset]:
-    inputs, topics = cluster.settings.router_topics, cluster.topics(names)
-    for name, topic in topics.items():
+def plan_resets(cluster: Cluster, names: Sequence[str], to: Moment) -> list[Reset]:
+    inputs = cluster.topics(cluster.settings.router_topics)
+    for name in names:
         if name not in inputs:
-            raise TaxorouteError(
-                f"{name!r} is no input of the router: choose from {listed(inputs)}"
-            )
-        if obstacle := topic.obstacle("Read"):
+            choice = listed(cluster.settings.router_topics)
+            raise TaxorouteError(f"{name!r} is no input of the router: choose from {choice}")
+        if obstacle := inputs[name].obstacle("Read"):
             raise BrokerError(obstacle)
-    points, resets = stopping_points(cluster, topics.values()), []
-    for _, topic in sorted(topics.items()):
+    points, resets = stopping_points(cluster, (t for t in inputs.values() if t.readable)), []
+    # Once the group has any offsets, a topic without them passes for new.
+    if not set(names).issuperset(unknown := unknown_stops(cluster, points)):
+        raise TaxorouteError(asking_for_reset(cluster, unknown))
+    for topic in map(inputs.__getitem__, dict.fromkeys(names)):
         offsets, point = cluster.offsets(topic, to), points.get(topic)
         before = point.offsets if point else {}
         furthest = {number: max(at, before.get(number, 0)) for number, at in offsets.items()}
@@ -42,12 +53,18 @@ def plan_resets(cluster: Cluster, names: Iterable[str], to: Moment) -> list[Rese
     return resets
 
 
-def apply_resets(cluster: Cluster, resets: Iterable[Reset]) -> None:
+def apply_resets(cluster: Cluster, resets: list[Reset]) -> None:
     positions = as_positions({each.topic: each.offsets for each in resets})
+    group, bookmarker = cluster.settings.router_group, Bookmarker.for_command(cluster)
     try:
-        cluster.commit(cluster.settings.router_group, positions)
+        cluster.commit(group, positions)
     except BrokerError as error:
         raise BrokerError(
             f"{error}. Kafka lets them be set only while no router runs: stop them all, and wait "
             "up to 45 s for any that was killed"
         ) from None
+    if bookmarker:
+        topics = {each.topic.name: each.topic for each in resets}
+        with closing(Transactions(cluster.settings, name="")) as transactions:
+            transactions.write([bookmarker.record(group, positions, topics)])
+            transactions.commit([])

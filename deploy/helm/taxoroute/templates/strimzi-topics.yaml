@@ -8,7 +8,7 @@
 {{- $config := include "taxoroute.topic" (list . "config") }}
 {{- $topics := dict
   $config (merge (dict "retention.ms" "-1" "max.message.bytes" "16777216") $byTimeAlone)
-  (include "taxoroute.topic" (list . "ledger")) (merge (dict "retention.ms" (toString $life) "message.timestamp.type" "LogAppendTime") $byTimeAlone) }}
+  (include "taxoroute.topic" (list . "ledger")) (merge (dict "retention.ms" (toString $life) "message.timestamp.type" "LogAppendTime") $byTimeAlone $roomy) }}
 {{- range list "outputs" "labels" "triage" "dead-letters" "audit" "reassignments" }}
 {{- $names := include "taxoroute.topic" (list $ .) | splitList "," }}
 {{- $default := include "taxoroute.defaultTopic" (list $ .) }}

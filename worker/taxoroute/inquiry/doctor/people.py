@@ -11,7 +11,7 @@ from taxoroute.kafka.ticket_topics import TicketNeeds
 from taxoroute.kafka.topics import refuse_reserved_routes
 from taxoroute.policy import Policy
 from taxoroute.prose import counted
-from taxoroute.router.offsets import unread_offsets
+from taxoroute.router.offsets import routed_offsets, unread_offsets
 
 _CREATE = "run `taxoroute topics create --policy FILE`; --dry-run lists the topics for an admin"
 
@@ -64,7 +64,7 @@ def _check_position(cluster: Cluster, brokers: Brokers, orders: Topic) -> Findin
     if not brokers.group(group).joinable:
         yield Finding(Level.OK, f"may read {orders.name}")
         return
-    committed, firsts = cluster.committed(group, orders), cluster.offsets(orders, "earliest")
+    committed, firsts = routed_offsets(cluster, orders), cluster.offsets(orders, "earliest")
     if lost := sum(max(0, firsts[each] - offset) for each, offset in committed.items()):
         text = f"{counted(lost, 'offset')} of {orders.name} were deleted before a router read them"
         yield Finding(Level.PROBLEM, text, "move those tickets again, and raise the retention")

@@ -4,8 +4,14 @@ from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.prose import counted
-from taxoroute.router.bookmarks import Recalled
-from taxoroute.router.offsets import former_inputs, stopping_points, unknown_stop, unread_offsets
+from taxoroute.router.bookmarks import Stop
+from taxoroute.router.offsets import (
+    asking_for_reset,
+    former_inputs,
+    stopping_points,
+    unknown_stops,
+    unread_offsets,
+)
 
 
 def check_workers(cluster: Cluster, brokers: Brokers) -> Findings:
@@ -26,8 +32,8 @@ def _check_positions(cluster: Cluster) -> Findings:
     settings = cluster.settings
     readable = [topic for topic in map(cluster.topic, settings.router_topics) if topic.readable]
     points = stopping_points(cluster, readable)
-    if refusal := unknown_stop(cluster, points):
-        yield Finding(Level.PROBLEM, refusal)
+    if unknown := unknown_stops(cluster, points):
+        yield Finding(Level.PROBLEM, asking_for_reset(cluster, unknown))
         return
     outputs = [topic for topic in readable if topic.name in settings.outputs_topics]
     for topic in outputs:
@@ -39,7 +45,7 @@ def _check_positions(cluster: Cluster) -> Findings:
 
 
 def _check_position(
-    cluster: Cluster, outputs: Topic, point: Recalled | None, any_begun: bool
+    cluster: Cluster, outputs: Topic, point: Stop | None, any_begun: bool
 ) -> Findings:
     committed = point.offsets if point else {}
     firsts, unread = (
