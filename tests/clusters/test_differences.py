@@ -13,6 +13,7 @@ from tests.clusters.every_client import HELD, tuner_acts
 from tests.doctor.patient import section
 from tests.router import secure
 from tests.router.samples import POLICY, ids_on, output, policy_in_force, route, unready_because
+from tests.support.coordinators import delete_group
 from tests.support.offsets import wait_until_routed
 from tests.support.proxy import WITHOUT_TOPIC_IDS, Proxy
 from tests.support.waiting import wait_until_equal
@@ -201,3 +202,19 @@ def test_without_topic_ids_topics_that_are_made_anew_are_noticed(system, differ)
     send([9])
     wait_until_equal(counts, (1, 1))
     assert worker.log.count("it was made from another ledger") == 2
+
+
+def test_without_topic_ids_routing_resumes_though_the_marks_are_forgotten_too(system, differ):
+    differ(versions=WITHOUT_TOPIC_IDS)
+    system.install(POLICY, partitions=1)
+    worker = system.start_worker("--role", "router")
+    route(system, [output(1), output(2)])
+    assert worker.stop() == 0
+    system.produce("model-outputs", [output(3)])
+    for group in ("router", "topic-ids"):
+        delete_group(system.bootstrap, f"{system.app_id}.{group}")
+
+    worker.start()
+    wait_until_routed(system)
+    assert ids_on(system, "dept.hardware") == [1, 2, 3]
+    assert worker.metrics().sum("input_lost_total") == 0

@@ -19,6 +19,7 @@ _MOST_BYTES = 2 << 20
 _RECORD_OVERHEAD = 400  # What the client keeps beside each record.
 _FETCHES_PER_SAMPLE = 4  # The newest fetch may be counted before it is inflated.
 _SAMPLES = 100
+_SHORTER_QUEUE = {"queued.min.messages": 26_000}  # A large fetch comes on top of it.
 
 
 class _Statistics(msgspec.Struct):
@@ -51,7 +52,9 @@ class FetchSizer:
         if "fetch.max.bytes" not in small:  # The user has chosen.
             return small
         self._least = small["fetch.max.bytes"]
-        return {"fetch.max.bytes": max(self._least, self._share), **self._watch}
+        if self._share <= self._least:
+            return {**small, **self._watch}
+        return {"fetch.max.bytes": self._share, **_SHORTER_QUEUE, **self._watch}
 
     def _note(self, text: str) -> None:
         now = msgspec.json.decode(text, type=_Statistics)

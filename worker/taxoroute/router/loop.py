@@ -32,7 +32,7 @@ from taxoroute.router.transaction import OpenTransaction
 
 _RETRY_SECONDS = 0.25
 # Only five batches are in flight to a broker, so across a network their size sets the pace.
-_PRODUCER = {"batch.size": 4_000_000}
+_PRODUCER = {"batch.size": 2_500_000}
 
 
 class Router:
@@ -92,10 +92,8 @@ class Router:
         destinations = self._check_destinations(routing)
         self._transactions.fit_batches_to(min(destinations.limits.values()))
         self._breadth.begin_transaction(destinations.partitions)
-        transaction = OpenTransaction(
-            self._transactions, self._inputs, self._metrics, self._bookmark
-        )
-        with transaction:
+        parts = self._transactions, self._inputs, self._metrics, self._bookmark
+        with OpenTransaction(*parts) as transaction:
             while batch:
                 with self._before_look_ups(transaction.commit):
                     routed = routing.route(batch, destinations)
