@@ -1,5 +1,7 @@
 """What the broker says of a system's progress: offsets, open transactions and group members."""
 
+from contextlib import suppress
+
 from confluent_kafka import ConsumerGroupState, IsolationLevel, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
@@ -55,7 +57,12 @@ def has_routed(system, input_ends):
 
 def wait_until_routed(system, timeout=90):
     """Wait until all that is on the input topics now has been routed."""
-    input_ends = ends(system, *INPUTS, *_existing(system, "reassignments"))
+
+    def present_ends():
+        with suppress(KafkaException):  # A new topic is listed before its leader has taken it.
+            return ends(system, *INPUTS, *_existing(system, "reassignments"))
+
+    input_ends = system.wait_for(present_ends, "the inputs' leaders", timeout=timeout)
     system.wait_for(
         lambda: has_routed(system, input_ends), "the inputs routed", timeout=timeout, interval=0.25
     )

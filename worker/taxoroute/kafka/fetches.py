@@ -19,7 +19,7 @@ _MOST_BYTES = 2 << 20
 _RECORD_OVERHEAD = 400  # What the client keeps beside each record.
 _FETCHES_PER_SAMPLE = 4  # The newest fetch may be counted before it is inflated.
 _SAMPLES = 100
-_SHORTER_QUEUE = {"queued.min.messages": 26_000}  # A large fetch comes on top of it.
+_SHORTER_QUEUE = {"queued.min.messages": 28_000}  # A large fetch comes on top of it.
 
 
 class _Statistics(msgspec.Struct):

@@ -32,7 +32,7 @@ from taxoroute.router.transaction import OpenTransaction
 
 _RETRY_SECONDS = 0.25
 # Only five batches are in flight to a broker, so across a network their size sets the pace.
-_PRODUCER = {"batch.size": 2_500_000}
+_PRODUCER = {"batch.size": 4_000_000}
 
 
 class Router:
@@ -103,6 +103,7 @@ class Router:
                     break  # It comes again, in smaller parts.
                 transaction.write(batch, routed)
                 batch = self._inputs.take_more(self._transactions.sent, transaction.commit)
+            self._check_destinations(routing)  # For the next, while this one is still being sent.
 
     def _bookmark(self, offsets: list[TopicPartition]) -> Outgoing:
         assert self._routing is not None

@@ -57,7 +57,8 @@ def read_id_history(cluster: Cluster, id_: str, lifetimes: Lifetimes, most_moves
                 moved += 1
                 moves.append(HeldMove(at, event.policy, event.sent.name, event.sent.move))
     shown = sorted({*latest, *counting.values()})
-    decisions = [decision for _, decision in shown]
+    # The ledger's own order is by model within a batch, and so depends on where a batch ended.
+    decisions = sorted((decision for _, decision in shown), key=lambda decision: decision.order)
     return IdHistory(decisions, count - len(shown), state, list(moves), moved - len(moves))
 
 
