@@ -19,7 +19,6 @@ _MOST_BYTES = 2 << 20
 _RECORD_OVERHEAD = 400  # What the client keeps beside each record.
 _FETCHES_PER_SAMPLE = 4  # The newest fetch may be counted before it is inflated.
 _SAMPLES = 100
-_SHORTER_QUEUE = {"queued.min.messages": 28_000}  # A large fetch comes on top of it.
 
 
 class _Statistics(msgspec.Struct):
@@ -46,15 +45,17 @@ class FetchSizer:
         self._sampled = _Statistics()
         self._inflations: deque[float] = deque(maxlen=_SAMPLES)
 
+    @property
+    def has_grown(self) -> bool:
+        return self._share > self._least
+
     def properties(self, policy: Policy | None = None) -> Properties:
         """Once they differ from those of the present consumer, it is time for a new one."""
         small = small_fetches(self._cluster.settings, self._cluster.brokers, policy)
         if "fetch.max.bytes" not in small:  # The user has chosen.
             return small
         self._least = small["fetch.max.bytes"]
-        if self._share <= self._least:
-            return {**small, **self._watch}
-        return {"fetch.max.bytes": self._share, **_SHORTER_QUEUE, **self._watch}
+        return {"fetch.max.bytes": max(self._least, self._share), **self._watch}
 
     def _note(self, text: str) -> None:
         now = msgspec.json.decode(text, type=_Statistics)

@@ -1,5 +1,6 @@
 """The one place that opens, commits and gives up on a Kafka transaction."""
 
+import math
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,6 +32,10 @@ _UNBOUNDED: Properties = {
     "queue.buffering.max.messages": 0,
     "queue.buffering.max.kbytes": 2**31 - 1,
 }
+_NEAR: Properties = {"batch.size": 1_000_000}
+# Only five batches are in flight to a broker, so across a network their size sets the pace. To
+# copy their records once more would save a little CPU, and take too much memory.
+_FAR: Properties = {"batch.size": 4_000_000, "message.copy.max.bytes": 256}
 _GRACE_SECONDS = 1  # The client's own error says more than that it gave no answer.
 _TOO_LARGE = KafkaError(KafkaError.MSG_SIZE_TOO_LARGE).str()
 
@@ -54,9 +59,9 @@ class Transactions:
         self._settings = settings
         self._id = f"{settings.app_id}.{name or uuid.uuid4().hex}"
         self._properties = {**_DEFAULTS, **_UNBOUNDED, **(properties or {})}
-        chosen = {"batch.size": 1_000_000, **self._properties, **given_properties(settings)}
+        chosen = {**self._properties, **given_properties(settings)}
         self._timeout = self._least_timeout = number(chosen, "transaction.timeout.ms") / 1000
-        self._batch_bytes = self._widest_batch = int(number(chosen, "batch.size"))
+        self._size_limit, self._far = math.inf, False
         self._queue_can_fill = bool(_UNBOUNDED.keys() & settings.kafka.keys())
         self._producer: Producer | None = None
         self._thread: ClientThread  # The producer's.
@@ -91,11 +96,12 @@ class Transactions:
                 raise BrokerError(f"cannot start transactions as {self._id}: {cause}") from None
         return self._producer
 
-    def fit_batches_to(self, size: int) -> None:
+    def fit_batches_to(self, size: int, *, far: bool) -> None:
         """A topic's size limit applies to whole batches of records, not just to each one."""
-        if (size := max(1, min(size, self._widest_batch))) != self._batch_bytes:
-            self._batch_bytes = size
-            self.close()
+        if (size, far) != (self._size_limit, self._far):
+            before, self._size_limit, self._far = self._batching(), size, far
+            if self._batching() != before:
+                self.close()
 
     def allow(self, seconds: float) -> float:
         """Let transactions take this long, unless the user has set their timeout, and give it."""
@@ -144,8 +150,14 @@ class Transactions:
         self._producer, self._begun = None, False
 
     def _new_producer(self) -> Producer:
-        own = {"transactional.id": self._id, "batch.size": self._batch_bytes}
+        own = {"transactional.id": self._id, **self._batching()}
         return clients.producer(self._settings, self._properties, forced=own)
+
+    def _batching(self) -> Properties:
+        usual = _FAR if self._far else _NEAR
+        chosen = {**usual, **self._properties, **given_properties(self._settings)}
+        size = max(1, min(self._size_limit, number(chosen, "batch.size")))
+        return {**{name: chosen[name] for name in usual}, "batch.size": int(size)}
 
     @contextmanager
     def _transaction(self) -> Iterator[Producer]:

@@ -60,6 +60,11 @@ class Inputs:
         return self._subscription.reassignments_obstacle is None
 
     @property
+    def is_far(self) -> bool:
+        """Whether the round trip has held back a backlog."""
+        return self._fetch_sizer.has_grown
+
+    @property
     def retrying(self) -> bool:
         """Whether the records of a failed batch are on their way back."""
         return bool(self._rewound)

@@ -31,8 +31,6 @@ from taxoroute.router.stalls import Stall
 from taxoroute.router.transaction import OpenTransaction
 
 _RETRY_SECONDS = 0.25
-# Only five batches are in flight to a broker, so across a network their size sets the pace.
-_PRODUCER = {"batch.size": 4_000_000}
 
 
 class Router:
@@ -51,7 +49,7 @@ class Router:
         self._start = StartingPoint(cluster, start)
         self._inputs = Inputs(cluster, self._metrics.input_lost)
         self._destinations = DestinationMonitor(cluster)
-        self._transactions = Transactions(cluster.settings, cluster.settings.instance_id, _PRODUCER)
+        self._transactions = Transactions(cluster.settings, cluster.settings.instance_id)
         self._breadth = Breadth(cluster, self._transactions)
         self._stall = Stall()
         self._summaries = Summaries(cluster)
@@ -90,7 +88,9 @@ class Router:
     def _route(self, batch: InputBatch | None, routing: Routing) -> None:
         """This batch, and as many more as the transaction has room for."""
         destinations = self._check_destinations(routing)
-        self._transactions.fit_batches_to(min(destinations.limits.values()))
+        self._transactions.fit_batches_to(
+            min(destinations.limits.values()), far=self._inputs.is_far
+        )
         self._breadth.begin_transaction(destinations.partitions)
         parts = self._transactions, self._inputs, self._metrics, self._bookmark
         with OpenTransaction(*parts) as transaction:

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -198,7 +199,7 @@ class RouterMetrics:
         assert self._counts is not None
         for model, places in pending.places.items():
             series = self._counts.policy.model(model).series
-            for labels, count in self._counts.add(np.concatenate(places)):
+            for labels, count in chain.from_iterable(map(self._counts.add, places)):
                 self._decisions.labels(series, *labels).inc(count)
         self._skipped.inc(pending.skipped)
         for model, mass in pending.unplaced_mass.items():
