@@ -46,7 +46,7 @@ def test_a_trickle_is_gathered_until_the_next_transaction_is_due(pace, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("size", "batch", "total"), [(100, 8000, 56_000), (1 << 20, 4, 32), (8 << 20, 1, 4)]
+    ("size", "batch", "total"), [(100, 8000, 64_000), (1 << 20, 4, 32), (8 << 20, 1, 4)]
 )
 def test_batches_and_transactions_are_bounded_by_count_and_by_bytes(pace, size, batch, total):
     transaction(pace, size)

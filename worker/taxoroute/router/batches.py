@@ -24,7 +24,7 @@ from taxoroute.settings import Settings
 PartitionKey = tuple[str, int]  # A topic and a partition.
 
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
-_UNSENT_RECORDS, _UNSENT_BYTES = 56_000, 32 << 20  # What a transaction may hold in memory.
+_UNSENT_RECORDS, _UNSENT_BYTES = 64_000, 32 << 20  # What a transaction may hold in memory.
 _TRANSACTION_RECORDS, _TRANSACTION_SECONDS = 1_000_000, 0.25
 # A commit takes about five round trips, which a transaction across a network makes up for.
 _TRANSACTION_ROUND_TRIPS, _LONGEST_TRANSACTION_SECONDS = 75, 3
