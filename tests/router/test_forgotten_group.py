@@ -7,6 +7,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from taxoroute.ledger import LabelRecord, unpack
+from taxoroute.router.bookmarks import Stop
 from tests.router.samples import POLICY, ids_on, output, route, start_router, unready_because
 from tests.support.coordinators import delete_group
 from tests.support.offsets import assignments, ends, wait_until_routed
@@ -125,6 +126,30 @@ def test_a_start_holds_though_nothing_was_routed_and_added_partitions_are_read_w
     start_router(system, start="earliest")
     wait_until_routed(system)
     assert ids_on(system, "dept.hardware") == [10, 11, 12]
+
+
+def test_a_start_holds_if_the_group_is_forgotten_before_the_first_policy(system):
+    system.cli("topics", "create", "--policy", system.policy_file(POLICY), "--partitions", 2)
+    send(system, range(10))
+    worker = start_router(system, start="latest", wait=False)
+    system.wait_for(lambda: unready_because(worker, "router: waiting for a policy"))
+    send(system, [10, 11])
+    forget(system)
+
+    system.produce("config", [POLICY])
+    wait_until_routed(system)
+    assert ids_on(system, "dept.hardware") == [10, 11]
+
+
+@pytest.mark.parametrize(
+    ("by_marks", "ledger_id", "days", "offsets"),
+    [(False, "l", 30, {}), (True, "l", 1, {}), (True, "l", 7, {0: 5}), (True, "new", 1, {0: 5})],
+)
+def test_a_new_mark_shows_a_new_topic_unless_it_may_have_expired(
+    by_marks, ledger_id, days, offsets
+):
+    later = Stop("new", 1, {}, ledger_id, days * 86_400_000)
+    assert Stop("old", 1, {0: 5}, "l", 0).then(later, by_marks=by_marks).offsets == offsets
 
 
 def test_a_group_that_is_forgotten_while_its_router_is_stalled_doubles_nothing(stopped):

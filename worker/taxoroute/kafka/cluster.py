@@ -30,7 +30,7 @@ from taxoroute.kafka.admin import TIMEOUT_SECONDS as TIMEOUT_SECONDS
 from taxoroute.kafka.admin import Admin
 from taxoroute.kafka.clients import BrokerError, checked, explain
 from taxoroute.kafka.coordinator import once_elected
-from taxoroute.kafka.topic_marks import TopicMarks, marked_topics
+from taxoroute.kafka.topic_marks import TopicMarks
 from taxoroute.messages.encodings import JSON_ONLY, Decoder
 from taxoroute.registry import RegistryEncoding
 from taxoroute.settings import Settings
@@ -293,7 +293,8 @@ class Cluster:
         )
 
     def _with_marks(self, topics: dict[str, Topic]) -> dict[str, Topic]:
-        followed = marked_topics(self.settings)
+        settings = self.settings
+        followed = (*settings.router_topics, settings.config_topic, settings.ledger_topic)
         names = [name for name in followed if name in topics and topics[name].lacks_id]
         if not (self._marks and names):
             return topics

@@ -7,7 +7,6 @@ the note of an offset, lasts as long as its topic does, and every worker finds t
 import time
 import uuid
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from threading import Lock
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -23,10 +22,6 @@ _RENEW_SECONDS = 3600  # An offset that nobody commits again expires, by default
 
 def marks_group(settings: Settings) -> str:
     return f"{settings.app_id}.topic-ids"
-
-
-def marked_topics(settings: Settings) -> tuple[str, ...]:
-    return (*settings.router_topics, settings.config_topic, settings.ledger_topic)
 
 
 class TopicMarks:
@@ -52,7 +47,6 @@ class TopicMarks:
                     _commit(consumer, {name: marks.get(name) or uuid.uuid4().hex for name in due})
                     self._renew_at |= dict.fromkeys(due, time.monotonic() + _RENEW_SECONDS)
                     marks = _fetch(consumer, names)  # A peer may have come just after.
-                    self._renew_others(consumer, names)
             except KafkaException as error:
                 event = consumer.poll(0)  # A refusal comes this way, and the call just times out.
                 refusal = None if event is None else event.error()
@@ -63,13 +57,6 @@ class TopicMarks:
                 ) from None
             consumer.poll(0)  # Serves the error callback.
             return marks
-
-    def _renew_others(self, consumer: Consumer, names: Collection[str]) -> None:
-        """The marks must expire together, or an idle router's inputs would pass for replaced."""
-        for name in set(marked_topics(self._settings)).difference(names):
-            with suppress(KafkaException):  # This worker may have no right to it.
-                if marks := _fetch(consumer, [name]):
-                    _commit(consumer, marks)
 
     def _is_old(self, name: str) -> bool:
         return time.monotonic() > self._renew_at.get(name, 0)

@@ -32,6 +32,7 @@ _HOME = 0
 _FIRST_SEARCHED = 500  # Offsets of the ledger.
 _MOST_UNMARKED = 20_000  # No transaction writes so many records, so they predate bookmarks.
 _STOP_SECONDS = 2
+_MARKS_LAST_MS = 6 * 86_400_000  # Kafka keeps them for a week.
 
 _Marked = tuple[str, int, dict[int, int]]  # A topic's id, its partition count, and the offsets.
 _decode_offsets = msgspec.json.Decoder(tuple[str, str, dict[str, _Marked]]).decode
@@ -41,10 +42,12 @@ class Stop(NamedTuple):
     """Where a group stopped in one topic."""
 
     topic_id: str
-    ledger_id: str
     partitions: int
     """How many it had when it was first bookmarked. 0 if it took an earlier topic's name."""
     offsets: dict[int, int]
+    ledger_id: str = ""
+    at: int = 0
+    """Both are those of its newest bookmark."""
 
     @property
     def replaced(self) -> bool:
@@ -55,9 +58,10 @@ class Stop(NamedTuple):
         """Whether a partition without an offset is surely unread."""
         return self.offsets.keys() >= set(range(self.partitions))
 
-    def then(self, later: Self) -> Self:
-        # Where marks stand in for ids, a new mark for the ledger shows that all were forgotten.
-        if later.topic_id != self.topic_id and later.ledger_id == self.ledger_id:
+    def then(self, later: Self, *, by_marks: bool) -> Self:
+        """Marks that stand in for ids may be forgotten, and then a new one proves nothing."""
+        forgotten = later.ledger_id != self.ledger_id or later.at - self.at > _MARKS_LAST_MS
+        if later.topic_id != self.topic_id and not (by_marks and forgotten):
             return later._replace(partitions=0)
         return later._replace(partitions=self.partitions, offsets=self.offsets | later.offsets)
 
@@ -88,7 +92,8 @@ class Bookmarks:
         """None if the group has read no topic of this name."""
         if (past := self.summary.stops.get(group, {}).get(topic.name)) is None:
             return None
-        stop = past.then(Stop(topic.id, self.ledger.id, topic.partitions, {}))
+        now = Stop(topic.id, topic.partitions, {}, self.ledger.id, time.time_ns() // 1_000_000)
+        stop = past.then(now, by_marks=topic.lacks_id)
         if topic.lacks_id:  # Its length may be all that shows it to be another.
             ends = self._cluster.offsets(topic, "latest")
             if any(offset > ends.get(number, 0) for number, offset in stop.offsets.items()):
@@ -102,7 +107,8 @@ class Bookmarks:
         for at, group, stops in reversed(newer):
             self.summary.since = self.summary.since or at
             known = self.summary.stops.setdefault(group, {})
-            known |= {name: known.get(name, stop).then(stop) for name, stop in stops.items()}
+            for name, stop in stops.items():
+                known[name] = known.get(name, stop).then(stop, by_marks=self.ledger.lacks_id)
 
     def _back_to_a_summary(self, end: int) -> Iterator[tuple[int, str, dict[str, Stop]]]:
         """The bookmarks that the newest summary lacks, newest first. It takes up that summary."""
@@ -117,7 +123,7 @@ class Bookmarks:
                 if _SUMMARY in headers and not self.summary.before:
                     self.summary = msgspec.json.decode(headers[_SUMMARY] or b"", type=Summary)
                 unmarked = 0
-                yield at, group, {n: Stop(t[0], ledger_id, *t[1:]) for n, t in topics.items()}
+                yield at, group, {n: Stop(*marked, ledger_id, at) for n, marked in topics.items()}
 
     def _backwards(self, end: int) -> Iterator[tuple[int, int, dict[str, bytes | None]]]:
         """Each record's offset, time and headers."""

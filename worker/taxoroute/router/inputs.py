@@ -16,6 +16,7 @@ from taxoroute.router.batches import BatchSizer, InputBatch, PartitionKey, exten
 from taxoroute.router.bookmarks import RENEW_SECONDS
 from taxoroute.router.gaps import OnLost, reposition
 from taxoroute.router.membership import ANSWER_SECONDS, RouterMember
+from taxoroute.router.offsets import Starts
 from taxoroute.router.subscription import Subscription
 
 _CHECK_SECONDS = 3
@@ -27,11 +28,11 @@ _SENDING_SECONDS = 0.002
 
 
 class Inputs:
-    def __init__(self, cluster: Cluster, on_lost: OnLost) -> None:
+    def __init__(self, cluster: Cluster, on_lost: OnLost, starts: Starts | None = None) -> None:
         self.lag: dict[PartitionKey, int] = {}
         self._cluster = cluster
         self._subscription = Subscription(cluster)
-        self._on_lost = on_lost
+        self._on_lost, self._starts = on_lost, starts
         self._member: RouterMember | None = None
         self._fetch_sizer = FetchSizer(cluster)
         self._fetches: Properties = {}
@@ -93,7 +94,7 @@ class Inputs:
         if (due or member.reassigned) and self._topics_changed(member):
             self.close()
         elif member.out_of_range:
-            reposition(self._cluster, member, self._on_lost)
+            reposition(self._cluster, member, self._starts or {}, self._on_lost)
             self.close()  # The client reads such a partition only once it is assigned again.
         elif batch and batch.group_metadata:
             return batch
@@ -172,11 +173,10 @@ class Inputs:
         if not (messages or markers):
             return None
         batch = InputBatch.of(messages, self._cluster.settings, self._cluster.decoder)
-        ranges = markers or batch.ranges
-        self._uncommitted = extended(self._uncommitted, ranges)
+        self._uncommitted = extended(self._uncommitted, batch.ranges)  # Markers need no rewind.
         # The broker checks the member, not who owns a partition: stale work would pass.
         group_metadata = None if member.revoked else member.group_metadata()
-        return replace(batch, ranges=ranges, group_metadata=group_metadata)
+        return replace(batch, ranges=markers or batch.ranges, group_metadata=group_metadata)
 
     def _with_renewal(self, member: RouterMember, batch: InputBatch | None) -> InputBatch | None:
         """Now and then a batch commits every partition's offset, to bookmark the quiet ones too."""

@@ -47,7 +47,7 @@ class Router:
         self._registry = cluster.registry
         self._metrics = RouterMetrics(registry, cluster.settings)
         self._start = StartingPoint(cluster, start)
-        self._inputs = Inputs(cluster, self._metrics.input_lost)
+        self._inputs = Inputs(cluster, self._metrics.input_lost, self._start.offsets)
         self._destinations = DestinationMonitor(cluster)
         self._transactions = Transactions(cluster.settings, cluster.settings.instance_id)
         self._breadth = Breadth(cluster, self._transactions)

@@ -17,11 +17,22 @@ from taxoroute.logs import BoundedLog, log
 from taxoroute.router.batches import PartitionKey
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_REBALANCED = (
+    KafkaError.REBALANCE_IN_PROGRESS,
+    KafkaError.ILLEGAL_GENERATION,
+    KafkaError.UNKNOWN_MEMBER_ID,
+    KafkaError.STALE_MEMBER_EPOCH,
+    KafkaError._ASSIGNMENT_LOST,
+)
 _FETCH_WAIT_MS = 30
 ANSWER_SECONDS = 2  # For a question that can be asked again.
 # `range` gives every topic's first partitions to the same members, and the last may get none.
 # It stays on offer, since a member that reads one outputs topic knows no other.
 _ACROSS_TOPICS = {"partition.assignment.strategy": "roundrobin,range"}
+
+
+class RebalancedError(BrokerError):
+    """The group has moved on, so a commit surely had no effect."""
 
 
 class RouterMember:
@@ -108,7 +119,8 @@ class RouterMember:
         try:
             checked(self._consumer.commit(offsets=offsets, asynchronous=False))
         except KafkaException as error:
-            raise BrokerError(f"cannot set the group's offsets: {explain(error)}") from None
+            kind = RebalancedError if error.args[0].code() in _REBALANCED else BrokerError
+            raise kind(f"cannot set the group's offsets: {explain(error)}") from None
 
     def positions(self) -> dict[PartitionKey, int]:
         """Negative where nothing has been read since the partition was assigned or rewound."""

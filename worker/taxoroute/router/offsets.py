@@ -20,7 +20,7 @@ from taxoroute.router.membership import RouterMember
 _JOIN_SECONDS = 30  # A dead member holds up its group until its session ends.
 _LEDGER_TAIL = 50  # Markers and aborted records take offsets too.
 
-_Starts = dict[Topic, dict[int, int]]  # Each topic's first offset to read, by partition.
+Starts = dict[Topic, dict[int, int]]  # Each topic's first offset to read, by partition.
 
 
 class StartingPoint:
@@ -32,6 +32,8 @@ class StartingPoint:
         self._start = start
         self._awaited: set[str] = set()  # Whatever they come to hold is newer than this worker.
         self._committed = False
+        self.offsets = Starts()
+        """Those that it committed. They have no bookmark until a router has been given them."""
 
     def commit_once(self) -> None:
         """Commit first offsets for the topics never read. Does nothing the second time."""
@@ -72,7 +74,7 @@ class StartingPoint:
 
     def _begin(self, new: list[Topic], *, in_use: bool, others_flow: bool) -> None:
         """Where others flow, a topic that needs asking stops none of them: it is left unread."""
-        cluster, outputs, others = self._cluster, _Starts(), _Starts()
+        cluster, outputs, others = self._cluster, Starts(), Starts()
         for topic in new:
             start = self._start_of(topic)
             if topic.name not in cluster.settings.outputs_topics:
@@ -90,6 +92,7 @@ class StartingPoint:
             if not in_use:
                 raise
             outputs = self._commit_as_member(outputs)
+        self.offsets |= outputs
         for topic, offsets in outputs.items():
             skipped = sum(offsets.values()) - sum(cluster.offsets(topic, "earliest").values())
             start = self._start_of(topic) or "earliest"
@@ -99,7 +102,7 @@ class StartingPoint:
             else:
                 log.info("starting position committed", **facts)
 
-    def _commit_as_member(self, starts: _Starts) -> _Starts:
+    def _commit_as_member(self, starts: Starts) -> Starts:
         """While routers run, as in a rolling restart, Kafka takes offsets only from a member.
 
         This one subscribes to the config topic, so it takes no input from the others. They read a
@@ -134,7 +137,7 @@ def stopping_points(cluster: Cluster, topics: Iterable[Topic]) -> dict[Topic, St
     group = cluster.settings.router_group
     kept = {topic: cluster.committed(group, topic) for topic in topics}
     lacking = [topic for topic, offsets in kept.items() if len(offsets) < topic.partitions]
-    points = {t: Stop(t.id, "", len(offsets), offsets) for t, offsets in kept.items() if offsets}
+    points = {t: Stop(t.id, len(offsets), offsets) for t, offsets in kept.items() if offsets}
     bookmarks = Bookmarks(cluster) if lacking else None
     for topic in lacking:
         if bookmarks and (past := bookmarks.stop(group, topic)):
@@ -239,7 +242,7 @@ def former_inputs(cluster: Cluster) -> dict[str, int]:
     return {name: count for name, count in unread.items() if count > 0}
 
 
-def as_positions(starts: _Starts) -> list[TopicPartition]:
+def as_positions(starts: Starts) -> list[TopicPartition]:
     return [
         TopicPartition(topic.name, number, offset)
         for topic, by_partition in starts.items()

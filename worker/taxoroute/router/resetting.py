@@ -56,15 +56,21 @@ def plan_resets(cluster: Cluster, names: Sequence[str], to: Moment) -> list[Rese
 def apply_resets(cluster: Cluster, resets: list[Reset]) -> None:
     positions = as_positions({each.topic: each.offsets for each in resets})
     group, bookmarker = cluster.settings.router_group, Bookmarker.for_command(cluster)
-    try:
-        cluster.commit(group, positions)
-    except BrokerError as error:
-        raise BrokerError(
-            f"{error}. Kafka lets them be set only while no router runs: stop them all, and wait "
-            "up to 45 s for any that was killed"
-        ) from None
-    if bookmarker:
-        topics = {each.topic.name: each.topic for each in resets}
-        with closing(Transactions(cluster.settings, name="")) as transactions:
-            transactions.write([bookmarker.record(group, positions, topics)])
-            transactions.commit([])
+    with closing(Transactions(cluster.settings, name="")) as transactions:
+        transactions.open()  # So that a missing right shows before anything has changed.
+        try:
+            cluster.commit(group, positions)
+        except BrokerError as error:
+            raise BrokerError(
+                f"{error}. Kafka lets them be set only while no router runs: stop them all, and "
+                "wait up to 45 s for any that was killed"
+            ) from None
+        try:
+            if bookmarker:
+                topics = {each.topic.name: each.topic for each in resets}
+                transactions.write([bookmarker.record(group, positions, topics)])
+                transactions.commit([])
+        except BrokerError as error:
+            raise BrokerError(
+                f"the offsets have been moved, but not bookmarked: run this again ({error})"
+            ) from None
