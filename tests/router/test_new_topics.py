@@ -95,6 +95,7 @@ def test_a_dry_run_prints_the_settings_that_topics_are_created_with(system):
 def test_doctor_prints_the_commands_that_mend_older_topics(system):
     system.create_topic("model-outputs", config={"retention.ms": 60 * DAY})
     system.create_topic("dept.software", config={"max.message.bytes": 1000})
+    system.create_topic("console", config={"retention.ms": 38 * DAY})
     for name in KEEPERS:
         system.create_topic(name, config={"retention.bytes": 1 << 30} if name == "audit" else {})
     system.install(POLICY, partitions=1)
@@ -112,9 +113,11 @@ def test_doctor_prints_the_commands_that_mend_older_topics(system):
         for change in changes.split(","):
             set_config(system, topic, *change.split("="))
 
-    assert sorted(mended) == sorted(map(system.topic, (*KEEPERS, "dept.software")))
+    assert sorted(mended) == sorted(map(system.topic, (*KEEPERS, "dept.software", "console")))
     assert warnings_about_keeping(system) == []
     assert {config_of(system, name)["retention.ms"] for name in KEEPERS} == {str(67 * DAY)}
+    assert config_of(system, "console")["retention.ms"] == str(67 * DAY)
+    assert "must keep reviews" not in system.cli("doctor").stdout
     assert config_of(system, "audit")["retention.bytes"] == "-1"
 
 

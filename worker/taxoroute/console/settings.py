@@ -121,7 +121,7 @@ def _secret(name: str, given: Mapping[str, str]) -> str:
 
 
 def _own_topic(values: Mapping[str, str], settings: Settings) -> str:
-    topic = values["topic"] or f"{settings.app_id}.console"
+    topic = values["topic"] or settings.usual_console_topic
     if not LEGAL_TOPIC.fullmatch(topic):
         raise _refused("topic", values, "use ASCII letters, digits, '.', '_' and '-'")
     if topic in (*settings.topic_plan.own, settings.triage_topic):

@@ -221,6 +221,10 @@ class Settings:
         return f"{self.app_id}.tuner"
 
     @property
+    def usual_console_topic(self) -> str:
+        return f"{self.app_id}.console"
+
+    @property
     def classic_groups(self) -> bool:
         """False if the groups use the protocol of KIP-848."""
         return self.kafka.get("group.protocol", "classic") == "classic"

@@ -5,7 +5,7 @@ from typing import Literal
 from taxoroute.errors import PolicyError
 from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
-from taxoroute.inquiry.doctor.topics import check_keeping
+from taxoroute.inquiry.doctor.topics import check_journal, check_keeping
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.ticket_topics import TicketNeeds
 from taxoroute.kafka.topics import refuse_reserved_routes
@@ -50,6 +50,7 @@ def check_people(cluster: Cluster, brokers: Brokers, policy: Policy | None) -> F
     needs = TicketNeeds.read(cluster)
     for name in settings.optional_topics:
         yield from check_keeping(settings, name, configs.get(name, {}), needs)
+    yield from check_journal(cluster, needs)
 
 
 def _lack(topic: Topic, operation: Literal["Read", "Write"], effect: str) -> Finding:

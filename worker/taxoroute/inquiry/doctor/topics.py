@@ -2,14 +2,21 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Literal
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.inquiry.doctor.brokers import Brokers, Replication
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, from_sentence, or_else
 from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.ticket_topics import RETENTION, SIZE, Config, TicketNeeds
+from taxoroute.kafka.ticket_topics import (
+    FOR_EVER,
+    RETENTION,
+    SIZE,
+    Config,
+    TicketNeeds,
+    longest_retention,
+)
 from taxoroute.kafka.topics import topic_hazards, unseen_settings
 from taxoroute.policy import Policy, destinations
 from taxoroute.prose import counted, listed
@@ -99,7 +106,7 @@ def _check_retention(cluster: Cluster, needed: Needs, configs: Configs, triage: 
             text = (
                 f"{name} takes {limit:,} bytes a message, and inputs may have {needs.input_bytes:,}"
             )
-            yield Finding(Level.WARNING, text, _mending(settings, name, [SIZE], needs))
+            yield Finding(Level.WARNING, text, _mending(settings, name, {SIZE: needs.config[SIZE]}))
 
 
 def check_keeping(settings: Settings, name: str, config: Config, needs: TicketNeeds) -> Findings:
@@ -116,13 +123,27 @@ def check_keeping(settings: Settings, name: str, config: Config, needs: TicketNe
             f"{name} {' and '.join(faults.values())}, so it can lose a ticket that the inputs "
             "or the ledger still know"
         )
-        yield Finding(Level.WARNING, text, _mending(settings, name, faults, needs))
+        changes = {key: needs.config[key] for key in faults}
+        yield Finding(Level.WARNING, text, _mending(settings, name, changes))
 
 
-def _mending(settings: Settings, name: str, keys: Iterable[str], needs: TicketNeeds) -> str:
+def check_journal(cluster: Cluster, needs: TicketNeeds) -> Findings:
+    """The console's reviews must last as long as its queues do, or will once they are mended."""
+    settings, name = cluster.settings, cluster.settings.usual_console_topic
+    configs = cluster.configs([name, settings.triage_topic, settings.audit_topic])
+    kept = int(configs.pop(name, {}).get(RETENTION, FOR_EVER))
+    lives = (int(config[RETENTION]) for config in configs.values() if RETENTION in config)
+    mended = ({RETENTION: str(ms)} if needs.lasts(ms) else needs.config for ms in lives)
+    life = longest_retention(mended)
+    if kept != FOR_EVER and (life == FOR_EVER or kept < life):
+        text = f"{name} must keep reviews as long as their tickets, or those open again"
+        yield Finding(Level.WARNING, text, _mending(settings, name, {RETENTION: str(life)}))
+
+
+def _mending(settings: Settings, name: str, changes: Config) -> str:
     words = [CONFIGS_COMMAND, "--bootstrap-server", settings.bootstrap_servers, "--alter"]
     words += ["--entity-type", "topics", "--entity-name", name]
-    words += ["--add-config", ",".join(f"{key}={needs.config[key]}" for key in keys)]
+    words += ["--add-config", ",".join(f"{key}={value}" for key, value in changes.items())]
     return shlex.join(words)
 
 
