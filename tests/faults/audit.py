@@ -52,13 +52,25 @@ def audit_delivery(system, load, timeout=90):
         stream = record.topic(), record.key()
         out_of_order += copies[number] == 1 and number < latest.get(stream, 0)
         latest[stream] = number
+    sent = _as_sent(system, "model-outputs", "id", load.sent, copies)
     return Findings(
-        lost=sum(number not in copies for number in range(load.sent)),
-        doubled=copies.total() - sum(number in copies for number in range(load.sent)),
+        lost=(sent - copies).total(),
+        doubled=(copies - sent).total(),
         out_of_order=out_of_order,
         misplaced=misplaced,
         **(_audit_people(system, load, moves, audited) if load.people else {}),
     )
+
+
+def _as_sent(system, topic, field, count, found):
+    """How often each number is on an input topic.
+
+    When a leader dies, even an idempotent producer may begin a new epoch and send a batch again.
+    """
+    once = Counter(range(count))
+    if found == once:
+        return once
+    return once | Counter(int(orjson.loads(each.value())[field]) for each in system.scan(topic))
 
 
 def _audit_people(system, load, moves, audited):
@@ -69,11 +81,12 @@ def _audit_people(system, load, moves, audited):
     for department, leaves in DEPARTMENTS.items():
         homes |= dict.fromkeys([department, *leaves], f"dept.{department.lower()}")
     due = {(at, number, system.topic(homes[to])) for at, (number, to) in enumerate(load.orders)}
-    seen = {at for at, _, _ in moves}
+    seen = Counter(at for at, _, _ in moves)
+    sent = _as_sent(system, "reassignments", "note", len(load.orders), seen)
     copies = Counter(record.value() for record in system.scan("audit"))
     return {
-        "orders_lost": len(load.orders) - len(seen),
-        "orders_doubled": len(moves) - len(seen),
+        "orders_lost": (sent - seen).total(),
+        "orders_doubled": (seen - sent).total(),
         "orders_misplaced": len(set(moves) - due),
         "audit_copies_wrong": ((copies - audited) + (audited - copies)).total(),
     }

@@ -49,3 +49,11 @@ def test_an_order_that_is_lost_doubled_or_misplaced_and_a_stray_copy_are_found(s
         findings = audit_delivery(system, load)
     orders = {"orders_lost": 1, "orders_doubled": 1, "orders_misplaced": 1}
     assert findings == Findings(**orders, audit_copies_wrong=1)
+
+
+def test_an_output_that_is_on_the_input_twice_must_be_routed_twice(system, load):
+    wait_until_routing(system.start_worker("--role", "router"))
+    first = system.read("model-outputs")[0]
+    system.produce("model-outputs", [first.value()], key=first.key())
+    assert audit_delivery(system, load) == Findings()
+    assert len(system.read(*system.destinations(), "dead-letters")) == load.sent + 1

@@ -44,7 +44,7 @@ class Topics:
         wait_for(lambda: topic not in self.admin.list_topics(timeout=30).topics)
 
     def producer(self, **properties):
-        """Ordered and free of duplicates, so that any found downstream are the worker's."""
+        """Ordered, and free of duplicates for as long as no leader dies."""
         safe = {"enable.idempotence": True, "allow.auto.create.topics": False}
         return Producer(self.client | safe | {"message.max.bytes": 64 << 20} | properties)
 
