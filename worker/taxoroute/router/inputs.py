@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +24,7 @@ _CHECK_SECONDS = 3
 _BUSY_CHECK_SECONDS = 0.3
 _LEADERS_CHECK_SECONDS = 10
 _SENDING_SECONDS = 0.002
+_HELD_OFFSETS_SECONDS = 25  # By a dead peer's transaction, until the brokers abort it.
 
 
 class Inputs:
@@ -84,6 +84,8 @@ class Inputs:
         if time.monotonic() > self._next_leaders_check or not self._member:
             self._subscription.check_leaders()
             self._next_leaders_check = time.monotonic() + _LEADERS_CHECK_SECONDS
+        if self._member and self._member.may_be_stuck and not self.give_up():
+            raise BrokerError("the coordinator of the routers' group does not answer")
         member = self._member or self._join()
         if self._uncommitted:
             self._rewind(member)
@@ -166,7 +168,7 @@ class Inputs:
         self._sizer.took(messages)
         self._gathered = time.monotonic()
         if member.reassigned:
-            self._renewing, self._next_renewal = False, 0
+            self._renewing, self._next_renewal = False, self._gathered
         if member.revoked:
             self._rewound, self._settled = {}, {}
         markers = self._markers_passed(member) if idle and not messages else {}
@@ -183,15 +185,20 @@ class Inputs:
         self._renewing = False
         if self._gathered < self._next_renewal or self._rewound or member.revoked:
             return batch
-        with suppress(BrokerError):  # A dead peer's transaction may hold them for a while.
+        try:
             committed = member.committed(member.positions(), ANSWER_SECONDS)
-            member.out_of_range |= min(committed.values(), default=0) < 0
-            if committed:
-                self._renewing = True
-                batch = batch or InputBatch([], [], {}, member.group_metadata())
-                standing = {key: range(offset, offset) for key, offset in committed.items()}
-                return replace(batch, ranges={**standing, **batch.ranges})
-        return batch
+        except BrokerError:
+            if self._gathered - self._next_renewal > _HELD_OFFSETS_SECONDS:
+                raise  # The client cannot begin its partitions without them either.
+            return batch
+        member.out_of_range |= min(committed.values(), default=0) < 0
+        if not committed:
+            self._next_renewal = self._gathered + RENEW_SECONDS
+            return batch
+        self._renewing = True
+        batch = batch or InputBatch([], [], {}, member.group_metadata())
+        standing = {key: range(offset, offset) for key, offset in committed.items()}
+        return replace(batch, ranges={**standing, **batch.ranges})
 
     def _markers_passed(self, member: RouterMember) -> dict[PartitionKey, range]:
         """A sender's transaction markers take offsets too. Uncommitted, they look like lag."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -41,6 +41,7 @@ class RouterMember:
     def __init__(self, cluster: Cluster, topics: Iterable[str], fetches: Properties) -> None:
         self._cluster, settings = cluster, cluster.settings
         self.out_of_range = False  # A partition has no valid offset, and is not being read.
+        self.may_be_stuck = False  # The client may never begin to read some of its partitions.
         self.revoked = False  # Partitions were taken away during the last `consume`.
         self.reassigned = False  # Partitions were given during it.
         self._log = BoundedLog()
@@ -61,9 +62,9 @@ class RouterMember:
     def consume(self, count: int, wait: float) -> list[Message]:
         self.revoked = self.reassigned = False
         messages = self._consumer.consume(count, wait)
-        if errors := list(filter(None, map(Message.error, messages))):
-            for error in errors:
-                self._note(error)
+        if faults := list(filter(Message.error, messages)):
+            for fault in faults:
+                self._note(cast(KafkaError, fault.error()), fault.topic())
             return [message for message in messages if not message.error()]
         return messages
 
@@ -148,7 +149,7 @@ class RouterMember:
                 cause = explain(error)
                 raise BrokerError(f"cannot go back to the committed offsets: {cause}") from None
 
-    def _note(self, error: KafkaError) -> None:
+    def _note(self, error: KafkaError, topic: str | None) -> None:
         if error.code() in _NO_POSITION:
             self.out_of_range = True
             return
@@ -162,6 +163,9 @@ class RouterMember:
             raise KafkaException(error)
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             self.admission.forbidden()
+        elif not topic and self._consumer.assignment():
+            # After it has failed to fetch an assignment's offsets, it does not ask for them again.
+            self.may_be_stuck = True
         self._log.error("cannot read the inputs", kind=error.code(), cause=error.str())
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
