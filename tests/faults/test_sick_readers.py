@@ -5,9 +5,7 @@ import pytest
 from tests.clusters.every_client import HELD, tuner_acts
 from tests.router.samples import output, route, start_router
 from tests.support.network import Network
-from tests.support.wire import FETCH
-
-LIST_OFFSETS = 2
+from tests.support.wire import FETCH, LIST_OFFSETS
 
 
 @pytest.fixture

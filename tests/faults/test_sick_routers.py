@@ -10,10 +10,12 @@ from tests.faults.audit import audit
 from tests.faults.load import install_and_load
 from tests.faults.progress import decisions, kept_busy, wait_until_routing, wait_until_spread
 from tests.faults.stops import Stops
+from tests.router.samples import POLICY, ids_on, output, start_router
 from tests.support.cluster import Cluster
 from tests.support.network import Network
-from tests.support.offsets import wait_until_routed
+from tests.support.offsets import assignments, wait_until_routed
 from tests.support.system import System
+from tests.support.wire import OFFSET_FETCH
 
 MOST_SECONDS = 45
 # Kafka's client hangs if it hears that a coordinator has left before it asks for the next. That
@@ -88,6 +90,35 @@ def test_a_router_that_cannot_commit_gives_up_its_partitions_and_comes_back(
 
     with a_sick_router_and_its_peer(system, load, cut) as sick:
         assert sick.get("/readyz")[0] == 503
+
+
+def test_a_router_that_gets_no_offsets_for_its_partitions_says_so_and_recovers(system):
+    """Under KIP-848 the client drops a failed question if its partitions have changed since."""
+
+    def spread(*counts):
+        system.wait_for(lambda: assignments(system, "router", "model-outputs") == list(counts))
+
+    system.settings["kafka_group_protocol"] = "consumer"
+    system.install(POLICY, partitions=6)
+    with Network(system.bootstrap) as network:
+        peers = [start_router(system) for _ in range(2)]
+        sick = start_router(system, bootstrap_servers=network.bootstrap)
+        spread(2, 2, 2)
+
+        network.cut_calls([OFFSET_FETCH])
+        assert peers[0].stop() == 0
+        spread(3, 3)
+        assert peers[1].stop() == 0
+        spread(6)
+        system.wait_for(lambda: not sick.ready())
+        network.cut(system, silently=False)
+        network.mend()
+
+        for partition in range(6):
+            system.produce("model-outputs", [output(partition)], partition=partition)
+        wait_until_routed(system, timeout=MOST_SECONDS)
+        assert ids_on(system, "dept.hardware") == list(range(6))
+        assert "Failed to fetch committed offsets" in sick.log
 
 
 def kill_in_a_transaction(broker, system, load):

@@ -16,9 +16,9 @@ from taxoroute.settings import Settings
 from tests.router.samples import POLICY, ids_on, output, start_router
 from tests.support.network import Network
 from tests.support.offsets import wait_until_routed
+from tests.support.wire import OFFSET_FETCH
 
 SMALL, LARGE = 128 << 10, 2 << 20
-OFFSET_FETCH = 9
 
 
 @pytest.fixture
