@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+from confluent_kafka import Consumer, TopicPartition
+
 from benchmarks.contenders import Workers
 from benchmarks.marks import next_commit
 from benchmarks.parts.whole import until_counted
@@ -25,12 +27,10 @@ def measure(bench):
 
 
 def _turn(bench, workload, backlog, count):
-    """Routers wait for the dead letters' topic, so all can join before any of them begins."""
-    with bench.job(workload, backlog) as job:
-        job.delete_topic("dead-letters")
+    with bench.job(workload, backlog) as job, closing(_latecomer(job)) as latecomer:
         with closing(Workers(job, count)) as workers:
-            workers.wait_for(lambda: _share_the_work(job), interval=0.2)
-            job.create_topic("dead-letters")
+            workers.wait_for(lambda: _all_have_come(job), interval=0.2)
+            latecomer.close()
             figures = until_counted(job, workers, next_commit(job, workers))
             figures["peak_mb"] /= count
             for worker in job.workers:
@@ -43,12 +43,26 @@ def _turn(bench, workload, backlog, count):
         return figures | {name: sum(each) / backlog.outputs for name, each in sizes.items()}
 
 
-def _share_the_work(job):
+def _latecomer(job):
+    """A member of the routers' group that stops polling, so that none begins before it leaves."""
+    consumer = Consumer(
+        job.client | {"group.id": f"{job.app_id}.router", "enable.auto.commit": False}
+    )
+    inputs = (job.backlog.outputs_topic, job.backlog.labels_topic, job.topic("reassignments"))
+    starts = [TopicPartition(topic, n, 0) for topic in inputs for n in range(DEFAULT_PARTITIONS)]
+    consumer.subscribe([job.topic("dead-letters")])
+    job.wait_for(lambda: consumer.poll(0.05) is None and consumer.assignment())
+    consumer.commit(offsets=starts, asynchronous=False)  # No outsider could, now that it is there.
+    return consumer
+
+
+def _all_have_come(job):
     if not all(worker.healthy() for worker in job.workers):
         return False
-    stages = (worker.status()["stages"] for worker in job.workers)
-    owned = {len(each[stage]["partitions"]) for each in stages for stage in ("router", "scorer")}
-    return owned == {DEFAULT_PARTITIONS // len(job.workers)}
+    [group] = job.admin.describe_consumer_groups([f"{job.app_id}.router"]).values()
+    owned = {len(worker.status()["stages"]["scorer"]["partitions"]) for worker in job.workers}
+    routers = len(group.result().members) - 1
+    return routers == len(job.workers) and owned == {DEFAULT_PARTITIONS // routers}
 
 
 def _size(record):

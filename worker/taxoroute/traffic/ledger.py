@@ -1,7 +1,8 @@
 """The recorded traffic of one id: its decisions, labels and moves on the ledger."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from taxoroute.kafka.cluster import Cluster
@@ -57,9 +58,17 @@ def read_id_history(cluster: Cluster, id_: str, lifetimes: Lifetimes, most_moves
                 moved += 1
                 moves.append(HeldMove(at, event.policy, event.sent.name, event.sent.move))
     shown = sorted({*latest, *counting.values()})
-    # The ledger's own order is by model within a batch, and so depends on where a batch ended.
-    decisions = sorted((decision for _, decision in shown), key=lambda decision: decision.order)
+    decisions = _as_they_came([decision for _, decision in shown])
     return IdHistory(decisions, count - len(shown), state, list(moves), moved - len(moves))
+
+
+def _as_they_came(decisions: list[Decision]) -> list[Decision]:
+    """The ledger sorts a batch by model, so those of each input partition are put back in order."""
+    source = attrgetter("topic", "partition")
+    queues: dict[object, deque[Decision]] = defaultdict(deque)
+    for decision in sorted(decisions, key=attrgetter("offset")):
+        queues[source(decision)].append(decision)
+    return [queues[source(decision)].popleft() for decision in decisions]
 
 
 def read_moves(
