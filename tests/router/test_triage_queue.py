@@ -129,3 +129,21 @@ def test_reassign_finds_a_ticket_in_its_queue_or_makes_it_again_from_its_output(
     lost = system.cli("reassign", 11, "Network", status=1).stderr
     assert "dept.software does not exist" in lost
     assert "has expired" in lost
+
+
+def test_a_new_group_delivers_the_orders_that_still_wait_and_no_other(system):
+    def order(id_):
+        system.produce("reassignments", [{"id": id_, "path": ["IT"], "message": {}, "to": "Web"}])
+
+    system.install(POLICY, partitions=1)
+    order("before any router")
+    worker = system.start_worker("--role", "router", start="latest")
+    wait_until_routed(system)
+    worker.stop()
+    group = f"{system.app_id}.router"  # As Kafka forgets it, after a week without members.
+    system.admin.delete_consumer_groups([group])[group].result()
+
+    order("meanwhile")
+    worker = system.start_worker("--role", "router", start="latest")
+    wait_until_routed(system)
+    assert ids_on(system, "dept.software") == ["before any router", "meanwhile"]
