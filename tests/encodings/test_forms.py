@@ -8,6 +8,8 @@ from contextlib import suppress
 from decimal import Decimal
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from taxoroute.messages import json_forms
 from taxoroute.messages.avro import AvroReader
@@ -216,12 +218,55 @@ def test_the_logarithm_of_zero_is_no_probability_and_nan_is_no_score():
         (logical("bytes", "decimal", scale=2), avro("bytes", b"\1" * 999), "300 digits"),
         (CHAIN, b"\xff" * 8_000_000, "over 64 bits"),
         (LEAF, b"\1", "no member -1"),
+        (["null", "int"], b"\1\2", "a union has no member -1"),
+        ("long", b"\xff" * 9 + b"\2", "over 64 bits"),
+        ("bytes", b"\1a", "ends too early"),
+        ({"type": "map", "values": "float"}, b"\2\2a\0\0", "ends too early"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_avro_that_would_never_end_is_refused(schema, payload, cause):
     with pytest.raises(ValueError, match=cause):
         AvroReader(schema).to_json(payload)
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        (record("Output", score="Score"), "'Score' is not defined"),
+        (record("Output", inner=record("Output")), "'Output' is defined twice"),
+        ({"type": "array"}, "lacks the key 'items'"),
+        (record("Output", score=7), "malformed"),
+    ],
+)
+def test_an_invalid_avro_schema_is_refused(schema, cause):
+    with pytest.raises(ValueError, match=cause):
+        AvroReader(schema)
+
+
+def test_avro_blocks_may_state_their_size():
+    in_two_blocks = b"\1\6\2a\2" + b"\2\2b\4" + b"\0"
+    assert AvroReader({"type": "map", "values": "int"}).to_json(in_two_blocks) == b'{"a":1,"b":2}'
+
+
+@settings(max_examples=50)
+@given(
+    st.fixed_dictionaries(
+        {
+            "numbers": st.lists(st.integers(-(2**63), 2**63 - 1)),
+            "notes": st.dictionaries(st.text(), st.none() | st.booleans() | st.text(min_size=70)),
+            "scores": st.dictionaries(st.text(), st.floats(allow_nan=False, allow_infinity=False)),
+        }
+    )
+)
+def test_what_fastavro_writes_is_read_back(value):
+    schema = record(
+        "Output",
+        numbers={"type": "array", "items": "long"},
+        notes={"type": "map", "values": ["null", "boolean", "string"]},
+        scores={"type": "map", "values": "double"},
+    )
+    assert json.loads(AvroReader(schema).to_json(avro(schema, value))) == value
 
 
 def test_a_recursive_schema_is_read():

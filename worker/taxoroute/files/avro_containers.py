@@ -14,7 +14,6 @@ from typing import Any
 
 import cramjam
 from fastavro import schemaless_reader
-from fastavro.read import HEADER_SCHEMA, SYNC_SIZE
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.json_lines import as_messages
@@ -37,6 +36,15 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "zstandard": zstd.ZstdDecompressor,
 }
 _CODECS = ("null", "snappy", *_DECOMPRESSORS)
+_HEADER = {
+    "type": "record",
+    "name": "Header",
+    "fields": [
+        {"name": "magic", "type": {"type": "fixed", "name": "Magic", "size": 4}},
+        {"name": "meta", "type": {"type": "map", "values": "bytes"}},
+        {"name": "sync", "type": {"type": "fixed", "name": "Sync", "size": 16}},
+    ],
+}
 
 
 def read_container(file: InputFile, stream: BufferedReader) -> Iterator[tuple[Records, list[int]]]:
@@ -55,7 +63,7 @@ def _rows(file: InputFile, stream: BufferedReader) -> Iterator[bytes]:
     """Nothing marks where a row ends, so none after a bad one can be found."""
     read = 0
     try:
-        header: Any = schemaless_reader(stream, HEADER_SCHEMA)
+        header: Any = schemaless_reader(stream, _HEADER)
         reader = AvroReader(json.loads(header["meta"]["avro.schema"]))
         codec = header["meta"].get("avro.codec", b"null").decode()
         if codec not in _CODECS:
@@ -84,7 +92,7 @@ def _block(file: InputFile, stream: BufferedReader, codec: str, sync: bytes) -> 
     count, size = numbers
     if 0 <= size <= LARGEST_BLOCK:
         packed = stream.read(size)
-        if stream.read(SYNC_SIZE) != sync:
+        if stream.read(len(sync)) != sync:
             raise ValueError("a block does not end with the file's marker")
         if (block := _unpacked(packed, codec)) is not None:
             if not 0 <= count <= len(block):

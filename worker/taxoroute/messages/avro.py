@@ -1,31 +1,28 @@
 """Avro as JSON, by the schema that it was written with.
 
-fastavro calls a function for each logical type. So the schema is rewritten with logical types of
-our own, which give the forms of `json_forms` while the payload is read.
+A schema becomes one function for each of its types, which reads a value in the form that
+`json_forms` gives it. fastavro does not do this job, since a corrupt payload can overflow its stack
+or fill the memory, and it makes an object of each float. Its only hook is shared by the process.
 """
 
-from collections.abc import Callable, Iterable
+import struct
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from io import SEEK_CUR, BytesIO
+from io import BytesIO
 from typing import Any
 from uuid import UUID
 
-import fastavro
 import numpy as np
-from fastavro import _read_py
-from fastavro.read import LOGICAL_READERS
 
 from taxoroute.messages import json_forms as forms
 from taxoroute.messages.packed import Packed, finite
 
 _Schema = Any
-_OWN = "taxoroute."
-_DIGITS = {"millis": 3, "micros": 6, "nanos": 9}
-_SIMPLE = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
-_FRACTIONS: dict[str, np.dtype[Any]] = {"float": np.dtype("<f4"), "double": np.dtype("<f8")}
-_NO_NAMESPACE = "_."
+_Read = Callable[[int], bytes]
+"""Gives the payload's next bytes, and fewer than were asked for at its end."""
+_Decode = Callable[[_Read], Any]
+
 _DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
-_LONGEST_NUMBER = 10  # In bytes.
 
 
 class AvroReader:
@@ -33,19 +30,15 @@ class AvroReader:
 
     def __init__(self, schema: _Schema, references: Iterable[_Schema] = ()) -> None:
         """Each of `references` comes after those that it uses."""
-        self._room, self._floats = forms.Room(), _FloatArrays()
-        rewriter, named = _Rewriter(self._room, self._floats), dict[str, Any]()
+        self._room = forms.Room()
+        compiler = _SchemaCompiler(self._room)
         try:
-            for each in references:
-                fastavro.parse_schema(rewriter.rewrite(each), named)
-            # Only a record stays parsed from one call to the next.
-            field = {"name": "value", "type": rewriter.rewrite(schema)}
-            holder = {"type": "record", "name": "_Taxoroute", "fields": [field]}
-            self._schema = fastavro.parse_schema(holder, named)
-        except Exception as error:  # fastavro's errors have no common base.
-            raise ValueError(f"{type(error).__name__}: {error}") from None
-        # The compiled reader would overflow the stack on a payload that nests without end.
-        self._read: Any = _read_in_python if rewriter.recursive else fastavro.schemaless_reader
+            for each in (*references, schema):
+                self._decode = compiler.document(each)
+        except KeyError as error:
+            raise ValueError(f"a type lacks the key {error}") from None
+        except (AttributeError, OverflowError, RecursionError, TypeError) as error:
+            raise ValueError(f"a type is malformed: {error}") from None
 
     def to_json(self, payload: bytes) -> bytes | Packed:
         stream = BytesIO(payload)
@@ -56,157 +49,220 @@ class AvroReader:
 
     def next_json(self, stream: BytesIO) -> bytes | Packed:
         self._room.renew()
-        self._floats.stream = stream
         try:
-            return forms.to_json(self._read(stream, self._schema)["value"])
-        except EOFError:
+            return forms.to_json(self._decode(stream.read))
+        except (EOFError, IndexError, struct.error):
             raise ValueError("it ends too early") from None
-        except IndexError:
-            raise ValueError("it ends too early, or a union has no such member") from None
         except (RecursionError, TypeError, OverflowError) as error:
             raise ValueError(str(error)) from None
 
 
-class _FloatArrays:
-    """fastavro is told that such an array is a number, its first count. The rest is read here."""
+class _SchemaCompiler:
+    """Looks only at what reading needs, so that a bad default or alias does no harm."""
 
-    def __init__(self) -> None:
-        self.stream = BytesIO()
+    def __init__(self, room: forms.Room) -> None:
+        self._room = room
+        self._named: dict[str, _Decode] = {}
+        self._in_document: set[str] = set()
+        self._widthless: set[_Decode] = {_null}  # Types whose values take no bytes.
 
-    def read(self, kind: np.dtype[Any], count: int) -> Any:
-        blocks = []
-        while count:
-            if count < 0:  # The block's size in bytes follows.
-                self._number()
-            blocks.append(self.stream.read(size := abs(count) * kind.itemsize))
-            if len(blocks[-1]) < size:
-                raise EOFError
-            count = self._number()
-        return forms.float_list(np.frombuffer(b"".join(blocks), kind))
+    def document(self, schema: _Schema) -> _Decode:
+        """It may define again a name that an earlier document has."""
+        self._in_document.clear()
+        return self._compile(schema, "")
 
-    def _number(self) -> Any:
-        if (first := self.stream.read(1)) == b"\0":
-            return 0
-        self.stream.seek(-len(first), SEEK_CUR)
-        return fastavro.schemaless_reader(self.stream, "long", None)
-
-
-def _read_in_python(stream: BytesIO, schema: _Schema) -> Any:
-    checked: Any = _ShortNumbers(stream)
-    return _read_py.schemaless_reader(checked, schema)
-
-
-class _ShortNumbers:
-    """Python's integers never overflow, so a run of 0xff would be one number, and take minutes."""
-
-    def __init__(self, stream: BytesIO) -> None:
-        self._stream, self._run = stream, 0
-
-    def read(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        self._run = self._run + 1 if size == 1 and data >= b"\x80" else 0
-        if self._run > _LONGEST_NUMBER:
-            raise ValueError("a number has over 64 bits")
-        return data
-
-
-class _Rewriter:
-    """Keeps only what reading needs, so that a bad default or alias does no harm."""
-
-    def __init__(self, room: forms.Room, floats: _FloatArrays) -> None:
-        self.recursive = False
-        self._room, self._floats = room, floats
-        self._enums: dict[str, _Schema] = {}
-        self._defined: set[str] = set()
-        self._open: set[str] = set()
-        self._widthless = {"null"}  # Types whose values take no bytes.
-
-    def rewrite(self, schema: _Schema, namespace: str = "") -> _Schema:
+    def _compile(self, schema: _Schema, namespace: str) -> _Decode:
         if isinstance(schema, list):
-            return [self.rewrite(member, namespace) for member in schema]
+            return _union([self._compile(member, namespace) for member in schema])
         if isinstance(schema, str):
             schema = {"type": schema}
-        kind = schema["type"]
-        if not isinstance(kind, str):
-            return self.rewrite(kind, namespace)
-        if kind in ("array", "map"):
-            return self._collection(schema, namespace)
-        if kind in ("record", "error", "enum", "fixed"):
-            return self._named(schema, namespace)
-        if kind not in _SIMPLE:
-            name = _full_name(kind, namespace)
-            if name not in self._defined and _NO_NAMESPACE + kind in self._defined:
-                name = _NO_NAMESPACE + kind  # As Java writes and reads it.
-            self.recursive |= name in self._open
-            return self._enums.get(name, name)
-        if kind in _FRACTIONS:
-            return {"type": kind, "logicalType": _OWN + kind}
-        return {"type": kind, **logical} if (logical := _logical(schema)) else kind
+        match kind := schema["type"]:
+            case list() | dict():
+                return self._compile(kind, namespace)
+            case "array":
+                return self._array(self._compile(schema["items"], namespace))
+            case "map":
+                return _map(self._compile(schema["values"], namespace))
+            case "record" | "error" | "enum" | "fixed":
+                return self._define(schema, namespace)
+            case _ if kind in _PRIMITIVES:
+                return _logical(schema, _PRIMITIVES[kind])
+        # Java also finds a name that has no namespace from within one.
+        for name in (_full_name(kind, namespace), kind):
+            if name in self._named:
+                return self._named[name]
+        raise ValueError(f"the type {kind!r} is not defined")
 
-    def _collection(self, schema: _Schema, namespace: str) -> _Schema:
-        kind = schema["type"]
-        member = "items" if kind == "array" else "values"
-        inner = self.rewrite(schema[member], namespace)
-        if isinstance(inner, dict) and inner["type"] in _FRACTIONS:  # One call for all of them.
-            if kind == "array":
-                read = partial(self._floats.read, _FRACTIONS[inner["type"]])
-                return {"type": "long", "logicalType": _OWN + "array", "read_items": read}
-            return {"type": kind, member: inner["type"], "logicalType": _OWN + inner["type"]}
-        if kind == "array" and self._is_widthless(inner):
-            # Nothing but its count would end such an array, and a corrupt count is huge.
-            fields = [inner, {"type": "null", "logicalType": _OWN + "refused"}]
-            inner = {
-                "type": "record",
-                "name": f"_Refused{id(schema)}",
-                "fields": [{"name": f"_{at}", "type": each} for at, each in enumerate(fields)],
-            }
-        return {"type": kind, member: inner}
+    def _array(self, item: _Decode) -> _Decode:
+        if item in _PACKED:
+            return partial(_float_array, _PACKED[item])
+        if item in self._widthless:
+            return _empty_array
+        return lambda read: [item(read) for count in _blocks(read) for _ in range(count)]
 
-    def _named(self, schema: _Schema, namespace: str) -> _Schema:
+    def _define(self, schema: _Schema, namespace: str) -> _Decode:
         name = _full_name(schema["name"], schema.get("namespace", namespace))
-        self.recursive |= name in self._defined  # A second definition could close a circle.
-        self._defined.add(name)
-        named = {"type": schema["type"], "name": name, "namespace": ""}
         if schema["type"] == "enum":
-            # fastavro would take -1 for the last symbol, and refuses letters that Java allows.
-            members = list(schema["symbols"])
-            self._enums[name] = {"type": "int", "logicalType": _OWN + "enum", "members": members}
-            return self._enums[name]
-        if schema["type"] == "fixed":
-            if not schema["size"]:
-                self._widthless.add(name)
-            return named | {"size": schema["size"]} | _logical(schema)
-        self._open.add(name)
-        inside = name.rpartition(".")[0]
-        fields = [
-            {"name": field["name"], "type": self.rewrite(field["type"], inside)}
-            for field in schema["fields"]
-        ]
-        self._open.discard(name)
-        if all(self._is_widthless(field["type"]) for field in fields):
-            self._widthless.add(name)
-        size = forms.least_size(field["name"] for field in fields)
-        logical = _OWN + ("decimal" if name == _DEBEZIUM_DECIMAL else "record")
-        own = {"logicalType": logical, "take_room": partial(self._room.take, size)}
-        return named | {"type": "record", "fields": fields} | own
+            self._named[name] = partial(_symbol, list(schema["symbols"]))
+            return self._named[name]
+        if name in self._in_document:
+            raise ValueError(f"the type {name!r} is defined twice")
+        self._in_document.add(name)
+        define = self._fixed if schema["type"] == "fixed" else self._record
+        self._named[name] = define(schema, name)
+        return self._named[name]
 
-    def _is_widthless(self, schema: _Schema) -> bool:
-        name = schema.get("name") if isinstance(schema, dict) else schema
-        return isinstance(name, str) and name in self._widthless
+    def _fixed(self, schema: _Schema, _: str) -> _Decode:
+        decode = _logical(schema, partial(_exactly, schema["size"]))
+        if not schema["size"]:
+            self._widthless.add(decode)
+        return decode
+
+    def _record(self, schema: _Schema, name: str) -> _Decode:
+        names = [field["name"] for field in schema["fields"]]
+        take_room, size = self._room.take, forms.least_size(names)
+        fields: list[tuple[str, _Decode]] = []
+
+        def record(read: _Read) -> dict[str, Any]:
+            take_room(size)
+            values = {}
+            for field, decode in fields:
+                values[field] = decode(read)
+            return values
+
+        self._named[name] = record  # Its own fields may name it.
+        inside = name.rpartition(".")[0]
+        fields += [(f["name"], self._compile(f["type"], inside)) for f in schema["fields"]]
+        if all(decode in self._widthless for _, decode in fields):
+            self._widthless.add(record)
+        if name == _DEBEZIUM_DECIMAL and {"value", "scale"}.issubset(names):
+            return lambda read: _debezium_decimal(record(read))
+        return record
 
 
 def _full_name(name: str, namespace: str | None) -> str:
-    if "." in name:
-        return name
-    return f"{namespace}.{name}" if namespace else _NO_NAMESPACE + name
+    return f"{namespace}.{name}" if namespace and "." not in name else name
 
 
-def _logical(schema: _Schema) -> dict[str, Any]:
+def _null(_: _Read) -> None:
+    return None
+
+
+def _long(read: _Read) -> int:
+    """Seven bits a byte, the lowest first. The very lowest is the sign."""
+    number = read(1)[0]
+    if number > 0x7F:
+        number &= 0x7F
+        for shift in range(7, 70, 7):
+            byte = read(1)[0]
+            number |= (byte & 0x7F) << shift
+            if byte <= 0x7F:
+                break
+        if byte > 0x7F or number >> 64:
+            raise ValueError("a number has over 64 bits")
+    return (number >> 1) ^ -(number & 1)
+
+
+def _float(read: _Read) -> Any:
+    return forms.single(struct.unpack("<f", read(4))[0])
+
+
+def _double(read: _Read) -> Any:
+    return finite(struct.unpack("<d", read(8))[0])
+
+
+def _exactly(size: int, read: _Read) -> bytes:
+    if len(found := read(size)) != size:
+        raise EOFError
+    return found
+
+
+def _bytes(read: _Read) -> bytes:
+    return _exactly(_long(read), read)
+
+
+def _string(read: _Read) -> str:
+    size = _long(read)
+    if len(found := read(size)) != size:  # Not `_bytes`: a wide map would pay for two more calls.
+        raise EOFError
+    return found.decode()
+
+
+_PRIMITIVES: dict[str, _Decode] = {
+    "null": _null,
+    "boolean": lambda read: read(1)[0] != 0,
+    "int": _long,
+    "long": _long,
+    "float": _float,
+    "double": _double,
+    "bytes": _bytes,
+    "string": _string,
+}
+_PACKED: dict[_Decode, np.dtype[Any]] = {_float: np.dtype("<f4"), _double: np.dtype("<f8")}
+"""The types of which a whole array or map goes to NumPy at once."""
+
+
+def _symbol(symbols: list[str], read: _Read) -> str:
+    if not 0 <= (index := _long(read)) < len(symbols):
+        raise ValueError(f"an enum has no member {index}")
+    return symbols[index]
+
+
+def _union(members: list[_Decode]) -> _Decode:
+    def union(read: _Read) -> Any:
+        if not 0 <= (index := _long(read)) < len(members):
+            raise ValueError(f"a union has no member {index}")
+        return members[index](read)
+
+    return union
+
+
+def _blocks(read: _Read) -> Iterator[int]:
+    """The number of items in each block of an array or a map."""
+    while count := _long(read):
+        if count < 0:  # The block's size in bytes follows.
+            _long(read)
+        yield abs(count)
+
+
+def _empty_array(read: _Read) -> list[None]:
+    """Nothing but its count would end an array of such items, and a corrupt count is huge."""
+    if _long(read):
+        raise ValueError("an array has items that take no bytes, such as null, which is not read")
+    return []
+
+
+def _float_array(kind: np.dtype[Any], read: _Read) -> Any:
+    blocks = [_exactly(count * kind.itemsize, read) for count in _blocks(read)]
+    return forms.float_list(np.frombuffer(b"".join(blocks), kind))
+
+
+def _map(value: _Decode) -> _Decode:
+    if value in _PACKED:
+        return partial(_float_map, _PACKED[value])
+    return lambda read: {_string(read): value(read) for n in _blocks(read) for _ in range(n)}
+
+
+def _float_map(kind: np.dtype[Any], read: _Read) -> Any:
+    """A short read of a number needs no check: the next key or count then finds the end."""
+    width = kind.itemsize
+    found = {_string(read): read(width) for count in _blocks(read) for _ in range(count)}
+    return forms.float_map(found, np.frombuffer(b"".join(found.values()), kind))
+
+
+def _logical(schema: _Schema, decode: _Decode) -> _Decode:
     """A logical type that is unknown is read as the type beneath it, as Avro says."""
-    own = f"{_OWN}{schema.get('logicalType')}"
-    if f"{schema['type']}-{own}" not in LOGICAL_READERS or own in (_OWN + "enum", _OWN + "array"):
-        return {}
-    return {"logicalType": own, "scale": int(schema.get("scale", 0))}
+    both = schema["type"], str(schema.get("logicalType"))
+    if both in (("bytes", "decimal"), ("fixed", "decimal")):
+        scale = int(schema.get("scale", 0))
+        return lambda read: forms.decimal(decode(read), scale)
+    if form := _LOGICAL_FORMS.get(both):
+        return lambda read: form(decode(read))
+    return decode
+
+
+def _debezium_decimal(fields: dict[str, Any]) -> Any:
+    return forms.decimal(fields["value"], fields["scale"])
 
 
 def _date(days: int) -> str | int:
@@ -214,58 +270,25 @@ def _date(days: int) -> str | int:
     return text[:10] if text else days
 
 
-def _time(ticks: int, digits: int) -> str | int:
+def _time(digits: int, ticks: int) -> str | int:
     text = forms.timestamp(ticks, digits, "") or ""
     return text[11:] if text.startswith("1970-01-01") else ticks
 
 
-def _decimal(unscaled: bytes, schema: _Schema, _: _Schema) -> Any:
-    return forms.decimal(unscaled, schema["scale"])
+def _timestamp(digits: int, zone: str, ticks: int) -> str | int:
+    return forms.timestamp(ticks, digits, zone) or ticks
 
 
-def _symbol(index: int, schema: _Schema, _: _Schema) -> Any:
-    if not 0 <= index < len(schema["members"]):
-        raise ValueError(f"an enum has no member {index}")
-    return schema["members"][index]
-
-
-def _record(fields: dict[str, Any], schema: _Schema, _: _Schema) -> Any:
-    schema["take_room"]()
-    return fields
-
-
-def _refuse(_: None) -> None:
-    raise ValueError("an array has items that take no bytes, such as null, which is not read")
-
-
-def _register(kind: str, logical: str, form: Callable[[Any], Any]) -> None:
-    LOGICAL_READERS[f"{kind}-{_OWN}{logical}"] = lambda value, *_: form(value)
-
-
-def _float_array(count: int, schema: _Schema, _: object) -> Any:
-    return schema["read_items"](count)
-
-
-def _float_map(kind: np.dtype[Any], found: dict[str, float]) -> Any:
-    return forms.float_map(found, np.fromiter(found.values(), kind, len(found)))
-
-
-def _register_times(unit: str, digits: int) -> None:
-    _register("int" if unit == "millis" else "long", f"time-{unit}", lambda n: _time(n, digits))
-    _register("long", f"timestamp-{unit}", lambda n: forms.timestamp(n, digits) or n)
-    _register("long", f"local-timestamp-{unit}", lambda n: forms.timestamp(n, digits, "") or n)
-
-
-_register("float", "float", forms.single)
-_register("double", "double", finite)
-for _name, _dtype in _FRACTIONS.items():
-    _register("map", _name, partial(_float_map, _dtype))
-for _unit, _digits in _DIGITS.items():
-    _register_times(_unit, _digits)
-_register("int", "date", _date)
-_register("fixed", "uuid", lambda raw: str(UUID(bytes=raw)))
-_register("null", "refused", _refuse)
-_register("record", "decimal", lambda fields: forms.decimal(fields["value"], fields["scale"]))
-LOGICAL_READERS[f"long-{_OWN}array"] = _float_array
-LOGICAL_READERS.update({f"int-{_OWN}enum": _symbol, f"record-{_OWN}record": _record})
-LOGICAL_READERS.update({f"{kind}-{_OWN}decimal": _decimal for kind in ("bytes", "fixed")})
+_LOGICAL_FORMS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("fixed", "uuid"): lambda raw: str(UUID(bytes=raw)),
+    ("int", "date"): _date,
+    ("int", "time-millis"): partial(_time, 3),
+    ("long", "time-micros"): partial(_time, 6),
+    ("long", "time-nanos"): partial(_time, 9),
+    ("long", "timestamp-millis"): partial(_timestamp, 3, "Z"),
+    ("long", "timestamp-micros"): partial(_timestamp, 6, "Z"),
+    ("long", "timestamp-nanos"): partial(_timestamp, 9, "Z"),
+    ("long", "local-timestamp-millis"): partial(_timestamp, 3, ""),
+    ("long", "local-timestamp-micros"): partial(_timestamp, 6, ""),
+    ("long", "local-timestamp-nanos"): partial(_timestamp, 9, ""),
+}
