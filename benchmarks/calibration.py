@@ -12,24 +12,16 @@ import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
 from taxoroute.calibration import METHODS
-from taxoroute.evaluation import tally_decisions
-from taxoroute.evaluation.levels import LevelTotals, score_levels
-from taxoroute.files import InputFile
-from taxoroute.hierarchy import ROOT
 from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
-from taxoroute.traffic import FileSource, Traffic
-from taxoroute.traffic.sampling import draw_sample
-from taxoroute.tuning import Goal, tune
 from taxoroute.tuning.calibrating import NONE, fit_calibrator
 from taxoroute.tuning.fitting import FITTING_SHARE
+from tests.tuning.held_out import GOAL, leaf_figures, middle, over_seeds, read_sample
 
 MODELS = ("logreg", "naive_bayes", "forest")
-GOAL = Goal(max_error=0.05)
 HICLASS_NAMES = {
     "platt": "sigmoid",
     "beta": "beta",
@@ -39,38 +31,10 @@ HICLASS_NAMES = {
 }
 
 
-def read_sample(data, name, policy):
-    outputs = FileSource(InputFile(data / f"{name}.jsonl.gz"), "outputs")
-    labels = FileSource(InputFile(data / "labels.jsonl"), "labels")
-    return draw_sample(policy, DEFAULT_MODEL, Traffic(outputs, labels)).sample
-
-
-def leaf_figures(model, sample):
-    (scores,) = sample.groups
-    leaves = score_levels(model.probabilities(scores), sample.truths)[:, -1]
-    return LevelTotals().add(leaves).figures()
-
-
-def judged(policy, sample):
-    """What `evaluate` reports."""
-    model, (scores,) = policy.model(DEFAULT_MODEL), sample.groups
-    decisions = model.decide(scores)
-    chances = policy.judge.chance_right(DEFAULT_MODEL, decisions.confidence)
-    report = tally_decisions(policy.tree, decisions.place.tolist(), sample.truths).report()
-    expected = 1 - chances[decisions.place != ROOT].mean()
-    return report | leaf_figures(model, sample) | {"expected_error": expected}
-
-
 def flattened(policy):
     """The same leaves with no departments: the top leaf if it clears, else triage."""
     leaves = [policy.tree.key(place) for place in np.flatnonzero(policy.tree.is_leaf)]
     return Policy({"taxonomy": {"root": "root", "edges": {"root": leaves}}, "thresholds": 0})
-
-
-def over_seeds(data, name, policy, seeds):
-    cal, test = (read_sample(data, f"{name}.{part}", policy) for part in ("cal", "test"))
-    tunings = [tune(policy, cal, GOAL, seed=seed) for seed in range(seeds)]
-    return [judged(each.policy, test) | {"method": each.method} for each in tunings]
 
 
 def print_tuning(data, seeds):
@@ -161,10 +125,6 @@ def scores_as_model(classes):
 def timed(call, *arguments, **options):
     start = time.perf_counter()
     return call(*arguments, **options), time.perf_counter() - start
-
-
-def middle(runs, key):
-    return median(run[key] for run in runs)
 
 
 def header(*titles):

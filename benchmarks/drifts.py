@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from benchmarks.calibration import read_sample
 from taxoroute.evaluation import OUT_OF_SCOPE
 from taxoroute.hierarchy import ROOT, Scores
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
 from taxoroute.tuning import Goal, tune
+from tests.tuning.held_out import read_sample
 
 BUDGET, AUDIT_RATE = 0.05, 0.1
 OUTPUTS, DRIFT_BEGINS, DRIFT_ENDS, SETTLED = 200_000, 40_000, 90_000, 130_000

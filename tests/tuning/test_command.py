@@ -8,12 +8,12 @@ from pathlib import Path
 import orjson
 import pytest
 
-from benchmarks.calibration import middle, over_seeds
 from taxoroute.calibration import METHODS
 from taxoroute.cli.tune_flags import Method
 from taxoroute.policy import load_policy, save_policy
 from taxoroute.tuning import NotCertifiedError
 from tests.support.command import invoke
+from tests.tuning.held_out import middle, over_seeds
 from tests.tuning.simulated import DOCUMENT, EDGES, Traffic
 
 TRAFFIC = Traffic()

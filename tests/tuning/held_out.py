@@ -1,0 +1,46 @@
+"""What `tune` reaches on a model's held-out outputs, for the tests and the docs' tables."""
+
+from statistics import median
+
+from taxoroute.evaluation import tally_decisions
+from taxoroute.evaluation.levels import LevelTotals, score_levels
+from taxoroute.files import InputFile
+from taxoroute.hierarchy import ROOT
+from taxoroute.policy import DEFAULT_MODEL
+from taxoroute.traffic import FileSource, Traffic
+from taxoroute.traffic.sampling import draw_sample
+from taxoroute.tuning import Goal, tune
+
+GOAL = Goal(max_error=0.05)
+
+
+def read_sample(data, name, policy):
+    outputs = FileSource(InputFile(data / f"{name}.jsonl.gz"), "outputs")
+    labels = FileSource(InputFile(data / "labels.jsonl"), "labels")
+    return draw_sample(policy, DEFAULT_MODEL, Traffic(outputs, labels)).sample
+
+
+def leaf_figures(model, sample):
+    (scores,) = sample.groups
+    leaves = score_levels(model.probabilities(scores), sample.truths)[:, -1]
+    return LevelTotals().add(leaves).figures()
+
+
+def judged(policy, sample):
+    """What `evaluate` reports."""
+    model, (scores,) = policy.model(DEFAULT_MODEL), sample.groups
+    decisions = model.decide(scores)
+    chances = policy.judge.chance_right(DEFAULT_MODEL, decisions.confidence)
+    report = tally_decisions(policy.tree, decisions.place.tolist(), sample.truths).report()
+    expected = 1 - chances[decisions.place != ROOT].mean()
+    return report | leaf_figures(model, sample) | {"expected_error": expected}
+
+
+def over_seeds(data, name, policy, seeds):
+    cal, test = (read_sample(data, f"{name}.{part}", policy) for part in ("cal", "test"))
+    tunings = [tune(policy, cal, GOAL, seed=seed) for seed in range(seeds)]
+    return [judged(each.policy, test) | {"method": each.method} for each in tunings]
+
+
+def middle(runs, key):
+    return median(run[key] for run in runs)
