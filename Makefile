@@ -43,10 +43,11 @@ chaos: $(DEVELOPMENT) ## Run the long fault tests, then harm workers, brokers an
 soak: $(DEVELOPMENT) ## Route ten million outputs, watching memory and disk
 	$(BIN)/python -m tests.faults.soak $(ARGS)
 
-bench: $(DEVELOPMENT) ## Race the bare client, Kafka Streams and Quix Streams
+bench: $(DEVELOPMENT) ## Race the bare client, Kafka Streams and Quix Streams; fails on a regression
+	$(if $(filter --smoke,$(ARGS)),$(BIN)/pytest -q benchmarks)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-bench-quick: $(DEVELOPMENT) ## Race the bare client alone
+bench-quick: $(DEVELOPMENT) ## Race the bare client alone; fails on a regression
 	$(BIN)/python -m benchmarks --quick $(ARGS)
 
 check-deploy: $(DEVELOPMENT) ## Run the dashboard, rules, chart and Compose file against real tools

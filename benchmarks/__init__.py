@@ -1,1 +1,1 @@
-"""Speed and memory, measured on real Apache Kafka. docs/performance.md has the method."""
+"""Speed and memory, measured on real Apache Kafka. README.md here has the method."""

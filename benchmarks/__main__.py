@@ -1,4 +1,4 @@
-"""Measure the worker against its rivals. A run with no options rewrites docs/performance.md."""
+"""Measure the worker against its rivals. The exit status is 1 if it breaks a limit."""
 
 import argparse
 import signal
@@ -6,22 +6,54 @@ import sys
 import time
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 
 from benchmarks.bench import open_bench
 from benchmarks.contenders import BUILD
+from benchmarks.goals import judge_goals
+from benchmarks.limits import breaches, read_limits
 from benchmarks.plan import FULL, QUICK, SMOKE
 from benchmarks.report import PAGE, write_report
-from benchmarks.results import Results
-from benchmarks.targets import judge
+from benchmarks.results import RECORDED, Results, this_machine
 
-PUBLISHED = Path(__file__).with_name("results.json")
 CHOICES = ("parts", "workloads", "contenders")
 
 
 def main():
     plan, amend = _read_options()
-    results = Results(PUBLISHED if amend else None)
+    results = _measure(plan)
+    if amend:
+        recorded = Results.load()
+        recorded.amend(results)
+        _publish(recorded)
+    elif plan == FULL:
+        _publish(results)
+    else:
+        write_report(results, BUILD)
+        print(f"The tables are in {BUILD / PAGE.name}")
+    if not plan.measures:
+        print("Everything ran. At this size the figures mean nothing.")
+        return 0
+    return conclude(results, plan)
+
+
+def conclude(results, plan):
+    """Print the goals and the broken limits, and return the exit status."""
+    print("\nGoals, which fail no run:")
+    for title, value, bound, verdict in judge_goals(results):
+        print(f"{verdict:<8}{value:>6} {bound:<8}{title}")
+    limits = read_limits()
+    if found := breaches(results, plan, limits):
+        print(
+            "\nThe run FAILED its limits. benchmarks/README.md says what to do.", *found, sep="\n"
+        )
+        return 1
+    checked = sum(limit.applies(results, plan) for limit in limits)
+    print(f"\nAll {checked} limits that apply to this run hold, of {len(limits)} in all.")
+    return 0
+
+
+def _measure(plan):
+    results = Results(this_machine())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_bench(plan, results) as bench:
         for part in plan.parts:
@@ -29,22 +61,15 @@ def main():
             try:
                 import_module(f"benchmarks.parts.{part}").measure(bench)
             finally:
-                results.save(BUILD / PUBLISHED.name)
+                results.save(BUILD / RECORDED.name)
             print(f"{part} took {time.monotonic() - began:.0f} s\n", flush=True)
+    return results
 
-    publish = amend or plan == FULL
-    folder = PAGE.parent if publish else BUILD
-    write_report(results, folder)
-    if publish:
-        results.save(PUBLISHED)
-    if not plan.measures:
-        print("Everything ran. At this size the figures mean nothing.")
-        return 0
-    verdicts = judge(results)
-    for title, value, bound, verdict in verdicts:
-        print(f"{verdict:<8}{value:>6} {bound:<8}{title}")
-    print(f"\nThe tables are in {folder / PAGE.name}")
-    return int(any(verdict != "held" for *_, verdict in verdicts))
+
+def _publish(results):
+    results.save(RECORDED)
+    write_report(results, PAGE.parent)
+    print(f"The tables are in {PAGE}. Check the headline figures of docs/performance.md by them.")
 
 
 def _read_options():
@@ -52,13 +77,13 @@ def _read_options():
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--quick", action="store_true", help="the worker against the floor")
     form.add_argument("--smoke", action="store_true", help="only check that everything runs")
-    form.add_argument("--amend", action="store_true", help="replace part of the docs' results")
+    form.add_argument("--amend", action="store_true", help="replace part of results.json")
     for name in CHOICES:
         parser.add_argument(f"--{name}", nargs="+", choices=getattr(FULL, name))
     parser.add_argument("--cases", nargs="+", help="of the part `network`, such as 150-40ms")
     parser.add_argument("--rounds", type=int, choices=range(1, 16), metavar="1..15")
     options = parser.parse_args()
-    if options.amend and not PUBLISHED.exists():
+    if options.amend and not RECORDED.exists():
         parser.error("there are no results to amend: run with no options first")
 
     plan = QUICK if options.quick else SMOKE if options.smoke else FULL

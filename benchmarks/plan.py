@@ -2,23 +2,55 @@
 
 from collections import deque
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from benchmarks.workloads import WORKLOADS
 
-RACES = (
-    *("routing", "whole", "latency", "idle", "sizing"),
-    *("store", "library", "hold", "people", "encodings", "network"),
-)
-LIMITS = (
-    *("versions", "taxonomy", "scoring", "model_names", "codecs"),
-    *("status_port", "workbook", "recorded", "mistakes", "console", "scrapes"),
-)
-"""The parts that feed the worker what could make its time or memory run away."""
+FAR_MS = 40
+NETWORK_RACES = {f"network-{n}-{ms}ms": (n, ms) for n in ("7", "150") for ms in (2, 10, FAR_MS)}
+PARTS = {
+    "routing": tuple(WORKLOADS),
+    "whole": ("whole*",),
+    "latency": ("latency",),
+    "idle": ("idle",),
+    "sizing": ("sizing-*",),
+    "store": ("store-*",),
+    "library": ("library",),
+    "hold": ("*-fixed", "*-held", "all-roles", "backtest"),
+    "people": ("*-plain", "*-people"),
+    "encodings": ("avro-*", "protobuf-*"),
+    "network": ("network-*",),
+    # From here on, the worker is fed what could make its time or memory run away.
+    "versions": ("versions",),
+    "taxonomy": ("graph-*",),
+    "scoring": ("policies-*", "many-ids", "one-id", "id-models"),
+    "model_names": ("model-names-*",),
+    "codecs": ("sparse: *",),
+    "status_port": ("port: *",),
+    "workbook": ("file: *",),
+    "recorded": ("evaluate-*", "explain-*"),
+    "mistakes": ("mistakes-*",),
+    "console": ("console-*",),
+    "scrapes": ("scrapes-*",),
+}
+"""Each module of `parts/`, and the names of the cases that it measures."""
+_WORKLOAD_OF = {
+    **{
+        f"{part}{name}": name
+        for part in ("", "sizing-", "avro-", "protobuf-")
+        for name in WORKLOADS
+    },
+    "whole": "7",
+    "whole-one-process": "7",
+    "whole-150": "150",
+    **{case: leaves for case, (leaves, _) in NETWORK_RACES.items()},
+}
+"""The cases that are measured only if their workload is chosen."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    parts: tuple[str, ...] = (*RACES, *LIMITS)
+    parts: tuple[str, ...] = tuple(PARTS)
     workloads: tuple[str, ...] = tuple(WORKLOADS)
     contenders: tuple[str, ...] = ("floor", "worker", "streams", "quix")
     cases: tuple[str, ...] = ()
@@ -34,6 +66,16 @@ class Plan:
 
     def wants(self, case):
         return not self.cases or any(words in case for words in self.cases)
+
+    def covers(self, case, contender):
+        """Whether a run of this plan must give figures for them."""
+        left_out = set(FULL.contenders) - set(self.contenders)
+        return (
+            any(fnmatchcase(case, name) for part in self.parts for name in PARTS[part])
+            and (case not in _WORKLOAD_OF or _WORKLOAD_OF[case] in self.workloads)
+            and self.wants(case)
+            and contender not in left_out
+        )
 
     def count(self, full):
         return int(full * self.scale)

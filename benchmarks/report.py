@@ -1,13 +1,15 @@
-"""The tables and the plot of docs/performance.md."""
+"""The tables and the plot of README.md. As a program, it writes them from results.json."""
 
 import statistics
 from pathlib import Path
 
-from benchmarks.plan import FULL
-from benchmarks.results import machine, number
-from benchmarks.targets import CONSOLE_ANSWERS, NETWORK_RACES, TITLES, judge, title_of
+from benchmarks.goals import judge_goals
+from benchmarks.plan import FULL, NETWORK_RACES
+from benchmarks.results import Results, number
+from benchmarks.titles import CONSOLE_ANSWERS, TITLES, title_of
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).with_name("README.md")
+PLOT = "performance.svg"
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
 BACKLOG_CASES = (*FULL.workloads, "whole", "whole-one-process", "whole-150")
 BY_CONTENDER = {
@@ -26,7 +28,7 @@ OTHER_FIGURES = {
     "peak_mb": "peak memory, MB",
     "row_us": "time per row, µs",
 }
-LIMIT_FIGURES = {
+UNITS = {
     "cpu_us": "µs of CPU an output",
     "per_second": "outputs a second",
     "decision_us": "µs a decision",
@@ -57,23 +59,37 @@ COLOURS = {"floor": "#b0b0b0", "worker": "#0072b2", "streams": "#e69f00", "quix"
 
 def write_report(results, folder):
     """Write the page, with these results in their place, and its plot."""
-    cases = [case for case in BACKLOG_CASES if case in results.cases]
-    blocks = [f"Machine: {machine()}."]
-    if cases:
+    (folder / PAGE.name).write_text(page_with(results), encoding="utf-8")
+    if cases := _backlog_cases(results):
         raced = [case for case in cases if len(results.cases[case]) > 1]
-        _plot(results, raced or cases, folder / "performance.svg")
-        blocks += ["![CPU per output, by workload and contender](performance.svg)"]
+        _plot(results, raced or cases, folder / PLOT)
+
+
+def page_with(results):
+    blocks = [f"Machine: {results.machine}."]
+    if cases := _backlog_cases(results):
+        blocks += ["### Under a backlog", f"![CPU per output, by workload and contender]({PLOT})"]
         blocks += [_by_contender(results, cases, figure) for figure in BY_CONTENDER]
     blocks += [
         *_across_a_network(results),
-        _other_figures(results),
+        *("### Latency, the store and the library", _other_figures(results)),
         *_sizing(results),
-        _limits(results),
+        *("### Other cases", _other_cases(results)),
+        *("### Goals", *_goals(results)),
     ]
-    blocks += [_table(["Target", "measured", "bound", ""], judge(results))]
     before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
-    page = "\n\n".join([before + BEGIN, *blocks, END + rest.split(END)[1]])
-    (folder / PAGE.name).write_text(page, encoding="utf-8")
+    return "\n\n".join([before + BEGIN, *blocks, END + rest.split(END)[1]])
+
+
+def _backlog_cases(results):
+    return [case for case in BACKLOG_CASES if case in results.cases]
+
+
+def _goals(results):
+    rows = judge_goals(results)
+    missed = sum(verdict == "missed" for *_, verdict in rows)
+    table = _table(["Goal", "measured", "bound", ""], rows)
+    return f"The worker misses {missed} of these {len(rows)} goals.", table
 
 
 def _by_contender(results, cases, figure):
@@ -87,7 +103,8 @@ def _by_contender(results, cases, figure):
 
 def _across_a_network(results):
     cases = [case for case in NETWORK_RACES if case in results.cases]
-    return [_by_contender(results, cases, f) for f in ("per_second", "peak_mb") if cases]
+    tables = [_by_contender(results, cases, figure) for figure in ("per_second", "peak_mb")]
+    return ["### Across a network", *tables] if cases else []
 
 
 def _other_figures(results):
@@ -116,12 +133,12 @@ def _sizing(results):
         *("peak MB of each", "state, bytes an output", "ledger", "routed"),
     ]
     names = [name for name in FULL.workloads if f"sizing-{name}" in results.cases]
-    return ["### Sizing", _table(heads, map(row, names)), "### Limits and targets"] if names else []
+    return ["### Sizing", _table(heads, map(row, names))] if names else []
 
 
-def _limits(results):
+def _other_cases(results):
     def measured(case):
-        found = ((results.rounds(case, "worker", f), unit) for f, unit in LIMIT_FIGURES.items())
+        found = ((results.rounds(case, "worker", f), unit) for f, unit in UNITS.items())
         return "; ".join(f"{_spread(values)} {unit}" for values, unit in found if values)
 
     cases = (case for case in results.cases if case not in TITLES and not case.startswith("sizing"))
@@ -159,3 +176,7 @@ def _plot(results, cases, file):
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "taxoroute"}):
         figure.savefig(file, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    write_report(Results.load(), PAGE.parent)

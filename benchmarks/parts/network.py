@@ -4,7 +4,7 @@ import json
 
 from benchmarks.commands import run_capped
 from benchmarks.parts import codecs, latency, routing
-from benchmarks.targets import FAR_MS, NETWORK_RACES
+from benchmarks.plan import FAR_MS, NETWORK_RACES
 from benchmarks.workloads import WORKLOADS, Workload, clinc150
 
 MOST_ROUNDS = 3
@@ -44,7 +44,7 @@ def _seconds(bench, milliseconds=FAR_MS):
 
 
 def _race(bench, case, workload, milliseconds):
-    """Only the longest round trip has a target, so the others get one round."""
+    """Only the longest round trip has a goal, so the others get one round."""
     plan, far = bench.plan, milliseconds == FAR_MS
     outputs = plan.count(BACKLOG_TIMES * workload.backlog)
     backlog = bench.backlogs.of(workload, outputs, batch_bytes=BATCH_BYTES)

@@ -31,7 +31,7 @@ def measure(bench):
         first = workloads[plan.workloads[0]]
         bench.drain("floor", first, bench.backlog(first))  # The broker is a JVM too.
 
-    # Workloads alternate as well, since some targets compare one with another.
+    # Workloads alternate as well, since some goals compare one with another.
     for number in range(plan.rounds):
         for name, workload in workloads.items():
             for contender in plan.order(number, _able(workload)):
