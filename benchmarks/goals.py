@@ -15,7 +15,7 @@ from benchmarks.workloads import WORKLOADS
 RELATIONS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
 
 
-class Goal(NamedTuple):
+class PerformanceGoal(NamedTuple):
     """A bound on the ratio of two medians. Without a `base`, on the worst round."""
 
     what: str
@@ -41,12 +41,12 @@ class Goal(NamedTuple):
 def _versus(rival, case, figure, relation, bound, *, rival_case=None):
     name = {"per_second": "throughput", "p99_ms": "p99"}.get(figure, "CPU")
     base = (rival_case or case, rival, figure)
-    return Goal(f"{name} / {rival}", (case, "worker", figure), base, relation, bound)
+    return PerformanceGoal(f"{name} / {rival}", (case, "worker", figure), base, relation, bound)
 
 
 def _growth(what, figure, bound):
     larger, smaller = (("store-20m", "worker", figure), ("store-2m", "worker", figure))
-    return Goal(f"{what} / that at 2 million", larger, smaller, "≤", bound)
+    return PerformanceGoal(f"{what} / that at 2 million", larger, smaller, "≤", bound)
 
 
 def _memory(case, bound):
@@ -54,11 +54,11 @@ def _memory(case, bound):
 
 
 def _at_most(what, case, figure, bound):
-    return Goal(what, (case, "worker", figure), None, "≤", bound)
+    return PerformanceGoal(what, (case, "worker", figure), None, "≤", bound)
 
 
 def _times(what, case, usual, figure, bound):
-    return Goal(what, (case, "worker", figure), (usual, "worker", figure), "≤", bound)
+    return PerformanceGoal(what, (case, "worker", figure), (usual, "worker", figure), "≤", bound)
 
 
 GOALS = [
@@ -77,22 +77,27 @@ GOALS = [
         for case in ("avro", "protobuf", "avro-1000", "protobuf-1000")
     ),
     _versus("streams", "whole", "cpu_us", "≤", 0.9),
-    Goal("CPU / 7 leaves", ("top5", "worker", "cpu_us"), ("7", "worker", "cpu_us"), "≤", 1.5),
+    PerformanceGoal(
+        "CPU / 7 leaves", ("top5", "worker", "cpu_us"), ("7", "worker", "cpu_us"), "≤", 1.5
+    ),
     *(_versus("streams", c, "per_second", "≥", 1) for c in ("7", "150", "1000", "top5", "whole")),
     _versus("streams", "calibrated", "per_second", "≥", 1, rival_case="150"),
     _versus("streams", "latency", "core_percent", "≤", 0.8),
     _versus("streams", "latency", "p99_ms", "≤", 0.5),
     _versus("floor", "latency", "p99_ms", "≤", 1.5),
-    Goal("% of a core", ("idle", "worker", "core_percent"), None, "<", 2),
+    PerformanceGoal("% of a core", ("idle", "worker", "core_percent"), None, "<", 2),
     *(_memory(case, 250) for case in WORKLOADS),
     *(_memory(case, 500) for case in ("whole", "whole-150", "graph-live")),
-    *(Goal("seconds", (f"graph-{c}", "worker", "seconds"), None, "<", 5) for c in ("yaml", "json")),
-    Goal("seconds", ("graph-live", "worker", "takeover_seconds"), None, "<", 5),
+    *(
+        PerformanceGoal("seconds", (f"graph-{c}", "worker", "seconds"), None, "<", 5)
+        for c in ("yaml", "json")
+    ),
+    PerformanceGoal("seconds", ("graph-live", "worker", "takeover_seconds"), None, "<", 5),
     _memory("store-20m", 500),
     _growth("memory", "peak_mb", 1.2),
     _growth("label CPU", "label_us", 2),
     _growth("scrape time", "scrape_ms", 1.5),
-    Goal(
+    PerformanceGoal(
         "recursive roll-up / predict_batch",
         ("library", "recursive", "row_us"),
         ("library", "predict_batch", "row_us"),
@@ -107,7 +112,7 @@ GOALS = [
     _times("label CPU / that of many ids", "one-id", "many-ids", "label_us", 1),
     _memory("explain-1m", 250),
     *(
-        Goal(what, (case, "worker", figure), None, "<", bound)
+        PerformanceGoal(what, (case, "worker", figure), None, "<", bound)
         for case in ("mistakes-1m", "mistakes-1m-singly")
         for what, figure, bound in (("seconds", "seconds", 30), ("peak MB", "peak_mb", 500))
     ),
@@ -124,7 +129,7 @@ GOALS = [
     *(_memory(case, 250) for case in (*NETWORK_RACES, "network-evaluate")),
     *(_memory(case, 500) for case in ("network-compressed", "network-turns-compressed")),
     _at_most("aborted transactions", "network-departments", "aborted", 0),
-    Goal("p99, ms", ("network-departments", "worker", "p99_ms"), None, "<", 5000),
+    PerformanceGoal("p99, ms", ("network-departments", "worker", "p99_ms"), None, "<", 5000),
     *(_memory(f"{each}-{n}", 250) for each in ("avro", "protobuf") for n in ("7", "150", "1000")),
     _at_most("seconds", "backtest", "seconds", 60),
     _times("memory / that on 300,000", "evaluate-1m", "evaluate-300k", "peak_mb", 1.2),
@@ -133,7 +138,7 @@ GOALS = [
         for figure, what in CONSOLE_ANSWERS.items()
     ),
     *(
-        Goal(what, (f"scrapes-{case}", "worker", figure), None, "<", bound)
+        PerformanceGoal(what, (f"scrapes-{case}", "worker", figure), None, "<", bound)
         for case in ("idle", "filled")
         for what, figure, bound in (
             ("a scrape, MB", "scrape_mb", 1),
@@ -143,7 +148,7 @@ GOALS = [
         )
     ),
     *(
-        Goal("peak MB", (f"console-{case}", "worker", "peak_mb"), None, "<", 500)
+        PerformanceGoal("peak MB", (f"console-{case}", "worker", "peak_mb"), None, "<", 500)
         for case in ("paused", "unpaused", "rebuild")
     ),
 ]
