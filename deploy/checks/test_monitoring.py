@@ -136,7 +136,7 @@ def test_each_alert_has_a_unit_test_and_a_runbook_entry():
     runbook = (DEPLOY.parent / "docs/runbook.md").read_text()
     unit_tests = (DEPLOY / "prometheus/rules_test.yaml").read_text()
     alerts = {rule["alert"]: rule["annotations"]["runbook"] for rule in RULES if "alert" in rule}
-    assert re.findall("^## (.*)", runbook, re.M) == list(alerts)
+    assert re.findall("^## (Taxoroute.*)", runbook, re.M) == list(alerts)
     for alert, link in alerts.items():
         assert link == f"docs/runbook.md#{alert.lower()}"
         assert alert in unit_tests

@@ -50,7 +50,7 @@ def test_the_example_table_of_outputs_routes(route, write):
 
 
 def test_the_owners_sheet_means_what_the_guide_says(cli, route, write):
-    lines = section("department-owners.md", "The sheet").splitlines()
+    lines = section("console-policy.md", "The sheet").splitlines()
     sheet = write("sheet.csv", "\n".join(line for line in lines if line.startswith("| ")))
     cli("policy", "import", sheet, "-o", "made.yaml")
     policy = load_policy("made.yaml").document

@@ -29,7 +29,7 @@ def test_each_alert_has_a_command_that_finds_its_cause_and_changes_nothing(alert
     assert parse(line) in ONLY_LOOK
 
 
-@pytest.mark.parametrize("page", ["error-alert.md", "retraining.md"])
+@pytest.mark.parametrize("page", ["runbook.md", "retraining.md"])
 def test_the_journeys_use_only_commands_and_flags_that_exist(page):
     text = (PROJECT / "docs" / page).read_text()
     lines = re.findall(r"(?:^\$ |`)(taxoroute \w+ [^`\n]+)", text, re.M)
