@@ -43,7 +43,8 @@ def route_batch(
         [arrivals("a.labels", [(value, *alike) for value in labels])],
         reassignments=[arrivals("a.reassignments", orders)],
     )
-    return routing.route(batch, Destinations(limits, required, 1, lacking))
+    partitions = dict.fromkeys(routing.topics, 1)
+    return routing.route(batch, Destinations(limits, required, 1, lacking, partitions))
 
 
 def step(*arguments, **options):

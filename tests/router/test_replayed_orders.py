@@ -116,6 +116,17 @@ def test_a_replayed_order_keeps_its_turn(system, worker):
     assert not any(record.headers() for record in system.read("dept.hardware"))
 
 
+def test_orders_without_a_key_are_replayed_in_turn_from_many_partitions_of_dead_letters(system):
+    system.create_topic("dead-letters", 12)
+    system.install(POLICY)
+    worker = start_router(system)
+    for name in ("LAN", "Paper") * 3:
+        order(system, name)
+    mend(system, worker)
+    assert "newer move" not in replay(system)
+    assert moves(system) == ["Network", "Printer"] * 3
+
+
 def test_an_order_that_failed_twice_stays_behind_one_of_the_same_replay(system):
     system.create_topic("dead-letters")
     system.install(POLICY)

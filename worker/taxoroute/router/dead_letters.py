@@ -25,10 +25,15 @@ SUPERSEDED = ".superseded"
 _MOST_FIRST_REFUSED_BYTES = 64  # Anyone can send the header, and a truncated letter must fit.
 
 
-def dead_letters(consumed: TopicRecords, rejects: list[Reject], topic: str, limit: int) -> Outgoing:
-    """One for each reject. One too large for `limit` keeps only the headers that explain it."""
+def dead_letters(
+    consumed: TopicRecords, rejects: list[Reject], topic: str, limit: int, partitions: int
+) -> Outgoing:
+    """One for each reject. One too large for `limit` keeps only the headers that explain it.
+
+    Those of one input partition stay together, so that a replay meets them in their order.
+    """
     records, origins = consumed.records, consumed.origins
-    values, keys, headers = [], [], []
+    values, keys, headers, numbers = [], [], [], []
     for reject in sorted(rejects, key=lambda reject: reject.row):
         row = reject.row
         facts = {
@@ -49,7 +54,8 @@ def dead_letters(consumed: TopicRecords, rejects: list[Reject], topic: str, limi
         values.append(value)
         keys.append(key)
         headers.append(kept)
-    return Outgoing([topic] * len(values), values, keys, headers)
+        numbers.append(int(origins.partitions[row]) % partitions)
+    return Outgoing([topic] * len(values), values, keys, headers, numbers)
 
 
 def senders_headers(headers: Headers | None) -> Headers:

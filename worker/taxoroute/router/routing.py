@@ -206,7 +206,8 @@ class Routing:
             result.rejects.append((consumed, rejects))
         if rejects and (even_in_shadow or not self.policy.shadow):
             topic = self._dead_letters
-            letters = dead_letters(consumed, rejects, topic, destinations.limits[topic])
+            limit, partitions = destinations.limits[topic], destinations.partitions[topic]
+            letters = dead_letters(consumed, rejects, topic, limit, partitions)
             result.outgoing.append(_essential(letters, destinations))
 
 
