@@ -1,4 +1,4 @@
-"""The figures of docs/tuner.md: how well the tuner holds a budget on simulated streams.
+"""The figures of docs/tuning.md: how well the tuner holds a budget on simulated streams.
 
     python -m benchmarks.holding DATA
 
@@ -70,7 +70,7 @@ def run(data, model, name, seed, *, per_department):
         sent[move.timestamp // INTERVAL - 1] - sent[DRIFT_BEGINS // INTERVAL - 1]
         for move in backtest.moves
         if move.timestamp > DRIFT_BEGINS
-        and stream.drifted.error_under(Policy(move.contents)) <= BUDGET
+        and stream.drifted.error_under(Policy(move.document())) <= BUDGET
     )
     sums = np.reshape([*wrong, *routed], (4, -1, PLOTTED_PERIOD)).sum(axis=2)
     return Run(

@@ -7,8 +7,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry
 
 from taxoroute.kafka.topics import DEFAULT_PARTITIONS
-from taxoroute.ledger import Origins
-from taxoroute.messages import Records
+from taxoroute.messages import Origins, Records
 from taxoroute.policy import Policy
 from taxoroute.router.batches import InputBatch, TopicRecords
 from taxoroute.router.destinations import Destinations
@@ -24,7 +23,9 @@ class RouterStep:
         self._metrics = RouterMetrics(CollectorRegistry(), settings)
         self._metrics.adopt(policy)
         limits = dict.fromkeys(self._routing.topics, 10**6)
-        self._destinations = Destinations(limits, {}, DEFAULT_PARTITIONS)
+        self._destinations = Destinations(
+            limits, {}, DEFAULT_PARTITIONS, partitions=dict.fromkeys(limits, DEFAULT_PARTITIONS)
+        )
         self.cpu_seconds, self.written = 0.0, 0
 
     @property

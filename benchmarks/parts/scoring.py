@@ -12,8 +12,8 @@ import orjson
 from benchmarks.marks import Mark
 from benchmarks.workloads import clinc150, id_of, seven
 from taxoroute.kafka.topics import DEFAULT_PARTITIONS
-from taxoroute.ledger import Origins, pack_decisions, pack_labels
-from taxoroute.messages import Label, Records, decide_outputs
+from taxoroute.ledger import pack_decisions, pack_labels
+from taxoroute.messages import Label, Origins, Records, decide_outputs
 from taxoroute.policy import policy_id
 
 POLICIES = (1, 150, 5000)

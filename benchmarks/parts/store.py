@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.marks import Mark
 from benchmarks.workloads import id_of, seven
 from taxoroute.kafka.topics import DEFAULT_PARTITIONS
-from taxoroute.ledger import Origins, pack_decisions, pack_labels
-from taxoroute.messages import Label, Records, decide_outputs
+from taxoroute.ledger import pack_decisions, pack_labels
+from taxoroute.messages import Label, Origins, Records, decide_outputs
 
 SIZES = {"store-2m": 2_000_000, "store-20m": 20_000_000}
 LABELS_PER_ROUND = 100_000

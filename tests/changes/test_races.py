@@ -7,11 +7,10 @@ from threading import Barrier, Event
 import pytest
 from prometheus_client import CollectorRegistry
 
-from taxoroute.kafka.config_feed import ConfigFeed
-from taxoroute.kafka.versions import current_policy, publish_policy
+from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.publishing import applying
 from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import Risk, plan
 from taxoroute.settings import Settings
 from tests.changes.help_desk import RENAMED, document, output, policy
@@ -22,7 +21,7 @@ MINE, THEIRS = policy(thresholds=0.7), policy(thresholds=0.8)
 
 @pytest.fixture
 def history(system):
-    return lambda: History(Settings(**system.settings))
+    return lambda: ConfigTopic(Settings(**system.settings))
 
 
 @pytest.fixture
@@ -152,20 +151,20 @@ def test_a_base_in_another_topic_is_ignored(history, system):
     system.create_topic("config")
     system.produce("config", [THEIRS.document])
     system.produce("config", [MINE.document], headers={"taxoroute.base": "another-topic@-1"})
-    assert current_policy(history().cluster).id == MINE.id
+    assert read_history(history().cluster).ruling.policy_id == MINE.id
 
 
 def test_the_scorer_can_judge_decisions_that_were_made_under_a_loser(history, system):
     system.install(document())
     cluster = history().cluster
     publish_policy(cluster, MINE, base=-1)
-    assert current_policy(cluster).id == policy().id
-    feed, stop = ConfigFeed(cluster, CollectorRegistry()), Event()
+    assert read_history(cluster).ruling.policy_id == policy().id
+    live, stop = LiveConfig(cluster, CollectorRegistry()), Event()
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(feed.run, stop)
+        pool.submit(live.run, stop)
         try:
-            system.wait_for(lambda: feed.current)
+            system.wait_for(lambda: live.current)
         finally:
             stop.set()
-    assert (feed.current.id, feed.document(MINE.id)) == (policy().id, MINE.document)
-    assert feed.document("0" * 12) is None
+    assert (live.current.id, live.history.document(MINE.id)) == (policy().id, MINE.document)
+    assert live.history.document("0" * 12) == {}

@@ -31,13 +31,12 @@ from taxoroute.console.editing.edits import (
 )
 from taxoroute.console.editing.remedies import for_browser
 from taxoroute.console.editing.shares import typed_share, typed_threshold
-from taxoroute.console.editing.versions import Versions
+from taxoroute.console.editing.versions import runs
 from taxoroute.console.editing.wording import account
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
-from taxoroute.kafka.versions import Version
 from taxoroute.policy import Policy
-from taxoroute.policy.stored import PolicyStore
+from taxoroute.policy.history import AUTHOR, ConfigRecord, History
 from tests.console.desk import POLICY
 from tests.console.drafting import PLAN, edited, outcome, steps_of, thresholds, topic_of
 
@@ -236,17 +235,19 @@ def test_shares_are_typed_in_percent_and_a_doubtful_threshold_is_refused():
 
 
 def test_the_history_folds_thousands_of_the_tuners_versions_without_checking_them():
-    store = PolicyStore()
-    authors = ["first", *["tuner"] * 3000, "second", *["tuner"] * 2000]
-    stored = {"tuner": store.add(json.dumps(TUNED).encode())}
-    persons = store.add(json.dumps(HELD).encode())
-    every = [
-        Version(0, n, n, by, "", stored.get(by, persons), PLAN) for n, by in enumerate(authors)
-    ]
-    versions = Versions(every)
-    assert [run.size for run in versions.runs(None, fold=True)] == [2000, 1, 3000, 1]
-    assert versions.standing().persons.author == "second"
-    assert sum("refusal" in vars(each) for each in every) < 10
+    authors = [b"first", *[b"tuner"] * 3000, b"second", *[b"tuner"] * 2000]
+    tuned, held = (json.dumps(each).encode() for each in (TUNED, HELD))
+    history = History(PLAN)
+    history.add(
+        "",
+        (
+            ConfigRecord(0, n, n, tuned if by == b"tuner" else held, {AUTHOR: by})
+            for n, by in enumerate(authors)
+        ),
+    )
+    assert [run.size for run in runs(history, None, fold=True)] == [2000, 1, 3000, 1]
+    assert history.persons_version.author == "second"
+    assert sum("refusal" in vars(each) for each in history.versions) < 10
 
 
 def test_a_stored_draft_still_makes_the_same_policy():

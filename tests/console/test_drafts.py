@@ -4,11 +4,10 @@ import shutil
 
 from taxoroute.console.serving import running_console
 from taxoroute.console.settings import ConsoleSettings
+from taxoroute.kafka.config_topic import ConfigTopic, read_history
 from taxoroute.kafka.embedded import embedded_cluster
-from taxoroute.kafka.versions import read_versions
 from taxoroute.policy import Policy
 from taxoroute.publishing.applying import apply
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import plan
 from taxoroute.settings import Settings
 from tests.console.desk import POLICY
@@ -106,7 +105,7 @@ def test_a_console_that_may_not_create_a_topic_says_who_must(
 
 def test_a_draft_is_published_on_the_demos_broker(tmp_path):
     with embedded_cluster(Settings(state_dir=tmp_path)) as cluster:
-        apply(plan(History(cluster.settings, cluster), Policy(POLICY)))
+        apply(plan(ConfigTopic(cluster.settings, cluster), Policy(POLICY)))
         options = ConsoleSettings.load(cluster.settings, {"port": "0"}, {})
         with running_console(cluster, options) as running:
             visitor = Visitor(running.url)
@@ -114,5 +113,5 @@ def test_a_draft_is_published_on_the_demos_broker(tmp_path):
             wait_for(lambda: visitor.get("/readyz").ok)
             node_form(visitor, "IT", "add").send(names="People")
             assert "Published." in words(plan_form(visitor).send(accept="topic_change"))
-        assert read_versions(cluster)[-1].policy.names.find("People")
+        assert read_history(cluster).versions[-1].policy.names.find("People")
         assert cluster.topic("taxoroute.dept.people").exists

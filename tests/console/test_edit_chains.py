@@ -15,7 +15,7 @@ from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy, destinations
 from taxoroute.tuning.document import floors_by_place
 from tests.console.drafting import PLAN, outcome
-from tests.scorer.books import archive_of
+from tests.scorer.books import history_of
 
 EDGES = {
     "IT": ["Hardware", "Software", "People"],
@@ -156,21 +156,21 @@ def test_a_node_keeps_its_threshold_and_route_and_a_department_its_topic_and_bud
 
 def test_no_true_label_convicts_a_right_decision_of_another_version(chains):
     for seed, chain in enumerate(chains):
-        archive = archive_of({policy.id: policy.document for policy in chain.policies})
+        history = history_of(*chain.policies)
         for then, now in permutations(range(DRAFTS + 1), 2):
             deciding, labelling = chain.policies[then], chain.policies[now]
             for truth, label in set(zip(chain.truths[then], chain.truths[now], strict=True)):
                 leaf = deciding.tree.nodes.get(truth)
                 is_known = label and leaf and deciding.tree.is_leaf[leaf]
                 for node in deciding.tree.lineage(leaf) if is_known else ():
-                    verdict = archive.verdict(deciding.id, node, label, labelling.id)
+                    verdict = history.verdict(deciding.id, node, label, labelling.id)
                     assert verdict.outcome not in WRONG, (seed, then, now, truth, label, node)
 
 
 def test_a_label_still_convicts_a_leaf_that_no_edit_came_near(chains):
     convicted = 0
     for seed, chain in enumerate(chains):
-        archive = archive_of({policy.id: policy.document for policy in chain.policies})
+        history = history_of(*chain.policies)
         for (before, after), found in zip(pairwise(chain.policies), chain.outcomes, strict=True):
             heirs = set(found.sketch.heirs.values())
             apart = [
@@ -180,7 +180,7 @@ def test_a_label_still_convicts_a_leaf_that_no_edit_came_near(chains):
                 if found.keys[key] == key and not found.sketch.children[key]
             ]
             for decided, label in permutations(apart, 2):
-                verdict = archive.verdict(before.id, before.tree.nodes[decided], label, after.id)
+                verdict = history.verdict(before.id, before.tree.nodes[decided], label, after.id)
                 assert verdict.outcome in WRONG, (seed, decided, label)
                 convicted += 1
     assert convicted > 100

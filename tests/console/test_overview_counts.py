@@ -14,7 +14,7 @@ from taxoroute.ledger import NewerLedgerError
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.records import pack
 from taxoroute.policy import Budget, Policy
-from taxoroute.policy.archive import UnknownPolicyError
+from taxoroute.policy.history import UnknownPolicyError
 from taxoroute.scorer.keys import ConfusionKey
 from taxoroute.scorer.summary import Summary
 from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND
@@ -24,7 +24,6 @@ from tests.scorer.books import (
     DOCUMENT,
     POLICY,
     Source,
-    archive_of,
     fresh_scoring,
     label,
     output,
@@ -44,7 +43,7 @@ TABLES = ("amounts", "totals", "points", "states", "mistakes", "moves")
 
 
 class Overview:
-    """Reads a `Scoring`'s ledger, as its follower would."""
+    """Reads a `Scoring`'s ledger, as the console would."""
 
     def __init__(self, scoring, lifetimes, folder):
         self.scoring, self.lifetimes, self.path, self.read = scoring, lifetimes, folder / "index", 0
@@ -54,8 +53,8 @@ class Overview:
     def restart(self):
         if self.ledger:
             self.ledger.index.close()
-        index, archive = Index(self.path, indexing.TABLES), archive_of(self.scoring.documents)
-        self.ledger = indexing.LedgerIndex(index, archive, self.lifetimes)
+        index = Index(self.path, indexing.TABLES)
+        self.ledger = indexing.LedgerIndex(index, self.scoring.history, self.lifetimes)
 
     def take(self, *records):
         messages = [
@@ -69,6 +68,7 @@ class Overview:
         ]
         with self.ledger.index.transaction() as database:
             self.ledger.take(database, "ledger", messages)
+        self.ledger.count_backlog(1 << 30)
 
     def catch_up(self):
         self.take(*((at, pack(record)) for at, record in self.scoring.ledger[self.read :]))
@@ -214,13 +214,15 @@ def test_a_damaged_record_is_told_and_one_that_cannot_be_judged_yet_changes_noth
     scoring, now = overview.scoring, overview.scoring.now
     scoring.send(output("a", Web=1))
     good = now, pack(scoring.ledger[0][1])
-    with pytest.raises(NewerLedgerError):
-        overview.take(good, (now, b"TXL\x02"))
-    with pytest.raises(UnknownPolicyError):
-        overview.take(good, (now, good[1].replace(POLICY.id.encode(), b"0" * len(POLICY.id))))
-    assert overview.rows() == 0
+    unknown = good[1].replace(POLICY.id.encode(), b"0" * len(POLICY.id))
+    for value, error in ((b"TXL\x02", NewerLedgerError), (unknown, UnknownPolicyError)):
+        with pytest.raises(error):
+            overview.take(good, (now, value))
+        assert (overview.rows(), overview.ledger.backlog_size()) == (0, 2)
+        with overview.ledger.index.transaction() as database:
+            overview.ledger.forget(database, "ledger")
     overview.take((now - 5, b"not a record"), good)
-    assert overview.ledger.extent()[1:4] == (now, 0, now - 5)
+    assert overview.ledger.extent()[1:3] == (now, now - 5)
     assert overview.ledger.state("a").decisions
 
 

@@ -60,7 +60,7 @@ class Arrivals:
     def ticket(self, queue, id_, at, likeliest="Hardware"):
         candidates = [{"path": ["IT", likeliest, "Leaf"], "confidence": 0.4}]
         routed = {"id": id_, "path": ["IT"], "message": {}, "candidates": candidates}
-        sink, value = indexing.TicketSink(SETTINGS), json.dumps(routed).encode()
+        sink, value = indexing.TicketSink(self.index, SETTINGS), json.dumps(routed).encode()
         self.take(sink, f"taxoroute.{queue}", value, at)
 
     def review(self, queue, id_, action, upto, at):
@@ -72,7 +72,7 @@ class Arrivals:
         move = None if place is None else Move(["IT"], place, "second", None)
         entry = LabelEntry(id_, name, move is not None, (at, 0, 0), move)
         value = pack(LabelRecord("policy", "topic", 1, [entry]))
-        self.take(indexing.MarkSink(SETTINGS), "ledger", value, at)
+        self.take(indexing.MarkSink(self.index, SETTINGS), "ledger", value, at)
 
 
 @pytest.fixture
@@ -180,7 +180,7 @@ def test_the_audit_order_depends_on_the_ids_alone(arrivals, tmp_path):
 
 
 def test_tickets_that_expire_while_open_and_foreign_records_are_counted(arrivals):
-    sink = indexing.TicketSink(SETTINGS)
+    sink = indexing.TicketSink(arrivals.index, SETTINGS)
     for id_ in "abc":
         arrivals.ticket("triage", id_, 1)
     arrivals.review("triage", "a", "moved", 1, 2)

@@ -29,7 +29,7 @@ LOGIN_PAGE = """<!doctype html><form method="post"><input name="username">
 def site(**given):
     environ = {f"TAXOROUTE_CONSOLE_{name.upper()}": text for name, text in given.items()}
     options = ConsoleSettings.load(Settings(), {}, environ)
-    workspace = SimpleNamespace(options=options, settings=Settings(), review_followers=[])
+    workspace = SimpleNamespace(options=options, settings=Settings(), review_indexers=[])
     return create_app(workspace, TOKEN, b"key")
 
 

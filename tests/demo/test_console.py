@@ -27,7 +27,7 @@ def publish(self):
     paths = [path for path in help_desk._WEIGHTS if "Email" not in path] + ["Facilities"]
     taxonomy = {"root": s.ROOT_NAME, "paths": paths}
     policy = help_desk.Policy({"taxonomy": taxonomy, "thresholds": 0.9})
-    planned = s.plan(s.History(self._settings, self._cluster), policy, accepted=list(Risk))
+    planned = s.plan(s.ConfigTopic(self._settings, self._cluster), policy, accepted=list(Risk))
     s.apply(planned, author="first", note="tidied\x1b[2J")
 
 s.Simulator.change_policy = publish

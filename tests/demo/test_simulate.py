@@ -6,8 +6,9 @@ from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD
 from taxoroute.demo.simulator import Simulator
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.versions import TUNER, publish_policy
+from taxoroute.kafka.config_topic import publish_policy
 from taxoroute.policy import Policy
+from taxoroute.policy.version import TUNER
 from taxoroute.settings import Settings
 
 REAL = {"taxonomy": {"root": "IT", "paths": ["Hardware", "Software"]}, "thresholds": 0.5}

@@ -12,10 +12,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.versions import read_versions
+from taxoroute.kafka.config_topic import ConfigTopic, read_history
 from taxoroute.policy import Policy
 from taxoroute.publishing import applying
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import plan
 from taxoroute.settings import Settings
 from tests.console.drafting import Form, node_form
@@ -149,7 +148,7 @@ def send_rejects(system):
 
 def race(cluster):
     winner, loser = (
-        plan(History(cluster.settings, cluster), Policy(each)) for each in (ORIGINAL, LOSER)
+        plan(ConfigTopic(cluster.settings, cluster), Policy(each)) for each in (ORIGINAL, LOSER)
     )
     write = applying.publish_policy
 
@@ -224,7 +223,7 @@ def provoke_the_tuner(system, cluster):
     scores = [{"Web": 0.65}, {"Network": 0.99}] * 200
     route(system, [{"id": n, "probabilities": each} for n, each in enumerate(scores)])
     system.produce("labels", [{"id": n, "label": "Network"} for n in range(len(scores))])
-    system.wait_for(lambda: read_versions(cluster)[-1].by_tuner)
+    system.wait_for(lambda: read_history(cluster).versions[-1].by_tuner)
 
 
 def freeze_topic(system, name, folder):

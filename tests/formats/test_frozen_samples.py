@@ -66,15 +66,17 @@ def test_the_ledger_records_are_read():
     ]
 
 
-def test_the_state_folder_is_carried_on_with_until_all_of_it_has_expired(tmp_path):
+def test_the_state_folder_is_rebuilt_from_the_ledger_by_itself(tmp_path):
     with closing(Scoring(shutil.copytree(V1 / "state", tmp_path / "state"))) as scoring:
+        assert scoring.aggregator.checkpoint.offset is None
+        scoring.ledger = [(scoring.now, DECISIONS), (scoring.now, LABELS)]
+        scoring.publish(POLICY)
+        scoring.crash()
         assert scoring.outcomes() == {"correct": 1, "wrong_department": 1}
         assert scoring.labels() == {"matched": 2, "waiting": 1}
         assert scoring.counts().complaints == {"Hardware": 1}
         assert scoring.counts().ratios()["expected_error"] == pytest.approx((0.1 + 0.35, 2))
 
-        scoring.ledger = [(scoring.now, DECISIONS), (scoring.now, LABELS)]  # Already in the store.
-        scoring.publish(POLICY)
         assert scoring.confusions() == {("Hardware", "Web"): (1, ["b"])}
         scoring.send(label("b", "Printer"), stamps=[8], policy=POLICY)
         assert (scoring.outcomes(), scoring.confusions()) == ({"correct": 2}, {})

@@ -13,20 +13,18 @@ from taxoroute.console.index import Index
 from taxoroute.console.review import indexing
 from taxoroute.console.review.queues import Queues
 from taxoroute.kafka.cluster import Topic
-from taxoroute.kafka.versions import VersionLog
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger import DecisionRecord, LabelRecord, unpack
 from taxoroute.messages import read_labels
 from taxoroute.messages.reassignments import order_for
 from taxoroute.messages.records import Records
 from taxoroute.router.dead_letters import Rejection, senders_headers
-from taxoroute.scorer.aggregator import Aggregator
-from taxoroute.scorer.keys import KeyCache
 from taxoroute.scorer.windows import DAY
 from taxoroute.settings import Settings
 from taxoroute.tuner.store import AuditStore
 from tests.formats.samples import APP_ID, Release
 from tests.router.steps import step
-from tests.scorer.books import LIFETIMES, Scoring, archive_of, label
+from tests.scorer.books import LIFETIMES, Scoring, label
 
 RELEASE = Release("0.2.0")
 SETTINGS = Settings(app_id=APP_ID)
@@ -36,14 +34,14 @@ STOPPED_AT = 1798889737000
 PRINTER, WEB = ["IT", "Hardware", "Printer"], ["IT", "Software", "Web"]
 
 
-def versions():
-    id_ = RELEASE.topic_ids["config"]
-    log = VersionLog(Topic(SETTINGS.config_topic, id_, 1, broker_id=id_), SETTINGS.topic_plan)
-    return [log.add(record) for record in RELEASE.records("config")]
+def history():
+    id_, config = RELEASE.topic_ids["config"], ConfigTopic(SETTINGS)
+    config.add(Topic(SETTINGS.config_topic, id_, 1, broker_id=id_), RELEASE.records("config"))
+    return config.history
 
 
 def policy(id_):
-    return next(each.policy for each in versions() if each.policy_id == id_)
+    return history().version(id_).policy
 
 
 def ledger(kind):
@@ -52,7 +50,7 @@ def ledger(kind):
 
 
 def test_the_config_topic_keeps_its_authors_its_race_and_the_tuners_version():
-    found = versions()
+    found = history().versions
     assert [(v.policy.id, v.author, v.lost, v.echo, v.by_tuner) for v in found] == [
         (PLAIN, "first", False, False, False),
         (ORIGINAL, "second", False, False, False),
@@ -151,23 +149,13 @@ def test_the_ledgers_labels_keep_their_moves():
     ]
 
 
-class FrozenScoring(Scoring):
-    def _open(self):
-        self.documents = {each.policy_id: each.document() for each in versions() if not each.lost}
-        self.keys = KeyCache(archive_of(self.documents))
-        opened = self._folder.open(0, RELEASE.topic_ids["ledger"], self.now)
-        self.aggregator = Aggregator(*opened, self.keys)
-        self.ledger = [None] * (self.aggregator.checkpoint.offset or 0)
-
-
-@pytest.mark.parametrize("source", ["store", "ledger"])
-def test_the_scorer_carries_on_with_the_same_figures_and_confusions(tmp_path, source):
-    state = RELEASE.state(tmp_path) if source == "store" else tmp_path
-    with closing(FrozenScoring(state, now=STOPPED_AT)) as scoring:
-        if source == "ledger":
-            records = RELEASE.records("ledger")
-            scoring.ledger = [(each.timestamp()[1], unpack(each.value())) for each in records]
-            scoring._read()
+@pytest.mark.parametrize("has_store", [True, False])
+def test_the_scorer_rebuilds_the_same_figures_and_confusions(tmp_path, has_store):
+    state = RELEASE.state(tmp_path) if has_store else tmp_path
+    with closing(Scoring(state, now=STOPPED_AT)) as scoring:
+        scoring.history, records = history(), RELEASE.records("ledger")
+        scoring.ledger = [(each.timestamp()[1], unpack(each.value())) for each in records]
+        scoring.crash()
         assert scoring.counts().decided.total() == 8
         assert scoring.outcomes() == {"correct": 1, "wrong_department": 1}
         assert scoring.outcomes(model="v2") == {"correct": 1}
@@ -205,11 +193,14 @@ def test_the_tuners_file_keeps_its_labelled_sample(tmp_path):
 def console(tmp_path):
     """The queues and the journal, filled from the topics."""
     with closing(Index(tmp_path / "index", journal.TABLES + indexing.TABLES)) as index:
-        entries, tickets = journal.Journal(None, index, "console"), indexing.TicketSink(SETTINGS)
+        entries, tickets = (
+            journal.Journal(None, index, "console"),
+            indexing.TicketSink(index, SETTINGS),
+        )
         entries.on_change = indexing.on_reviews
         sinks = {"triage": tickets, "audit": tickets, "console": entries}
         with index.transaction() as database:
-            for name, sink in (sinks | {"ledger": indexing.MarkSink(SETTINGS)}).items():
+            for name, sink in (sinks | {"ledger": indexing.MarkSink(index, SETTINGS)}).items():
                 sink.take(database, f"{APP_ID}.{name}", RELEASE.records(name))
         yield Queues(index), entries
 

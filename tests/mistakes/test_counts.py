@@ -16,17 +16,17 @@ from taxoroute.inquiry.mistakes.judging import Judging, spellings
 from taxoroute.inquiry.mistakes.report import omission, report
 from taxoroute.inquiry.window import Window
 from taxoroute.ledger.join import Lifetimes
+from taxoroute.ledger.reader import Extent, Logged
 from taxoroute.policy import Policy
 from taxoroute.scorer.keys import ConfusionKey, NodeKey
 from taxoroute.scorer.summary import Summary
 from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.traffic import ledger_join
-from taxoroute.traffic.ledger_join import Extent, LedgerJoin
+from taxoroute.traffic.ledger_join import LedgerJoin
 from tests.scorer.books import (
     DOCUMENT,
     LIFETIMES,
     POLICY,
-    archive_of,
     fresh_scoring,
     label,
     output,
@@ -46,11 +46,11 @@ def scoring():
 def count(scoring, length=DAY, *, node=None, model=None, lifetimes=LIFETIMES, policy=POLICY):
     window = Window.ending(scoring.now, length, lifetimes)
     chosen = node and spellings(node, policy, [POLICY.names])
-    counts = Counts(Judging(archive_of(scoring.documents), chosen), window, model)
+    counts = Counts(Judging(scoring.history, chosen), window, model)
     with closing(LedgerJoin(lifetimes)) as join:
         for recent in (True, False):
             part = (each for each in scoring.ledger if (each[0] >= window.previous_start) == recent)
-            join.add(part, recent=recent)
+            join.add((Logged(0, 0, *each) for each in part), recent=recent)
         for id_, state in join.states():
             counts.add(id_, state)
     return counts

@@ -4,8 +4,7 @@ import json
 
 import numpy as np
 
-from taxoroute.ledger import Origins
-from taxoroute.messages import Records
+from taxoroute.messages import Origins, Records
 from taxoroute.policy import Policy
 from taxoroute.router.batches import InputBatch, TopicRecords
 from taxoroute.router.destinations import Destinations

@@ -9,13 +9,15 @@ import pytest
 
 from taxoroute.kafka import clients
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.reading import position, read_topic
+from taxoroute.kafka.fetches import FetchSizer
+from taxoroute.kafka.follower import Batching, Follower, position
+from taxoroute.kafka.reading import to_the_end
 from taxoroute.policy import Policy
 from taxoroute.router.inputs import Inputs
 from taxoroute.settings import Settings
 from tests.router.samples import POLICY, ids_on, output, start_router
 from tests.support.network import Network
-from tests.support.offsets import wait_until_routed
+from tests.support.offsets import ends, wait_until_routed
 from tests.support.wire import OFFSET_FETCH
 
 SMALL, LARGE = 128 << 10, 2 << 20
@@ -57,18 +59,25 @@ def fill(system, ids, *, noise, padding=0):
     assert producer.flush(60) == 0
 
 
-def test_a_command_reads_each_record_once_as_its_fetches_grow_and_shrink(
+def test_a_follower_gives_each_record_once_as_its_fetches_grow_and_shrink(
     system, far_cluster, fetch_sizes
 ):
+    """Sizes are sampled by the clock, so records keep coming until the fetches have changed."""
     system.create_topic("model-outputs")
-    fill(system, range(3000), noise=4000)
-    fill(system, range(3000, 9000), noise=4000, padding=100_000)
+    topic, read = far_cluster.topic(system.topic("model-outputs")), []
+    with closing(Follower(far_cluster, Batching(), FetchSizer(far_cluster, 0.1).properties)) as one:
+        one.resume(topic, {})
 
-    batches = read_topic(far_cluster, system.topic("model-outputs"))
-    assert [position(record)[1] for batch in batches for record in batch] == list(range(9000))
-    first, grown, shrunk = fetch_sizes
-    assert (first, grown) == (SMALL, LARGE)
-    assert shrunk < LARGE / 2
+        def size_after_more(**kind):
+            fill(system, range(3000), noise=4000, **kind)
+            one.survey()
+            read.extend(position(record)[1] for batch in to_the_end(one) for record in batch)
+            return fetch_sizes[-1]
+
+        system.wait_for(lambda: size_after_more() == LARGE)
+        system.wait_for(lambda: size_after_more(padding=100_000) < LARGE / 2)
+    assert fetch_sizes[:2] == [SMALL, LARGE]
+    assert read == list(range(ends(system, "model-outputs")[topic.name, 0]))
 
 
 def test_a_routers_fetches_grow_and_it_routes_each_output_once(system, network):

@@ -3,8 +3,8 @@
 import signal
 
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.config_topic import publish_policy, read_history
 from taxoroute.kafka.topics import topic_hazards
-from taxoroute.kafka.versions import current_policy, publish_policy, read_versions
 from taxoroute.policy import Policy, policy_id
 from taxoroute.settings import Settings
 from tests.router.samples import (
@@ -113,9 +113,9 @@ def test_a_policy_larger_than_its_topics_limit_is_published_compressed(system):
     publish_policy(cluster, large, author="Zoë", note="more classes")
     system.produce("config", [b"{"])
 
-    good, bad = read_versions(cluster)
+    good, bad = read_history(cluster).versions
     assert (good.policy_id, good.author, good.note) == (large.id, "Zoë", "more classes")
     assert (good.refusal, bad.policy) == (None, None)
     assert "not valid JSON" in bad.refusal
-    assert current_policy(cluster).id == large.id
+    assert read_history(cluster).ruling.policy_id == large.id
     assert not topic_hazards(cluster)

@@ -5,22 +5,22 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
 import numpy as np
 import orjson
 
-from taxoroute.ledger import Origins, pack_decisions, pack_labels, unpack
+from taxoroute.ledger import pack_decisions, pack_labels, unpack
 from taxoroute.ledger.join import Lifetimes, events_about, settle
-from taxoroute.messages import Records, decide_outputs, read_labels
+from taxoroute.messages import Origins, Records, decide_outputs, read_labels
 from taxoroute.policy import Policy
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.policy.history import History
 from taxoroute.scorer.aggregator import Aggregator
 from taxoroute.scorer.confusions import find_confusions
 from taxoroute.scorer.folder import StateFolder
 from taxoroute.scorer.keys import CONFUSIONS, FIGURES, NODES, KeyCache
 from taxoroute.scorer.summary import Summary
 from taxoroute.scorer.windows import DAY
+from taxoroute.settings import Settings
 
 START = 20_000 * DAY
 LIFETIMES = Lifetimes(horizon=30 * DAY, wait=DAY)
@@ -39,6 +39,7 @@ DOCUMENT = {
     "models": {"v2": {"shadow": True}},
 }
 POLICY = Policy(DOCUMENT)
+PLAN = Settings().topic_plan
 
 
 def output(id_, model="default", **scores):
@@ -67,13 +68,12 @@ def ledger_values(messages, stamps, policy=POLICY, partitions=1):
     return pack_decisions(policy.id, "outputs", decided, origins, partitions)
 
 
-def archive_of(documents):
-    """Of policies by id, as if they had been published in this order."""
-
-    def versions():
-        return [SimpleNamespace(document=each.copy, refusal=None) for each in documents.values()]
-
-    return PolicyArchive(documents.get, versions)
+def history_of(*policies):
+    """As if they had been published in this order."""
+    history = History(PLAN)
+    for policy in policies:
+        history.append(policy.published(), at=0)
+    return history
 
 
 class Scoring:
@@ -81,7 +81,7 @@ class Scoring:
         self.path = path
         self.now = now
         self.ledger = []
-        self.documents = {POLICY.id: DOCUMENT}
+        self.history = history_of(POLICY)
         self._sent = 0
         self._folder = StateFolder(path, lifetimes)
         self._open()
@@ -96,7 +96,9 @@ class Scoring:
         return self._read()
 
     def publish(self, *policies):
-        self.documents.update((policy.id, policy.document) for policy in policies)
+        for policy in policies:
+            if not self.history.version(policy.id):
+                self.history.append(policy.published(), at=0)
 
     def wait(self, milliseconds):
         self.now += milliseconds
@@ -107,7 +109,6 @@ class Scoring:
         while not self.aggregator.advance(self.now):
             pass
         self.aggregator.sweep(self.now)
-        self.aggregator.rejudge()
 
     def crash(self):
         """Lose what was not saved, and read the ledger on from the store's offset."""
@@ -149,7 +150,7 @@ class Scoring:
         self._folder.close()
 
     def _open(self):
-        self.keys = KeyCache(archive_of(self.documents))
+        self.keys = KeyCache(self.history)
         self.aggregator = Aggregator(*self._folder.open(0, "ledger", self.now), self.keys)
         self._read()
 
@@ -170,10 +171,7 @@ class Source:
 
     def __init__(self, scoring):
         self.store, self.checkpoint = scoring.aggregator.store, scoring.aggregator.checkpoint
-        self.counts = self.store.counts
-
-    def has_all_confusions(self):
-        return self.checkpoint.has_all_confusions
+        self.counts, self.is_ready = self.store.counts, True
 
     def examples(self, confusion, window, most):
         return list(islice(self.store.examples(confusion, window, self.checkpoint), most))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from taxoroute.policy import Policy
-from tests.scorer.books import DOCUMENT, POLICY, archive_of, label, output
+from tests.scorer.books import DOCUMENT, POLICY, history_of, label, output
 from tests.support.command import run_command
 from tests.support.waiting import wait_until_equal
 
@@ -38,8 +38,10 @@ UNRELATED = Policy({"taxonomy": {"root": "Shop", "paths": ["Toys", "Food"]}, "th
 
 def outcome(history, decided, name, *, label_is_older=False):
     deciding, labelling = (history[-1], history[0]) if label_is_older else (history[0], history[-1])
-    archive = archive_of({policy.id: policy.document for policy in history})
-    return archive.verdict(deciding.id, deciding.names.find(decided), name, labelling.id).outcome
+    verdict = history_of(*history).verdict(
+        deciding.id, deciding.names.find(decided), name, labelling.id
+    )
+    return verdict.outcome
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_a_verdict_is_taken_out_as_it_went_in_though_the_history_is_lost(scoring
     renamed = changed({"Network": "LAN"}, Hardware=["LAN"])
     scoring.send(label("a", "LAN"), policy=renamed)
     assert scoring.outcomes() == {"undecided": 1}
-    del scoring.documents[ABSORBED.id]
+    scoring.history = history_of(POLICY, renamed)
     scoring.crash()
     scoring.send(label("a", None))
     assert (scoring.counts().scored, scoring.labels()) == ({}, {})

@@ -26,6 +26,10 @@ from tests.scorer.books import (
 from tests.scorer.test_changed_trees import MERGED
 
 
+def examples_left(scoring):
+    return list(scoring.aggregator.store._database.scan(b"w", b"x"))
+
+
 def confuse(scoring, decided, name, ids):
     scoring.send(*(output(id_, **{decided: 1}) for id_ in ids))
     scoring.send(*(label(id_, name) for id_ in ids))
@@ -124,7 +128,7 @@ def test_counts_and_examples_follow_the_ledger_and_leave_nothing_behind(steps, l
                     for pair, ids in expected[model].items()
                 }
         scoring.wait(3 * DAY)
-        assert (scoring.totals(), scoring.aggregator.store.has_examples()) == ([], False)
+        assert (scoring.totals(), examples_left(scoring)) == ([], [])
 
 
 def test_a_crowded_tick_leaves_in_several_writes_with_no_count_ever_negative(scoring, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from taxoroute.evaluation.outcomes import WRONG, Outcome
 from taxoroute.policy import Policy
-from tests.scorer.books import archive_of
+from tests.scorer.books import history_of
 from tests.scorer.tree_edits import history, may_share_tickets
 
 SEEDS = range(40)
@@ -17,13 +17,13 @@ class Chain:
     def __init__(self, seed):
         self.versions = history(Random(seed), edits=4)
         self.policies = [Policy(version.document()) for version in self.versions]
-        self._archive = archive_of({policy.id: policy.document for policy in self.policies})
+        self._history = history_of(*self.policies)
 
     def outcome(self, deciding, node, labelling, label):
         policy = self.policies[deciding]
         place = policy.names.find(self.versions[deciding].name[node])
         name = self.versions[labelling].name[label]
-        return self._archive.verdict(policy.id, place, name, self.policies[labelling].id).outcome
+        return self._history.verdict(policy.id, place, name, self.policies[labelling].id).outcome
 
     def pairs(self):
         return permutations(range(len(self.versions)), 2)

@@ -4,7 +4,7 @@ import pytest
 
 from taxoroute.ledger import LedgerError, unpack
 from taxoroute.policy import Policy
-from taxoroute.policy.archive import UnknownPolicyError
+from taxoroute.policy.history import UnknownPolicyError
 from taxoroute.scorer.database import StoreError
 from taxoroute.scorer.summary import Summary
 from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
@@ -173,9 +173,10 @@ def test_labels_under_many_tuned_policies_read_no_policy_and_are_judged_once(sco
     for number in range(300):
         scoring.send(output(number, Web=1), policy=tuned(number))
     scoring.send(label(0, "Web"))
-    scoring.documents.clear()
+    judged = scoring.history.judge.cache_info().misses
     scoring.send(*(label(number, "Web") for number in range(300)))
     assert scoring.outcomes() == {"correct": 300}
+    assert scoring.history.judge.cache_info().misses == judged
     assert scoring.keys.verdict.cache_info().misses == 1
     expected_wrong = sum(range(300)) / 10_000
     assert scoring.counts().ratios()["expected_error"] == pytest.approx((expected_wrong, 300))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from taxoroute.ledger import Origins
 from taxoroute.ledger.join import FOREVER
-from taxoroute.messages import Records
+from taxoroute.messages import Origins, Records
 from taxoroute.traffic import RecordedBatch, Traffic
 
 

@@ -11,11 +11,11 @@ import pytest
 
 from taxoroute.hierarchy.ladders import RUNG
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger import DecisionRecord, LabelEntry, LabelRecord
 from taxoroute.ledger.join import events_about
 from taxoroute.ledger.records import DECISION_ROW
 from taxoroute.policy import Policy
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import Risk, plan
 from taxoroute.settings import Settings
 from taxoroute.traffic import Join
@@ -104,10 +104,10 @@ def test_the_guard_and_the_doctor_meet_a_shadow_answer_with_a_live_one_on_anothe
     ago = round(time.time() * 1000) - 60_000
     system.produce("mail", [output(id_, model="v1") for id_ in range(9)], timestamp=ago)
     system.produce("chat", [output(id_, model="v2") for id_ in range(9)], timestamp=ago)
-    assert plan(History(settings), shadowed).refusals == []
+    assert plan(ConfigTopic(settings), shadowed).refusals == []
 
     system.produce("chat", [output("lone", model="v2"), "bad"], timestamp=ago)
-    [(risk, _, found)] = plan(History(settings), shadowed).refusals
+    [(risk, _, found)] = plan(ConfigTopic(settings), shadowed).refusals
     assert (risk, found.ids, found.ids_read) == (Risk.UNROUTED, 1, 10)
     report = section(system, "Recent outputs")
     assert re.findall("problem: (.*?): dead letters under this policy: 1 of 11", report) == ["chat"]

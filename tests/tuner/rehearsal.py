@@ -5,15 +5,17 @@ from functools import cache
 import numpy as np
 
 from taxoroute.hierarchy import ROOT, Scores
-from taxoroute.ledger import LabelEntry, LabelRecord, Origins, pack_decisions, unpack
+from taxoroute.ledger import LabelEntry, LabelRecord, pack_decisions, unpack
 from taxoroute.ledger.join import FOREVER
-from taxoroute.messages import Group, Outputs
+from taxoroute.messages import Group, Origins, Outputs
 from taxoroute.messages.decided import decide_all
 from taxoroute.policy import Policy
-from taxoroute.tuner.backtest import Move
+from taxoroute.policy.history import History
+from taxoroute.policy.version import TUNER
 from taxoroute.tuner.feedback import Feedback
 from taxoroute.tuner.store import AuditStore
 from taxoroute.tuning.holding.thresholds import thresholds_of
+from tests.scorer.books import PLAN
 from tests.tuning.simulated import DOCUMENT, LEAVES, Traffic
 
 INTERVAL = 100
@@ -38,7 +40,7 @@ def traffic(name):
 
 class Rehearsal:
     def __init__(self, document=HELD, lifetimes=FOREVER):
-        self.now, self.versions, self.documents = 0, [], {}
+        self.now, self.history = 0, History(PLAN)
         self._lifetimes, self._ledger = lifetimes, []
         self.publish(document)
         self.restart()
@@ -46,15 +48,14 @@ class Rehearsal:
     def restart(self):
         """As after a kill that loses the state folder."""
         store = AuditStore(self._lifetimes, INTERVAL)
-        self._feedback = Feedback(store, self.documents.get, lambda: self.versions, INTERVAL)
+        self._feedback = Feedback(store, self.history, INTERVAL)
         for record, at in self._ledger:
             self._feedback.take(record, at)
 
     def publish(self, document, note=None):
         """By a person, unless there is a note."""
         self.policy = Policy(document)
-        self.documents[self.policy.id] = document
-        self.versions.append(Move(self.now, self.policy.id, document, note or "", bool(note)))
+        self.history.append(self.policy.published(), self.now, TUNER if note else "", note or "")
 
     def play(self, name, count, *, label=lambda place, name: name, model="default", **options):
         """`label` gives what is sent for a decision and its true leaf. None sends nothing."""
@@ -90,7 +91,7 @@ class Rehearsal:
 
     @property
     def moves(self):
-        return [each for each in self.versions if each.by_tuner]
+        return [each for each in self.history.versions if each.by_tuner]
 
     def thresholds(self, model="default"):
         return thresholds_of(self.policy.document, model)

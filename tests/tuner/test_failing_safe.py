@@ -168,7 +168,7 @@ def test_it_follows_a_change_of_tree_and_keeps_its_labels():
     desk.review()
     [move] = desk.moves
     assert "Raised the threshold of Devices" in move.note
-    assert move.contents | {"thresholds": 0.85} == changed
+    assert move.document() | {"thresholds": 0.85} == changed
 
 
 def test_without_an_audit_sample_it_moves_nothing():

@@ -20,7 +20,7 @@ def test_it_tightens_in_a_drift_and_loosens_when_the_drift_ends():
     assert 0.035 < desk.error("calm") < 0.055
     assert len(desk.moves) <= 12
     for move in desk.moves:
-        assert move.contents | {"thresholds": 0.85} == HELD
+        assert move.document() | {"thresholds": 0.85} == HELD
 
 
 def test_a_department_keeps_its_own_budget_and_the_others_theirs():

@@ -7,9 +7,9 @@ import pytest
 
 from taxoroute.hierarchy import ROOT, Scores, decide
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
-from taxoroute.ledger import DecisionRecord, LedgerError, Origins, pack_decisions, unpack
+from taxoroute.ledger import DecisionRecord, LedgerError, pack_decisions, unpack
 from taxoroute.ledger.records import pack
-from taxoroute.messages import Records, decide_outputs
+from taxoroute.messages import Origins, Records, decide_outputs
 from taxoroute.messages.ids import audited
 from taxoroute.policy import Policy
 from taxoroute.tuning.holding.evidence import Labelled, Rung, Spans

@@ -10,12 +10,11 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.config_topic import ConfigTopic, read_history
 from taxoroute.kafka.election import Election
-from taxoroute.kafka.versions import read_versions
 from taxoroute.policy import Policy
 from taxoroute.publishing import applying
 from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import plan
 from taxoroute.settings import Settings
 from tests.support.offsets import wait_until_routed
@@ -44,7 +43,7 @@ def tuner_status(worker):
 
 
 def error_in_force(cluster, name):
-    return traffic(name).true_error(read_versions(cluster)[-1].policy)
+    return traffic(name).true_error(read_history(cluster).versions[-1].policy)
 
 
 def test_one_of_two_tuners_acts_and_the_other_goes_on_after_a_kill(system, cluster):
@@ -69,7 +68,7 @@ def test_one_of_two_tuners_acts_and_the_other_goes_on_after_a_kill(system, clust
     send(system, "calm", 2500)
     system.wait_for(lambda: 0.03 < error_in_force(cluster, "calm") < 0.06)
 
-    first, *moves = read_versions(cluster)
+    first, *moves = read_history(cluster).versions
     assert {each.author for each in moves} == {"tuner"}
     assert all(each.document() | {"thresholds": 0.85} == HELD for each in moves)
     gaps = (b.timestamp - a.timestamp for a, b in itertools.pairwise([first, *moves]))
@@ -95,7 +94,7 @@ def test_a_worker_is_idle_without_hold_and_heeds_a_rollback_with_it(system, clus
     system.wait_for(lambda: "200 new labels" in json.dumps(tuner_status(worker)))
     system.produce("model-outputs", traffic("calm").messages(60, seed=next(SEEDS))[0])
     system.wait_for(lambda: worker.metrics().sum("tuner_labels_stopped"))
-    assert read_versions(cluster)[-1].document() == HELD
+    assert read_history(cluster).versions[-1].document() == HELD
 
     report = system.cli("backtest", "--from-kafka", "--settle", "0", "--label-delay", 0, "--json")
     assert json.loads(report.stdout)["rows"]["labels"] == {"read": 900, "used": 900, "dropped": {}}
@@ -112,10 +111,10 @@ def test_it_rebuilds_a_damaged_state_and_publishes_nothing_over_a_refused_policy
     send(system, "overconfident", 400)
     system.wait_for(lambda: "will not publish over it" in (tuner_status(worker)["reason"] or ""))
     assert "was damaged, and is rebuilt" in worker.log
-    assert read_versions(cluster)[-1].refusal
+    assert read_history(cluster).versions[-1].refusal
 
     system.cli("policy", "rollback")
-    system.wait_for(lambda: read_versions(cluster)[-1].by_tuner)
+    system.wait_for(lambda: read_history(cluster).versions[-1].by_tuner)
 
 
 def test_a_tuner_that_is_evicted_says_so(system, cluster):
@@ -128,7 +127,7 @@ def test_a_tuner_that_is_evicted_says_so(system, cluster):
 
 
 def planned(cluster, document):
-    return plan(History(cluster.settings, cluster), Policy(document))
+    return plan(ConfigTopic(cluster.settings, cluster), Policy(document))
 
 
 @pytest.mark.parametrize("first", ["tuner", "owner"])
@@ -153,7 +152,7 @@ def test_a_person_who_publishes_in_the_same_moment_wins(
         endings[first] = apply(plans[first], author=first).ending
     endings[second] = apply(plans[second], author=second).ending
 
-    assert read_versions(cluster)[-1].document() == documents["owner"]
+    assert read_history(cluster).versions[-1].document() == documents["owner"]
     tuners = Ending.PUBLISHED if first == "tuner" else Ending.OVERTAKEN
     assert endings == {"owner": Ending.PUBLISHED, "tuner": tuners}
 
@@ -199,5 +198,5 @@ def test_history_folds_the_tuners_versions_and_rollback_undoes_a_persons(system,
     assert system.cli("policy", "history", "--all").stdout.count("why") == 4
 
     system.cli("policy", "rollback")
-    newest = read_versions(cluster)[-1]
+    newest = read_history(cluster).versions[-1]
     assert (newest.document(), newest.note) == (held(0.8), f"rollback from {Policy(changed).id}")

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from taxoroute.errors import TaxorouteError
 from taxoroute.health import ConsumingStage, Stage
 from taxoroute.kafka.cluster import Cluster, Moment
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.logs import log
 from taxoroute.metrics import routing
@@ -48,10 +48,10 @@ class Worker(Collector):
         self.registry = CollectorRegistry()
         self._server = StatusServer(self.settings, self)
         self.url = self._server.url
-        self.feed = ConfigFeed(cluster, self.registry)
+        self.config = LiveConfig(cluster, self.registry)
         self._scorer: Scorer | ScorerProcess | None = scorer
         self._consumers = list(self._stages_of(role, cluster, start))
-        self._stages: list[Stage] = [self.feed, *self._consumers]
+        self._stages: list[Stage] = [self.config, *self._consumers]
         # Routing and scoring never wait for a tuner, so one beside them fails no probe.
         self._probed = [each for each in self._stages if each.name != "tuner" or role == "tuner"]
         self._threads = Threads({stage.name: stage.run for stage in self._stages})
@@ -126,7 +126,7 @@ class Worker(Collector):
         from taxoroute.web.page import render_page  # Most workers are never asked for it.
 
         confusions = self._scorer.confusions if self._scorer else None
-        return render_page(self.status(), self.feed.current, self.settings, query, confusions)
+        return render_page(self.status(), self.config.current, self.settings, query, confusions)
 
     def collect(self) -> Iterator[Metric]:
         build, ready = routing.BUILD_INFO.family(), routing.STAGE_READY.family()
@@ -146,14 +146,14 @@ class Worker(Collector):
         if role in ("all", "router"):
             from taxoroute.router.loop import Router
 
-            yield Router(cluster, self.feed, self.registry, start)
+            yield Router(cluster, self.config, self.registry, start)
         if role in ("all", "scorer"):
             if self._scorer is None:
                 from taxoroute.scorer.loop import Scorer
 
-                self._scorer = Scorer(self.settings, self.feed, self.registry)
+                self._scorer = Scorer(self.settings, self.config, self.registry)
             yield self._scorer
         if role in ("all", "tuner"):
             from taxoroute.tuner.loop import Tuner
 
-            yield Tuner(self.feed, self.registry)
+            yield Tuner(self.config, self.registry)

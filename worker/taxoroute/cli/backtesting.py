@@ -55,7 +55,7 @@ def run_backtest(
                 "after": move.timestamp,
                 "policy": move.policy_id,
                 "note": move.note,
-                "thresholds": {name: thresholds_of(move.contents, name) for name in models},
+                "thresholds": {name: thresholds_of(move.document(), name) for name in models},
             }
             for move in backtest.moves
         ],

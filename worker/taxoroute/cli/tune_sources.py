@@ -10,9 +10,9 @@ from taxoroute.cli.views.intake import warn
 from taxoroute.cli.views.reading import file_source
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.policy import Policy, load_document, load_policy
 from taxoroute.policy.editing import edit_policy
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import plan
 from taxoroute.settings import Settings
 from taxoroute.traffic import Traffic
@@ -34,14 +34,16 @@ class LiveTopics:
         settle: timedelta,
         progress: Progress = unwatched,
     ) -> None:
-        self._history = History(settings)  # Read once, so that the plan is against what was tuned.
-        if policy is None and self._history.ruling is None:
+        self._config = ConfigTopic(
+            settings
+        )  # Read once, so that the plan is against what was tuned.
+        if policy is None and self._config.history.ruling is None:
             raise TaxorouteError(
                 f"{settings.config_topic} holds no policy to tune or try. "
                 "Publish one, or give --policy"
             )
-        self.policy = policy or self._history.in_force()
-        self.traffic = period_traffic(self._history.cluster, _ago(since), _ago(settle), progress)
+        self.policy = policy or self._config.in_force()
+        self.traffic = period_traffic(self._config.cluster, _ago(since), _ago(settle), progress)
 
     def publish(
         self, tuning: Tuning, *, allow_coverage_drop: bool, allow_unrouted: bool = False
@@ -53,7 +55,7 @@ class LiveTopics:
                 "rest would go to triage. If it can take that, repeat with --allow-coverage-drop"
             )
         accepted = accepted_risks(unrouted=allow_unrouted)
-        planned = plan(self._history, tuning.policy, accepted=accepted)
+        planned = plan(self._config, tuning.policy, accepted=accepted)
         carry_out(planned, note=f"tune: {tuning.note}", if_overtaken="Run tune again")
 
 

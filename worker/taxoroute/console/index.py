@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import RLock
@@ -18,6 +18,16 @@ CREATE TABLE offsets (
 );
 """
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_IDS_PER_QUERY = 1000
+
+
+def rows_about(
+    database: sqlite3.Connection, query: str, ids: Sequence[str], *values: object
+) -> Iterator[Any]:
+    """The query has `IN ({})` last. Ids are bound singly, as SQLite's JSON ends a text at a NUL."""
+    for start in range(0, len(ids), _IDS_PER_QUERY):
+        some = ids[start : start + _IDS_PER_QUERY]
+        yield from database.execute(query.format(",".join("?" * len(some))), (*values, *some))
 
 
 class Index:

@@ -8,8 +8,8 @@ from typing import Annotated
 import msgspec
 from confluent_kafka import Message
 
-from taxoroute.console.follower import Follower
 from taxoroute.console.index import Index
+from taxoroute.console.indexer import Indexer
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.creating import create_as_allowed
@@ -41,23 +41,23 @@ class Entry(msgspec.Struct, frozen=True):
 _decode = msgspec.json.Decoder(Entry).decode
 
 
-class Journal(Follower):
+class Journal(Indexer):
     """The reading side. `JournalWriter` adds to it."""
 
     def __init__(self, cluster: Cluster, index: Index, topic: str) -> None:
-        super().__init__(cluster, index, [topic], self)
-        self.topic = topic
+        super().__init__(cluster, [topic], [self])
+        self.index, self.topic = index, topic
         self.on_change: Callable[[sqlite3.Connection, list[str]], None] = lambda *_: None
         """Is told the subjects, within the transaction."""
         self._unreadable_log = BoundedLog()
 
     def get(self, subject: str) -> Entry | None:
-        rows = self._index.rows("SELECT at, author, body FROM journal WHERE subject = ?", subject)
+        rows = self.index.rows("SELECT at, author, body FROM journal WHERE subject = ?", subject)
         return next((Entry(subject, at, by, msgspec.Raw(body)) for at, by, body in rows), None)
 
     def note(self, entries: list[Entry]) -> None:
         """Index entries that were just committed, without waiting to read them back."""
-        with self._index.transaction() as database:
+        with self.index.transaction() as database:
             self._store(database, [(entry, None) for entry in entries])
 
     def follow(self, stop: Event) -> None:

@@ -1,4 +1,4 @@
-"""All that the pages stand on: the policy feed, the indexes, and the threads that fill them."""
+"""All that the pages stand on: the policy config, the indexes, and the threads that fill them."""
 
 from threading import Lock
 from typing import Any, Self
@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry
 from taxoroute.console import journal
 from taxoroute.console.editing.drafts import Drafts
 from taxoroute.console.editing.versions import check_ahead
-from taxoroute.console.follower import Follower
 from taxoroute.console.index import Index
+from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.board import Board
 from taxoroute.console.review import indexing
@@ -18,7 +18,7 @@ from taxoroute.console.review.settling import Settling, Topics
 from taxoroute.console.review.tickets import Ticket
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.messages.encodings import JSON_ONLY
 from taxoroute.threads import Job, Threads
 
@@ -30,7 +30,7 @@ class Workspace:
         self.cluster, self.options = cluster, options
         self.settings = settings = cluster.settings
         self.folder = settings.state_dir / f"{settings.app_id}.console"
-        self.feed = ConfigFeed(cluster, CollectorRegistry())
+        self.config = LiveConfig(cluster, CollectorRegistry())
 
         tables = journal.TABLES + indexing.TABLES
         origin = repr((settings.triage_topic, settings.audit_topic, settings.ledger_topic))
@@ -39,35 +39,34 @@ class Workspace:
         self.journal = journal.Journal(cluster, index, options.topic)
         self.journal.on_change = indexing.on_reviews
         self.writer = JournalWriter(cluster, self.journal)
-        tickets = indexing.TicketSink(settings)
-        self.tickets = Follower(cluster, index, list(tickets.queues), tickets)
-        self.marks = Follower(cluster, index, [settings.ledger_topic], indexing.MarkSink(settings))
+        tickets = indexing.TicketSink(index, settings)
+        self.tickets = Indexer(cluster, list(tickets.queues), [tickets])
         self.queues = Queues(index)
         topics = Topics(options.labels_topic, settings.reassignments_topic)
-        self.settling = Settling(self.queues, self.journal, self.writer, self.feed, topics)
-        self.board = Board(cluster, self.feed, self.folder, self.review_followers)
-        self.drafts = Drafts(self.journal, self.writer, self.feed)
+        self.settling = Settling(self.queues, self.journal, self.writer, self.config, topics)
+        marks = indexing.MarkSink(index, settings)
+        self.board = Board(self.config, self.folder, marks, [self.journal, self.tickets])
+        self.drafts = Drafts(self.journal, self.writer, self.config)
 
         self._decoding = Lock()
         jobs: dict[str, Job] = {
-            "config": self.feed.run,
+            "config": self.config.run,
             "journal": self.journal.run,
             "writer": self.writer.run,
             "tickets": self.tickets.run,
-            "marks": self.marks.run,
             **self.board.jobs,
-            "history": lambda stop: check_ahead(self.feed, stop),
+            "history": lambda stop: check_ahead(self.config, stop),
         }
         self.threads = Threads({f"console's {name} thread": job for name, job in jobs.items()})
 
     @property
-    def review_followers(self) -> tuple[Follower, ...]:
+    def review_indexers(self) -> tuple[Indexer, ...]:
         """Until all of them have loaded, a ticket that is settled may look open."""
-        return self.journal, self.tickets, self.marks
+        return self.journal, self.tickets, self.board.ledger_indexer
 
     @property
     def has_whole_queues(self) -> bool:
-        return all(each.loaded for each in self.review_followers)
+        return all(each.loaded for each in self.review_indexers)
 
     def message_of(self, ticket: Ticket) -> Any:
         """Raises `BadMessageError` or `RegistryError` if the record cannot be decoded."""

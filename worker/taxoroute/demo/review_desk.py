@@ -47,7 +47,7 @@ def review_desk(cluster: Cluster, simulator: Simulator, port: int) -> Iterator[R
         def tend() -> None:
             if space.threads.failure:
                 raise space.threads.failure
-            if policy := space.feed.current:
+            if policy := space.config.current:
                 colleagues.work(policy)
 
         yield ReviewDesk(console.link, remark, tend)

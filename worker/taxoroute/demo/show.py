@@ -22,8 +22,8 @@ from taxoroute.demo.views import Frame, View, link_line, open_view
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import Ratio
 from taxoroute.kafka.embedded import embedded_cluster
-from taxoroute.kafka.versions import Version
 from taxoroute.policy import DEFAULT_MODEL
+from taxoroute.policy.version import Version
 from taxoroute.settings import Settings
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 
@@ -104,7 +104,9 @@ class _Show:
         self._wait_for(lambda: not self._worker.unready(), "start")
         self._stage("cautious", ends["cautious"])
         if not self._stop.is_set() and self._simulator.change_policy():
-            self._wait_for(lambda: bool(self._worker.feed.document(HELD.id)), "take the new policy")
+            self._wait_for(
+                lambda: bool(self._worker.config.history.document(HELD.id)), "take the new policy"
+            )
         self._stage("bolder", ends["bolder"])
         self._simulator.drifting = not self._stop.is_set()
         self._stage("drift", ends["drift"])
@@ -123,7 +125,9 @@ class _Show:
             self._desk.tend()
 
     def moves(self) -> list[Version]:
-        return [each for each in self._worker.feed.versions() if each.by_tuner]
+        return [
+            each for each in self._worker.config.history.versions if each.by_tuner and not each.lost
+        ]
 
     def _stage(self, name: str, until: float) -> None:
         """It ends with every label in, so that the summary can tell the stages' figures apart."""
@@ -147,13 +151,13 @@ class _Show:
         if counts.labels_read == labels and not self._is_overruled():
             return counts.labels == labels
         # People add labels, withdraw them and remove classes. The scorer's offsets tell, if slowly.
-        cluster = self._worker.feed.cluster
+        cluster = self._worker.config.cluster
         ledger = cluster.topic(cluster.settings.ledger_topic)
         reached = cluster.committed(cluster.settings.scorer_group, ledger)
         return all(reached.get(n, 0) >= end for n, end in cluster.offsets(ledger, "latest").items())
 
     def _is_overruled(self) -> bool:
-        versions = self._worker.feed.versions()
+        versions = self._worker.config.history.versions
         return any(each.author != AUTHOR and not each.by_tuner for each in versions)
 
     def _let_tuner_finish(self) -> None:
@@ -209,7 +213,7 @@ class _Show:
         return Ratio(now.numerator - errors[0].numerator, now.denominator - errors[0].denominator)
 
     def _ruling(self) -> Version | None:
-        return next(reversed(self._worker.feed.versions()), None)
+        return self._worker.config.history.ruling
 
 
 def _note_of(version: Version) -> str:

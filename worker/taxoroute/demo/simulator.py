@@ -13,16 +13,15 @@ from threading import Event
 import orjson
 from confluent_kafka import KafkaError, Message
 
-from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD, NOTES, ROOT_NAME, drifted, tickets
+from taxoroute.demo.help_desk import CAUTIOUS, HELD, NOTES, ROOT_NAME, drifted, tickets
 from taxoroute.demo.wording import text_of
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.topics import create_topics
-from taxoroute.kafka.versions import current_policy, publish_policy, read_versions
 from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.history import History
 from taxoroute.publishing.planning import plan
 from taxoroute.settings import spelling
 
@@ -72,7 +71,8 @@ class Simulator:
 
         Raises, having changed nothing, where the app id seems to be in real use.
         """
-        policy = current_policy(self._cluster)
+        ruling = read_history(self._cluster).ruling
+        policy = ruling.policy if ruling else None
         if policy is None:
             self._refuse_used_topics()
         elif policy.tree.name(0) != ROOT_NAME:
@@ -86,16 +86,11 @@ class Simulator:
 
     def change_policy(self) -> bool:
         """Replace a policy that a simulator wrote with the held one. Any other is left in force."""
-        history = History(self._settings, self._cluster)
-        ruling = history.ruling
-        # The simulator of 0.1.0 ended on `BOLDER`.
-        if (
-            not ruling
-            or ruling.author != AUTHOR
-            or ruling.policy_id not in (CAUTIOUS.id, BOLDER.id)
-        ):
+        config = ConfigTopic(self._settings, self._cluster)
+        ruling = config.history.ruling
+        if not ruling or ruling.author != AUTHOR or ruling.policy_id != CAUTIOUS.id:
             return False
-        applied = apply(plan(history, HELD), author=AUTHOR, note=NOTES[HELD.id])
+        applied = apply(plan(config, HELD), author=AUTHOR, note=NOTES[HELD.id])
         return applied.ending == Ending.PUBLISHED
 
     def play(self, until: float, stop: Event) -> Iterator[None]:
@@ -161,7 +156,7 @@ class Simulator:
 
     def _refuse_used_topics(self) -> None:
         cluster, settings = self._cluster, self._settings
-        if read_versions(cluster):
+        if read_history(cluster).versions:
             raise self._refusal(f"{settings.config_topic} holds a refused policy")
         for topic in cluster.topics(settings.input_topics).values():
             if topic.exists and any(cluster.offsets(topic, "latest").values()):

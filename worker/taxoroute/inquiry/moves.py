@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger import Move
 from taxoroute.policy import destinations
-from taxoroute.publishing.history import History
 
 MOST_MOVES = 100
 
@@ -20,9 +20,12 @@ class PastMove(NamedTuple):
     note: str | None
 
 
-def past_move(history: History, at: int, policy_id: str, name: str | None, move: Move) -> PastMove:
+def past_move(
+    config: ConfigTopic, at: int, policy_id: str, name: str | None, move: Move
+) -> PastMove:
     to, topic = [name or ""], None
-    if (version := history.version(policy_id)) and (policy := version.policy):
+    if (version := config.history.version(policy_id)) and not version.refusal:
+        policy = version.policy
         to = policy.tree.path(move.place)
-        topic = destinations(policy, history.settings.topic_plan)[move.place]
+        topic = destinations(policy, config.settings.topic_plan)[move.place]
     return PastMove(at, policy_id, move.origin, to, topic, move.by, move.note)

@@ -13,14 +13,15 @@ from taxoroute.inquiry.explanation import decide_again, look_up
 from taxoroute.inquiry.moves import PastMove, past_move
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.reading import headers_of, position, read_topic
+from taxoroute.kafka.config_topic import ConfigTopic
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import headers_of, read_topic
 from taxoroute.ledger.join import Decision
 from taxoroute.messages import Headers, id_text
 from taxoroute.messages.fields import header
 from taxoroute.messages.reassignments import read_routed, routed_fields
 from taxoroute.messages.routed import DECISION_HEADER
 from taxoroute.policy import Policy, destinations
-from taxoroute.publishing.history import History
 from taxoroute.registry import RegistryError
 from taxoroute.router.deliveries import RoutedWriter
 
@@ -34,15 +35,15 @@ class Ticket(NamedTuple):
     headers: Headers | None
 
 
-def find_ticket(history: History, id_: str) -> Ticket:
+def find_ticket(config: ConfigTopic, id_: str) -> Ticket:
     """The ledger says where and when to look. What is not there is made again from its output."""
-    found = look_up(history, id_)
-    moves = [past_move(history, *each) for each in found.moves]
-    return ticket_of(history, id_, found.decisions, moves)
+    found = look_up(config, id_)
+    moves = [past_move(config, *each) for each in found.moves]
+    return ticket_of(config, id_, found.decisions, moves)
 
 
 def ticket_of(
-    history: History,
+    config: ConfigTopic,
     id_: str,
     decisions: list[Decision],
     moves: list[PastMove],
@@ -50,45 +51,45 @@ def ticket_of(
     quickly: bool = False,
 ) -> Ticket:
     """`quickly` tries the output first, which is one record where a queue has to be searched."""
-    decision = _last_decision(history, decisions)
+    decision = _last_decision(config, decisions)
     move = moves[-1] if moves and (decision is None or moves[-1].at >= decision.at) else None
     causes = []
     for search in (_made_again, _in_its_queue) if quickly else (_in_its_queue, _made_again):
         try:
-            return search(history, id_text(id_), decision, move)
+            return search(config, id_text(id_), decision, move)
         except (BrokerError, RegistryError) as error:
             causes.append(str(error))
     raise TaxorouteError(
         f"cannot find the ticket {id_!r}: {'; and '.join(dict.fromkeys(causes))}. Whoever holds "
-        f"its routed message can add `to` and write it to {history.settings.reassignments_topic}"
+        f"its routed message can add `to` and write it to {config.settings.reassignments_topic}"
     )
 
 
-def _last_decision(history: History, decisions: list[Decision]) -> Decision | None:
+def _last_decision(config: ConfigTopic, decisions: list[Decision]) -> Decision | None:
     """The last that was routed. Failing that, a shadow one's ticket can still be given a queue."""
     routed = [
         each
         for each in decisions
-        if not ((policy := _policy(history, each)) and policy.model(each.model).shadow)
+        if not ((policy := _policy(config, each)) and policy.model(each.model).shadow)
     ]
     return next(reversed(routed or decisions), None)
 
 
-def _policy(history: History, decision: Decision) -> Policy | None:
-    version = history.version(decision.policy)
-    return version.policy if version else None
+def _policy(config: ConfigTopic, decision: Decision) -> Policy | None:
+    version = config.history.version(decision.policy)
+    return version.policy if version and not version.refusal else None
 
 
-def _deciding(history: History, decision: Decision | None) -> tuple[Decision, Policy]:
+def _deciding(config: ConfigTopic, decision: Decision | None) -> tuple[Decision, Policy]:
     if decision is None:
         raise BrokerError("the ledger has no decision for it")
-    if (policy := _policy(history, decision)) is None:
+    if (policy := _policy(config, decision)) is None:
         raise BrokerError("the policy that decided it can no longer be read")
     return decision, policy
 
 
 def _in_its_queue(
-    history: History, id_: str, decision: Decision | None, move: PastMove | None
+    config: ConfigTopic, id_: str, decision: Decision | None, move: PastMove | None
 ) -> Ticket:
     wanted: dict[str, Any]
     if move and move.topic:
@@ -98,15 +99,15 @@ def _in_its_queue(
     elif move:
         raise BrokerError("the policy that it was last moved under can no longer be read")
     else:
-        decision, policy = _deciding(history, decision)
-        topic, at = destinations(policy, history.settings.topic_plan)[decision.place], decision.at
+        decision, policy = _deciding(config, decision)
+        topic, at = destinations(policy, config.settings.topic_plan)[decision.place], decision.at
         source = {"topic": decision.topic, "partition": decision.partition}
         source["offset"] = decision.offset
         wanted = {"source": source, "model": decision.model, "reassigned": None}
     # A part of the id that JSON does not escape spares parsing almost every record.
     part = max(re.findall("[0-9A-Za-z_-]*", id_), key=len).encode()
     newest, found = -1, None
-    for record in _records_around(history.cluster, topic, at):
+    for record in _records_around(config.cluster, topic, at):
         ticket = Ticket(record.key(), record.value(), headers_of(record))
         if part in (header(ticket.headers, DECISION_HEADER) or ticket.value or b""):
             fields = routed_fields(ticket.value, ticket.headers) or {}
@@ -135,12 +136,12 @@ def _records_around(cluster: Cluster, name: str, at: int) -> Iterator[Message]:
 
 
 def _made_again(
-    history: History, id_: str, decision: Decision | None, move: PastMove | None
+    config: ConfigTopic, id_: str, decision: Decision | None, move: PastMove | None
 ) -> Ticket:
-    decision, policy = _deciding(history, decision)
-    source, again, at = decide_again(history, policy, id_, decision)
+    decision, policy = _deciding(config, decision)
+    source, again, at = decide_again(config, policy, id_, decision)
     own = again.select(np.arange(len(again.ids)) == at)
-    routed = RoutedWriter(policy, history.settings).records(own, source)
+    routed = RoutedWriter(policy, config.settings).records(own, source)
     value, headers = routed.values[0], routed.headers[0] if routed.headers else None
     if move:  # Of the fields that a move changes, the router reads only this one from an order.
         first = read_routed(value, headers)

@@ -6,10 +6,10 @@ from datetime import timedelta
 from typing import NamedTuple, Self
 
 from taxoroute.ledger.join import Lifetimes
+from taxoroute.ledger.reader import Extent
 from taxoroute.prose import counted, moment
 from taxoroute.scorer.windows import HOUR, tick_length
 from taxoroute.settings import Settings, spelling
-from taxoroute.traffic.ledger_join import Extent
 
 
 class Window(NamedTuple):

@@ -4,24 +4,22 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Message
 
-from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment
 from taxoroute.kafka.fetches import FetchSizer
-from taxoroute.ledger import Origins
-from taxoroute.messages import Decoder, Headers, Records
+from taxoroute.kafka.follower import Batching, Follower, position
+from taxoroute.kafka.properties import Properties
+from taxoroute.messages import Decoder, Headers, Origins, Records
 from taxoroute.messages.records import FIRST_SENT
 from taxoroute.policy import Policy
 
 # A crashed producer's open transaction hides what follows it until it times out: 60 s by default.
 _PATIENCE_SECONDS = 75
-_BATCH_BYTES = 4 << 20
-_FIRST_BATCH_RECORDS = 16
 _SAMPLE_SECONDS = 0.1
 
 
@@ -55,36 +53,40 @@ def read_topic(
         for number, offset in (firsts if offsets is None else offsets).items()
         if number in ends
     }
-    unread = {number: ends[number] for number, start in starts.items() if start < ends[number]}
-    if not unread:
-        return
-    settings, total = cluster.settings, sum(end - starts[number] for number, end in unread.items())
-    isolation = {"isolation.level": "read_uncommitted"} if uncommitted else {}
     sizer = FetchSizer(cluster, _SAMPLE_SECONDS)
-    is_own = name in (settings.config_topic, settings.ledger_topic)  # Not users' records.
+    is_ledger = name == cluster.settings.ledger_topic  # It hardly inflates.
+
+    def properties() -> Properties:
+        isolation = {"isolation.level": "read_uncommitted"} if uncommitted else {}
+        return {**isolation, **({} if is_ledger else sizer.properties(policy))}
+
+    with closing(Follower(cluster, Batching(batch_size), properties)) as follower:
+        follower.assign(topic, {n: start for n, start in starts.items() if start < ends[n]}, ends)
+        for polled in to_the_end(follower):
+            is_past = any(offset > ends[n] for n, offset in follower.offsets(name).items())
+            if batch := _before(polled, ends) if is_past else polled:
+                yield batch
+                if progress:
+                    progress(follower.progress)
+
+
+def _before(messages: list[Message], ends: Mapping[int, int]) -> list[Message]:
+    return [each for each in messages if position(each)[1] < ends[position(each)[0]]]
+
+
+def to_the_end(follower: Follower) -> Generator[list[Message], None, None]:
+    """Each batch until the ends of its last survey are reached, with the empty ones."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    count = min(batch_size, _FIRST_BATCH_RECORDS)
-    while unread:
-        fetches = {} if is_own else sizer.properties(policy)
-        with closing(clients.reader(settings, {**isolation, **fetches})) as consumer:
-            consumer.assign([TopicPartition(name, number, starts[number]) for number in unread])
-            while unread and (is_own or fetches == sizer.properties(policy)):
-                if messages := consumer.consume(count, 0.05):
-                    # Kafka's client counts only records, so these sizes stand in for the next.
-                    fitting = len(messages) * _BATCH_BYTES // (sum(map(len, messages)) + 1)
-                    count = max(1, min(batch_size, fitting))
-                if batch := before_ends(messages, unread):
-                    lasts = dict(zip(map(Message.partition, batch), batch, strict=True))
-                    starts |= {n: offset + 1 for n, offset in map(position, lasts.values())}
-                    yield batch
-                    if progress:
-                        progress(1 - sum(end - starts[n] for n, end in unread.items()) / total)
-                    deadline = time.monotonic() + _PATIENCE_SECONDS
-                elif time.monotonic() > deadline:
-                    raise BrokerError(
-                        f"cannot read {name} to its end: a broker is down, or a transaction stays "
-                        "open"
-                    )
+    while not follower.is_at_end:
+        lag = follower.lag
+        yield follower.poll()
+        if follower.lag != lag:
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+        elif time.monotonic() > deadline:
+            name = next(name for (name, _), behind in lag.items() if behind)
+            raise BrokerError(
+                f"cannot read {name} to its end: a broker is down, or a transaction stays open"
+            )
 
 
 def read_one(cluster: Cluster, name: str, partition: int, offset: int) -> Message | None:
@@ -92,31 +94,6 @@ def read_one(cluster: Cluster, name: str, partition: int, offset: int) -> Messag
     with closing(read_topic(cluster, name, offsets={partition: offset})) as batches:
         first = next(batches, [])[:1]
     return next((each for each in first if position(each) == (partition, offset)), None)
-
-
-def before_ends(messages: list[Message], unread: dict[int, int]) -> list[Message]:
-    """Keep the records before their partition's end, and drop from `unread` each end reached.
-
-    Transaction markers and compaction leave offsets without records, so an end also counts as
-    reached when the reader reports the partition's end at or past it.
-    """
-    kept = []
-    for message in messages:
-        number, offset = position(message)
-        error = message.error()
-        if error and error.code() != KafkaError._PARTITION_EOF:
-            raise BrokerError(f"cannot read {message.topic() or 'a topic'}: {error.str()}")
-        if number in unread:
-            if not error and offset < unread[number]:
-                kept.append(message)
-            if offset + (not error) >= unread[number]:
-                del unread[number]
-    return kept
-
-
-def position(message: Message) -> tuple[int, int]:
-    """A consumed record's partition and offset."""
-    return cast("tuple[int, int]", (message.partition(), message.offset()))
 
 
 def as_records(messages: Sequence[Message], decoder: Decoder) -> Records:

@@ -1,6 +1,6 @@
 """The ledger: a compact entry for each decision and label, partitioned by a hash of the id."""
 
-from taxoroute.ledger.packing import Origins, pack_decisions, pack_labels
+from taxoroute.ledger.packing import pack_decisions, pack_labels
 from taxoroute.ledger.records import (
     DecisionRecord,
     LabelEntry,
@@ -20,7 +20,6 @@ __all__ = [
     "LedgerRecord",
     "Move",
     "NewerLedgerError",
-    "Origins",
     "pack_decisions",
     "pack_labels",
     "unpack",

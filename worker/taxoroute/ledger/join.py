@@ -76,6 +76,11 @@ class LabelArrival(NamedTuple):
     topic: str = ""
 
 
+def label_order(label: HeldLabel | LabelEntry, topic: str) -> Order:
+    """Of an id's labels the last in this order counts, and of equals the one that arrives last."""
+    return *label.order, topic
+
+
 class JoinState(Struct, array_like=True, frozen=True, gc=False):
     """An id's newest decision by each model, its newest label and its newest complaint."""
 
@@ -108,7 +113,7 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
 
     def with_label(self, sent: LabelEntry, policy: str, at: int, topic: str) -> "JoinState":
         old = self.complaint if sent.complaint else self.label
-        if old and (old.order, old.topic) > (sent.order, topic):
+        if old and label_order(old, old.topic) > label_order(sent, topic):
             return self
         new = HeldLabel(sent.name, policy, at, sent.order, topic)
         if sent.complaint:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,21 +18,13 @@ from taxoroute.ledger.records import (
     Move,
     pack,
 )
-from taxoroute.messages import Decided, Label, id_hashes
+from taxoroute.messages import Decided, Label, Origins, id_hashes
 from taxoroute.messages.layout import all_alike
 
 # A quarter of a broker's default limit, and one short write for the scorer.
 MAX_RECORD_BYTES = 256 * 1024
 
 Positions = NDArray[np.intp]
-
-
-class Origins(NamedTuple):
-    """Where each record of a batch stood on its input topic."""
-
-    timestamps: NDArray[np.int64]
-    partitions: NDArray[np.int64]
-    offsets: NDArray[np.int64]
 
 
 def pack_decisions(

@@ -34,7 +34,7 @@ class LedgerError(TaxorouteError):
     """Bytes on the ledger topic that are not a ledger record."""
 
 
-class NewerLedgerError(LedgerError):
+class NewerLedgerError(TaxorouteError):
     """A ledger record from a later release, which must not be skipped."""
 
 
@@ -130,8 +130,13 @@ def pack(record: LedgerRecord) -> bytes:
     return _PREFIX + _encode(record)
 
 
+def holds_decisions(value: bytes | None) -> bool:
+    """By its first bytes, which spares unpacking it."""
+    return b"decisions" in (value or b"")[:18]
+
+
 def unpack(value: bytes | None) -> LedgerRecord:
-    """Read a ledger record. Any other bytes raise `LedgerError`."""
+    """Read a ledger record. Any other bytes raise `LedgerError`, or `NewerLedgerError`."""
     if value is None or len(value) < len(_PREFIX) or not value.startswith(SIGNATURE):
         raise LedgerError("not a ledger record: only taxoroute's router may write to the ledger")
     version = value[len(SIGNATURE)]

@@ -6,7 +6,7 @@ from taxoroute.messages.framing import Headers
 from taxoroute.messages.ids import id_hashes, id_text
 from taxoroute.messages.labels import PLAIN_LABEL_HEADER, Label, read_labels
 from taxoroute.messages.outputs import Group, Outputs, read_outputs
-from taxoroute.messages.records import Records
+from taxoroute.messages.records import Origins, Records
 from taxoroute.messages.rejects import Reason, Reject
 from taxoroute.messages.routed import RoutedEncoder
 
@@ -18,6 +18,7 @@ __all__ = [
     "Group",
     "Headers",
     "Label",
+    "Origins",
     "Outputs",
     "Reason",
     "Records",

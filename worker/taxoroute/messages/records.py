@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from taxoroute.messages.encodings import JSON_ONLY, Decoder
 from taxoroute.messages.framing import Headers
@@ -12,6 +16,14 @@ FIRST_SENT = "taxoroute.timestamp"
 
 def without_headers(headers: Headers | None, *names: str) -> Headers:
     return [header for header in headers or () if header[0] not in names]
+
+
+class Origins(NamedTuple):
+    """Where each record of a batch stood on its input topic."""
+
+    timestamps: NDArray[np.int64]
+    partitions: NDArray[np.int64]
+    offsets: NDArray[np.int64]
 
 
 @dataclass(frozen=True)

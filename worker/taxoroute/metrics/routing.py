@@ -1,4 +1,4 @@
-"""The series of the router, the config feed and the process."""
+"""The series of the router, the policy and the process."""
 
 from prometheus_client import CollectorRegistry
 

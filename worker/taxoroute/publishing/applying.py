@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
+from taxoroute.kafka.config_topic import ConfigTopic, publish_policy
 from taxoroute.kafka.topics import create_for_publishing
-from taxoroute.kafka.versions import TUNER, Version, publish_policy
-from taxoroute.publishing.history import History
-from taxoroute.publishing.holding import same_but_thresholds
+from taxoroute.policy.history import same_but_thresholds
+from taxoroute.policy.version import TUNER, Version
 from taxoroute.publishing.planning import Plan
 
 _MOST_ATTEMPTS = 5
@@ -33,20 +33,20 @@ class Applied(NamedTuple):
 
 def apply(plan: Plan, *, author: str = "", note: str = "") -> Applied:
     """Create the missing topics and publish, if the policy in force is the one planned against."""
-    history, cluster = plan.history, plan.history.cluster
+    config, history = plan.config, plan.config.history
     if plan.refusals:
         return Applied(Ending.REFUSED, history.ruling, [])
     if _is_tuners(plan, author) and not (
-        plan.before and same_but_thresholds(plan.before, plan.policy)
+        plan.before and same_but_thresholds(plan.before.document, plan.policy.document)
     ):
         raise TaxorouteError(
             f"the author {TUNER!r} may change only the thresholds of a policy that says `hold`, "
             "since a rollback passes over its versions. Give another name with --author"
         )
-    history.refresh()
+    config.refresh()
     if (ending := _ending_without_writing(plan, author)) == Ending.OVERTAKEN:
         return Applied(Ending.OVERTAKEN, history.ruling, [])
-    created = create_for_publishing(cluster, plan.missing_topics)
+    created = create_for_publishing(config.cluster, plan.missing_topics)
     ending = ending or _publish(plan, author, note)
     return Applied(ending, history.ruling, [topic.name for topic in created])
 
@@ -57,7 +57,7 @@ def _is_tuners(plan: Plan, author: str) -> bool:
 
 def _ending_without_writing(plan: Plan, author: str) -> Ending | None:
     """A person is not overtaken by a tuner, and a tuner is even by a refused policy."""
-    history = plan.history
+    history = plan.config.history
     if history.newest and history.newest.policy_id == plan.policy.id:
         return Ending.ALREADY_IN_FORCE
     if _is_tuners(plan, author):
@@ -73,26 +73,26 @@ def _ending_without_writing(plan: Plan, author: str) -> Ending | None:
 
 def _publish(plan: Plan, author: str, note: str) -> Ending:
     """A race that is lost to a record which left the policy as it was is simply run again."""
-    history = plan.history
+    config = plan.config
     for _ in range(_MOST_ATTEMPTS):
-        base = history.last_offset
-        offset = publish_policy(history.cluster, plan.policy, author=author, note=note, base=base)
-        if not _read_back(history, offset).lost:
+        base = config.history.next_offsets.get(0, 0) - 1
+        offset = publish_policy(config.cluster, plan.policy, author=author, note=note, base=base)
+        if not _read_back(config, offset).lost:
             return Ending.PUBLISHED
         if ending := _ending_without_writing(plan, author):
-            _echo_winner(history, base)
+            _echo_winner(config, base)
             return ending
-    _echo_winner(history, base)
+    _echo_winner(config, base)
     raise BrokerError(
         f"policy {plan.policy.id} was not published: other records keep arriving on "
-        f"{history.settings.config_topic}. See who sends them with `taxoroute policy history`"
+        f"{config.settings.config_topic}. See who sends them with `taxoroute policy history`"
     )
 
 
-def _read_back(history: History, offset: int) -> Version:
+def _read_back(config: ConfigTopic, offset: int) -> Version:
     try:
-        history.refresh()
-        for version in history.versions:
+        config.refresh()
+        for version in reversed(config.history.versions):
             if (version.partition, version.offset) == (0, offset):
                 return version
         raise BrokerError("the topic has lost it")
@@ -103,23 +103,23 @@ def _read_back(history: History, offset: int) -> Version:
         ) from None
 
 
-def _echo_winner(history: History, lost_base: int) -> None:
-    """Never leave a loser as the newest record: a mirror or a 0.1.0 worker would take it to rule.
+def _echo_winner(config: ConfigTopic, lost_base: int) -> None:
+    """Never leave a loser as the newest record: in a mirror of the topic it would rule.
 
     The copy has the loser's base, so it loses too, and cannot undo a policy that comes meanwhile.
     """
     with suppress(BrokerError):  # The race is settled whether or not this succeeds.
         for _ in range(_MOST_ATTEMPTS):
-            ruling = history.ruling
-            newest = next((each for each in history.versions if not each.refusal), None)
-            if not (ruling and ruling.policy and newest) or newest.policy_id == ruling.policy_id:
+            ruling, versions = config.history.ruling, config.history.versions
+            newest = next((each for each in reversed(versions) if not each.refusal), None)
+            if not (ruling and newest) or newest.policy_id == ruling.policy_id:
                 return
             publish_policy(
-                history.cluster,
+                config.cluster,
                 ruling.policy,
                 author=ruling.author,
                 note=ruling.note,
                 base=lost_base,
                 echo=True,
             )
-            history.refresh()
+            config.refresh()

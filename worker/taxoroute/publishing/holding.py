@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from taxoroute.hierarchy import ROOT
-from taxoroute.policy import Document, Policy
+from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Change
+from taxoroute.policy.history import History
 from taxoroute.prose import listed
-from taxoroute.publishing.history import History
 from taxoroute.tuning.document import floors_by_place
 
 
@@ -21,17 +21,8 @@ def holding_hazards(history: History, policy: Policy, changes: list[Change]) -> 
             "this replaces the thresholds that the tuner set, and it will move none until it has "
             "new labels. To keep them, edit the policy that `taxoroute policy show --yaml` prints"
         )
-    persons = next((each.policy for each in history.accepted() if not each.by_tuner), None)
-    yield from _changed_floors(persons, policy)
-
-
-def same_but_thresholds(one: Policy, other: Policy) -> bool:
-    def rest(policy: Policy) -> Document:
-        sections = policy.document.get("models", {})
-        models = {name: sections.get(name, {}) | {"thresholds": None} for name in policy.models}
-        return policy.document | {"thresholds": None, "models": models}
-
-    return rest(one) == rest(other)
+    persons = history.persons_version
+    yield from _changed_floors(persons.policy if persons else None, policy)
 
 
 def _changed_floors(before: Policy | None, after: Policy) -> Iterator[str]:

@@ -5,19 +5,18 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.kafka.topics import missing_topics
-from taxoroute.kafka.versions import Version
 from taxoroute.messages import Records
 from taxoroute.policy import Policy, destinations
 from taxoroute.policy.differences import Change, differences
+from taxoroute.policy.version import Version
 from taxoroute.prose import counted, listed, moment
 from taxoroute.publishing.answers import Unrouted
 from taxoroute.publishing.guard import TopicChange, routes_nothing, unforeseen_topics
 from taxoroute.publishing.hazards import changed_emit, hazards, outdated_budgets
-from taxoroute.publishing.history import History
 from taxoroute.publishing.holding import holding_hazards
 from taxoroute.publishing.replay import Moves
 from taxoroute.publishing.unrouted import (
@@ -64,27 +63,27 @@ class Plan:
     warnings: list[str]
     refusals: list[Refusal]
     missing_topics: list[TopicSpec]
-    history: History = field(repr=False)
+    config: ConfigTopic = field(repr=False)
     ruling: Version | None = field(repr=False)
     """The version that `before` came from."""
 
 
 def plan(
-    history: History,
+    config: ConfigTopic,
     policy: Policy,
     *,
     accepted: Collection[Risk] = (),
     partitions: int | None = None,
 ) -> Plan:
-    """Plan against the policy that was in force when `history` was read.
+    """Plan against the policy that was in force when `config` was read.
 
     Raises `PolicyError` for a policy that workers with these settings would refuse.
     """
-    settings, cluster = history.settings, history.cluster
+    settings, cluster, history = config.settings, config.cluster, config.history
     destinations(policy, settings.topic_plan)
     before = history.ruling.policy if history.ruling else None
     changes = differences(before, policy, settings.topic_plan) if before else []
-    findings: list[str | Refusal] = [*_topic_change(history, policy)]
+    findings: list[str | Refusal] = [*_topic_change(config, policy)]
     moves, changed = None, before if before and before.id != policy.id else None
     try:
         topics = [topic.name for topic in existing_outputs(cluster)]
@@ -110,42 +109,18 @@ def plan(
         elif finding.kind == Risk.UNROUTED:
             warnings.append(finding.cause)
     missing = missing_topics(cluster, policy, partitions)
-    return Plan(
-        policy, before, changes, moves, warnings, refusals, missing, history, history.ruling
-    )
+    return Plan(policy, before, changes, moves, warnings, refusals, missing, config, history.ruling)
 
 
-def plan_thresholds(history: History, policy: Policy) -> Plan:
+def plan_thresholds(config: ConfigTopic, policy: Policy) -> Plan:
     """The tuner's plan. Thresholds leave no ticket unrouted, so it reads no outputs.
 
     Nor does it create a missing topic, which is a person's to make.
     """
-    before = history.in_force()
-    changes = differences(before, policy, history.settings.topic_plan)
-    refusals = list(_topic_change(history, policy))
-    return Plan(policy, before, changes, None, [], refusals, [], history, history.ruling)
-
-
-def plan_rollback(
-    history: History, policy_id: str | None = None, *, accepted: Collection[Risk] = ()
-) -> Plan:
-    """Plan to restore an earlier policy, by default the one before a person's last change.
-
-    The topics of the live policy just before are taken as agreed, so that a change is undone in
-    one command. Whoever read the topics of an older one may be long gone.
-    """
-    in_force, previous = history.in_force(), history.previous()
-    policy = previous if policy_id is None else history.by_id(policy_id)
-    if policy is None:
-        first = history.undone() or history.ruling
-        moved = first and first.policy_id != in_force.id
-        raise TaxorouteError(
-            f"policy {first and first.policy_id} is the first: there is none to go back to"
-            + (". To undo the tuner's moves since, give that id" if moved else "")
-        )
-    if previous and previous.id == policy.id and not routes_nothing(policy):
-        accepted = {*accepted, Risk.TOPIC_CHANGE}
-    return plan(history, policy, accepted=accepted)
+    before = config.in_force()
+    changes = differences(before, policy, config.settings.topic_plan)
+    refusals = list(_topic_change(config, policy))
+    return Plan(policy, before, changes, None, [], refusals, [], config, config.history.ruling)
 
 
 def _recent_outputs(cluster: Cluster, topics: list[str], policy: Policy) -> Records:
@@ -156,9 +131,9 @@ def _recent_outputs(cluster: Cluster, topics: list[str], policy: Policy) -> Reco
     return recent
 
 
-def _topic_change(history: History, policy: Policy) -> Iterator[Refusal]:
-    earlier = (version.untuned() for version in history.accepted())
-    change = unforeseen_topics(earlier, policy, history.settings.topic_plan)
+def _topic_change(config: ConfigTopic, policy: Policy) -> Iterator[Refusal]:
+    earlier = (version.untuned() for version in config.history.accepted())
+    change = unforeseen_topics(earlier, policy, config.settings.topic_plan)
     verbs = (("add", change.added), ("abandon", change.abandoned))
     if effects := [f"{verb} {listed(topics)}" for verb, topics in verbs if topics]:
         yield Refusal(Risk.TOPIC_CHANGE, f"it would {' and '.join(effects)}", change)

@@ -9,7 +9,8 @@ from confluent_kafka import Message
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment, Topic
-from taxoroute.kafka.reading import as_records, position, read_topic
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Records
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.publishing.answers import Answers, Horizon, Unrouted

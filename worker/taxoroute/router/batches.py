@@ -17,8 +17,7 @@ import numpy as np
 from confluent_kafka import Message, TopicPartition
 
 from taxoroute.kafka.reading import as_records, origins_of
-from taxoroute.ledger import Origins
-from taxoroute.messages import Decoder, Records
+from taxoroute.messages import Decoder, Origins, Records
 from taxoroute.settings import Settings
 
 PartitionKey = tuple[str, int]  # A topic and a partition.

@@ -17,8 +17,9 @@ from confluent_kafka import Message, TopicPartition
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.follower import position
 from taxoroute.kafka.outgoing import Outgoing
-from taxoroute.kafka.reading import headers_of, position, read_topic
+from taxoroute.kafka.reading import headers_of, read_topic
 from taxoroute.ledger import LabelRecord
 from taxoroute.ledger.records import pack
 from taxoroute.messages import Headers

@@ -5,14 +5,14 @@ Kafka does not say which topic it was. So the router asks first.
 """
 
 import time
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.reading import read_topic
 from taxoroute.kafka.topics import size_limit
-from taxoroute.ledger import LedgerError, unpack
+from taxoroute.ledger import NewerLedgerError
+from taxoroute.ledger.reader import LedgerReader
 from taxoroute.logs import log
 
 _RECHECK_SECONDS = 3
@@ -103,12 +103,6 @@ class DestinationMonitor:
 
 
 def recorded_partitions(cluster: Cluster) -> int | None:
-    """The partition count that the ledger's records were written for."""
-    # Uncommitted too: a crashed worker's open transaction must not hold up this one.
-    with closing(read_topic(cluster, cluster.settings.ledger_topic, uncommitted=True)) as batches:
-        for message in next(batches, []):
-            try:
-                return unpack(message.value()).partitions
-            except LedgerError:
-                continue  # The scorer reports these.
+    with suppress(NewerLedgerError):  # Routing goes on, and the scorer reports it.
+        return LedgerReader(cluster).hashed_by()
     return None

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry
 from taxoroute.health import Health
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.outgoing import Outgoing
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.logs import BoundedLog, log
@@ -39,11 +39,15 @@ class Router:
     name = "router"
 
     def __init__(
-        self, cluster: Cluster, feed: ConfigFeed, registry: CollectorRegistry, start: Moment | None
+        self,
+        cluster: Cluster,
+        config: LiveConfig,
+        registry: CollectorRegistry,
+        start: Moment | None,
     ) -> None:
         self.health = Health()
         self._settings = cluster.settings
-        self._feed = feed
+        self._config = config
         self._registry = cluster.registry
         self._metrics = RouterMetrics(registry, cluster.settings)
         self._start = StartingPoint(cluster, start)
@@ -63,7 +67,7 @@ class Router:
                 self.health.beat()
                 try:
                     self._start.commit_once()
-                    if policy := self._feed.current:
+                    if policy := self._config.current:
                         with _without_garbage_collection():
                             self._route_one_transaction(policy)
                     else:
@@ -81,7 +85,7 @@ class Router:
         batch = self._inputs.take(policy)
         self._metrics.show_reassignments(readable=self._inputs.reads_reassignments)
         if batch:
-            self._route(batch, self._routing_by(self._feed.current or policy))  # It may be newer.
+            self._route(batch, self._routing_by(self._config.current or policy))  # It may be newer.
         if not self._inputs.retrying:
             self._report_flow()
 

@@ -6,22 +6,24 @@ as the newer only if its sender's clock and the router's agree on that.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Self
 
 from confluent_kafka import Message
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.reading import first_timestamp, headers_of, position, read_topic
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import first_timestamp, headers_of, read_topic
 from taxoroute.kafka.ticket_topics import ledger_retention
+from taxoroute.ledger import LabelEntry, LabelRecord
+from taxoroute.ledger.reader import LedgerReader
 from taxoroute.messages import Headers
 from taxoroute.messages.fields import header
 from taxoroute.messages.reassignments import RoutedRecord, read_order
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.router.dead_letters import FIRST_REFUSED, Rejection
 from taxoroute.router.offsets import routed_offsets
-from taxoroute.traffic.ledger import read_moves
 
 OVERRIDE = "--override-newer-moves"
 
@@ -130,7 +132,7 @@ class NewerMoves:
         ids = {order.ticket for order in orders}
         since = min(min(order.refused_at, order.turn.sent_at) for order in orders) - _MOST_SKEW_MS
         delivered: dict[tuple[str, Position], Turn] = {}
-        for at, topic_name, entry in read_moves(cluster, ids, max(since, 0)):
+        for at, topic_name, entry in _moves(cluster, ids, max(since, 0)):
             sent_at, partition, offset = entry.order
             partition = partition if topic_name == self._topic else _FORMER_TOPIC
             delivered[entry.id, (partition, offset)] = Turn(partition, offset, at, sent_at)
@@ -167,6 +169,13 @@ class NewerMoves:
                 self._moves[ticket.id].add(turn.or_first(header(ticket.headers, FIRST_REFUSED)))
         for (id_, _), turn in delivered.items():
             self._moves[id_].add(turn)
+
+
+def _moves(cluster: Cluster, ids: set[str], since: int) -> Iterator[tuple[int, str, LabelEntry]]:
+    """The moves of these ids from a ledger time on, each with that time and its order's topic."""
+    for _, _, at, record in LedgerReader(cluster).about(ids, containing=b"labels", since=since):
+        labels = record.labels if isinstance(record, LabelRecord) else ()
+        yield from ((at, record.topic, each) for each in labels if each.move and each.id in ids)
 
 
 def _ticket(record: Message) -> RoutedRecord | None:

@@ -10,8 +10,8 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS, Cluster, Moment, Topic
-from taxoroute.kafka.reading import read_topic
-from taxoroute.ledger import DecisionRecord, LedgerError, unpack
+from taxoroute.ledger import DecisionRecord, NewerLedgerError
+from taxoroute.ledger.reader import LedgerReader
 from taxoroute.logs import log
 from taxoroute.prose import listed, moment
 from taxoroute.router.bookmarks import Bookmarks, Stop
@@ -188,11 +188,10 @@ def asking_for_reset(cluster: Cluster, unknown: list[str]) -> str:
 def _newest_routed(cluster: Cluster) -> int:
     """The latest timestamp of the outputs at the ledger's end, or 0."""
     newest = 0
-    for batch in read_topic(cluster, cluster.settings.ledger_topic, last=_LEDGER_TAIL):
-        for message in batch:
-            with suppress(LedgerError):
-                if isinstance(record := unpack(message.value()), DecisionRecord):
-                    newest = int(record.rows["timestamp"].max(initial=newest))
+    with suppress(NewerLedgerError):
+        for each in LedgerReader(cluster).read(last=_LEDGER_TAIL):
+            if isinstance(each.record, DecisionRecord):
+                newest = int(each.record.rows["timestamp"].max(initial=newest))
     return newest
 
 

@@ -13,8 +13,9 @@ from confluent_kafka import Message
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.follower import position
 from taxoroute.kafka.outgoing import Outgoing, stored_size, too_large
-from taxoroute.kafka.reading import first_timestamp, headers_of, position, read_one, read_topic
+from taxoroute.kafka.reading import first_timestamp, headers_of, read_one, read_topic
 from taxoroute.kafka.ticket_topics import SIZE
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.messages import Headers

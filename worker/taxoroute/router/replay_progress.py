@@ -15,8 +15,8 @@ from confluent_kafka import Message, TopicPartition
 
 from taxoroute.kafka import clients
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.follower import position
 from taxoroute.kafka.outgoing import Outgoing
-from taxoroute.kafka.reading import position
 from taxoroute.kafka.transactions import GroupOffsets
 from taxoroute.router.bookmarks import Bookmarker, Bookmarks
 

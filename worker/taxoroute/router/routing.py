@@ -9,8 +9,17 @@ from taxoroute.hierarchy.arrays import Bools
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.outgoing import Outgoing, too_large
 from taxoroute.kafka.reading import as_sent
-from taxoroute.ledger import Move, Origins, pack_decisions, pack_labels
-from taxoroute.messages import Decided, Headers, Label, Reason, Reject, decide_outputs, read_labels
+from taxoroute.ledger import Move, pack_decisions, pack_labels
+from taxoroute.messages import (
+    Decided,
+    Headers,
+    Label,
+    Origins,
+    Reason,
+    Reject,
+    decide_outputs,
+    read_labels,
+)
 from taxoroute.messages.moved import Delivery, Mover
 from taxoroute.policy import Policy
 from taxoroute.router.batches import InputBatch, TopicRecords

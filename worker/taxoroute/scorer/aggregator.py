@@ -7,8 +7,7 @@ from taxoroute.scorer.database import StoreError
 from taxoroute.scorer.joining import Joining
 from taxoroute.scorer.keys import KeyCache
 from taxoroute.scorer.store import Checkpoint, Store
-from taxoroute.scorer.upgrade import Upgrade
-from taxoroute.scorer.windows import MINUTE, Sums, merged, net, tick_length
+from taxoroute.scorer.windows import MINUTE, Sums, net, tick_length
 
 # RocksDB holds the GIL while it writes, so a longer write would hold up the router.
 _STATES_PER_WRITE = 8192
@@ -26,7 +25,6 @@ class Aggregator:
         self._lifetimes = checkpoint.lifetimes
         self._tick = tick_length(self._lifetimes)
         self._join = Joining(store, keys, self._lifetimes)
-        self._upgrade = Upgrade(store, checkpoint, keys, self._tick)
         self._saved_offset = checkpoint.offset
         self._added_since_sweep = 0
 
@@ -56,25 +54,13 @@ class Aggregator:
         if (offset := self.checkpoint.offset) is not None and offset != self._saved_offset:
             self._write(offset)
 
-    def rejudge(self) -> None:
-        """Bring some more ids of a store from release 0.1.0 to what a rebuild would give."""
-        if (offset := self.checkpoint.offset) is None or not self._upgrade.is_due():
-            return
-        self.save()
-        states, following = self._upgrade.take(_STATES_PER_WRITE)
-        for id_, state in states:
-            self._join.count_again(id_, state)
-        self.checkpoint.rejudge_from = following
-        self._write(offset)
-
     def _write(self, offset: int) -> None:
         store, join = self.store, self._join
         arrivals, departures = join.pending.take(self.checkpoint.clock)
         store.put_states(join.unsaved)
         store.add_to_totals(net(arrivals), 1)
         for tick, flow in departures.items():
-            earlier = store.departures(tick, offset) if offset == self._saved_offset else []
-            store.put_departures(tick, offset, merged(earlier + flow) if earlier else flow)
+            store.put_departures(tick, offset, flow)
         expiries: defaultdict[int, list[str]] = defaultdict(list)
         for tick, ids in join.expiries.items():
             expiries[max(tick, self.checkpoint.swept + 1)] += ids

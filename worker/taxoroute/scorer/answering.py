@@ -1,4 +1,4 @@
-"""What runs in the scorer's own process: the scorer, a config feed, and the worker's questions."""
+"""What runs in the scorer's own process: the scorer, its config, and the worker's questions."""
 
 import gc
 from contextlib import suppress
@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Metric, disable_created_metrics
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.logs import log
 from taxoroute.settings import Settings
 from taxoroute.threads import Threads
@@ -58,10 +58,10 @@ class _Scoring:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         cluster = Cluster(settings)
         cluster.mark_topics()
-        feed = ConfigFeed(cluster, CollectorRegistry(), quiet=True)
+        config = LiveConfig(cluster, CollectorRegistry(), quiet=True)
         self._registry = CollectorRegistry()
-        self._scorer = Scorer(settings, feed, self._registry)
-        self._threads = Threads({each.name: each.run for each in (feed, self._scorer)})
+        self._scorer = Scorer(settings, config, self._registry)
+        self._threads = Threads({each.name: each.run for each in (config, self._scorer)})
         gc.freeze()
         self._threads.start()
 

@@ -39,14 +39,13 @@ class Confusions(NamedTuple):
     """Nodes with fewer errors than those read, which may yet have one of the commonest."""
     partitions: int
     """How many were read."""
-    partitions_behind: int
-    """How many of those hold decisions from release 0.1.0 whose confusions are not counted yet."""
 
 
 class ConfusionSource(Protocol):
     """A partition. One that is not ready gives None."""
 
-    def has_all_confusions(self) -> bool | None: ...
+    @property
+    def is_ready(self) -> bool: ...
     def counts(self, prefix: bytes, window: str) -> dict[bytes, int] | None: ...
     def examples(self, confusion: bytes, window: str, most: int) -> list[Example] | None: ...
 
@@ -62,8 +61,7 @@ def find_confusions(
 
     No confusion is commoner than that, so the search starts at the worst node and can stop early.
     """
-    whole = {each: each.has_all_confusions() for each in partitions}
-    ready = [each for each, is_whole in whole.items() if is_whole is not None]
+    ready = [each for each in partitions if each.is_ready]
     best: list[tuple[int, bytes]] = []  # Each count is negated, so that the commonest sort first.
     allowance, unread = _MOST_TOTALS_READ, 0
     for path in sorted(wrong, key=lambda each: (-wrong[each], each)):
@@ -81,7 +79,7 @@ def find_confusions(
             allowance -= _TOTALS_PER_SEEK + len(found)
         best = heapq.nsmallest(most, [*best, *((-n, key) for key, n in counts.items() if n)])
     commonest = [_with_examples(ready, key, -count, window) for count, key in best]
-    return Confusions(commonest, unread, len(ready), sum(not whole[each] for each in ready))
+    return Confusions(commonest, unread, len(ready))
 
 
 def _with_examples(

@@ -30,7 +30,7 @@ _WAITING, _UNMATCHED = LabelsKey("waiting").encode(), LabelsKey("unmatched").enc
 
 
 class Counting:
-    """Every method raises `UnknownPolicyError` for a policy that the archive lacks."""
+    """Every method raises `UnknownPolicyError` for a policy that the history lacks."""
 
     def __init__(self, keys: KeyCache, lifetimes: Lifetimes, pending: Pending) -> None:
         self._keys = keys
@@ -39,7 +39,7 @@ class Counting:
 
     def chances(self, record: DecisionRecord) -> Ints:
         """Each decision's chance of being right, in millionths."""
-        judge, rows = self._keys.archive.judge(record.policy), record.rows
+        judge, rows = self._keys.history.judge(record.policy), record.rows
         places, confidences = rows["place"], rows["confidence"].astype(np.float64)
         if not ((places < judge.tree.size) & (confidences >= 0) & (confidences <= 1)).all():
             raise LedgerError(f"a damaged ledger record: it does not fit policy {record.policy}")
@@ -58,7 +58,7 @@ class Counting:
         amounts[keys.model(series).expected_wrong] += sign * (MILLION * len(chances) - sum(chances))
 
     def is_shadowed(self, record: DecisionRecord) -> bool:
-        return self._keys.archive.judge(record.policy).is_shadowed(record.model)
+        return self._keys.history.judge(record.policy).is_shadowed(record.model)
 
     def shadow_only(self, model: str, at: int, amount: int) -> None:
         """Count ids whose first answer came from this shadow model at this time."""

@@ -34,16 +34,12 @@ class StateFolder:
         if self._lock is None:
             self._lock = _lock(self._path)
         clock = now // tick_length(self._lifetimes)
-        fresh = Checkpoint(
-            ledger_id, self._lifetimes, clock, rejudge_from=None, counts_confusions=True
-        )
+        fresh = Checkpoint(ledger_id, self._lifetimes, clock)
         try:
             with ExitStack() as unless_kept:  # RocksDB refuses a path that is still open.
                 store = unless_kept.enter_context(closing(Store(self._folder(partition))))
                 checkpoint = store.checkpoint() or fresh
-                if not (cause := self._misfit(store, checkpoint, ledger_id)):
-                    if not checkpoint.counts_confusions:
-                        checkpoint.counts_confusions, checkpoint.rejudge_from = True, ""
+                if not (cause := self._misfit(checkpoint, ledger_id)):
                     unless_kept.pop_all()
                     return store, checkpoint
         except DiskFullError:
@@ -72,13 +68,11 @@ class StateFolder:
     def _folder(self, partition: int) -> Path:
         return self._path / f"partition-{partition}"
 
-    def _misfit(self, store: Store, checkpoint: Checkpoint, ledger_id: str) -> str | None:
+    def _misfit(self, checkpoint: Checkpoint, ledger_id: str) -> str | None:
         if checkpoint.ledger_id != ledger_id:
             return "it was made from another ledger: the topic was created again, or renamed"
         if checkpoint.lifetimes != self._lifetimes:
             return "it was made with another label horizon or label wait"
-        if not checkpoint.counts_confusions and store.has_examples():
-            return "an older release has used it since, and did not keep its confusions up to date"
         return None
 
 

@@ -69,12 +69,6 @@ class Joining:
             self._add_labels(record, at)
         return self._delays
 
-    def count_again(self, id_: str, state: StoredState) -> None:
-        afresh, [key] = JoinState(state.decisions, state.label, state.complaint), state_keys([id_])
-        self._replace(key, state, state, afresh, state.shadow_only)
-        if decode_state(self.unsaved[key]) == state:
-            del self.unsaved[key]
-
     def _add_decisions(self, record: DecisionRecord, at: int) -> None:
         ids, chances = record.ids, self._count.chances(record)
         if not ids:

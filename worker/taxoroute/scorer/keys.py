@@ -17,7 +17,7 @@ from taxoroute.evaluation.reliability import BINS
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.metrics.series import TRIAGE
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.policy.history import History
 from taxoroute.scorer.classes import Identity, find_class, identify
 
 MILLION = 1_000_000
@@ -168,8 +168,8 @@ class KeyCache:
     So they are asked of a policy's `family`, and of a model's name in metrics, its `series`.
     """
 
-    def __init__(self, archive: PolicyArchive) -> None:
-        self.archive = archive
+    def __init__(self, history: History) -> None:
+        self.history = history
         self._families: WeakValueDictionary[object, PolicyFamily] = WeakValueDictionary()
         self.family = lru_cache(_POLICY_IDS_KEPT)(self._family)
         self.model = lru_cache(_ANSWERS_KEPT)(self._model)
@@ -179,7 +179,7 @@ class KeyCache:
         self.stored_verdict = lru_cache(_ANSWERS_KEPT)(self._keys_of)
 
     def _family(self, policy: str) -> PolicyFamily:
-        judge = self.archive.judge(policy)
+        judge = self.history.judge(policy)
         family = PolicyFamily(policy, frozenset(judge.models))
         return self._families.setdefault((judge.vocabulary.key, family.models), family)
 
@@ -190,7 +190,7 @@ class KeyCache:
 
     def _place(self, family: PolicyFamily, series: str, place: int) -> PlaceKeys:
         department, depth, path = self._locate(family, place)
-        is_leaf = bool(self.archive.judge(family.member).tree.is_leaf[place])
+        is_leaf = bool(self.history.judge(family.member).tree.is_leaf[place])
         return PlaceKeys(
             DecidedKey(series, department, depth, is_leaf).encode(),
             NodeKey(series, path, None).encode(),
@@ -201,7 +201,7 @@ class KeyCache:
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
     ) -> VerdictKeys | None:
         """None for a label that names no class."""
-        verdict = self.archive.verdict(family.member, place, label, labelling.member)
+        verdict = self.history.verdict(family.member, place, label, labelling.member)
         if verdict is None:
             return None
         keys = self._keys_of(family, series, place, verdict)
@@ -213,7 +213,7 @@ class KeyCache:
     def _confusion(
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
     ) -> bytes:
-        deciding, later = (self.archive.judge(each.member) for each in (family, labelling))
+        deciding, later = (self.history.judge(each.member) for each in (family, labelling))
         found = find_class(label, (deciding.vocabulary, later.vocabulary))
         true = Identity(found) if isinstance(found, str) else identify(found[0].tree, found[1])
         path, id_ = identify(deciding.tree, place)
@@ -226,8 +226,8 @@ class KeyCache:
 
         So it is part of the stored format, and must never change.
         """
-        deciding = self.archive.judge(family.member)
-        truth = deciding.truth(label, self.archive.judge(labelling.member))
+        deciding = self.history.judge(family.member)
+        truth = deciding.truth(label, self.history.judge(labelling.member))
         if truth is None:
             return None
         return self._keys_of(family, series, place, judge(deciding.tree, place, truth))
@@ -245,7 +245,7 @@ class KeyCache:
         )
 
     def _locate(self, family: PolicyFamily, place: int) -> tuple[str, int, tuple[str, ...]]:
-        tree = self.archive.judge(family.member).tree
+        tree = self.history.judge(family.member).tree
         return (
             tree.department_name(place) or TRIAGE,
             int(tree.depth[place]),

@@ -3,24 +3,24 @@
 import time
 from collections.abc import Mapping, Set
 from contextlib import closing
+from itertools import groupby
 from threading import Event
 from typing import Any
 
+from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
-from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.follower import Batching, Follower, PartitionKey
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.properties import gathered_fetches
-from taxoroute.kafka.reading import position
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics import scoring
 from taxoroute.metrics.series import totals_of
-from taxoroute.policy.archive import PolicyArchive
 from taxoroute.scorer.confusions import Confusions, find_confusions
 from taxoroute.scorer.folder import StateFolder
 from taxoroute.scorer.keys import FIGURES, NODES, KeyCache
@@ -33,9 +33,7 @@ _SURVEY_SECONDS = 2
 _RETRY_SECONDS = 2
 _PATIENCE_SECONDS = 30  # Longer than a change of leader, since a peer may have to rebuild.
 _FETCH_WAIT_MS = 200
-# Records hold up to 256 kB, which bounds a turn's memory and its length.
-_RECORDS_PER_TURN = 64
-_WAIT_SECONDS, _IDLE_WAIT_SECONDS = 0.1, 0.3
+_BATCHING = Batching(records=64, seconds=0.1, idle_seconds=0.3)
 # Under load, saving seldom lets more counts fall into the same totals.
 _SAVE_SECONDS = 0.5
 
@@ -44,16 +42,14 @@ def _wall_clock() -> int:
     return time.time_ns() // 1_000_000
 
 
-class LedgerReader:
-    """Reads the assigned partitions of one ledger topic. A replaced ledger gets a new reader."""
+class OwnedPartitions:
+    """The partitions of one ledger topic that the group assigns. Another ledger gets new ones."""
 
     def __init__(self, context: PartitionContext) -> None:
         self.partitions: dict[int, Partition] = {}
         """Replaced, never changed, so that other threads can walk it."""
         self._context = context
         self._next_save = 0.0
-        self._idle = False
-        self._log = BoundedLog()
 
     def replaced_by(self, topic: Topic) -> bool:
         return topic.exists and topic.id != self._context.ledger.id
@@ -78,16 +74,13 @@ class LedgerReader:
         self._context.folder.tidy(self.partitions)
 
     def turn(self) -> None:
-        request = (1, _IDLE_WAIT_SECONDS) if self._idle else (_RECORDS_PER_TURN, _WAIT_SECONDS)
-        messages = self._context.consumer.consume(*request)
-        owned = self.partitions.values()
-        self._idle = bool(owned) and not messages and all(each.is_ready for each in owned)
-        now = _wall_clock()
-        for message in messages:
-            if partition := self.partitions.get(position(message)[0]):
-                partition.take(message, now)
-            elif error := message.error():
-                self._log.warning("cannot read the ledger", kind=error.code(), cause=error.str())
+        are_ready = all(each.is_ready for each in self.partitions.values())
+        messages, now = self._context.follower.poll(may_idle=are_ready), _wall_clock()
+        for number, run in groupby(messages, Message.partition):
+            if partition := self.partitions.get(number or 0):
+                partition.take(run, now)
+        for partition in self.partitions.values():
+            partition.keep_up()
         if not messages or time.monotonic() > self._next_save:
             for partition in self.partitions.values():
                 partition.tend(_wall_clock())
@@ -95,7 +88,7 @@ class LedgerReader:
 
     def close(self) -> None:
         self.own(frozenset())
-        self._context.consumer.close()
+        self._context.follower.close()
 
 
 class Scorer:
@@ -103,15 +96,15 @@ class Scorer:
 
     name = "scorer"
 
-    def __init__(self, settings: Settings, feed: ConfigFeed, registry: CollectorRegistry) -> None:
+    def __init__(self, settings: Settings, config: LiveConfig, registry: CollectorRegistry) -> None:
         self.health = Health()
         self._settings = settings
-        self._feed = feed
+        self._config = config
         lifetimes = Lifetimes.of(settings.label_horizon, settings.label_wait)
         self._folder = StateFolder(settings.state_dir, lifetimes)
-        self._keys = KeyCache(PolicyArchive(feed.document, feed.versions))
+        self._keys = KeyCache(config.history)
         self._ledger = Topic(settings.ledger_topic)
-        self._reader: LedgerReader | None = None
+        self._assigned: OwnedPartitions | None = None
         self._outage: str | None = None
         self._surveyed = 0.0
         self._log = BoundedLog()
@@ -124,7 +117,7 @@ class Scorer:
         with closing(self._folder):
             while not stop.is_set():
                 self.health.beat()
-                if self._feed.current is None:
+                if self._config.current is None:
                     self.health.reason = "waiting for a policy"
                     stop.wait(0.05)
                     continue
@@ -140,37 +133,45 @@ class Scorer:
 
     def _follow(self, member: ScorerMember, stop: Event) -> None:
         """Score until the ledger is replaced by another of its name."""
-        fetches = gathered_fetches(self._settings, _FETCH_WAIT_MS, {"auto.offset.reset": "error"})
-        consumer = clients.reader(self._settings, fetches)
+        fetches = gathered_fetches(self._settings, _FETCH_WAIT_MS, {})
+        follower = Follower(self._config.cluster, _BATCHING, lambda: fetches, self._on_gap)
         context = PartitionContext(
-            self._ledger, consumer, self._folder, self._keys, self._gaps, self._delays
+            self._ledger, follower, self._folder, self._keys, self._gaps, self._delays
         )
-        with closing(LedgerReader(context)) as reader:
-            self._reader, next_survey = reader, 0.0
-            while not (stop.is_set() or reader.replaced_by(self._ledger)):
+        with closing(OwnedPartitions(context)) as assigned:
+            self._assigned, next_survey = assigned, 0.0
+            while not (stop.is_set() or assigned.replaced_by(self._ledger)):
                 self.health.beat()
                 member.poll()
-                if reader.own(member.partitions) or time.monotonic() > next_survey:
-                    self._survey(reader, member)
+                if assigned.own(member.partitions) or time.monotonic() > next_survey:
+                    self._survey(assigned, member)
                     next_survey = time.monotonic() + _SURVEY_SECONDS
-                reader.turn()
+                try:
+                    assigned.turn()
+                except BrokerError as fault:  # It stays in its group, until a survey decides.
+                    self._outage = self._stall(fault)
+                    stop.wait(_BATCHING.idle_seconds)
                 self.health.reason = (
                     self._outage or member.admission.obstacle or self._first_fault()
                 )
 
+    def _on_gap(self, key: PartitionKey) -> None:
+        assert self._assigned is not None
+        self._assigned.partitions[key[1]].restart_after_gap()
+
     def _find_ledger(self) -> None:
-        self._ledger = self._feed.cluster.topic(self._settings.ledger_topic)
+        self._ledger = self._config.cluster.topic(self._settings.ledger_topic)
         if obstacle := self._ledger.obstacle("Read"):
             raise BrokerError(obstacle)
 
-    def _survey(self, reader: LedgerReader, member: ScorerMember) -> None:
+    def _survey(self, assigned: OwnedPartitions, member: ScorerMember) -> None:
         """Ask the brokers which ledger there is, and where it ends."""
         try:
             self._find_ledger()
-            if reader.replaced_by(self._ledger):
+            if assigned.replaced_by(self._ledger):
                 log.error("the ledger was deleted and created again: its counts start afresh")
                 return
-            reader.survey(self._feed.cluster, self._ledger)
+            assigned.survey(self._config.cluster, self._ledger)
             member.show_progress({each.number: each.offset for each in self._owned()})
             self._outage, self._surveyed = None, time.monotonic()
         except BrokerError as fault:  # The clients reconnect by themselves.
@@ -180,7 +181,7 @@ class Scorer:
 
     def _check_leaders(self) -> None:
         """A scorer that is cut off from a broker leaves its partitions to its peers."""
-        self._feed.cluster.reach_leaders([self._settings.ledger_topic])
+        self._config.cluster.reach_leaders([self._settings.ledger_topic])
         self._surveyed = time.monotonic()
 
     def _stall(self, fault: BrokerError) -> str:
@@ -192,13 +193,13 @@ class Scorer:
         return next((f"ledger partition {each.number}: {each.fault}" for each in faulty), None)
 
     def _owned(self) -> list[Partition]:
-        return list(self._reader.partitions.values()) if self._reader else []
+        return list(self._assigned.partitions.values()) if self._assigned else []
 
     def _snapshot(self, *prefixes: bytes) -> ScoringSnapshot:
         totals = {each.number: each.totals(*prefixes) for each in self._owned()}
         ready = {number: found is not None for number, found in totals.items()}
         summary = Summary(each for found in totals.values() for each in found or ())
-        return ScoringSnapshot(ready, summary, self._feed.current)
+        return ScoringSnapshot(ready, summary, self._config.current)
 
     def status(self) -> dict[str, Any]:
         ready, summary, _ = self._snapshot(FIGURES, NODES)

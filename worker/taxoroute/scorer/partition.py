@@ -1,22 +1,23 @@
 """One owned ledger partition: closed, then catching up, then ready. Any fault closes it again."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from threading import Lock
 from typing import TypeVar
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Message
 from prometheus_client import Counter
 
 from taxoroute.kafka.cluster import Topic
-from taxoroute.kafka.reading import position
-from taxoroute.ledger import LedgerError, NewerLedgerError, unpack
+from taxoroute.kafka.follower import Follower
+from taxoroute.ledger import LedgerError, NewerLedgerError
+from taxoroute.ledger.reader import Logged, unpack_all
 from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics.series import BatchHistogram
-from taxoroute.policy.archive import UnknownPolicyError
+from taxoroute.policy.history import UnknownPolicyError
 from taxoroute.scorer.aggregator import Aggregator
 from taxoroute.scorer.confusions import Example
 from taxoroute.scorer.database import DiskFullError, StoreError
@@ -30,7 +31,6 @@ _T = TypeVar("_T")
 
 _LONGEST_PAUSE_SECONDS = 60
 _LONGEST_WAIT_FOR_ROOM_SECONDS = 8
-_LOST_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class PartitionContext:
     """What the partitions of one ledger share."""
 
     ledger: Topic
-    consumer: Consumer
+    follower: Follower
     folder: StateFolder
     keys: KeyCache
     gaps: Counter
@@ -54,7 +54,7 @@ class Partition:
         self.offset = 0
         self.end = 0
         self.is_ready = False
-        self._context = context
+        self._context, self._key = context, (context.ledger.name, number)
         self._aggregator: Aggregator | None = None
         self._target = 0  # The end at opening: with it read, the partition has caught up.
         self._settled = 0  # No record to come is from before this ledger time.
@@ -77,21 +77,18 @@ class Partition:
             if self._aggregator and self.offset >= end:
                 self._settled = now
 
-    def take(self, message: Message, now: int) -> None:
+    def take(self, messages: Iterable[Message], now: int) -> None:
         if (aggregator := self._aggregator) is None:
-            return  # It was fetched before a fault closed the store.
-        _, offset = position(message)
+            return  # They were fetched before a fault closed the store.
         with self._faults():
-            if (error := message.error()) is None:
-                self._join(aggregator, message, offset, now)
-            elif error.code() == KafkaError._PARTITION_EOF:
-                aggregator.skip_to(offset)  # Past any transaction markers and aborted records.
-            elif error.code() in _LOST_POSITION:
-                self._restart_after_gap()
-                return
-            else:
-                self._log.error("cannot read the ledger", kind=error.code(), cause=error.str())
-            self.offset = aggregator.checkpoint.offset or 0
+            for each in unpack_all(messages, self._pass_over):
+                self._join(aggregator, each, now)
+
+    def keep_up(self) -> None:
+        """Go where the follower is: past transaction markers, and aborted or damaged records."""
+        if self._aggregator and (offset := self._context.follower.positions[self._key]) >= 0:
+            self.offset = offset
+            self._aggregator.skip_to(offset)
 
     def tend(self, now: int) -> None:
         """Save, move the windows and delete what has expired."""
@@ -103,7 +100,6 @@ class Partition:
             aggregator.save()
             current = aggregator.advance(now)
             aggregator.sweep(self._settled)
-            aggregator.rejudge()
             if mixed := aggregator.mixed_partition_counts(now):
                 self.is_ready = False
                 self._report(
@@ -117,9 +113,6 @@ class Partition:
 
     def totals(self, *prefixes: bytes) -> list[tuple[TotalKey, list[int]]] | None:
         return self._read(lambda store, _: [row for each in prefixes for row in store.totals(each)])
-
-    def has_all_confusions(self) -> bool | None:
-        return self._read(lambda _, checkpoint: checkpoint.has_all_confusions)
 
     def counts(self, prefix: bytes, window: str) -> dict[bytes, int] | None:
         return self._read(lambda store, _: store.counts(prefix, window))
@@ -154,9 +147,7 @@ class Partition:
         self._aggregator = Aggregator(store, checkpoint, context.keys)
         self.offset, self._target, self._settled = checkpoint.offset or 0, self.end, 0
         start = OFFSET_BEGINNING if checkpoint.offset is None else checkpoint.offset
-        context.consumer.incremental_assign(
-            [TopicPartition(context.ledger.name, self.number, start)]
-        )
+        context.follower.assign(context.ledger, {self.number: start}, {self.number: self.end})
         event = "rebuilding a partition" if checkpoint.offset is None else "resuming a partition"
         log.info(event, partition=self.number, offset=self.offset, end=self.end)
 
@@ -170,27 +161,27 @@ class Partition:
             )
         if aggregator:
             aggregator.store.close()
-            place = TopicPartition(self._context.ledger.name, self.number)
-            self._context.consumer.incremental_unassign([place])
+            self._context.follower.unassign(self._key)
 
-    def _join(self, aggregator: Aggregator, message: Message, offset: int, now: int) -> None:
-        _, at = message.timestamp()
+    def _join(self, aggregator: Aggregator, logged: Logged, now: int) -> None:
+        _, offset, at, record = logged
         try:
-            delays = aggregator.add(unpack(message.value()), at, offset)
-        except NewerLedgerError:
-            raise
+            delays = aggregator.add(record, at, offset)
         except LedgerError as error:
-            aggregator.skip_to(offset + 1)
-            self._context.gaps.inc()
-            details = {"partition": self.number, "offset": offset, "cause": str(error)}
-            self._log.error("ledger record skipped", **details)
+            self._pass_over(self.number, offset, error)
             return
         if at <= now:  # A record from the future must not make others expire.
             self._settled = at
         if delays and now - at < MINUTE:  # A rebuild would count the older ones again.
             self._context.delays.observe([delay / 1000 for delay in delays])
 
-    def _restart_after_gap(self) -> None:
+    def _pass_over(self, partition: int, offset: int, error: LedgerError) -> None:
+        self._context.gaps.inc()
+        self._log.error(
+            "ledger record skipped", partition=partition, offset=offset, cause=str(error)
+        )
+
+    def restart_after_gap(self) -> None:
         self._context.gaps.inc()
         log.error(
             "gap in the ledger: records were deleted before they were scored. "
@@ -208,7 +199,7 @@ class Partition:
             yield
         except UnknownPolicyError as error:
             policy = error.policy
-            self._hold(str(error), lambda: self._context.keys.archive.knows(policy))
+            self._hold(str(error), lambda: self._context.keys.history.knows(policy))
         except (NewerLedgerError, NewerStoreError) as error:
             self._hold(str(error), self._after_a_pause())
         except DiskFullError as error:

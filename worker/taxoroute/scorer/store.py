@@ -3,20 +3,20 @@
 import shutil
 import struct
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.ledger.join import Lifetimes
+from taxoroute.logs import log
 from taxoroute.scorer.confusions import Example
 from taxoroute.scorer.database import Database, store_errors
 from taxoroute.scorer.keys import TotalKey, decode_key
-from taxoroute.scorer.states import STATE, StoredState, decode_state, encode, id_in, state_keys
+from taxoroute.scorer.states import StoredState, decode_state, encode, state_keys
 from taxoroute.scorer.windows import WINDOWS, Flow, tick_length
 
-FORMAT = 1
+FORMAT = 2
 
 _CHECKPOINT, _DEPARTURES, _EXPIRIES, _EXAMPLE = b"c", b"d", b"e", b"w"
 _ROW = struct.Struct(">cQQ")  # Kind, tick and ledger offset: rows sort by when they are due.
@@ -43,16 +43,6 @@ class Checkpoint(msgspec.Struct):
     """The next one to read. None in a new store."""
     partition_counts: dict[int, int] = {}
     """The ledger time of the last record that was written for each."""
-    rejudge_from: str | None = ""
-    """Release 0.1.0 translated no label. The next id to look at again, or None when all is done."""
-    unjudged: tuple[str, int] | None = None
-    """If ids could not be looked at again: a policy that they need, and when the last expires."""
-    counts_confusions: bool = False
-    """False if release 0.1.0 was the last to write to the store."""
-
-    @property
-    def has_all_confusions(self) -> bool:
-        return self.rejudge_from is None and self.unjudged is None
 
 
 class Store:
@@ -78,11 +68,6 @@ class Store:
     def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
         return self._database.get(keys)
 
-    def states_from(self, first: str, most: int) -> list[tuple[str, StoredState]]:
-        """In the order of their ids."""
-        found = self._database.scan(STATE + first.encode(), STATE + b"\xff")
-        return [(id_in(key), decode_state(value)) for key, value in islice(found, most)]
-
     def totals(self, prefix: bytes) -> list[tuple[TotalKey, list[int]]]:
         """Each total of a kind that is not zero, with its sum in each window."""
         found = self._database.scan(prefix, prefix + b"\xff")
@@ -104,9 +89,6 @@ class Store:
                 return
             if msgspec.msgpack.decode(value, type=int) + horizon > now:
                 yield Example(at, _id_and_model(rest[8:])[0])
-
-    def has_examples(self) -> bool:
-        return any(self._database.scan(_EXAMPLE, _EXAMPLE + b"\xff"))
 
     def replace_examples(self, id_: str, old: StoredState, new: StoredState) -> None:
         """Call for each change of a state that is, or was, confused."""
@@ -139,9 +121,6 @@ class Store:
 
     def put_departures(self, tick: int, offset: int, flow: Flow) -> None:
         self._puts[_ROW.pack(_DEPARTURES, tick, offset)] = encode(flow)
-
-    def departures(self, tick: int, offset: int) -> Flow:
-        return self._flow(_ROW.pack(_DEPARTURES, tick, offset))
 
     def put_expiries(self, tick: int, offset: int, ids: list[str]) -> None:
         self._puts[_ROW.pack(_EXPIRIES, tick, offset)] = encode(ids)
@@ -210,6 +189,8 @@ def _claim_format(folder: Path) -> None:
                 "upgrade taxoroute, or delete that folder to rebuild it"
             )
         if found < FORMAT:
+            if found:
+                log.info("a store of an earlier release is rebuilt", folder=str(folder))
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             marker.write_text(f"{FORMAT}\n")

@@ -79,12 +79,3 @@ def net(flow: Flow, sums: Sums | None = None) -> Sums:
         for key, amount in amounts.items():
             sums[key][window] += amount
     return sums
-
-
-def merged(flow: Flow) -> Flow:
-    """The same movements, with each key at most once in a window."""
-    sums = net(flow).items()
-    return [
-        (window, {key: each[window] for key, each in sums if each[window]})
-        for window in range(len(WINDOWS))
-    ]

@@ -4,27 +4,20 @@ The rule (`ledger/join.py`) takes one id's events in their order of arrival. So 
 into buckets by id and set aside, and each bucket is then joined in memory.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
-from confluent_kafka import Message
 
-from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.reading import position, read_topic
+from taxoroute.kafka.cluster import Cluster
 from taxoroute.ledger import (
     DecisionRecord,
     LabelEntry,
-    LedgerError,
-    LedgerRecord,
-    NewerLedgerError,
-    unpack,
 )
 from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes
+from taxoroute.ledger.reader import Extent, LedgerReader, Logged
 from taxoroute.traffic.progress import Progress, unwatched
 from taxoroute.traffic.spool import SortedRows
 
@@ -68,8 +61,8 @@ class LedgerJoin:
         """By hash. An id that only shares one is joined too, and is too old to count."""
         self._spool = SortedRows(width=3, keys=2)
 
-    def add(self, records: Iterable[tuple[int, LedgerRecord]], *, recent: bool) -> None:
-        """Records with their ledger times, each partition's in order."""
+    def add(self, records: Iterable[Logged], *, recent: bool) -> None:
+        """Each partition's records come in order."""
         buckets: defaultdict[int, list[_Decided | _Labelled]] = defaultdict(list)
         sources, is_recent, held = self._sources, self._is_recent, 0
 
@@ -81,7 +74,7 @@ class LedgerJoin:
             return kept
 
         # A quiet router writes a record for each ticket, so little may be set up for a record.
-        for at, record in records:
+        for _, _, at, record in records:
             source = sources.setdefault((record.policy, record.topic), len(sources))
             if isinstance(record, DecisionRecord):
                 for number, row in enumerate(record.rows.tolist()):
@@ -128,57 +121,14 @@ class LedgerJoin:
         buckets.clear()
 
 
-class Extent(NamedTuple):
-    """How much of the past the ledger holds."""
-
-    begins: int | None
-    """The time of its oldest record, or None if it has none."""
-    cut: bool
-    """Whether Kafka has deleted records. `begins` is then that of the partition cut the most."""
-    damaged: int
-    """Records that are none of the ledger's. The scorer passes over these too."""
-
-
 def read_ledger(
     cluster: Cluster, since: int, join: LedgerJoin, progress: Progress = unwatched
 ) -> Extent:
     """Give `join` all that concerns the ids which the ledger has named since this time."""
-    topic = cluster.topic(cluster.settings.ledger_topic)
-    split = cluster.offsets(topic, max(since, 1)) if topic.readable else {}
-    reader = _Reader()
+    reader = LedgerReader(cluster)
+    split = reader.offsets_at(since)
     told = partial(progress, "reading the ledger")
-    recent = read_topic(cluster, topic.name, offsets=split, progress=told)
-    join.add(reader.records(recent), recent=True)
+    join.add(reader.read(offsets=split, progress=told), recent=True)
     told = partial(progress, "reading the ledger's earlier records")
-    earlier = read_topic(cluster, topic.name, before=split, progress=told)
-    join.add(reader.records(earlier), recent=False)
-    return reader.extent(cluster, topic)
-
-
-class _Reader:
-    def __init__(self) -> None:
-        self._oldest: dict[int, int] = {}
-        self._damaged = 0
-
-    def records(self, batches: Iterable[list[Message]]) -> Iterator[tuple[int, LedgerRecord]]:
-        for batch in batches:
-            firsts = dict(zip(map(Message.partition, batch[::-1]), batch[::-1], strict=True))
-            for message in firsts.values():
-                number, at = position(message)[0], message.timestamp()[1]
-                self._oldest[number] = min(at, self._oldest.get(number, at))
-            for message in batch:
-                try:
-                    yield message.timestamp()[1], unpack(message.value())
-                except NewerLedgerError:
-                    raise
-                except LedgerError:
-                    self._damaged += 1
-
-    def extent(self, cluster: Cluster, topic: Topic) -> Extent:
-        oldest = self._oldest
-        cut = [number for number, offset in cluster.offsets(topic, "earliest").items() if offset]
-        if not (cut and oldest):
-            return Extent(min(oldest.values(), default=None), bool(cut), self._damaged)
-        # Nothing says how new the last record of an emptied partition was.
-        unknown = round(time.time() * 1000)
-        return Extent(max(oldest.get(number, unknown) for number in cut), True, self._damaged)
+    join.add(reader.read(before=split, progress=told), recent=False)
+    return reader.extent()

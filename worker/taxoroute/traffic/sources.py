@@ -8,9 +8,8 @@ import numpy as np
 
 from taxoroute.files import InputFile, Kind, read_records
 from taxoroute.hierarchy.arrays import Ints
-from taxoroute.ledger import Origins
 from taxoroute.ledger.join import FOREVER, Lifetimes
-from taxoroute.messages import Records, Reject
+from taxoroute.messages import Origins, Records, Reject
 from taxoroute.policy import Policy
 
 

@@ -13,7 +13,8 @@ from math import inf
 from confluent_kafka import Message
 
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.reading import as_records, as_sent, origins_of, position, read_topic
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import as_records, as_sent, origins_of, read_topic
 from taxoroute.ledger.join import Lifetimes, Order
 from taxoroute.policy import Policy
 from taxoroute.traffic.progress import Progress, unwatched

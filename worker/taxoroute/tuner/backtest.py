@@ -6,36 +6,24 @@ Time is counted in outputs. Decisions and labels reach the tuner as the ledger's
 import copy
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.ledger import LabelEntry, LabelRecord, Origins, pack_decisions, unpack
+from taxoroute.ledger import LabelEntry, LabelRecord, pack_decisions, unpack
 from taxoroute.ledger.join import FOREVER
-from taxoroute.messages import Decided, Outputs
+from taxoroute.messages import Decided, Origins, Outputs
 from taxoroute.messages.decided import decide_all
 from taxoroute.messages.ids import audited_by_hash
-from taxoroute.policy import Document, Policy
+from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.history import History
+from taxoroute.policy.version import TUNER, Version
 from taxoroute.tuner.feedback import Feedback
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import AuditStore
 
-
-@dataclass(frozen=True)
-class Move:
-    """A policy that would have been published after `timestamp` outputs."""
-
-    timestamp: int
-    policy_id: str
-    contents: Document
-    note: str = ""
-    by_tuner: bool = True
-    refusal: None = None
-
-    def document(self) -> Document:
-        return self.contents
+_ANY_TOPICS = TopicPlan("department.", "triage", frozenset())
 
 
 class Turn(NamedTuple):
@@ -51,17 +39,16 @@ class Backtest:
         self.outputs = self.labels_sent = 0
         self.reviews: list[ModelReview] = []
         self._label_delays = label_delays
-        self._versions = [Move(0, self.policy.id, self.policy.document, by_tuner=False)]
-        self._documents = {self.policy.id: self.policy.document}
+        self._history = History(_ANY_TOPICS)
+        self._history.append(self.policy.published(), at=0)
         self._due: list[tuple[int, str, str | None]] = []
         self._store = AuditStore(FOREVER, interval)
-        self._feedback = Feedback(
-            self._store, self._documents.get, lambda: self._versions, interval
-        )
+        self._feedback = Feedback(self._store, self._history, interval)
 
     @property
-    def moves(self) -> list[Move]:
-        return self._versions[1:]
+    def moves(self) -> list[Version]:
+        """What would have been published, each after `timestamp` outputs."""
+        return self._history.versions[1:]
 
     def close(self) -> None:
         self._store.close()
@@ -95,9 +82,8 @@ class Backtest:
     def _review(self) -> None:
         self.reviews = self._feedback.review(self.outputs)
         if proposal := self._feedback.propose(self.reviews, self.outputs):
-            self.policy = policy = proposal.policy
-            self._documents[policy.id] = policy.document
-            self._versions.append(Move(self.outputs, policy.id, policy.document, proposal.note))
+            self.policy = proposal.policy
+            self._history.append(self.policy.published(), self.outputs, TUNER, proposal.note)
             self._feedback.published()
 
 

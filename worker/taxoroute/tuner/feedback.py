@@ -1,19 +1,18 @@
 """The tuner's step: ledger records in, and the policy that would hold the budgets out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple, cast
 
 from taxoroute.ledger import DecisionRecord, LabelRecord, LedgerRecord
 from taxoroute.ledger.join import JoinState, LabelArrival
 from taxoroute.messages.ids import audited
-from taxoroute.policy import Document, Policy
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.policy import Policy
+from taxoroute.policy.history import History
 from taxoroute.tuner.judging import Judging
 from taxoroute.tuner.model_tuner import ModelTuner
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import AuditedDecision, AuditStore
-from taxoroute.tuner.timeline import Published, Timeline, document_of
 from taxoroute.tuning.holding.thresholds import GroupThresholds
 
 _MOST_IDS_RECALLED = 200_000
@@ -25,23 +24,16 @@ class Proposal(NamedTuple):
 
 
 class Feedback:
-    """`document` finds a policy by id, and `versions` gives them all, oldest first.
+    """`history` has a valid version, and may grow.
 
     `interval` is the least time between two versions, in the unit of the ledger's times.
     """
 
-    def __init__(
-        self,
-        store: AuditStore,
-        document: Callable[[str], Document | None],
-        versions: Callable[[], Sequence[Published]],
-        interval: int,
-    ) -> None:
-        self._store, self._document, self._versions = store, document, versions
-        self._archive = PolicyArchive(document, versions)
-        self._interval = interval
-        self._versions_seen = len(versions())
-        self.timeline = Timeline(versions()[: self._versions_seen])
+    def __init__(self, store: AuditStore, history: History, interval: int) -> None:
+        self._store, self._history, self._interval = store, history, interval
+        self._versions = history.versions
+        self.reviewed = history.copy()
+        """The versions that the last review went by."""
         self._start_afresh()
 
     @property
@@ -62,10 +54,10 @@ class Feedback:
 
     def propose(self, reviews: list[ModelReview], now: int) -> Proposal | None:
         """None if no threshold is to move, or if the policy in force is too young."""
-        ruling, moving = self.timeline.ruling, [each for each in reviews if each.moves]
-        if not moving or now - ruling.timestamp < self._interval:
+        ruling, moving = self.reviewed.ruling, [each for each in reviews if each.moves]
+        if not (ruling and moving) or now - ruling.timestamp < self._interval:
             return None
-        document = document_of(ruling)
+        document = ruling.document()
         for each in moving:
             document = self._models[each.series].thresholds.write(document, each.wanted)
         return Proposal(Policy(document), " ".join(each.note() for each in moving))
@@ -76,18 +68,22 @@ class Feedback:
             model.published()
 
     def _follow_versions(self) -> None:
-        if (count := len(self._versions())) == self._versions_seen:
+        if self._history.versions is self._versions:
             return
-        before = self.timeline.persons_version
-        self._versions_seen, self.timeline = count, Timeline(self._versions()[:count])
-        if self.timeline.persons_version is not before:
+        self._versions, latest = self._history.versions, self._history.copy()
+        if latest.ruling is None:  # The topic was emptied, and workers keep their policy.
+            return
+        before, self.reviewed = self.reviewed.persons_version, latest
+        if latest.persons_version is not before:
             self._start_afresh()
         for model in self._models.values():
-            model.follow(self.timeline)
+            model.follow(latest)
 
     def _start_afresh(self) -> None:
         """Judge the stored labels anew, by the last policy that a person published."""
-        self._policy = Policy(document_of(self.timeline.persons_version))
+        persons = self.reviewed.persons_version
+        assert persons is not None
+        self._policy = Policy(persons.document())
         self._models = {series: self._model_tuner(series) for series in self._policy.held_models}
         room = {series: model.capacity for series, model in self._models.items()}
         for id_, state in islice(self._store.labelled(), _MOST_IDS_RECALLED):
@@ -100,8 +96,8 @@ class Feedback:
 
     def _model_tuner(self, series: str) -> ModelTuner:
         thresholds = GroupThresholds(self._policy, series)
-        judging = Judging(thresholds, self._archive, self._document)
-        return ModelTuner(thresholds, judging, self._store, self.timeline, self._interval)
+        judging = Judging(thresholds, self._history)
+        return ModelTuner(thresholds, judging, self._store, self.reviewed, self._interval)
 
     def _take_decisions(self, record: DecisionRecord, at: int) -> None:
         series = self._policy.judge.series(record.model)

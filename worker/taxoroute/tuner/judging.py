@@ -1,6 +1,5 @@
 """Judges each rung of an audited decision by its label, and places it in the tree of today."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 from taxoroute.evaluation import Outcome
@@ -9,9 +8,8 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.rules import SLACK
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.ledger.join import HeldLabel
-from taxoroute.policy import Document
-from taxoroute.policy.archive import PolicyArchive
 from taxoroute.policy.counterparts import counterparts, merges
+from taxoroute.policy.history import History
 from taxoroute.policy.vocabulary import Vocabulary
 from taxoroute.tuner.store import AuditedDecision
 from taxoroute.tuning.holding.evidence import Labelled, Rung
@@ -23,13 +21,8 @@ _JUDGEMENTS_KEPT = 20_000
 class Judging:
     """For one model."""
 
-    def __init__(
-        self,
-        thresholds: GroupThresholds,
-        archive: PolicyArchive,
-        document: Callable[[str], Document | None],
-    ) -> None:
-        self._thresholds, self._archive, self._document = thresholds, archive, document
+    def __init__(self, thresholds: GroupThresholds, history: History) -> None:
+        self._thresholds, self._history = thresholds, history
         self._scale = scale_of(thresholds.policy.document, thresholds.series)
         self._comparable: dict[tuple[str, str], bool] = {}
         self._steps = lru_cache(_JUDGEMENTS_KEPT)(self._judge_step)
@@ -39,16 +32,16 @@ class Judging:
         """Whether that policy's decisions say anything of today's thresholds."""
         declared = model if model in self._thresholds.policy.models else ""
         if (policy, declared) not in self._comparable:
-            if not self._archive.knows(policy):
+            if not self._history.knows(policy):
                 return False
-            scale = scale_of(self._document(policy) or {}, declared)
+            scale = scale_of(self._history.document(policy), declared)
             self._comparable[policy, declared] = scale == self._scale
         return self._comparable[policy, declared]
 
     def labelled(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> Labelled:
         rungs = None
         if label.name is not None and self.is_comparable(decision.policy, decision.model):
-            labelling = label.policy if self._archive.knows(label.policy) else decision.policy
+            labelling = label.policy if self._history.knows(label.policy) else decision.policy
             rungs = [
                 self._rung(decision.policy, place, probability, label.name, labelling)
                 for place, probability in decision.ladder
@@ -63,12 +56,12 @@ class Judging:
 
     def _judge_step(self, policy: str, place: int, label: str, under: str) -> tuple[float, Rung]:
         """All that does not depend on the probability, and the least that it must be."""
-        thresholds, then = self._thresholds, self._archive.judge(policy).vocabulary
+        thresholds, then = self._thresholds, self._history.judge(policy).vocabulary
         today = self._place_today(then, place)
         group = int(thresholds.group_of[today])
         floor = OUT_OF_REACH if group == TRIAGE else float(thresholds.floors[today])
         known = (0, True, group, int(then.tree.depth[place]))
-        if (verdict := self._archive.verdict(policy, place, label, under)) is None:
+        if (verdict := self._history.verdict(policy, place, label, under)) is None:
             return floor, Rung(*known, judged=False, wrong=False, unknown=True)
         judged, wrong = verdict.outcome != Outcome.UNDECIDED, verdict.outcome in WRONG
         if thresholds.budget.error == "department":

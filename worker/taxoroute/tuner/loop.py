@@ -13,11 +13,11 @@ from prometheus_client.registry import Collector
 from taxoroute.errors import TaxorouteError
 from taxoroute.health import Health
 from taxoroute.kafka.clients import BrokerError
-from taxoroute.kafka.config_feed import ConfigFeed
 from taxoroute.kafka.election import Election
-from taxoroute.kafka.versions import TUNER
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics.tuning import tuner_families
+from taxoroute.policy.version import TUNER
 
 if TYPE_CHECKING:
     from taxoroute.tuner.term import Term
@@ -40,9 +40,9 @@ class Tuner(Collector):
 
     name = "tuner"
 
-    def __init__(self, feed: ConfigFeed, registry: CollectorRegistry) -> None:
+    def __init__(self, config: LiveConfig, registry: CollectorRegistry) -> None:
         self.health = Health()
-        self._feed, self._settings = feed, feed.cluster.settings
+        self._config, self._settings = config, config.cluster.settings
         self._term: Term | None = None
         self._next_leaders_check = 0.0
         self._log = BoundedLog()
@@ -70,7 +70,7 @@ class Tuner(Collector):
         settings = self._settings
         # One that could not publish must not keep another from acting.
         config, ledger = map(
-            self._feed.cluster.topic, (settings.config_topic, settings.ledger_topic)
+            self._config.cluster.topic, (settings.config_topic, settings.ledger_topic)
         )
         if obstacle := config.obstacle("Write") or ledger.obstacle("Read"):
             raise BrokerError(obstacle)
@@ -87,7 +87,7 @@ class Tuner(Collector):
 
         log.info("this tuner acts")
         try:
-            with open_term(self._feed) as term:
+            with open_term(self._config) as term:
                 self._term = term
                 while election.poll() and self._holding() and not stop.is_set():
                     self.health.beat()
@@ -100,11 +100,13 @@ class Tuner(Collector):
 
     def _check_leaders(self) -> None:
         """One that is cut off from a broker steps down, and does not stand."""
-        self._feed.cluster.reach_leaders([self._settings.config_topic, self._settings.ledger_topic])
+        self._config.cluster.reach_leaders(
+            [self._settings.config_topic, self._settings.ledger_topic]
+        )
         self._next_leaders_check = time.monotonic() + _LEADERS_CHECK_SECONDS
 
     def _holding(self) -> bool:
-        policy = self._feed.current
+        policy = self._config.current
         return bool(policy and policy.held_models)
 
     def _report(self, obstacle: str | None) -> None:
@@ -115,7 +117,9 @@ class Tuner(Collector):
     def status(self) -> dict[str, Any]:
         term = self._term
         reviews = term.reviews if term else None
-        moves = [each for each in self._feed.versions() if each.author == TUNER]
+        moves = [
+            each for each in self._config.history.versions if each.author == TUNER and not each.lost
+        ]
         last = moves[-1] if moves else None
         return {
             "state": self._state(term),
@@ -135,8 +139,8 @@ class Tuner(Collector):
         return State.CATCHING_UP if term.reviews is None else State.ACTING
 
     def lag(self) -> dict[tuple[str, int], int]:
-        term, topic = self._term, self._settings.ledger_topic
-        return {(topic, number): lag for number, lag in term.lag.items()} if term else {}
+        term = self._term
+        return term.lag if term else {}
 
     def collect(self) -> Iterator[Metric]:
         return tuner_families(self.status())

@@ -7,10 +7,11 @@ import numpy as np
 
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.ledger.join import HeldLabel
+from taxoroute.policy.history import History
 from taxoroute.tuner.judging import Judging
+from taxoroute.tuner.memory import held_since, last_moves, set_by_person_at
 from taxoroute.tuner.reviews import Caution, ModelReview
 from taxoroute.tuner.store import AuditedDecision, AuditStore
-from taxoroute.tuner.timeline import Timeline
 from taxoroute.tuning.holding.brake import Brake
 from taxoroute.tuning.holding.controller import (
     LEAST_LABELS,
@@ -37,16 +38,16 @@ class ModelTuner:
         thresholds: GroupThresholds,
         judging: Judging,
         store: AuditStore,
-        timeline: Timeline,
+        history: History,
         interval: int,
     ) -> None:
         self.thresholds, self.judging = thresholds, judging
         self.capacity = labels_remembered(thresholds.groups)
         self._store, self._interval = store, interval
         self._series = thresholds.series
-        self._set_by_person_at = timeline.set_by_person_at(self._series)
-        self.held_since = timeline.held_since(self._series)
-        self.follow(timeline)
+        self._set_by_person_at = set_by_person_at(history, self._series)
+        self.held_since = held_since(history, self._series)
+        self.follow(history)
         self._spans = Spans.none()
         self._arrived: list[Labelled] = []
         self._brake = Brake()
@@ -55,8 +56,8 @@ class ModelTuner:
         self._doubts: list[tuple[int, int, Floats]] = []
         self._doubts_held, self._serial = 0, count()
 
-    def follow(self, timeline: Timeline) -> None:
-        self._moves = timeline.moves(self.thresholds)
+    def follow(self, history: History) -> None:
+        self._moves = last_moves(history, self.thresholds)
 
     def add_label(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> None:
         self._arrived.append(self.judging.labelled(id_, decision, label))

@@ -20,9 +20,11 @@ def explain(
     from taxoroute.cli.views.narration import narrate
     from taxoroute.cli.views.text import say, say_json
     from taxoroute.inquiry import explanation
-    from taxoroute.publishing.history import History
+    from taxoroute.kafka.config_topic import ConfigTopic
 
-    found = explanation.explain(History(settings), id_.encode(errors="backslashreplace").decode())
+    found = explanation.explain(
+        ConfigTopic(settings), id_.encode(errors="backslashreplace").decode()
+    )
     if as_json:
         say_json(found)
     else:

@@ -45,12 +45,12 @@ def export(
     from taxoroute.cli.views.text import say, say_json
     from taxoroute.inquiry.export import export as write_export
     from taxoroute.inquiry.window import Window
-    from taxoroute.publishing.history import History
+    from taxoroute.kafka.config_topic import ConfigTopic
 
-    history, window = History(settings), Window.last(since, settings)
+    config, window = ConfigTopic(settings), Window.last(since, settings)
     with shown_progress() as progress:
         manifest = write_export(
-            history, window, folder, settle=settle, allow_partial=allow_partial, progress=progress
+            config, window, folder, settle=settle, allow_partial=allow_partial, progress=progress
         )
     if as_json:
         say_json(manifest)

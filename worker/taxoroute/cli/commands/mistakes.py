@@ -48,13 +48,13 @@ def mistakes(
     from taxoroute.cli.views.text import say, say_json
     from taxoroute.inquiry.mistakes import mistakes as find_mistakes
     from taxoroute.inquiry.window import Window
-    from taxoroute.publishing.history import History
+    from taxoroute.kafka.config_topic import ConfigTopic
 
     most = top or (_TOP_AS_JSON if as_json else _TOP_FOR_PEOPLE)
-    history, window = History(settings), Window.last(since, settings)
+    config, window = ConfigTopic(settings), Window.last(since, settings)
     with shown_progress() as progress:
         report, omission = find_mistakes(
-            history, window, node=node, model=model, most=most, progress=progress
+            config, window, node=node, model=model, most=most, progress=progress
         )
     if as_json:
         say_json(report)

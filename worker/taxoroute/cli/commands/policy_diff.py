@@ -43,8 +43,8 @@ def diff(
     from taxoroute.cli.views.intake import note_intake, refuse_omissions, warn
     from taxoroute.cli.views.reading import file_source
     from taxoroute.cli.views.text import say, say_json
+    from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.publishing import replay as replaying
-    from taxoroute.publishing.history import History
     from taxoroute.traffic import Traffic
     from taxoroute.traffic.topics import newest_traffic
 
@@ -54,13 +54,13 @@ def diff(
         raise typer.BadParameter("--labels needs outputs: add --replay or --replay-last")
     if replay == labels == Path("-"):
         raise typer.BadParameter("only one of --replay and --labels can be standard input")
-    history, plan = History(settings), settings.topic_plan
-    before, after = map(history.resolve, (None, first) if second is None else (first, second))
+    config, plan = ConfigTopic(settings), settings.topic_plan
+    before, after = map(config.resolve, (None, first) if second is None else (first, second))
     traffic = None
     if replay:
         traffic = Traffic(file_source(replay, "outputs", table, enveloped=records))
     elif replay_last:
-        traffic = newest_traffic(history.cluster, replay_last)
+        traffic = newest_traffic(config.cluster, replay_last)
     if traffic and labels:
         traffic = Traffic(traffic.outputs, file_source(labels, "labels", table, enveloped=records))
     replayed = replaying.replay(before, after, settings, traffic) if traffic else None

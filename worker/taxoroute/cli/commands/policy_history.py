@@ -19,11 +19,11 @@ def history(
     ] = False,
 ) -> None:
     """List every version, newest first: when, by whom, why, and whether it was refused."""
-    from taxoroute.cli.views.publication import history_lines
+    from taxoroute.cli.views.publication import history_entries, history_lines
     from taxoroute.cli.views.text import say, say_json
-    from taxoroute.publishing.history import History
+    from taxoroute.kafka.config_topic import ConfigTopic
 
-    entries = History(settings).entries()
+    entries = history_entries(ConfigTopic(settings).history)
     if as_json:
         say_json([entry._asdict() for entry in entries])
     else:

@@ -35,18 +35,18 @@ def publish(
 ) -> None:
     """Show what a policy changes, create its missing topics, and put it in force."""
     from taxoroute.cli.publishing import OvertakenError, accepted_risks, carry_out
+    from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.policy import load_policy
-    from taxoroute.publishing.history import History
     from taxoroute.publishing.planning import plan
 
-    policy, history = load_policy(file), History(settings)
-    if not (if_none and history.ruling):
+    policy, config = load_policy(file), ConfigTopic(settings)
+    if not (if_none and config.history.ruling):
         accepted = accepted_risks(topic_change=allow_topic_change, unrouted=allow_unrouted)
-        planned = plan(history, policy, accepted=accepted, partitions=partitions)
+        planned = plan(config, policy, accepted=accepted, partitions=partitions)
         try:
             return carry_out(planned, author=author, note=note, dry_run=dry_run)
         except OvertakenError:
             if not if_none:
                 raise
-    print(f"Policy {history.in_force().id} is in force, so nothing was published.")
+    print(f"Policy {config.in_force().id} is in force, so nothing was published.")
     return None

@@ -28,10 +28,12 @@ def rollback(
 ) -> None:
     """Put an earlier policy back in force. What was routed meanwhile stays where it is."""
     from taxoroute.cli.publishing import accepted_risks, carry_out
-    from taxoroute.publishing.history import History
-    from taxoroute.publishing.planning import plan_rollback
+    from taxoroute.kafka.config_topic import ConfigTopic
+    from taxoroute.publishing.rollback import plan_rollback, rollback_note
 
-    history = History(settings)
+    config = ConfigTopic(settings)
     accepted = accepted_risks(topic_change=allow_topic_change, unrouted=allow_unrouted)
-    plan = plan_rollback(history, policy_id, accepted=accepted)
-    carry_out(plan, author=author, note=history.rollback_note(policy_id, note), dry_run=dry_run)
+    plan = plan_rollback(config, policy_id, accepted=accepted)
+    carry_out(
+        plan, author=author, note=rollback_note(config.history, policy_id, note), dry_run=dry_run
+    )

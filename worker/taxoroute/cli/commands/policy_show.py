@@ -24,14 +24,14 @@ def show(
     """Draw a policy's tree with its thresholds and topics, or print its document."""
     from taxoroute.cli.views.drawing import draw
     from taxoroute.cli.views.text import say, say_json
+    from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.policy.yaml_text import write_yaml
-    from taxoroute.publishing.history import History
 
     if as_yaml and as_json:
         raise typer.BadParameter("give either --yaml or --json")
     if depth is not None and (as_yaml or as_json):
         typer.echo("warning: --depth cuts only the drawing, so the document is whole", err=True)
-    policy = History(settings).resolve(reference)
+    policy = ConfigTopic(settings).resolve(reference)
     if as_yaml:
         print(write_yaml(policy.document), end="")
     elif as_json:

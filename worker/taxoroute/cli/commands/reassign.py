@@ -28,26 +28,26 @@ def reassign(
     from taxoroute.cli.views.narration import place_text
     from taxoroute.cli.views.text import say
     from taxoroute.inquiry.tickets import find_ticket
+    from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.kafka.sending import send_one
     from taxoroute.messages.reassignments import order_for, read_routed
     from taxoroute.policy import destinations
-    from taxoroute.publishing.history import History
     from taxoroute.settings.sources import login_name
 
-    history = History(settings)
-    policy = history.in_force()
+    config = ConfigTopic(settings)
+    policy = config.in_force()
     if policy.shadow:
         raise TaxorouteError(
             f"{policy.id} is a shadow policy, under which no ticket is delivered: "
             "publish it without `shadow: true` first"
         )
     place = _place(policy, node)
-    key, value, headers = find_ticket(history, id_.encode(errors="backslashreplace").decode())
+    key, value, headers = find_ticket(config, id_.encode(errors="backslashreplace").decode())
     # An id, where a node has one, tells siblings of one name apart and outlasts a new name.
     to = [policy.tree.id(at) or policy.tree.name(at) for at in policy.tree.steps(place)]
     by = login_name() if by is None else by
     order = order_for(value, headers, to=to if place else None, by=by or None, note=note)
-    send_one(history.cluster, settings.reassignments_topic, key, *order)
+    send_one(config.cluster, settings.reassignments_topic, key, *order)
     origin, path = read_routed(value, headers).path, policy.tree.path(place)
     say([f"Sent the order to move {id_} from {place_text(origin)} to {place_text(path)}."])
     say([f"A router will deliver it to {destinations(policy, settings.topic_plan)[place]}."])

@@ -43,12 +43,13 @@ def send(
     from taxoroute.files import read_records
     from taxoroute.kafka import sending
     from taxoroute.kafka.cluster import Cluster
-    from taxoroute.kafka.versions import current_policy
+    from taxoroute.kafka.config_topic import read_history
     from taxoroute.policy import Policy, load_policy
     from taxoroute.traffic.intake import Dropped, Intake
 
     cluster = Cluster(settings)
-    policy = load_policy(policy_file) if policy_file else current_policy(cluster)
+    ruling = None if policy_file else read_history(cluster).ruling
+    policy = load_policy(policy_file) if policy_file else ruling and ruling.policy
     policy = policy or Policy(_DEFAULT_LAYOUT)
     source = input_file(file, table, enveloped=records)
     rejects = RejectPrinter(source)

@@ -4,18 +4,32 @@ import sys
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
+from typing import NamedTuple
 
 from taxoroute.cli.views.preview import diff_lines, move_lines
 from taxoroute.cli.views.text import columns, say
-from taxoroute.prose import counted, inert, listed
+from taxoroute.policy.history import History
+from taxoroute.prose import counted, inert, listed, moment
 from taxoroute.publishing.applying import Applied, Ending
 from taxoroute.publishing.guard import TopicChange, routes_nothing
-from taxoroute.publishing.history import HistoryEntry
 from taxoroute.publishing.planning import Plan, Refusal, Unchecked
 
 
+class HistoryEntry(NamedTuple):
+    policy: str | None
+    offset: int
+    time: str
+    author: str | None
+    note: str | None
+    in_force: bool
+    shadow: bool
+    refusal: str | None
+    lost: bool
+    by_tuner: bool
+
+
 def show_plan(plan: Plan) -> None:
-    settings, policy = plan.history.settings, plan.policy
+    settings, policy = plan.config.settings, plan.policy
     if plan.before:
         say(diff_lines(plan.before, policy, settings.topic_plan, plan.changes))
     else:
@@ -63,6 +77,27 @@ def overtaken_text(plan: Plan, applied: Applied, remedy: str) -> str:
         f"policy {plan.policy.id} was not published: someone changed the policy meanwhile, and "
         f"this would undo that.{winner}{author}. {remedy}"
     )
+
+
+def history_entries(history: History) -> list[HistoryEntry]:
+    """Newest first."""
+    ruling = history.ruling
+    return [
+        HistoryEntry(
+            policy=version.policy_id,
+            offset=version.offset,
+            time=moment(version.timestamp),
+            author=version.author or None,
+            note=version.note or None,
+            in_force=version is ruling,
+            refusal=version.refusal,
+            shadow=version.shadow,
+            lost=version.lost,
+            by_tuner=version.by_tuner,
+        )
+        for version in reversed(history.versions)
+        if not (version.echo and version.lost)
+    ]
 
 
 def history_lines(entries: list[HistoryEntry], *, fold: bool = False) -> Iterator[str]:

@@ -9,15 +9,16 @@ import msgspec
 from taxoroute.console.editing.edits import Draft, Edit, Handle, Step, with_handles
 from taxoroute.console.editing.performing import Sketch
 from taxoroute.console.editing.sketch import EditError
-from taxoroute.console.editing.versions import Standing, Versions, policy_of
+from taxoroute.console.editing.versions import Standing, accepted_with_id, standing_in
 from taxoroute.console.editing.writing import written
 from taxoroute.console.journal import UNREADABLE, Entry, Journal
 from taxoroute.console.journal_writer import Change, JournalWriter
 from taxoroute.console.users import User
 from taxoroute.errors import TaxorouteError
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.topics import refuse_reserved_routes
 from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.history import History
 
 MOST_EDITS = 5000
 MOST_STEPS = 200
@@ -72,31 +73,31 @@ class Drafts:
     So tabs and consoles add to one draft, and none of them overwrites it.
     """
 
-    def __init__(self, journal: Journal, writer: JournalWriter, feed: ConfigFeed) -> None:
-        self._journal, self._writer, self._feed = journal, writer, feed
-        self._settings = feed.cluster.settings
+    def __init__(self, journal: Journal, writer: JournalWriter, config: LiveConfig) -> None:
+        self._journal, self._writer, self._config = journal, writer, config
+        self._settings = config.settings
 
-    def desk(self, user: User | None, versions: Versions) -> Desk | None:
+    def desk(self, user: User | None, history: History) -> Desk | None:
         """None while no policy is in force. Without a user there is no draft."""
-        if (standing := versions.standing()) is None:
+        if (standing := standing_in(history)) is None:
             return None
         entry = self._journal.get(_subject(user)) if user else None
         draft, revision = Draft(), entry.at if entry else 0
         try:
             draft = _draft_in(entry)
-            return Desk(draft, revision, standing, self.outcome(draft, versions))
+            return Desk(draft, revision, standing, self.outcome(draft, history))
         except TaxorouteError as error:
-            return Desk(draft, revision, standing, self.outcome(Draft(), versions), str(error))
+            return Desk(draft, revision, standing, self.outcome(Draft(), history), str(error))
 
-    def outcome(self, draft: Draft, versions: Versions) -> Outcome:
+    def outcome(self, draft: Draft, history: History) -> Outcome:
         """Raises `TaxorouteError` unless the draft makes a policy that could be published."""
-        standing = versions.standing()
+        standing = standing_in(history)
         assert standing is not None
         base, in_force = standing.base, standing.in_force
         if draft.steps and draft.base != base.id:
-            if (version := versions.with_id(draft.base)) is None:
+            if (version := accepted_with_id(history, draft.base)) is None:
                 raise EditError("The policy that it was begun on is no longer in the history.")
-            base = in_force = policy_of(version)
+            base = in_force = version.policy
         found = outcome_of(base, draft.steps, in_force, self._settings.topic_plan)
         if draft.steps:
             refuse_reserved_routes(self._settings, found.policy)
@@ -124,7 +125,7 @@ class Drafts:
         def change(draft: Draft) -> Draft:
             rest = _with_steps(draft, [step for step in draft.steps if step.id != step_id])
             try:
-                self.outcome(rest, self._versions())
+                self.outcome(rest, self._config.history)
             except TaxorouteError as error:
                 raise EditError(
                     f"A later step relies on this one, so take that back first. {error}"
@@ -178,15 +179,12 @@ class Drafts:
     def _change(self, user: User, change: Callable[[Draft], Draft]) -> None:
         def compose(entry: Entry | None) -> Change:
             draft = change(_draft_in(entry))
-            self.outcome(draft, self._versions())
+            self.outcome(draft, self._config.history)
             return Change(draft)
 
         # Once ahead, to fill the caches: reviewers wait while the writer's thread is at work.
         compose(self._journal.get(_subject(user)))
         self._writer.write(_subject(user), user.name, compose)
-
-    def _versions(self) -> Versions:
-        return Versions(self._feed.versions())
 
 
 def _subject(user: User) -> str:

@@ -8,21 +8,20 @@ from pathlib import Path
 from threading import Event, Lock
 from typing import Any, NamedTuple, TypeVar
 
-from taxoroute.console.follower import Follower
 from taxoroute.console.index import Index
+from taxoroute.console.indexer import Indexer, Sink
 from taxoroute.console.overview import health, indexing, letters
+from taxoroute.console.overview.backlog import Backlog
 from taxoroute.console.overview.changes import Changes
 from taxoroute.console.overview.figures import Figures, read_figures
-from taxoroute.console.overview.following import LedgerFollower
 from taxoroute.console.overview.periods import Period
 from taxoroute.console.overview.stories import Stories
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.overview.watch import Unknown, Watch
 from taxoroute.hierarchy.paths import NamePath
-from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.ledger.join import Lifetimes
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.threads import Job
 
 _T = TypeVar("_T")
 _KEPT_SECONDS = 2
@@ -37,28 +36,30 @@ class _Kept(NamedTuple):
 
 class Board:
     def __init__(
-        self, cluster: Cluster, feed: ConfigFeed, folder: Path, first: Sequence[Follower]
+        self, config: LiveConfig, folder: Path, marks: Sink, first: Sequence[Indexer]
     ) -> None:
-        """It reads nothing until the followers in `first` have loaded, or cannot."""
-        self._settings, self._feed, self._first = cluster.settings, feed, first
-        settings = cluster.settings
+        """It counts nothing until the ledger and `first` have loaded, or cannot."""
+        cluster, settings = config.cluster, config.settings
+        self._settings, self._config = settings, config
         lifetimes = Lifetimes.of(settings.label_horizon, settings.label_wait)
         index = Index(
             folder / "overview.sqlite", indexing.TABLES, repr((settings.ledger_topic, lifetimes))
         )
-        archive = PolicyArchive(feed.document, feed.versions)
-        self.ledger = indexing.LedgerIndex(index, archive, lifetimes)
-        self.changes = Changes(feed.versions, lifetimes.horizon)
-        self.follower = LedgerFollower(cluster, self.ledger, self.changes)
-        self.stories = Stories(cluster, feed, self.ledger)
+        self.ledger = indexing.LedgerIndex(index, config.history, lifetimes)
+        self.ledger_indexer = Indexer(cluster, [settings.ledger_topic], [marks, self.ledger], 2000)
+        self._first = (*first, self.ledger_indexer)
+        self.changes = Changes(config.history, lifetimes.horizon)
+        self.backlog = Backlog(self.ledger_indexer, self.ledger, self.changes)
+        self.stories = Stories(config, self.ledger)
 
         origin = repr((settings.dead_letters_topic, settings.router_topics, lifetimes))
         index = Index(folder / "letters.sqlite", letters.TABLES, origin)
         self._letters = letters.Letters(cluster, index, lifetimes.horizon)
-        self._watch = Watch(cluster, feed)
-        self.jobs: dict[str, Callable[[Event], None]] = {
-            "overview": partial(self._in_its_turn, self.follower),
-            "letters": partial(self._in_its_turn, self._letters),
+        self._watch = Watch(cluster, config)
+        self.jobs: dict[str, Job] = {
+            "ledger": self.ledger_indexer.run,
+            "overview": partial(self._in_its_turn, self.backlog.run),
+            "letters": partial(self._in_its_turn, self._letters.run),
             "watch": self._watch.run,
         }
         self._kept: dict[Hashable, _Kept] = {}
@@ -72,15 +73,15 @@ class Board:
 
     def checks(self, period: Period) -> list[health.Check]:
         """Worst first."""
-        feed, follower, now = self._feed, self.follower, time.time_ns() // 1_000_000
-        facts = self.facts(period) if follower.has_figures else None
-        is_current = not (follower.obstacle or follower.stale_seconds)
+        config, backlog, now = self._config, self.backlog, time.time_ns() // 1_000_000
+        facts = self.facts(period) if backlog.has_figures else None
+        is_current = not (backlog.obstacle or backlog.stale_seconds)
         return health.worst_first(
             chain(
                 health.check_workers(self._watch.look(), self._settings, time.monotonic()),
                 health.check_ledger(facts, period, now, is_current=is_current),
                 health.check_letters(self.recent(self._count_letters, period), period),
-                health.check_policy(feed.current, feed.refusal, feed.health.reason or ""),
+                health.check_policy(config.current, config.refusal, config.health.reason or ""),
             )
         )
 
@@ -93,12 +94,12 @@ class Board:
             )
 
     def _count_letters(self, period: Period) -> letters.LetterCounts | Unknown | None:
-        follower = self._letters
-        if cause := follower.trouble or follower.unreadable.get(follower.topic):
+        indexer = self._letters
+        if cause := indexer.trouble or indexer.unreadable.get(indexer.topic):
             return Unknown(cause)
-        if follower.stale_seconds or not follower.loaded:
+        if indexer.stale_seconds or not indexer.loaded:
             return None
-        return follower.since(time.time_ns() // 1_000_000 - period.length)
+        return indexer.since(time.time_ns() // 1_000_000 - period.length)
 
     def recent(self, read: Callable[..., _T], *arguments: Hashable) -> _T:
         """People who look at the same page share one reading of the index."""
@@ -112,8 +113,8 @@ class Board:
         found: _T = kept.value[0]
         return found
 
-    def _in_its_turn(self, follower: Follower, stop: Event) -> None:
-        while not (self._feed.current and all(f.loaded or f.trouble for f in self._first)):
+    def _in_its_turn(self, job: Job, stop: Event) -> None:
+        while not (self._config.current and all(f.loaded or f.trouble for f in self._first)):
             if stop.wait(0.05):
                 return
-        follower.run(stop)
+        job(stop)

@@ -3,24 +3,27 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import Message
 
-from taxoroute.console.index import Index
+from taxoroute.console.index import Index, rows_about
 from taxoroute.console.overview import totals
 from taxoroute.console.overview.periods import Period, periods_of
-from taxoroute.kafka.reading import position
-from taxoroute.ledger import LabelRecord, LedgerError, Move, NewerLedgerError, unpack
+from taxoroute.kafka.follower import position
+from taxoroute.ledger import LabelRecord, LedgerError, Move, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.policy.history import History
 from taxoroute.scorer.joining import Joining
 from taxoroute.scorer.keys import ConfusionKey, KeyCache
 from taxoroute.scorer.states import StoredState, decode_state, encode, id_in
 from taxoroute.scorer.windows import tick_length
 
 TABLES = f"""{totals.TABLES}
+CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
+CREATE INDEX backlog_by_time ON backlog (at);
 CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB);
 CREATE INDEX expiring_states ON states (expires);
 CREATE TABLE mistakes (
@@ -35,7 +38,7 @@ CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
 _EXPIRING = ("states", "mistakes", "moves")
-_IDS_PER_QUERY = 1000
+_BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
 
 
@@ -59,45 +62,26 @@ class Extent(NamedTuple):
     clock: int = 0
     """Where the periods stand. Each began its length before this."""
     last_decision: int = 0
-    last_label: int = 0
     last_damage: int = 0
     whole_since: int = 0
     """Kafka may have deleted earlier records before they were read."""
 
 
 class LedgerIndex:
-    """A follower's `Sink`. Whoever uses `archive` must be in a transaction of the index."""
+    """An indexer's `Sink`. Records wait in its backlog until they are counted."""
 
-    def __init__(self, index: Index, archive: PolicyArchive, lifetimes: Lifetimes) -> None:
-        self.index, self.archive, self.lifetimes = index, archive, lifetimes
+    def __init__(self, index: Index, history: History, lifetimes: Lifetimes) -> None:
+        self.index, self.history, self.lifetimes = index, history, lifetimes
         self.periods = periods_of(lifetimes)
         self.tick = tick_length(lifetimes)
+        self.emptied_at = 0.0
+        """By the monotonic clock."""
         self.between_records: Callable[[], None] = lambda: None
-        self._keys = KeyCache(archive)
+        self._keys = KeyCache(history)
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
-        join = Joining(_States(database, self.lifetimes), self._keys, self.lifetimes)
-        times: dict[str, int] = {}
-        firsts: dict[int, int] = {}
-        for message in messages:
-            at = message.timestamp()[1]
-            firsts.setdefault(position(message)[0], at)
-            name = self._join(database, join, message.value(), at)
-            times[name] = max(at, times.get(name, at))
-            self.between_records()
-        database.executemany(
-            "INSERT INTO states VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET expires = excluded.expires, state = excluded.state",
-            [
-                (id_in(key), decode_state(state).expires(self.lifetimes), state)
-                for key, state in join.unsaved.items()
-            ],
-        )
-        stays = join.pending.take_stays(self.extent().clock // self.tick)
-        totals.add(database, stays, self.periods.values(), self.tick)
-        _note_times(database, times)
-        closing = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
-        database.executemany(closing, firsts.items())
+        rows = [(*position(each), each.timestamp()[1], each.value()) for each in messages]
+        database.executemany("INSERT INTO backlog VALUES (?, ?, ?, ?)", rows)
 
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
         """What was counted stays until the horizon, as in the scorer. What was not is a gap."""
@@ -105,17 +89,40 @@ class LedgerIndex:
         read = dict(database.execute(query, [topic]))
         for number, first in firsts.items():
             # The offset after the last record may be that of a transaction's marker.
-            if first > (read[number] + 1 if number in read else 0):
-                gap = number, time.time_ns() // 1_000_000
+            is_unread = first > (read[number] + 1 if number in read else 0)
+            query = "DELETE FROM backlog WHERE partition = ? AND offset < ?"
+            if database.execute(query, [number, first]).rowcount or is_unread:
                 database.execute(
                     "INSERT INTO gaps VALUES (?, ?, true) ON CONFLICT DO UPDATE"
                     " SET until = excluded.until, is_open = true WHERE NOT is_open",
-                    gap,
+                    (number, time.time_ns() // 1_000_000),
                 )
 
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
-        for table in ("amounts", "totals", "points", "times", "gaps", *_EXPIRING):
+        self.emptied_at = time.monotonic()
+        for table in ("backlog", "amounts", "totals", "points", "times", "gaps", *_EXPIRING):
             database.execute(f"DELETE FROM {table}")
+
+    def backlog_size(self) -> int:
+        size: int = self.index.rows("SELECT count(*) FROM backlog")[0][0]
+        return size
+
+    def count_backlog(self, size: int) -> int:
+        """Count about this many bytes of it, and say how many records those were."""
+        with self.index.transaction() as database:
+            waiting = _take_backlog(database, size)
+            join = Joining(_States(database, self.lifetimes), self._keys, self.lifetimes)
+            times: dict[str, int] = {}
+            for _, at, value in waiting:
+                if name := self._join(database, join, value, at):
+                    times[name] = max(at, times.get(name, at))
+                self.between_records()
+            self._save(database, join)
+            _note_times(database, times)
+            firsts = {number: at for number, at, _ in reversed(waiting)}
+            query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
+            database.executemany(query, firsts.items())
+        return len(waiting)
 
     def advance(self, now: int) -> bool:
         """Move the periods towards `now`, and say whether they got there."""
@@ -126,12 +133,17 @@ class LedgerIndex:
                 _note_times(database, {"clock": reached * self.tick})
         return reached >= target
 
-    def sweep(self, settled: int) -> bool:
-        """Delete some of what expired before `settled`, and say whether that was all of it."""
+    def sweep(self, read_to: int, slack: int = 0) -> bool:
+        """Delete some of what no record to come can need, and say whether that was all of it.
+
+        No record that is still to be read is from before the ledger time `read_to`.
+        """
         expired = f"SELECT rowid FROM {{0}} WHERE expires <= ? LIMIT {_ROWS_PER_SWEEP}"
         query = f"DELETE FROM {{0}} WHERE rowid IN ({expired})"
         with self.index.transaction() as database:
-            settled = min(settled, self.extent().clock)  # The totals still count the rest.
+            [(waiting,)] = database.execute("SELECT coalesce(min(at), ?) FROM backlog", [read_to])
+            # The totals still count what expires after their clock.
+            settled = min(min(read_to, waiting) - slack, self.extent().clock)
             gone = [database.execute(query.format(each), [settled]).rowcount for each in _EXPIRING]
         return max(gone) < _ROWS_PER_SWEEP
 
@@ -163,14 +175,24 @@ class LedgerIndex:
         )
         return [Mistake(*row) for row in rows]
 
+    def _save(self, database: sqlite3.Connection, join: Joining) -> None:
+        database.executemany(
+            "INSERT INTO states VALUES (?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET expires = excluded.expires, state = excluded.state",
+            [
+                (id_in(key), decode_state(state).expires(self.lifetimes), state)
+                for key, state in join.unsaved.items()
+            ],
+        )
+        stays = join.pending.take_stays(self.extent().clock // self.tick)
+        totals.add(database, stays, self.periods.values(), self.tick)
+
     def _join(
         self, database: sqlite3.Connection, join: Joining, value: bytes | None, at: int
-    ) -> str:
+    ) -> str | None:
         """Gives the field of `Extent` that this record sets."""
         try:
             join.add(record := unpack(value), at)
-        except NewerLedgerError:
-            raise
         except LedgerError:
             return "last_damage"
         if not isinstance(record, LabelRecord):
@@ -180,7 +202,20 @@ class LedgerIndex:
                 moved = encode(Moved(at, record.policy, each.name, each.move))
                 row = each.id, at + self.lifetimes.horizon, moved
                 database.execute("INSERT INTO moves VALUES (?, ?, ?)", row)
-        return "last_label"
+        return None
+
+
+def _take_backlog(database: sqlite3.Connection, size: int) -> list[tuple[int, int, bytes | None]]:
+    """The first records' partitions, ledger times and values."""
+    taken, last = [], 0
+    rows = database.execute("SELECT rowid, partition, at, value FROM backlog ORDER BY 1")
+    with closing(rows):
+        while size > 0 and (row := rows.fetchone()):
+            last, number, at, value = row
+            taken.append((number, at, value))
+            size -= len(value or b"") + _BYTES_PER_RECORD
+    database.execute("DELETE FROM backlog WHERE rowid <= ?", [last])
+    return taken
 
 
 def _note_times(database: sqlite3.Connection, times: Mapping[str, int]) -> None:
@@ -196,11 +231,9 @@ class _States(NamedTuple):
 
     def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
         ids = list(map(id_in, keys))
-        found: dict[str, bytes] = {}
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            some = ids[start : start + _IDS_PER_QUERY]
-            query = f"SELECT id, state FROM states WHERE id IN (?{',?' * (len(some) - 1)})"
-            found.update(self.database.execute(query, some))
+        found = dict(
+            rows_about(self.database, "SELECT id, state FROM states WHERE id IN ({})", ids)
+        )
         return list(map(found.get, ids))
 
     def replace_examples(self, id_: str, old: StoredState, new: StoredState) -> None:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from taxoroute.console.follower import Follower
 from taxoroute.console.index import Index
-from taxoroute.console.overview.following import REQUESTS
-from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.console.indexer import Indexer
+from taxoroute.console.overview.requests import REQUESTS
+from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import headers_of
 from taxoroute.messages import Reason
 from taxoroute.router.dead_letters import Rejection
@@ -34,24 +34,22 @@ class LetterCounts(NamedTuple):
     """Labels and moves."""
 
 
-class Letters(Follower):
+class Letters(Indexer):
     def __init__(self, cluster: Cluster, index: Index, horizon: int) -> None:
-        self.topic = cluster.settings.dead_letters_topic
-        super().__init__(cluster, index, [self.topic], self)
+        self.index, self.topic = index, cluster.settings.dead_letters_topic
+        super().__init__(cluster, [self.topic], [self])
         self._others = {*cluster.settings.labels_topics, cluster.settings.reassignments_topic}
         self._horizon = horizon
 
     def since(self, start: int) -> LetterCounts:
         found = LetterCounts(Counter(), Counter())
         query = "SELECT is_ticket, reason, sum(count) FROM letters WHERE minute > ? GROUP BY 1, 2"
-        for is_ticket, reason, count in self._index.rows(query, start // MINUTE):
+        for is_ticket, reason, count in self.index.rows(query, start // MINUTE):
             (found.tickets if is_ticket else found.others)[reason] = count
         return found
 
-    def index_batch(self, batch: list[Message], topics: Mapping[str, Topic]) -> None:
-        super().index_batch(batch, topics)
-        if batch:
-            REQUESTS.give_way()
+    def after_batch(self) -> None:
+        REQUESTS.give_way()
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
         counts = Counter(

@@ -1,7 +1,7 @@
 """What became of one ticket. The index tells that at once. Kafka tells why, and what it says."""
 
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import BoundedSemaphore
 from typing import Any, NamedTuple
 
@@ -12,14 +12,12 @@ from taxoroute.inquiry.moves import MOST_MOVES, past_move
 from taxoroute.inquiry.steps import Step
 from taxoroute.inquiry.tickets import Ticket, ticket_of
 from taxoroute.kafka.clients import BrokerError
-from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.config_feed import ConfigFeed
-from taxoroute.kafka.versions import Version
+from taxoroute.kafka.config_topic import ConfigTopic
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.ledger.join import Decision, HeldLabel
 from taxoroute.messages.ids import audited, id_text
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.policy.history import History
 from taxoroute.prose import counted
-from taxoroute.publishing.history import History
 
 _READERS = 3
 _PATIENCE_SECONDS = 20
@@ -61,8 +59,8 @@ class Why(NamedTuple):
 
 
 class Stories:
-    def __init__(self, cluster: Cluster, feed: ConfigFeed, ledger: LedgerIndex) -> None:
-        self._cluster, self._feed, self._ledger = cluster, feed, ledger
+    def __init__(self, config: LiveConfig, ledger: LedgerIndex) -> None:
+        self._config, self._ledger = config, ledger
         self._readers = BoundedSemaphore(_READERS)
 
     def story(self, typed: str) -> Story | None:
@@ -71,28 +69,38 @@ class Stories:
 
     def why(self, story: Story, answer: Answer) -> Why:
         """It reads the model's output again from Kafka."""
-        with _Reading(self._cluster, self._feed, self._readers) as history:
-            found = under_its_policy(history, story.id, answer.decision)
+        with self._reading() as config:
+            found = under_its_policy(config, story.id, answer.decision)
         return Why(
             reason(found, answer.decision.confidence), found["steps"] or [], found["no_steps"]
         )
 
     def record(self, story: Story) -> Ticket:
         """The routed message. Raises `TaxorouteError` if Kafka no longer gives it."""
-        with _Reading(self._cluster, self._feed, self._readers) as history:
-            moves = [past_move(history, *moved) for moved, _ in story.moves[-1:]]
+        with self._reading() as config:
+            moves = [past_move(config, *moved) for moved, _ in story.moves[-1:]]
             decisions = [each.decision for each in story.answers[:1]]
-            return ticket_of(history, story.id, decisions, moves, quickly=True)
+            return ticket_of(config, story.id, decisions, moves, quickly=True)
+
+    @contextmanager
+    def _reading(self) -> Iterator[ConfigTopic]:
+        """For one of the few who may read topics at once."""
+        if not self._readers.acquire(timeout=_PATIENCE_SECONDS):
+            raise BrokerError("the console is busy reading other tickets. Try again")
+        try:
+            yield self._config.as_read()
+        finally:
+            self._readers.release()
 
     def _story(self, id_: str) -> Story | None:
-        ledger, archive = self._ledger, self._ledger.archive
+        ledger, history = self._ledger, self._ledger.history
         with ledger.index.transaction():
             state, moves = ledger.state(id_), ledger.moves(id_, MOST_MOVES + 1)
             answers = [
-                self._answer(id_, each, judged(archive, each, state)["outcome"])
+                self._answer(id_, each, judged(history, each, state)["outcome"])
                 for each in reversed(state.decisions)
             ]
-            led = [(m, _path(archive, m.policy, m.move.place) or [m.name or ""] * 2) for m in moves]
+            led = [(m, _path(history, m.policy, m.move.place) or [m.name or ""] * 2) for m in moves]
         if not (answers or moves or state.label or state.complaint):
             return None
         complaint = state.complaint
@@ -102,44 +110,18 @@ class Stories:
         return Story(id_, answers, state.label, complaint, led[-MOST_MOVES:], len(led) > MOST_MOVES)
 
     def _answer(self, id_: str, decision: Decision, outcome: str | None) -> Answer:
-        archive, document = self._ledger.archive, self._feed.document(decision.policy) or {}
-        path = _path(archive, decision.policy, decision.place)
+        history, document = self._ledger.history, self._config.history.document(decision.policy)
+        path = _path(history, decision.policy, decision.place)
         is_shadow = bool(document.get("shadow")) or bool(
-            path and archive.judge(decision.policy).is_shadowed(decision.model)
+            path and history.judge(decision.policy).is_shadowed(decision.model)
         )
         is_audited = bool(audited([id_], document.get("audit_rate") or 0)[0])
         return Answer(decision, path, is_shadow, is_audited, outcome)
 
 
-def _path(archive: PolicyArchive, policy: str, place: int) -> list[str] | None:
-    tree = archive.judge(policy).tree if archive.knows(policy) else None
+def _path(history: History, policy: str, place: int) -> list[str] | None:
+    tree = history.judge(policy).tree if history.knows(policy) else None
     return tree.path(place) if tree and place < tree.size else None
-
-
-class _Reading(History):
-    """The history as the console's feed has it, for one of the few who may read topics at once."""
-
-    def __init__(self, cluster: Cluster, feed: ConfigFeed, readers: BoundedSemaphore) -> None:
-        super().__init__(cluster.settings, cluster.with_own_decoder())
-        self._feed, self._readers = feed, readers
-
-    def __enter__(self) -> History:
-        if not self._readers.acquire(timeout=_PATIENCE_SECONDS):
-            raise BrokerError("the console is busy reading other tickets. Try again")
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._readers.release()
-
-    def version(self, policy_id: str) -> Version | None:
-        version = self._feed.version(policy_id)
-        return version and _copy(version)
-
-
-@lru_cache(4)
-def _copy(version: Version) -> Version:
-    """A version keeps its policy once it is loaded, and the feed keeps every version."""
-    return replace(version)
 
 
 def compared(share: float, threshold: float) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.reading import read_topic
 
 LATE_SECONDS = 60
@@ -87,8 +87,8 @@ class Lag:
 class Watch:
     """`run` works in a thread of its own. It asks seldom while nobody calls `look`."""
 
-    def __init__(self, cluster: Cluster, feed: ConfigFeed) -> None:
-        self._cluster, self._feed = cluster, feed
+    def __init__(self, cluster: Cluster, config: LiveConfig) -> None:
+        self._cluster, self._config = cluster, config
         self._latest: Survey | Unknown | None = None
         self._is_watched = False
         self._brokers: Brokers | None = None
@@ -105,7 +105,7 @@ class Watch:
         return None if is_outdated else latest
 
     def _groups(self) -> dict[str, str]:
-        settings, policy = self._cluster.settings, self._feed.current
+        settings, policy = self._cluster.settings, self._config.current
         groups = {"router": settings.router_group, "scorer": settings.scorer_group}
         return groups | ({"tuner": settings.tuner_group} if policy and policy.held_models else {})
 

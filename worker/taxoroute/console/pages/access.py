@@ -55,8 +55,8 @@ def user() -> User:
 def policy() -> Policy:
     """The one in force when the request first asked."""
     if "policy" not in g:
-        feed = workspace().feed
-        g.policy = feed.current or abort(503, f"No policy is in force: {feed.health.reason}")
+        config = workspace().config
+        g.policy = config.current or abort(503, f"No policy is in force: {config.health.reason}")
     found: Policy = g.policy
     return found
 

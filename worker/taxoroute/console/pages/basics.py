@@ -38,7 +38,7 @@ def healthz() -> Response:
 def readyz() -> Response:
     """For scripts that wait until the queues are whole. The pages say why they are not."""
     space = workspace()
-    ready = space.feed.current and space.has_whole_queues and not trouble()
+    ready = space.config.current and space.has_whole_queues and not trouble()
     return Response(
         "ok\n" if ready else "not ready\n", 200 if ready else 503, mimetype="text/plain"
     )

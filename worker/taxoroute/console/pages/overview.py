@@ -8,9 +8,9 @@ from flask import Blueprint, abort, request
 from taxoroute.console.overview import charts
 from taxoroute.console.overview.budgets import Budgets, Part
 from taxoroute.console.overview.figures import read_figures
-from taxoroute.console.overview.following import REQUESTS
 from taxoroute.console.overview.health import HEADLINES
 from taxoroute.console.overview.periods import Period, Times, duration
+from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.pages import overview_choices as chosen
 from taxoroute.console.pages.access import needs, policy, workspace
@@ -100,9 +100,9 @@ def _page(template: str, path: NamePath = (), **values: Any) -> str:
     return render(
         template,
         path=path,
-        follower=board.follower,
+        backlog=board.backlog,
         has_figures=has_figures,
-        has_policy=bool(workspace().feed.current),
+        has_policy=bool(workspace().config.current),
         extent=chosen.facts().extent if has_figures else None,
         period=period,
         periods=board.ledger.periods.values(),

@@ -40,7 +40,7 @@ def reader_times() -> Times:
 def has_figures() -> bool:
     """As when the request first asked."""
     if "has_figures" not in g:
-        g.has_figures = workspace().feed.current and workspace().board.follower.has_figures
+        g.has_figures = workspace().config.current and workspace().board.backlog.has_figures
     return bool(g.has_figures)
 
 

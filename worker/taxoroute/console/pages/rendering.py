@@ -67,14 +67,14 @@ def reviewable(queue: Queue) -> Selection:
 def open_counts() -> dict[Queue, int]:
     """None are given while they could be untrue."""
     space = access.workspace()
-    if not (space.feed.current and space.has_whole_queues):
+    if not (space.config.current and space.has_whole_queues):
         return {}
     return {queue: space.queues.count(reviewable(queue)) for queue in QUEUES}
 
 
 def trouble() -> str | None:
     """Why every page may be out of date."""
-    followers = access.workspace().review_followers
+    followers = access.workspace().review_indexers
     if cause := next((each.trouble for each in followers if each.trouble), None):
         return cause
     if behind := max(each.stale_seconds for each in followers):

@@ -41,7 +41,7 @@ _RETURN_SECONDS = 2
 def next_ticket(queue: Queue) -> str:
     """`id` asks for one ticket. `after` is the last one seen, and `did` says what became of it."""
     space, args = workspace(), request.args
-    if unloaded := [each for each in space.review_followers if not each.loaded]:
+    if unloaded := [each for each in space.review_indexers if not each.loaded]:
         return render("loading.html", title=queue.capitalize(), followers=unloaded)
     selection, wanted = _selection(queue), args.get("id", "")
     if wanted:  # A pasted id brings spaces with it, but an id may have its own.

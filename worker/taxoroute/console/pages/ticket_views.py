@@ -77,7 +77,7 @@ def queue_warnings(queue: Queue) -> list[str]:
     topic = settings.triage_topic if queue == "triage" else settings.audit_topic
     if cause := space.tickets.unreadable.get(topic):
         found.append(f"This queue cannot be read: {cause}.")
-    if cause := space.marks.unreadable.get(settings.ledger_topic):
+    if cause := space.board.ledger_indexer.unreadable.get(settings.ledger_topic):
         found.append(f"Tickets that other tools settled may look open: {cause}.")
     losses = space.queues.losses(queue)
     if unreadable := losses.get("unreadable"):

@@ -35,9 +35,9 @@ def ticket() -> str:
     return render(
         "ticket.html",
         wanted=wanted,
-        follower=board.follower,
+        backlog=board.backlog,
         has_figures=has_figures(),
-        has_policy=bool(space.feed.current),
+        has_policy=bool(space.config.current),
         open_in=[
             each.queue
             for each in (queued(wanted) if has_figures() else ())

@@ -4,16 +4,19 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
 
 import msgspec
 from confluent_kafka import Message
 
+from taxoroute.console.index import Index, rows_about
 from taxoroute.console.journal import Entry
 from taxoroute.console.review.tickets import QUEUES, Mark, Queue, candidates_of, settlement, subject
 from taxoroute.hierarchy import ROOT
-from taxoroute.kafka.reading import headers_of, position
-from taxoroute.ledger import LabelRecord, LedgerError, NewerLedgerError, unpack
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import headers_of
+from taxoroute.ledger.join import Order, label_order
+from taxoroute.ledger.reader import unpack_all
+from taxoroute.ledger.records import LabelRecord, holds_decisions
 from taxoroute.messages.reassignments import RoutedRecord, read_routed
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import DEFAULT_MODEL
@@ -28,9 +31,9 @@ CREATE INDEX serving ON tickets (queue, rank, id, department, model, arrived) WH
 CREATE INDEX sifting ON tickets (queue, department, model, arrived, rank) WHERE open;
 CREATE TABLE records (queue TEXT, id TEXT, record BLOB, UNIQUE (queue, id));
 CREATE TABLE marks (
-    queue TEXT, id TEXT, name TEXT, author TEXT, sent_at INTEGER, covers_until INTEGER,
-    sent_partition INTEGER, sent_offset INTEGER, partition INTEGER, offset INTEGER,
-    PRIMARY KEY (queue, id)
+    queue TEXT, id TEXT, sent_at INTEGER, sent_partition INTEGER, sent_offset INTEGER,
+    sent_topic TEXT, name TEXT, author TEXT, covers_until INTEGER, partition INTEGER,
+    offset INTEGER, PRIMARY KEY (queue, id)
 ) WITHOUT ROWID;
 CREATE TABLE open_counts (
     queue TEXT, department TEXT, model TEXT, count INTEGER, PRIMARY KEY (queue, department, model)
@@ -57,13 +60,19 @@ LEFT JOIN journal j ON j.subject = t.queue || '/' || t.id
 LEFT JOIN marks m ON m.queue = t.queue AND m.id = t.id
 WHERE t.queue = ? AND t.id IN ({})
 """
-_IDS_PER_QUERY = 1000
+_LABEL_ORDERS = """
+SELECT id, sent_at, sent_partition, sent_offset, sent_topic FROM marks
+WHERE queue = 'audit' AND id IN ({})
+"""
+_MarkRow = tuple[Order, str | None, str | None, int, int, int]
+"""The columns of `marks` that follow the id."""
 
 
 class TicketSink:
     """An id is one ticket in each queue: its newest record."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, index: Index, settings: Settings) -> None:
+        self.index = index
         self.queues: dict[str, Queue] = {
             settings.triage_topic: "triage",
             settings.audit_topic: "audit",
@@ -107,30 +116,26 @@ class TicketSink:
 class MarkSink:
     """Takes labels and moves from the ledger, so that what another tool settled is settled here."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, index: Index, settings: Settings) -> None:
+        self.index = index
         self._wait = settings.label_wait // timedelta(milliseconds=1)
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
-        moves: list[tuple[Any, ...]] = []
-        labels: list[tuple[Any, ...]] = []
-        for message in messages:
-            if record := _label_record(message):
-                at, place = message.timestamp()[1], position(message)
-                for each in record.labels:
-                    sent_at, *sent_place = each.order
-                    if move := each.move:
-                        name = None if move.place == ROOT else each.name
-                        moves.append((each.id, name, move.by, sent_at, at, *sent_place, *place))
-                    elif not each.complaint:
-                        until = at + self._wait
-                        labels.append(
-                            (each.id, each.name, None, sent_at, until, *sent_place, *place)
-                        )
-        # Moves count as they were delivered, and labels by the scorer's order.
-        database.executemany(f"REPLACE INTO marks VALUES ('triage'{', ?' * 9})", moves)
-        database.executemany(_KEEP_NEWEST_LABEL, labels)
-        reconsider(database, "triage", [row[0] for row in moves])
-        reconsider(database, "audit", [row[0] for row in labels])
+        """Moves count as they were delivered, and labels by the join's order."""
+        moves: dict[str, _MarkRow] = {}
+        labels: list[tuple[str, _MarkRow]] = []
+        unpacked = unpack_all(each for each in messages if not holds_decisions(each.value()))
+        for partition, offset, at, record in unpacked:
+            for each in record.labels if isinstance(record, LabelRecord) else ():
+                order = label_order(each, record.topic)
+                if move := each.move:
+                    name = None if move.place == ROOT else each.name
+                    moves[each.id] = order, name, move.by, at, partition, offset
+                elif not each.complaint:
+                    row = order, each.name, None, at + self._wait, partition, offset
+                    labels.append((each.id, row))
+        _put_marks(database, "triage", moves)
+        _put_marks(database, "audit", _newest_labels(database, labels))
 
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
         """A ticket that outlives its mark stays settled, until the index is built again."""
@@ -161,15 +166,10 @@ def reconsider(database: sqlite3.Connection, queue: Queue, ids: Sequence[str]) -
 def standings(
     database: sqlite3.Connection, queue: Queue, ids: Sequence[str]
 ) -> Iterator[tuple[str, int, bool, Entry | None, Mark | None]]:
-    """Each id is bound by itself, since SQLite's JSON functions end a text at a NUL."""
-    for start in range(0, len(ids), _IDS_PER_QUERY):
-        some = ids[start : start + _IDS_PER_QUERY]
-        rows = database.execute(_STANDING.format(",".join("?" * len(some))), (queue, *some))
-        for id_, arrived, is_open, at, author, body, *mark in rows.fetchall():
-            entry = (
-                None if at is None else Entry(subject(queue, id_), at, author, msgspec.Raw(body))
-            )
-            yield id_, arrived, is_open, entry, None if mark[-1] is None else Mark(*mark)
+    for row in rows_about(database, _STANDING, ids, queue):
+        id_, arrived, is_open, at, author, body, *mark = row
+        entry = None if at is None else Entry(subject(queue, id_), at, author, msgspec.Raw(body))
+        yield id_, arrived, is_open, entry, None if mark[-1] is None else Mark(*mark)
 
 
 _KEEP_NEWEST = """
@@ -177,14 +177,6 @@ INSERT INTO tickets VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE
 SET (rank, arrived, partition, offset, department, model) = (excluded.rank, excluded.arrived,
     excluded.partition, excluded.offset, excluded.department, excluded.model)
 WHERE (excluded.arrived, excluded.partition, excluded.offset) > (arrived, partition, offset)
-"""
-_KEEP_NEWEST_LABEL = f"""
-INSERT INTO marks VALUES ('audit'{", ?" * 9}) ON CONFLICT DO UPDATE
-SET (name, sent_at, covers_until, sent_partition, sent_offset, partition, offset) = (
-    excluded.name, excluded.sent_at, excluded.covers_until, excluded.sent_partition,
-    excluded.sent_offset, excluded.partition, excluded.offset)
-WHERE (excluded.sent_at, excluded.sent_partition, excluded.sent_offset)
-    >= (sent_at, sent_partition, sent_offset)
 """
 
 
@@ -199,17 +191,25 @@ def _row(queue: Queue, routed: RoutedRecord, message: Message) -> tuple[object, 
     return queue, routed.id, rank, arrived, *position(message), department, model
 
 
-def _label_record(message: Message) -> LabelRecord | None:
-    """A search of the first bytes spares unpacking the decisions."""
-    try:
-        record = (
-            unpack(message.value()) if b"decisions" not in (message.value() or b"")[:18] else None
-        )
-    except NewerLedgerError:
-        raise
-    except LedgerError:
-        return None  # The scorer reports these.
-    return record if isinstance(record, LabelRecord) else None
+def _newest_labels(
+    database: sqlite3.Connection, labels: list[tuple[str, _MarkRow]]
+) -> dict[str, _MarkRow]:
+    """Those that overrule what is held."""
+    held = {
+        id_: tuple(order)
+        for id_, *order in rows_about(database, _LABEL_ORDERS, [id_ for id_, _ in labels])
+    }
+    newest = {}
+    for id_, row in labels:
+        if row[0] >= held.get(id_, ()):
+            held[id_], newest[id_] = row[0], row
+    return newest
+
+
+def _put_marks(database: sqlite3.Connection, queue: Queue, marks: dict[str, _MarkRow]) -> None:
+    rows = [(queue, id_, *order, *rest) for id_, (order, *rest) in marks.items()]
+    database.executemany(f"REPLACE INTO marks VALUES (?{', ?' * 10})", rows)
+    reconsider(database, queue, list(marks))
 
 
 def _count_loss(database: sqlite3.Connection, queue: Queue, cause: str, count: int) -> None:

@@ -21,7 +21,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import OUT_OF_SCOPE, Truth, judge
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.hierarchy import ROOT
-from taxoroute.kafka.config_feed import ConfigFeed
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.outgoing import Outgoing
 from taxoroute.messages import PLAIN_LABEL_HEADER
 from taxoroute.messages.reassignments import order_for
@@ -45,11 +45,11 @@ class Settling:
         queues: Queues,
         journal: Journal,
         writer: JournalWriter,
-        feed: ConfigFeed,
+        config: LiveConfig,
         topics: Topics,
     ) -> None:
         self._queues, self._journal, self._writer, self._topics = queues, journal, writer, topics
-        self._feed = feed
+        self._config = config
 
     def settle(self, ticket: Ticket, node: int | None, user: User, policy: Policy) -> None:
         """Move a triage ticket, or label an audit one. No node means out of scope."""
@@ -142,8 +142,7 @@ class Settling:
 
     def _is_of_shadow_run(self, ticket: Ticket) -> bool:
         """Such a ticket went nowhere, and whatever routed tickets then has dealt with it."""
-        document = self._feed.document(str(ticket.routed.get("policy")))
-        return bool(document and document.get("shadow"))
+        return bool(self._config.history.document(str(ticket.routed.get("policy"))).get("shadow"))
 
     def _label(self, ticket: Ticket, name: str | None, user: User) -> Outgoing:
         label = {"id": ticket.id, "label": name, "by": user.name}
@@ -159,7 +158,7 @@ class Settling:
         note: str | None = None,
         now_at: list[str] | None = None,
     ) -> Outgoing:
-        if self._feed.current and self._feed.current.shadow:
+        if self._config.current and self._config.current.shadow:
             raise TaxorouteError(
                 "Nothing was sent: the policy in force is a shadow run, which delivers no ticket. "
                 "Ask a publisher to end it."

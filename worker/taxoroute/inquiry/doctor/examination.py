@@ -14,8 +14,8 @@ from taxoroute.inquiry.doctor.permissions import check_permissions
 from taxoroute.inquiry.doctor.topics import check_topics, needed_topics
 from taxoroute.inquiry.doctor.workers import check_workers
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.config_topic import read_history
 from taxoroute.kafka.transactions import Transactions
-from taxoroute.kafka.versions import read_versions
 from taxoroute.policy import Policy
 from taxoroute.prose import counted
 from taxoroute.registry import RegistryEncoding
@@ -75,13 +75,13 @@ def _choose_policy(
     if candidate:
         return candidate, [Finding(Level.OK, f"{candidate.id} is valid, and is tried below")]
     try:
-        versions = read_versions(cluster)
+        history = read_history(cluster)
     except TaxorouteError as error:
         return None, [Finding(Level.PROBLEM, str(error))]
-    policy = next((each.policy for each in reversed(versions) if each.policy), None)
+    policy = history.ruling.policy if history.ruling else None
     findings = [_describe(policy, cluster.settings)]
-    if versions and (refusal := versions[-1].refusal):
-        text = f"the newest version, at offset {versions[-1].offset}, was refused: {refusal}"
+    if (newest := history.newest) and (refusal := newest.refusal):
+        text = f"the newest version, at offset {newest.offset}, was refused: {refusal}"
         remedy = "mend it until `taxoroute policy check FILE` passes, then publish it again"
         findings.append(Finding(Level.PROBLEM, text, remedy))
     return policy, findings

@@ -4,15 +4,15 @@ from taxoroute.inquiry.doctor.audit import check_audit
 from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.versions import read_versions
+from taxoroute.kafka.config_topic import read_history
 from taxoroute.policy import Policy
 from taxoroute.prose import counted
 
 
 def check_holding(cluster: Cluster, brokers: Brokers, policy: Policy) -> Findings:
     readable = cluster.topic(cluster.settings.config_topic).readable
-    versions = read_versions(cluster) if readable else []
-    in_force = next((each.policy for each in reversed(versions) if each.policy), None)
+    ruling = read_history(cluster).ruling if readable else None
+    in_force = ruling.policy if ruling else None
     yield from _check_tuners(cluster, brokers, awake=bool(in_force and in_force.held_models))
     yield from check_audit(cluster, policy, in_force)
 

@@ -9,7 +9,8 @@ from datetime import timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.reading import as_records, position, read_topic
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Records
 from taxoroute.policy import Policy
 

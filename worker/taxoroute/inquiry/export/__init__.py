@@ -21,17 +21,17 @@ from taxoroute.inquiry.export.folder import StagedFolder
 from taxoroute.inquiry.export.sources import Wanted, source_records
 from taxoroute.inquiry.export.writing import Writer
 from taxoroute.inquiry.window import Window
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger.join import JoinState
 from taxoroute.policy import Policy, save_policy
 from taxoroute.prose import counted, moment
-from taxoroute.publishing.history import History
 from taxoroute.traffic.ledger_join import LedgerJoin, read_ledger
 from taxoroute.traffic.progress import Progress, unwatched
 from taxoroute.traffic.spool import SortedRows
 
 
 def export(
-    history: History,
+    config: ConfigTopic,
     window: Window,
     path: Path,
     *,
@@ -40,24 +40,24 @@ def export(
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
     """Write the folder and give its manifest. After any error, no part of this export is in it."""
-    history.in_force()  # Before the work, since the export needs one.
+    config.in_force()  # Before the work, since the export needs one.
     until = window.now - settle // timedelta(milliseconds=1)
     with ExitStack() as stack:
         folder = stack.enter_context(StagedFolder(path))
         wanted = stack.enter_context(closing(SortedRows(len(Wanted._fields), keys=4)))
         with closing(LedgerJoin(window.lifetimes)) as join:
-            extent = read_ledger(history.cluster, window.start, join, progress)
+            extent = read_ledger(config.cluster, window.start, join, progress)
             wanted.add(_counting(join.states(progress), window, until if settle else inf))
         if not (total := len(wanted)):
             if settle and extent.begins is not None:
                 period = f"from {moment(window.start)} to {moment(max(until, 0))}"
                 remedy = "Give a longer --since, or a shorter --settle"
                 raise TaxorouteError(f"nothing was decided {period}. {remedy}")
-            raise TaxorouteError(window.why_empty(history.settings, extent))
-        history.refresh()
-        policy = history.in_force()
-        writer = stack.enter_context(closing(Writer(policy, history.cluster.decoder, folder)))
-        for found in source_records(history.cluster, map(Wanted._make, wanted)):
+            raise TaxorouteError(window.why_empty(config.settings, extent))
+        config.refresh()
+        policy = config.in_force()
+        writer = stack.enter_context(closing(Writer(policy, config.cluster.decoder, folder)))
+        for found in source_records(config.cluster, map(Wanted._make, wanted)):
             writer.add(found)
             progress("reading the outputs", writer.handled / total)
         if omission := _omission(writer, allow_partial=allow_partial):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.reading import first_timestamp, headers_of, position, read_topic
+from taxoroute.kafka.follower import position
+from taxoroute.kafka.reading import first_timestamp, headers_of, read_topic
 
 _BATCH_RECORDS, _BATCH_BYTES = 1000, 4 << 20
 

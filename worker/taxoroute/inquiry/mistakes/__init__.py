@@ -12,8 +12,8 @@ from taxoroute.inquiry.mistakes.counting import Counts
 from taxoroute.inquiry.mistakes.judging import Judging, spellings
 from taxoroute.inquiry.mistakes.report import omission, report
 from taxoroute.inquiry.window import Window
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.prose import moment, quoted
-from taxoroute.publishing.history import History
 from taxoroute.traffic.ledger_join import LedgerJoin, read_ledger
 from taxoroute.traffic.progress import Progress, unwatched
 
@@ -25,7 +25,7 @@ class Mistakes(NamedTuple):
 
 
 def mistakes(
-    history: History,
+    config: ConfigTopic,
     window: Window,
     *,
     node: str | None = None,
@@ -34,18 +34,18 @@ def mistakes(
     progress: Progress = unwatched,
 ) -> Mistakes:
     """Each list has its `most` commonest. Raises `TaxorouteError` if there is nothing to count."""
-    policy = history.in_force()
-    trees = (version.untuned().names for version in history.accepted())
+    policy = config.in_force()
+    trees = (version.untuned().names for version in config.history.accepted())
     chosen = None if node is None else spellings(node, policy, trees)
     with closing(LedgerJoin(window.lifetimes)) as join:
-        extent = read_ledger(history.cluster, window.previous_start, join, progress)
-        history.refresh()  # A policy may have been published, and used, during the read.
-        counts = Counts(Judging(history.archive(), chosen), window, model)
+        extent = read_ledger(config.cluster, window.previous_start, join, progress)
+        config.refresh()  # A policy may have been published, and used, during the read.
+        counts = Counts(Judging(config.history, chosen), window, model)
         for id_, state in join.states(progress):
             counts.add(id_, state)
     if counts.is_empty():
         if not counts.models_seen:
-            raise TaxorouteError(window.why_empty(history.settings, extent))
+            raise TaxorouteError(window.why_empty(config.settings, extent))
         raise TaxorouteError(_why_none_is_chosen(counts, node, model))
     found = {"model": model, "node": node} | report(counts, extent, policy, most)
     return Mistakes(found, omission(counts))

@@ -9,7 +9,7 @@ from taxoroute.evaluation import Verdict
 from taxoroute.hierarchy import NameIndex
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy
-from taxoroute.policy.archive import PolicyArchive
+from taxoroute.policy.history import History
 from taxoroute.scorer.classes import Identity, find_class, folded_label, identify
 from taxoroute.scorer.keys import KeyCache, PolicyFamily
 
@@ -35,16 +35,16 @@ class Place(NamedTuple):
 class Judging:
     """Policies of one family judge alike, so the same few answers serve every decision."""
 
-    def __init__(self, archive: PolicyArchive, chosen: set[str] | None) -> None:
+    def __init__(self, history: History, chosen: set[str] | None) -> None:
         """`chosen` has the `spellings` of the node that was asked about."""
-        self._archive, self._chosen = archive, chosen
-        self.family = KeyCache(archive).family
+        self._history, self._chosen = history, chosen
+        self.family = KeyCache(history).family
         self.place = lru_cache(_ANSWERS_KEPT)(self._place)
         self.label = lru_cache(_ANSWERS_KEPT)(self._label)
         self.verdict = lru_cache(_ANSWERS_KEPT)(self._verdict)
 
     def count_taxonomies(self, families: Iterable[PolicyFamily]) -> int:
-        return len({self._archive.judge(each.member).vocabulary.key[0] for each in families})
+        return len({self._history.judge(each.member).vocabulary.key[0] for each in families})
 
     def unknown(self, label: str) -> Node:
         """One alias would serve all its spellings, so they are one. It is shown as it was sent."""
@@ -52,7 +52,7 @@ class Judging:
 
     def _place(self, family: PolicyFamily, place: int) -> Place | None:
         """None if the policy's tree has no such place, so that the record must be damaged."""
-        names = self._archive.judge(family.member).names
+        names = self._history.judge(family.member).names
         tree = names.tree
         if place >= tree.size:
             return None
@@ -61,7 +61,7 @@ class Judging:
 
     def _label(self, family: PolicyFamily, name: str, labelling: PolicyFamily) -> Node:
         """As the deciding tree has it, or else as that of the label's own time does."""
-        judges = (self._archive.judge(each.member) for each in (family, labelling))
+        judges = (self._history.judge(each.member) for each in (family, labelling))
         found = find_class(name, (each.vocabulary for each in judges))
         if isinstance(found, str):
             return Node(Identity(found), found, None, self._chosen is None)
@@ -71,7 +71,7 @@ class Judging:
     def _verdict(
         self, family: PolicyFamily, place: int, name: str, labelling: PolicyFamily
     ) -> Verdict | None:
-        return self._archive.verdict(family.member, place, name, labelling.member)
+        return self._history.verdict(family.member, place, name, labelling.member)
 
     def _node(self, names: NameIndex, place: int, ancestors: Iterable[int]) -> Node:
         identity, path = identify(names.tree, place), tuple(names.tree.path(place))

@@ -11,9 +11,9 @@ from taxoroute.evaluation import Outcome, Tally
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.inquiry.mistakes.counting import BEFORE, NOW, Counts, Group, Groups
 from taxoroute.inquiry.mistakes.judging import Node
+from taxoroute.ledger.reader import Extent
 from taxoroute.policy import Policy
 from taxoroute.prose import counted, moment, quoted
-from taxoroute.traffic.ledger_join import Extent
 
 _STANDARD_ERRORS = 2
 

@@ -12,7 +12,6 @@ from taxoroute.console.editing import shares
 from taxoroute.console.editing.drafts import Desk
 from taxoroute.console.editing.edits import Edit, Handle, Step
 from taxoroute.console.editing.remedies import for_browser
-from taxoroute.console.editing.versions import Versions, address
 from taxoroute.console.editing.wording import named, summary
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import user, workspace
@@ -20,18 +19,15 @@ from taxoroute.console.pages.rendering import problem_page, render
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
+from taxoroute.policy.history import History
 
 
 class NotReadyError(Exception):
     """There is no policy yet, or the console has still to read it or the user's draft."""
 
 
-def versions() -> Versions:
-    """As they stood when the request first asked."""
-    if "versions" not in g:
-        g.versions = Versions(workspace().feed.versions())
-    found: Versions = g.versions
-    return found
+def history() -> History:
+    return workspace().config.history
 
 
 def may_edit() -> bool:
@@ -42,7 +38,7 @@ def desk() -> Desk:
     if "desk" not in g:
         space = workspace()
         is_read = space.journal.loaded or not may_edit()
-        g.desk = is_read and space.drafts.desk(user() if may_edit() else None, versions())
+        g.desk = is_read and space.drafts.desk(user() if may_edit() else None, history())
     if not g.desk:
         raise NotReadyError
     found: Desk = g.desk
@@ -54,8 +50,7 @@ def page(template: str, **values: Any) -> str:
         f"policy/{template}.html",
         desk=values.pop("desk") if "desk" in values else desk(),
         may_edit=may_edit(),
-        newest=versions().newest,
-        address=address,
+        newest=history().newest,
         named=named,
         summary=summary,
         shares=shares,
@@ -66,7 +61,7 @@ def page(template: str, **values: Any) -> str:
 
 def waiting_page(_: Exception) -> ResponseReturnValue:
     space = workspace()
-    reason = space.feed.health.reason or ""
+    reason = space.config.health.reason or ""
     if request.method == "POST":
         cause = "Nothing was changed, since the console has no policy and no draft to go by yet."
         return problem_page("Not sent", cause), 503

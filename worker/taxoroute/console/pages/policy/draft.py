@@ -6,13 +6,13 @@ from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from taxoroute.console.editing.carrying import Carried, carried
-from taxoroute.console.editing.versions import policy_of
+from taxoroute.console.editing.versions import accepted_with_id, by_people_since
 from taxoroute.console.editing.wording import account
 from taxoroute.console.pages.access import needs, user, workspace
-from taxoroute.console.pages.policy.desks import desk, in_plain_words, page, versions
+from taxoroute.console.pages.policy.desks import desk, history, in_plain_words, page
 from taxoroute.console.users import Role
-from taxoroute.kafka.versions import Version
 from taxoroute.policy import Policy
+from taxoroute.policy.version import Version
 
 blueprint = Blueprint("draft", __name__, url_prefix="/draft")
 
@@ -69,10 +69,10 @@ def carry_over() -> ResponseReturnValue:
 def _their_changes() -> tuple[list[Version], Policy]:
     """People's versions since the draft's base, and what the first of them replaced."""
     base = desk().outcome.sketch.base
-    begun = versions().with_id(base.id)
-    theirs = (versions().by_people_since(begun) if begun else []) or [desk().standing.persons]
-    replaced = versions().before(theirs[0])
-    before = policy_of(replaced) if replaced else base
+    begun = accepted_with_id(history(), base.id)
+    theirs = (by_people_since(history(), begun) if begun else []) or [desk().standing.persons]
+    replaced = history().before(theirs[0])
+    before = replaced.policy if replaced else base
     return theirs, before if before.tree is base.tree else base
 
 

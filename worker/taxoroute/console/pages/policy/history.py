@@ -5,12 +5,12 @@ from itertools import islice
 from flask import Blueprint, abort, request
 
 from taxoroute.console.editing.proposals import author_of
-from taxoroute.console.editing.versions import policy_of
+from taxoroute.console.editing.versions import runs
 from taxoroute.console.editing.wording import account
 from taxoroute.console.pages.access import needs, user, workspace
-from taxoroute.console.pages.policy.desks import NotReadyError, desk, page, versions
+from taxoroute.console.pages.policy.desks import NotReadyError, desk, history, page
 from taxoroute.console.users import Role
-from taxoroute.kafka.versions import Version
+from taxoroute.policy.version import Version
 
 blueprint = Blueprint("history", __name__, url_prefix="/history")
 
@@ -22,13 +22,13 @@ _PAGE = 25
 def show() -> str:
     """`start` is the newest version to list, and `all` lists the tuner's one by one."""
     start, fold = _named("start"), "all" not in request.args
-    runs = list(islice(versions().runs(start, fold=fold), _PAGE + 1))
-    if not runs:
+    found = list(islice(runs(history(), start, fold=fold), _PAGE + 1))
+    if not found:
         raise NotReadyError
     # Where every version was refused there is no policy, and the history says why.
-    own = desk() if versions().standing() else None
-    older = runs[_PAGE].newest if runs[_PAGE:] else None
-    return page("history", desk=own, runs=runs[:_PAGE], start=start, older=older, fold=fold)
+    own = desk() if history().ruling else None
+    older = found[_PAGE].newest if found[_PAGE:] else None
+    return page("history", desk=own, runs=found[:_PAGE], start=start, older=older, fold=fold)
 
 
 @blueprint.get("/version")
@@ -36,14 +36,14 @@ def show() -> str:
 def version() -> str:
     """`at` names one. With `since`, it is told together with all from that one on."""
     own, published = desk(), request.args.get("did") == "published"
-    if published and not versions().at(request.args.get("at", "")):
+    if published and not history().at(request.args.get("at", "")):
         raise NotReadyError
     shown = _named("at") or abort(404, "Choose a version from the history.")
     first = _named("since") or shown
-    replaced = versions().before(first)
+    replaced = history().before(first)
     changes = None
     if replaced and not shown.refusal:
-        changes = account(policy_of(replaced), policy_of(shown), workspace().settings.topic_plan)
+        changes = account(replaced.policy, shown.policy, workspace().settings.topic_plan)
     return page(
         "version",
         version=shown,
@@ -59,4 +59,4 @@ def version() -> str:
 def _named(field: str) -> Version | None:
     if not (text := request.args.get(field)):
         return None
-    return versions().at(text) or abort(404, "The history has no such version.")
+    return history().at(text) or abort(404, "The history has no such version.")

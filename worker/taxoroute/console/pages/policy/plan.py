@@ -8,15 +8,14 @@ from flask.typing import ResponseReturnValue
 from taxoroute.console.editing import proposals
 from taxoroute.console.editing.drafts import Desk
 from taxoroute.console.editing.proposals import Proposal
-from taxoroute.console.editing.versions import Versions, address
 from taxoroute.console.editing.wording import account
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.desks import desk, in_plain_words, page
 from taxoroute.console.users import Role
-from taxoroute.kafka.versions import Version
+from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.logs import log
-from taxoroute.publishing.history import History
+from taxoroute.policy.version import Version
 
 blueprint = Blueprint("plan", __name__, url_prefix="/plan")
 
@@ -34,7 +33,7 @@ def show() -> ResponseReturnValue:
     if "ready" not in request.args:
         return page("planning", to=request.args.get("to"))
     with in_plain_words():
-        proposal = _proposal(History.ahead_of(workspace().feed))
+        proposal = _proposal(workspace().config.read_ahead())
     return _plan_page(proposal) if proposal else redirect(url_for("policy.draft.show"))
 
 
@@ -45,10 +44,10 @@ def publish() -> ResponseReturnValue:
     form, seal = request.form, request.form["seal"]
     desk()
     with _publishing, in_plain_words():
-        history = History.ahead_of(workspace().feed)
-        if version := proposals.published_since(history, seal, user()):
+        config = workspace().config.read_ahead()
+        if version := proposals.published_since(config.history, seal, user()):
             return _published(version, None)
-        if (proposal := _proposal(history)) is None:
+        if (proposal := _proposal(config)) is None:
             return redirect(url_for("policy.draft.show", did="overtaken"), 303)
         if proposal.seal != seal:
             return _plan_page(proposal, "changed")
@@ -57,7 +56,7 @@ def publish() -> ResponseReturnValue:
             return _plan_page(proposal, "refused")
         if version := proposals.publish(proposal, user(), form.get("note", ""), accepted):
             return _published(version, proposal.desk)
-        if (proposal := _proposal(history)) is None:
+        if (proposal := _proposal(config)) is None:
             return redirect(url_for("policy.draft.show", did="overtaken"), 303)
         return _plan_page(proposal, "changed")
 
@@ -66,15 +65,15 @@ def _can_be_published(own: Desk | None) -> bool:
     return bool(own and own.draft.steps and not (own.broken or own.is_behind))
 
 
-def _proposal(history: History) -> Proposal | None:
+def _proposal(config: ConfigTopic) -> Proposal | None:
     if to := request.args.get("to"):
-        return proposals.propose_rollback(history, to)
-    own = workspace().drafts.desk(user(), Versions(history.versions[::-1]))
+        return proposals.propose_rollback(config, to)
+    own = workspace().drafts.desk(user(), config.history)
     if own is None or not _can_be_published(own):
         return None
     given = request.form.get("partitions", type=int)
     partitions = None if given is None else min(max(given, 1), _MOST_PARTITIONS)
-    return proposals.propose_draft(history, own, partitions)
+    return proposals.propose_draft(config, own, partitions)
 
 
 def _plan_page(proposal: Proposal, again: str | None = None) -> str:
@@ -98,5 +97,5 @@ def _published(version: Version, own: Desk | None) -> ResponseReturnValue:
             space.drafts.close(user(), steps, own.outcome if own else None)
         except NotSentError as error:  # The policy is in force all the same.
             log.warning("a published draft was not emptied", cause=str(error))
-    proposals.wait_for_feed(space.feed, version)
-    return redirect(url_for("policy.history.version", at=address(version), did="published"), 303)
+    proposals.wait_until_followed(space.config, version)
+    return redirect(url_for("policy.history.version", at=version.address, did="published"), 303)

@@ -13,17 +13,17 @@ from taxoroute.console.editing.edits import Draft, Edit, Step
 from taxoroute.console.editing.proposals import author_of
 from taxoroute.console.editing.remedies import DAG_OPTION, SHEET_OPTIONS
 from taxoroute.console.editing.uploads import Comparison, Upload
-from taxoroute.console.editing.versions import policy_of
+from taxoroute.console.editing.versions import accepted_with_id, by_people_since
 from taxoroute.console.editing.wording import account, summary
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.desks import (
     desk,
     handle_in,
+    history,
     in_plain_words,
     page,
     step_id,
     take_step,
-    versions,
     was_sent,
 )
 from taxoroute.console.users import Role
@@ -83,7 +83,7 @@ def check() -> str:
         comparison = Comparison(sheet, own.outcome)
         found = _edits(comparison, upload, "+sheet.")
         trial = Draft(own.standing.base.id, (*own.draft.steps, Step("sheet", tuple(found))))
-        result = workspace().drafts.outcome(trial, versions()).policy if found else draft
+        result = workspace().drafts.outcome(trial, history()).policy if found else draft
     questions = list(comparison.questions())
     return page(
         "sheet_check",
@@ -140,10 +140,10 @@ def _choices() -> TableChoices:
 
 def _origin(policy_id: str | None) -> Policy | None:
     """Refuses a sheet that would undo what someone else has done to the tree since."""
-    if not (version := versions().with_id(policy_id) if policy_id else None):
+    if not (version := accepted_with_id(history(), policy_id) if policy_id else None):
         return None
-    origin, now = policy_of(version), desk().standing.in_force
-    others = {each.author for each in versions().by_people_since(version)} - {author_of(user())}
+    origin, now = version.policy, desk().standing.in_force
+    others = {each.author for each in by_people_since(history(), version)} - {author_of(user())}
     if others and not same_tree(origin.tree, now.tree):
         who = listed(sorted(each or "someone" for each in others))
         lines = account(origin, now, workspace().settings.topic_plan).lines
@@ -155,8 +155,6 @@ def _origin(policy_id: str | None) -> Policy | None:
 
 
 def _edits(comparison: Comparison, upload: Upload, prefix: str) -> list[Edit]:
-    in_force, then = desk().standing.in_force, versions().with_id(upload.origin)
+    in_force, then = desk().standing.in_force, accepted_with_id(history(), upload.origin)
     answers = {handle_in(name): key for name, key in request.form.items() if name[:3] == "of."}
-    return comparison.edits(
-        upload, answers, prefix, (policy_of(then) if then else in_force, in_force)
-    )
+    return comparison.edits(upload, answers, prefix, (then.policy if then else in_force, in_force))

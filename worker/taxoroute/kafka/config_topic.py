@@ -1,0 +1,193 @@
+"""Reading the config topic into its `History`, and appending a policy to it."""
+
+import re
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from taxoroute.errors import TaxorouteError
+from taxoroute.kafka import clients
+from taxoroute.kafka.clients import BrokerError, explain
+from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.follower import Batching, Follower, position
+from taxoroute.kafka.properties import small_fetches
+from taxoroute.kafka.reading import headers_of, to_the_end
+from taxoroute.policy import Policy, destinations, load_policy
+from taxoroute.policy.history import AUTHOR, BASE, ECHO, NOTE, ConfigRecord, History
+from taxoroute.settings import Settings
+
+_LEADER_SECONDS = 5
+_COMPRESS_ABOVE = 100_000
+_BATCHING = Batching(records=50, seconds=0.02)
+_ID_OR_ITS_START = re.compile("[0-9a-f]{4,12}")
+
+
+class ConfigTopic:
+    """For one thread. `history` is the topic as first asked about, or at the last `refresh`.
+
+    It connects when it first has to, so a command that is given only files needs no broker.
+    """
+
+    def __init__(
+        self, settings: Settings, cluster: Cluster | None = None, history: History | None = None
+    ) -> None:
+        self.settings = settings
+        self._cluster = cluster
+        self._history = history or History(settings.topic_plan)
+        self._topic: Topic | None = None
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return self._cluster or Cluster(self.settings)
+
+    @property
+    def history(self) -> History:
+        if self._topic is None:
+            self.refresh()
+        return self._history
+
+    def copy(self) -> Self:
+        """For another thread, which need not read again what this one has."""
+        twin = type(self)(self.settings, self.cluster.with_own_decoder())
+        twin._topic, twin._history = self._topic, self._history.copy()
+        return twin
+
+    def refresh(self) -> None:
+        """Read what has come since. A missing topic has no versions."""
+        topic = self.cluster.topic(self.settings.config_topic)
+        if not (topic.exists or topic.hidden):
+            self.add(topic, [], anew=True)
+            return
+        follower, anew = self.follow(topic)
+        with closing(follower):
+            self.add(topic, chain.from_iterable(to_the_end(follower)), anew=anew)
+
+    def follow(self, topic: Topic) -> tuple[Follower, bool]:
+        """From after the last version, or else from the start of another topic, which it says."""
+        if topic.readable:
+            _first_offset(self.cluster, topic)
+        elif not (topic.exists or topic.hidden):
+            self._topic = topic  # Without topic ids, only this tells that the next is another.
+        # Versions that are nearly alike compress so well that one usual fetch could hold them all.
+        fetches = {"fetch.wait.max.ms": 500, **small_fetches(self.settings, brokers=1)}
+        follower = Follower(self.cluster, _BATCHING, lambda: fetches)
+        is_same = self._topic is not None and self._topic.id == topic.id
+        fits = follower.resume(topic, self._history.next_offsets if is_same else {})
+        return follower, not (is_same and fits)
+
+    def add(self, topic: Topic, messages: Iterable[Message], *, anew: bool = False) -> None:
+        self._history.add(topic.broker_id, map(_as_record, messages), anew=anew)
+        self._topic = topic
+
+    def in_force(self) -> Policy:
+        if ruling := self.history.ruling:
+            return ruling.policy
+        raise TaxorouteError(
+            f"there is no valid policy on {self.settings.config_topic}: check --app-id, "
+            "or publish one with `taxoroute policy publish FILE`"
+        )
+
+    def by_id(self, start: str) -> Policy:
+        """The policy whose id is, or starts with, this text."""
+        versions = self.history.versions
+        found = {id_: v for v in versions if (id_ := v.policy_id) and id_.startswith(start)}
+        if len(found) > 1:
+            raise TaxorouteError(f"{start!r} may be {' or '.join(found)}: give more of the id")
+        if not found:
+            raise TaxorouteError(
+                f"no policy on {self.settings.config_topic} has the id {start!r}: "
+                "`taxoroute policy history` lists them"
+            )
+        [version] = found.values()
+        if version.refusal:
+            raise TaxorouteError(f"policy {version.policy_id} was refused: {version.refusal}")
+        return version.policy
+
+    def resolve(self, reference: str | None) -> Policy:
+        """The policy in a file, or with an id. None means the one in force."""
+        if reference is None:
+            return self.in_force()
+        if _ID_OR_ITS_START.fullmatch(reference) and not Path(reference).exists():
+            return self.by_id(reference)
+        return load_policy(reference)
+
+
+def read_history(cluster: Cluster) -> History:
+    return ConfigTopic(cluster.settings, cluster).history
+
+
+def _as_record(message: Message) -> ConfigRecord:
+    value, headers = message.value() or b"", dict(headers_of(message))
+    return ConfigRecord(*position(message), message.timestamp()[1], value, headers)
+
+
+def _first_offset(cluster: Cluster, topic: Topic) -> int:
+    """A topic that has just been created is listed before it can be read, so this waits."""
+    deadline = time.monotonic() + _LEADER_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BrokerError):
+            return cluster.offsets(topic, "earliest")[0]
+        time.sleep(0.05)
+    return 0  # What the caller does next tells what is wrong.
+
+
+def publish_policy(
+    cluster: Cluster,
+    policy: Policy,
+    *,
+    author: str = "",
+    note: str = "",
+    base: int | None = None,
+    echo: bool = False,
+) -> int:
+    """Append a policy to the config topic, which must exist, and give its offset.
+
+    `base` is the newest offset that the publisher has seen, or -1. Without it, it cannot lose.
+    """
+    settings = cluster.settings
+    destinations(policy, settings.topic_plan)
+    topic = cluster.topic(settings.config_topic)
+    if obstacle := topic.obstacle("Write"):
+        raise BrokerError(obstacle)
+    if base == -1:  # Running workers remember the versions that have expired.
+        base = _first_offset(cluster, topic) - 1
+    value = policy.published()
+    # Kafka's own compression: a large policy fits the topic's limit, and readers still get JSON.
+    compression = "gzip" if len(value) > _COMPRESS_ABOVE else "none"
+    producer = clients.producer(
+        settings,
+        {"compression.type": compression, "message.timeout.ms": 30_000},
+        forced={"message.max.bytes": 1_000_000_000},
+    )
+    headers = {
+        AUTHOR: author,
+        NOTE: note,
+        BASE: "" if base is None else f"{topic.broker_id}@{base}",
+        ECHO: "true" if echo else "",
+    }
+    reports: list[tuple[KafkaError | None, Message]] = []
+    try:
+        producer.produce(
+            topic.name,
+            value,
+            key=policy.id,  # Distinct keys let every version outlive compaction.
+            partition=0,
+            headers=[(n, text.encode(errors="replace")) for n, text in headers.items() if text],
+            on_delivery=lambda error, message: reports.append((error, message)),
+        )
+        producer.flush()
+        [(failure, stored)] = reports
+        if failure:
+            raise KafkaException(failure)
+    except KafkaException as error:
+        cause = explain(error)
+        if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
+            cause += ": raise the topic's max.message.bytes, or make the policy smaller"
+        raise BrokerError(f"cannot publish to {topic.name}: {cause}") from None
+    return position(stored)[1]

@@ -1,0 +1,47 @@
+"""Going back to an earlier policy."""
+
+from collections.abc import Collection
+
+from taxoroute.errors import TaxorouteError
+from taxoroute.kafka.config_topic import ConfigTopic
+from taxoroute.policy.history import History
+from taxoroute.policy.version import Version
+from taxoroute.publishing.guard import routes_nothing
+from taxoroute.publishing.planning import Plan, Risk, plan
+
+
+def plan_rollback(
+    config: ConfigTopic, policy_id: str | None = None, *, accepted: Collection[Risk] = ()
+) -> Plan:
+    """Plan to restore an earlier policy, by default the one before a person's last change.
+
+    The topics of the live policy just before are taken as agreed, so that a change is undone in
+    one command. Whoever read the topics of an older one may be long gone.
+    """
+    in_force, undone = config.in_force(), _undone(config.history)
+    assert undone is not None
+    earlier = config.history.accepted(before=undone)
+    previous = next((each.policy for each in earlier if each.policy_id != undone.policy_id), None)
+    policy = previous if policy_id is None else config.by_id(policy_id)
+    if policy is None:
+        moved = undone.policy_id != in_force.id
+        raise TaxorouteError(
+            f"policy {undone.policy_id} is the first: there is none to go back to"
+            + (". To undo the tuner's moves since, give that id" if moved else "")
+        )
+    if previous and previous.id == policy.id and not routes_nothing(policy):
+        accepted = {*accepted, Risk.TOPIC_CHANGE}
+    return plan(config, policy, accepted=accepted)
+
+
+def rollback_note(history: History, policy_id: str | None, reason: str) -> str:
+    """For the version that `plan_rollback` makes of this id."""
+    left = history.newest if policy_id else _undone(history)
+    undone = (left and left.policy_id) or "a refused record"
+    return f"rollback from {undone}" + (f": {reason}" if reason else "")
+
+
+def _undone(history: History) -> Version | None:
+    """A refused newest version, or else a person's last change."""
+    newest = history.newest
+    return newest if newest and newest.refusal else history.persons_version

@@ -1,0 +1,63 @@
+"""What the tuner must remember of who moved the thresholds, and when. The history says it all."""
+
+from collections.abc import Callable
+from itertools import islice, pairwise, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from taxoroute.hierarchy.arrays import Floats, Ints
+from taxoroute.policy import Document, Judge
+from taxoroute.policy.history import History
+from taxoroute.policy.version import Version
+from taxoroute.tuning.holding.thresholds import GroupThresholds, scale_of, thresholds_of
+
+_MOST_VERSIONS_COMPARED = 100
+
+
+class LastMoves(NamedTuple):
+    thresholds: Floats
+    """In force, by group."""
+    tightened_at: Ints
+    """When each last rose. A person's publish counts as that, whatever it changed."""
+
+
+def last_moves(history: History, thresholds: GroupThresholds) -> LastMoves:
+    persons = history.persons_version
+    assert persons is not None
+    since = takewhile(lambda each: each is not persons, history.accepted())
+    run = [*islice(since, _MOST_VERSIONS_COMPARED), persons][:_MOST_VERSIONS_COMPARED][::-1]
+    values = [thresholds.read(version.document()) for version in run]
+    tightened_at = np.full(len(values[0]), _time(history, run[0]))
+    for version, (before, after) in zip(run[1:], pairwise(values), strict=True):
+        tightened_at[after > before] = version.timestamp
+    return LastMoves(values[-1], tightened_at)
+
+
+def set_by_person_at(history: History, series: str) -> int:
+    """When a person last chose other thresholds than those in force."""
+    return _last_change(history, lambda document: thresholds_of(document, series))
+
+
+def held_since(history: History, series: str) -> int:
+    """Since when this model has been held, with scores that mean what they do now."""
+
+    def terms(document: Document) -> object:
+        budget = Judge(document).budget(series)
+        return bool(budget and budget.hold), scale_of(document, series)
+
+    return _last_change(history, terms)
+
+
+def _last_change(history: History, aspect: Callable[[Document], object]) -> int:
+    for version in history.by_people():
+        before = history.before(version)
+        if before is None or aspect(before.document()) != aspect(version.document()):
+            return _time(history, version)
+    return next(each for each in history.versions if each.is_accepted).timestamp
+
+
+def _time(history: History, version: Version) -> int:
+    """A person's clock may be slow, but the version came after the move that it replaced."""
+    before = history.before(version)
+    return max(version.timestamp, before.timestamp if before and before.by_tuner else 0)
