@@ -7,6 +7,7 @@ from threading import Barrier, Event
 import pytest
 from prometheus_client import CollectorRegistry
 
+from taxoroute.cli.views.publication import history_entries
 from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.publishing import applying
@@ -96,7 +97,7 @@ def test_one_of_several_publishers_wins_and_every_reader_agrees(history, system,
         winner = rivals[endings.index(Ending.PUBLISHED)].id
         assert {each.ruling.policy_id for each in results} == {winner}
 
-        *losers, first = history().entries()[:3]
+        *losers, first = history_entries(history().history)[:3]
         assert (first.policy, first.in_force) == (winner, True)
         assert [(each.lost, each.in_force) for each in losers] == [(True, False)] * 2
         # For a reader that knows nothing of races, the newest record rules.
@@ -115,7 +116,7 @@ def test_two_first_publishers_of_one_policy_both_succeed(history, monkeypatch):
 
 def test_the_history_can_be_read_while_its_topic_is_being_created(history, system):
     reader = history()
-    assert reader.versions == []
+    assert reader.history.versions == []
     with ThreadPoolExecutor(1) as pool:
         applied = pool.submit(apply, plan(history(), MINE, partitions=1))
         while not applied.done():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from taxoroute.inquiry.steps import explain_steps
 from taxoroute.messages import decide_outputs
+from taxoroute.tickets.steps import explain_steps
 from tests.changes.help_desk import output, policy, records
 
 

@@ -8,8 +8,8 @@ from itertools import islice
 import orjson
 
 from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD, drifted, tickets
+from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.policy import Policy
-from taxoroute.scorer.windows import DAY, HOUR
 from tests.scorer.books import ledger_values
 
 PARTITIONS = 2

@@ -10,14 +10,14 @@ from taxoroute.console.index import Index
 from taxoroute.console.overview import indexing
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
+from taxoroute.figures.keys import ConfusionKey
+from taxoroute.figures.summary import Summary
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND
 from taxoroute.ledger import NewerLedgerError
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.records import pack
 from taxoroute.policy import Budget, Policy
 from taxoroute.policy.history import UnknownPolicyError
-from taxoroute.scorer.keys import ConfusionKey
-from taxoroute.scorer.summary import Summary
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND
 from taxoroute.web.figures import node_error
 from tests.scorer import tree_edits
 from tests.scorer.books import (

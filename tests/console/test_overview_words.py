@@ -7,17 +7,18 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from taxoroute.console.overview import charts, following, health
+from taxoroute.console.overview import charts, health
 from taxoroute.console.overview.budgets import Budgets
 from taxoroute.console.overview.changes import Change, Changes
 from taxoroute.console.overview.figures import Counts, Figures
 from taxoroute.console.overview.indexing import Extent
 from taxoroute.console.overview.periods import Times, periods_of
+from taxoroute.console.overview.requests import Requests
 from taxoroute.console.overview.stories import compared, reason
 from taxoroute.console.overview.watch import Backlog, Lag, Survey, Unknown
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.policy import Policy
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND
 from taxoroute.settings import Settings
 from tests.router.samples import POLICY
 
@@ -113,12 +114,12 @@ def test_thousands_of_moves_are_all_counted_and_draw_few_marks():
 
 def test_only_versions_that_took_effect_within_the_horizon_are_changes():
     def version(at, **own):
-        usual = {"by_tuner": False, "author": "", "note": "", "echo": False, "refusal": None}
+        usual = {"by_tuner": False, "author": "", "note": "", "echo": False, "is_accepted": True}
         return SimpleNamespace(timestamp=at, **usual | own)
 
-    versions = [version(1), version(NOW - 3, refusal="no"), version(NOW - 2, echo=True)]
+    versions = [version(1), version(NOW - 3, is_accepted=False), version(NOW - 2, echo=True)]
     versions += [version(NOW - 1, by_tuner=True)] * 25
-    changes = Changes(lambda: versions, DAY)
+    changes = Changes(SimpleNamespace(versions=versions), DAY)
     assert [changes.read_on(NOW) for _ in range(3)] == [False, False, True]
     assert changes.since(0) == [Change(NOW - 1, True, "", "")] * 25
     changes.read_on(NOW + DAY)
@@ -237,11 +238,11 @@ def test_the_reason_names_what_stopped_a_ticket(step, max_depth, ending):
 
 
 def test_the_index_waits_for_a_request_but_not_for_ever(monkeypatch):
-    requests, answered = following.Requests(), Event()
+    requests, answered = Requests(), Event()
     requests.begin()
     requests.give_way()  # It returns, though the request goes on.
-    monkeypatch.setattr(following, "_YIELD_SECONDS", 60)
-    requests = following.Requests()
+    monkeypatch.setattr("taxoroute.console.overview.requests._YIELD_SECONDS", 60)
+    requests = Requests()
     requests.begin()
     seen = []
     index = Thread(target=lambda: (requests.give_way(), seen.append(answered.is_set())))

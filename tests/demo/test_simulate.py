@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD
+from taxoroute.demo.help_desk import CAUTIOUS, HELD
 from taxoroute.demo.simulator import Simulator
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster
@@ -40,7 +40,7 @@ def test_it_installs_itself_sends_marked_tickets_and_changes_its_policy_once(sys
     assert values(system, "config") == [CAUTIOUS.document, HELD.document]
 
 
-def test_on_a_restart_it_replaces_the_released_simulators_policy_and_nobody_elses(system):
+def test_on_a_restart_it_replaces_its_own_first_policy_and_nobody_elses(system):
     simulator, cluster = simulator_on(system), Cluster(Settings(**system.settings))
     simulator.install()
     tuned = Policy(HELD.document | {"thresholds": 0.9})
@@ -49,10 +49,10 @@ def test_on_a_restart_it_replaces_the_released_simulators_policy_and_nobody_else
         simulator.install()
         assert not simulator.change_policy()
 
-    publish_policy(cluster, BOLDER, author="the help-desk simulator")
+    publish_policy(cluster, CAUTIOUS, author="the help-desk simulator")
     simulator.install()
     assert simulator.change_policy()
-    published = [CAUTIOUS, tuned, CAUTIOUS, BOLDER, HELD]
+    published = [CAUTIOUS, tuned, CAUTIOUS, CAUTIOUS, HELD]
     assert values(system, "config") == [each.document for each in published]
 
 

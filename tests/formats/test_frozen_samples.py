@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from taxoroute.calibration import load_calibrator
+from taxoroute.figures.windows import DAY
 from taxoroute.ledger import LabelEntry, unpack
 from taxoroute.messages import id_hashes
 from taxoroute.policy import Policy
-from taxoroute.scorer.windows import DAY
 from tests.scorer.books import Scoring, label
 
 V1 = Path(__file__).parent / "v1"

@@ -12,6 +12,7 @@ from taxoroute.console.editing.edits import Draft
 from taxoroute.console.index import Index
 from taxoroute.console.review import indexing
 from taxoroute.console.review.queues import Queues
+from taxoroute.figures.windows import DAY
 from taxoroute.kafka.cluster import Topic
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger import DecisionRecord, LabelRecord, unpack
@@ -19,7 +20,6 @@ from taxoroute.messages import read_labels
 from taxoroute.messages.reassignments import order_for
 from taxoroute.messages.records import Records
 from taxoroute.router.dead_letters import Rejection, senders_headers
-from taxoroute.scorer.windows import DAY
 from taxoroute.settings import Settings
 from taxoroute.tuner.store import AuditStore
 from tests.formats.samples import APP_ID, Release

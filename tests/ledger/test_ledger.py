@@ -61,7 +61,7 @@ def test_other_bytes_are_refused(value):
 @settings(max_examples=500)
 @given(st.sampled_from([DECISIONS, LABELS]), st.integers(0, 120), st.integers(0, 200), st.binary())
 def test_arbitrary_bytes_give_a_whole_record_or_a_ledger_error(valid, start, length, noise):
-    with suppress(LedgerError):
+    with suppress(LedgerError, NewerLedgerError):
         record = unpack(valid[:start] + noise + valid[start + length :])
         assert record.partitions >= 1
         if hasattr(record, "ids"):

@@ -10,6 +10,9 @@ import pytest
 from taxoroute.cli.views.mistakes import describe
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.figures.keys import ConfusionKey, NodeKey
+from taxoroute.figures.summary import Summary
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.inquiry.mistakes import counting
 from taxoroute.inquiry.mistakes.counting import NOW, Counts
 from taxoroute.inquiry.mistakes.judging import Judging, spellings
@@ -18,9 +21,6 @@ from taxoroute.inquiry.window import Window
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.reader import Extent, Logged
 from taxoroute.policy import Policy
-from taxoroute.scorer.keys import ConfusionKey, NodeKey
-from taxoroute.scorer.summary import Summary
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.traffic import ledger_join
 from taxoroute.traffic.ledger_join import LedgerJoin
 from tests.scorer.books import (

@@ -115,7 +115,7 @@ def test_a_policy_larger_than_its_topics_limit_is_published_compressed(system):
 
     good, bad = read_history(cluster).versions
     assert (good.policy_id, good.author, good.note) == (large.id, "Zoë", "more classes")
-    assert (good.refusal, bad.policy) == (None, None)
+    assert (good.is_accepted, bad.is_accepted) == (True, False)
     assert "not valid JSON" in bad.refusal
     assert read_history(cluster).ruling.policy_id == large.id
     assert not topic_hazards(cluster)

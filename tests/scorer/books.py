@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import orjson
 
+from taxoroute.figures.confusions import find_confusions
+from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, KeyCache
+from taxoroute.figures.summary import Summary
+from taxoroute.figures.windows import DAY
 from taxoroute.ledger import pack_decisions, pack_labels, unpack
 from taxoroute.ledger.join import Lifetimes, events_about, settle
 from taxoroute.messages import Origins, Records, decide_outputs, read_labels
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
 from taxoroute.scorer.aggregator import Aggregator
-from taxoroute.scorer.confusions import find_confusions
 from taxoroute.scorer.folder import StateFolder
-from taxoroute.scorer.keys import CONFUSIONS, FIGURES, NODES, KeyCache
-from taxoroute.scorer.summary import Summary
-from taxoroute.scorer.windows import DAY
 from taxoroute.settings import Settings
 
 START = 20_000 * DAY

@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.figures import confusions
+from taxoroute.figures.keys import CONFUSIONS
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, WINDOWS
 from taxoroute.policy import Policy
-from taxoroute.scorer import aggregator, confusions
+from taxoroute.scorer import aggregator
 from taxoroute.scorer.database import StoreError
-from taxoroute.scorer.keys import CONFUSIONS
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, WINDOWS
 from tests.scorer import test_properties as random_traffic
 from tests.scorer.books import (
     DOCUMENT,
@@ -168,7 +169,7 @@ def partitions(scoring):
 def test_the_commonest_are_found_over_all_partitions(partitions):
     found = search(partitions, most=1)
     pair = confusions.Confusion(("Software", "Web"), ("Software", "Database"), 4, ["D", "E", "d"])
-    assert found == ([pair], 0, 2, 0)
+    assert found == ([pair], 0, 2)
     assert [each.decisions for each in search(partitions).commonest] == [4, 3, 3, 1]
 
 

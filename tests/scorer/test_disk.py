@@ -5,11 +5,11 @@ from contextlib import closing, suppress
 import pytest
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.windows import DAY, MINUTE
 from taxoroute.scorer import folder
 from taxoroute.scorer.database import StoreError
 from taxoroute.scorer.folder import StateFolder
 from taxoroute.scorer.store import NewerStoreError, Store
-from taxoroute.scorer.windows import DAY, MINUTE
 from tests.scorer.books import LIFETIMES, START, Scoring, output
 from tests.support.waiting import wait_for
 
@@ -78,10 +78,10 @@ def test_a_store_that_opens_but_cannot_give_its_checkpoint_is_rebuilt_at_once(us
 
 def test_a_newer_store_is_refused_and_left_alone(used):
     marker = used / "partition-0" / "FORMAT"
-    marker.write_text("2\n")
-    with pytest.raises(NewerStoreError, match=r"format 2.*upgrade taxoroute"):
+    marker.write_text("3\n")
+    with pytest.raises(NewerStoreError, match=r"format 3.*upgrade taxoroute"):
         offset_on_opening(used)
-    marker.write_text("1\n")
+    marker.write_text("2\n")
     assert offset_on_opening(used) == 1
 
 

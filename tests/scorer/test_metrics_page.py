@@ -5,9 +5,9 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from taxoroute.figures.windows import WINDOWS
 from taxoroute.metrics import routing, scoring, tuning
 from taxoroute.metrics.series import declared_in
-from taxoroute.scorer.windows import WINDOWS
 from tests.scorer.books import DOCUMENT, label, output
 from tests.support.waiting import wait_until_equal
 

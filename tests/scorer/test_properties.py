@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxoroute.evaluation import Tally
+from taxoroute.figures.summary import Summary
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, WINDOWS
 from taxoroute.ledger.join import Lifetimes
-from taxoroute.scorer.summary import Summary
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, WINDOWS
 from taxoroute.traffic import Join, Traffic
 from tests.scorer.books import POLICY, fresh_scoring, label, output
 from tests.traffic.sources import Listed, Sent, traffic

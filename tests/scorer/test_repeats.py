@@ -2,8 +2,8 @@
 
 from random import Random
 
+from taxoroute.figures.states import StoredState
 from taxoroute.ledger.join import MOST_MODELS, JoinState
-from taxoroute.scorer.states import StoredState
 from tests.scorer.books import fresh_scoring, label, output
 
 

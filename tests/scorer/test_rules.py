@@ -2,12 +2,12 @@
 
 import pytest
 
+from taxoroute.figures.summary import Summary
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.ledger import LedgerError, unpack
 from taxoroute.policy import Policy
 from taxoroute.policy.history import UnknownPolicyError
 from taxoroute.scorer.database import StoreError
-from taxoroute.scorer.summary import Summary
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from tests.scorer.books import DOCUMENT, POLICY, label, ledger_values, output
 
 

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from taxoroute.figures.states import StoredState, decode_state, first_states
 from taxoroute.ledger import DecisionRecord
 from taxoroute.ledger.join import decisions_in
 from taxoroute.ledger.records import DECISION_ROW
-from taxoroute.scorer.states import StoredState, decode_state, first_states
 from tests.scorer.books import fresh_scoring
 from tests.scorer.test_properties import IDS, LIFETIMES, PAUSES, batches
 

@@ -2,8 +2,8 @@
 
 from random import Random
 
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.policy import Policy
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from tests.scorer.books import DOCUMENT, POLICY, label, output
 from tests.support.waiting import wait_until_equal
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
+from taxoroute.figures.summary import ScoringCollector, ScoringSnapshot, Summary
+from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.policy import Policy
 from taxoroute.router.metrics import PendingCounts, RouterMetrics
-from taxoroute.scorer.summary import ScoringCollector, ScoringSnapshot, Summary
-from taxoroute.scorer.windows import DAY, HOUR
 from taxoroute.settings import Settings
 from taxoroute.web.losses import losses
 from tests.scorer.books import label, output

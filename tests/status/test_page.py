@@ -8,10 +8,10 @@ from urllib.parse import parse_qsl
 import pytest
 
 from taxoroute.evaluation import Outcome, Truth, judge
+from taxoroute.figures import keys
+from taxoroute.figures.confusions import Confusion, Confusions
+from taxoroute.figures.summary import Summary
 from taxoroute.policy import Policy
-from taxoroute.scorer import keys
-from taxoroute.scorer.confusions import Confusion, Confusions
-from taxoroute.scorer.summary import Summary
 from taxoroute.settings import Settings
 from taxoroute.web.figures import percent
 from taxoroute.web.page import render_page
@@ -44,7 +44,7 @@ def render(policy, totals=(), ready=(True,), of=1, found=None, losses=(), **quer
     stages = {"config": READY | config, "scorer": READY | scorer}
     losses = {"input_offsets": {}, "ledger_gaps": 0, "unknown_classes": 0} | dict(losses)
     status = {"version": "1", "app_id": "app", "losses": losses, "stages": stages}
-    found = found or Confusions([], 0, sum(ready), 0)
+    found = found or Confusions([], 0, sum(ready))
     return render_page(status, policy, Settings(), query, lambda *_: found)
 
 
@@ -122,14 +122,13 @@ def test_confusions_that_may_be_incomplete_say_so():
     policy = Policy(SMALL)
     totals = scored(policy, "Network", "Printer", 9)
     pair = Confusion(("Hardware", "Router"), "other", 2, ["<b>T-1"])
-    whole = words(render(policy, totals, found=Confusions([pair], 0, 1, 0)))
+    whole = words(render(policy, totals, found=Confusions([pair], 0, 1)))
     assert "Router since moved or removed was in Hardware" in whole
     assert "other not in the tree 2 &lt;b&gt;T-1" in whole
     assert "Wrong decisions not listed: 7." in whole
-    partial = words(render(policy, totals, found=Confusions([pair], 40, 1, 1)))
-    for caution in ("The confusions may be too low", "40 nodes with fewer errors are left out"):
-        assert caution in partial
-        assert caution not in whole
+    partial = words(render(policy, totals, found=Confusions([pair], 40, 1)))
+    assert "40 nodes with fewer errors are left out" in partial
+    assert "left out" not in whole
 
 
 def test_siblings_of_one_name_are_told_apart_or_said_to_be_summed():
@@ -137,7 +136,7 @@ def test_siblings_of_one_name_are_told_apart_or_said_to_be_summed():
     twins = {"root": "IT", "edges": edges, "names": {"t1": "Twin", "t2": "Twin"}}
     policy = Policy(SMALL | {"taxonomy": twins})
     pair = Confusion(("Desk", "Twin"), ("Desk", "Twin"), 9, ["T-1"], "t1", "t2")
-    html = render(policy, scored(policy, "t1", "t2", 9), found=Confusions([pair], 0, 1, 0))
+    html = render(policy, scored(policy, "t1", "t2", 9), found=Confusions([pair], 0, 1))
     assert "Twin in Desk id t1 Twin in Desk id t2 9" in words(html)
     assert re.search(r'class="decided">\s*<a href="\?node=t1"', html)
     assert "All other figures have their sum" in words(html)

@@ -6,9 +6,9 @@ import time
 
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.settings import Settings
+from taxoroute.tickets.ledger import MOST_DECISIONS
 from taxoroute.traffic import Join
 from taxoroute.traffic.evaluation import evaluate
-from taxoroute.traffic.ledger import MOST_DECISIONS
 from taxoroute.traffic.topics import period_traffic
 from tests.support.offsets import wait_until_routed
 from tests.tuning.simulated import DOCUMENT, LEAVES, POLICY

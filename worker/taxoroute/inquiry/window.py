@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple, Self
 
+from taxoroute.figures.windows import HOUR, tick_length
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.reader import Extent
 from taxoroute.prose import counted, moment
-from taxoroute.scorer.windows import HOUR, tick_length
 from taxoroute.settings import Settings, spelling
 
 

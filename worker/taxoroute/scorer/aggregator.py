@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from taxoroute.figures.joining import Joining
+from taxoroute.figures.keys import KeyCache
+from taxoroute.figures.windows import MINUTE, Sums, net, tick_length
 from taxoroute.ledger import LedgerRecord
 from taxoroute.scorer.database import StoreError
-from taxoroute.scorer.joining import Joining
-from taxoroute.scorer.keys import KeyCache
 from taxoroute.scorer.store import Checkpoint, Store
-from taxoroute.scorer.windows import MINUTE, Sums, net, tick_length
 
 # RocksDB holds the GIL while it writes, so a longer write would hold up the router.
 _STATES_PER_WRITE = 8192

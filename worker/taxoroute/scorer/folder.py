@@ -9,11 +9,11 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.windows import tick_length
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import log
 from taxoroute.scorer.database import DiskFullError, StoreError, store_errors
 from taxoroute.scorer.store import Checkpoint, Store
-from taxoroute.scorer.windows import tick_length
 from taxoroute.settings import spelling
 
 _KEPT_UNOWNED_SECONDS = 3600

@@ -10,6 +10,9 @@ from typing import Any
 from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
+from taxoroute.figures.confusions import Confusions, find_confusions
+from taxoroute.figures.keys import FIGURES, NODES, KeyCache
+from taxoroute.figures.summary import ScoringCollector, ScoringSnapshot, Summary
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.kafka.clients import BrokerError
@@ -21,12 +24,9 @@ from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics import scoring
 from taxoroute.metrics.series import totals_of
-from taxoroute.scorer.confusions import Confusions, find_confusions
 from taxoroute.scorer.folder import StateFolder
-from taxoroute.scorer.keys import FIGURES, NODES, KeyCache
 from taxoroute.scorer.membership import ScorerMember
 from taxoroute.scorer.partition import Partition, PartitionContext
-from taxoroute.scorer.summary import ScoringCollector, ScoringSnapshot, Summary
 from taxoroute.settings import Settings
 
 _SURVEY_SECONDS = 2

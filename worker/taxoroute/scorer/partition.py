@@ -11,6 +11,9 @@ from typing import TypeVar
 from confluent_kafka import OFFSET_BEGINNING, Message
 from prometheus_client import Counter
 
+from taxoroute.figures.confusions import Example
+from taxoroute.figures.keys import KeyCache, TotalKey
+from taxoroute.figures.windows import MINUTE
 from taxoroute.kafka.cluster import Topic
 from taxoroute.kafka.follower import Follower
 from taxoroute.ledger import LedgerError, NewerLedgerError
@@ -19,12 +22,9 @@ from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics.series import BatchHistogram
 from taxoroute.policy.history import UnknownPolicyError
 from taxoroute.scorer.aggregator import Aggregator
-from taxoroute.scorer.confusions import Example
 from taxoroute.scorer.database import DiskFullError, StoreError
 from taxoroute.scorer.folder import StateFolder
-from taxoroute.scorer.keys import KeyCache, TotalKey
 from taxoroute.scorer.store import Checkpoint, NewerStoreError, Store
-from taxoroute.scorer.windows import MINUTE
 from taxoroute.settings import spelling
 
 _T = TypeVar("_T")

@@ -18,10 +18,10 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.confusions import Confusions
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.scorer.answering import Answer, Family, Subject, answer_until_closed
-from taxoroute.scorer.confusions import Confusions
 from taxoroute.settings import Settings
 
 _T = TypeVar("_T")

@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.confusions import Example
+from taxoroute.figures.keys import TotalKey, decode_key
+from taxoroute.figures.states import StoredState, decode_state, encode, state_keys
+from taxoroute.figures.windows import WINDOWS, Flow, tick_length
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import log
-from taxoroute.scorer.confusions import Example
 from taxoroute.scorer.database import Database, store_errors
-from taxoroute.scorer.keys import TotalKey, decode_key
-from taxoroute.scorer.states import StoredState, decode_state, encode, state_keys
-from taxoroute.scorer.windows import WINDOWS, Flow, tick_length
 
 FORMAT = 2
 

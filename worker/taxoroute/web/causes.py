@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from taxoroute.figures.confusions import Confusions
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import Policy
-from taxoroute.scorer.confusions import Confusions
 from taxoroute.web.tree import TreeCounts
 
 FindConfusions = Callable[[str, str, Mapping[NamePath, int], int], Confusions]

@@ -19,8 +19,8 @@ def explain(
     """Say why a ticket went where it did, and how that turned out."""
     from taxoroute.cli.views.narration import narrate
     from taxoroute.cli.views.text import say, say_json
-    from taxoroute.inquiry import explanation
     from taxoroute.kafka.config_topic import ConfigTopic
+    from taxoroute.tickets import explanation
 
     found = explanation.explain(
         ConfigTopic(settings), id_.encode(errors="backslashreplace").decode()

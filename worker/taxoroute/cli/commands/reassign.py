@@ -27,12 +27,12 @@ def reassign(
     """Move a ticket to another node's topic. The model's figures stay as they are."""
     from taxoroute.cli.views.narration import place_text
     from taxoroute.cli.views.text import say
-    from taxoroute.inquiry.tickets import find_ticket
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.kafka.sending import send_one
     from taxoroute.messages.reassignments import order_for, read_routed
     from taxoroute.policy import destinations
     from taxoroute.settings.sources import login_name
+    from taxoroute.tickets.routed import find_ticket
 
     config = ConfigTopic(settings)
     policy = config.in_force()

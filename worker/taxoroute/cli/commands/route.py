@@ -37,9 +37,9 @@ def route(
     from taxoroute.cli.views.intake import note_intake, refuse_omissions
     from taxoroute.cli.views.reading import RejectPrinter, input_file
     from taxoroute.files import read_records
-    from taxoroute.inquiry.steps import explain_steps
     from taxoroute.messages import RoutedEncoder, decide_outputs
     from taxoroute.policy import load_policy
+    from taxoroute.tickets.steps import explain_steps
     from taxoroute.traffic.intake import Dropped, Intake, output_omissions
 
     policy = load_policy(policy_file)

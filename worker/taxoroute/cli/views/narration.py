@@ -6,8 +6,8 @@ from typing import Any
 from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import threshold_text
-from taxoroute.inquiry.steps import Step
 from taxoroute.prose import counted
+from taxoroute.tickets.steps import Step
 
 _STANDINGS = {
     "replaced": "no: a newer output of this model has replaced it",

@@ -13,9 +13,9 @@ from taxoroute.console.overview.changes import Changes
 from taxoroute.console.overview.indexing import LedgerIndex
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.windows import MINUTE
 from taxoroute.logs import BoundedLog
 from taxoroute.policy.history import UnknownPolicyError
-from taxoroute.scorer.windows import MINUTE
 
 # Once pages read the index, they wait for its transactions. Until then, long ones write less.
 _PORTION_BYTES, _PORTION_BYTES_WHILE_LOADING = 32 << 10, 1 << 20
@@ -24,7 +24,7 @@ _POLICY_SECONDS = 3  # A router may have seen a new policy a moment before the c
 _CLOCK_SLACK = 5 * MINUTE
 
 
-class Backlog:
+class LedgerBacklog:
     """`run` works in a thread of its own. Other threads read the properties."""
 
     def __init__(self, indexer: Indexer, ledger: LedgerIndex, changes: Changes) -> None:

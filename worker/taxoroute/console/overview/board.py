@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer, Sink
 from taxoroute.console.overview import health, indexing, letters
-from taxoroute.console.overview.backlog import Backlog
+from taxoroute.console.overview.backlog import LedgerBacklog
 from taxoroute.console.overview.changes import Changes
 from taxoroute.console.overview.figures import Figures, read_figures
 from taxoroute.console.overview.periods import Period
@@ -49,7 +49,7 @@ class Board:
         self.ledger_indexer = Indexer(cluster, [settings.ledger_topic], [marks, self.ledger], 2000)
         self._first = (*first, self.ledger_indexer)
         self.changes = Changes(config.history, lifetimes.horizon)
-        self.backlog = Backlog(self.ledger_indexer, self.ledger, self.changes)
+        self.backlog = LedgerBacklog(self.ledger_indexer, self.ledger, self.changes)
         self.stories = Stories(config, self.ledger)
 
         origin = repr((settings.dead_letters_topic, settings.router_topics, lifetimes))

@@ -9,9 +9,9 @@ from taxoroute.console.overview.changes import Change
 from taxoroute.console.overview.figures import Counts, Figures
 from taxoroute.console.overview.periods import Period, Times
 from taxoroute.evaluation import Ratio
+from taxoroute.figures.windows import HOUR
 from taxoroute.policy import Budget
 from taxoroute.prose import counted
-from taxoroute.scorer.windows import HOUR
 from taxoroute.web.figures import node_error, percent
 
 _DEPTHS = ("triage", "department", "2 levels", "3 levels", "4 levels", "5 or more")

@@ -8,9 +8,9 @@ from taxoroute.console.overview.indexing import Extent
 from taxoroute.console.overview.letters import LetterCounts
 from taxoroute.console.overview.periods import Period
 from taxoroute.console.overview.watch import LATE_SECONDS, Backlog, Survey, Unknown
+from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.policy import Policy
 from taxoroute.prose import counted, listed, span
-from taxoroute.scorer.windows import DAY, HOUR
 from taxoroute.settings import Settings
 
 Level = Literal["bad", "warn", "unknown", "good"]

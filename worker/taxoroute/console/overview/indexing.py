@@ -12,14 +12,14 @@ from confluent_kafka import Message
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.overview import totals
 from taxoroute.console.overview.periods import Period, periods_of
+from taxoroute.figures.joining import Joining
+from taxoroute.figures.keys import ConfusionKey, KeyCache
+from taxoroute.figures.states import StoredState, decode_state, encode, id_in
+from taxoroute.figures.windows import tick_length
 from taxoroute.kafka.follower import position
 from taxoroute.ledger import LabelRecord, LedgerError, Move, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
 from taxoroute.policy.history import History
-from taxoroute.scorer.joining import Joining
-from taxoroute.scorer.keys import ConfusionKey, KeyCache
-from taxoroute.scorer.states import StoredState, decode_state, encode, id_in
-from taxoroute.scorer.windows import tick_length
 
 TABLES = f"""{totals.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);

@@ -11,11 +11,11 @@ from confluent_kafka import Message
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
 from taxoroute.console.overview.requests import REQUESTS
+from taxoroute.figures.windows import MINUTE
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import headers_of
 from taxoroute.messages import Reason
 from taxoroute.router.dead_letters import Rejection
-from taxoroute.scorer.windows import MINUTE
 
 TABLES = """
 CREATE TABLE letters (

@@ -3,9 +3,9 @@
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.prose import counted
-from taxoroute.scorer.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 
 _STEPS = (SECOND, 10 * SECOND, MINUTE, 5 * MINUTE, HOUR, 6 * HOUR, DAY)
 _MOST_POINTS = 60

@@ -7,10 +7,6 @@ from typing import Any, NamedTuple
 
 from taxoroute.console.overview.indexing import LedgerIndex, Moved
 from taxoroute.hierarchy.thresholds import threshold_text
-from taxoroute.inquiry.explanation import judged, under_its_policy
-from taxoroute.inquiry.moves import MOST_MOVES, past_move
-from taxoroute.inquiry.steps import Step
-from taxoroute.inquiry.tickets import Ticket, ticket_of
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.kafka.live_config import LiveConfig
@@ -18,6 +14,10 @@ from taxoroute.ledger.join import Decision, HeldLabel
 from taxoroute.messages.ids import audited, id_text
 from taxoroute.policy.history import History
 from taxoroute.prose import counted
+from taxoroute.tickets.explanation import judged, under_its_policy
+from taxoroute.tickets.moves import MOST_MOVES, past_move
+from taxoroute.tickets.routed import Ticket, ticket_of
+from taxoroute.tickets.steps import Step
 
 _READERS = 3
 _PATIENCE_SECONDS = 20

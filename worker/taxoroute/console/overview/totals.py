@@ -14,9 +14,9 @@ import orjson
 
 from taxoroute.console.index import Index
 from taxoroute.console.overview.periods import Period
+from taxoroute.figures import keys
+from taxoroute.figures.windows import Stay
 from taxoroute.hierarchy.paths import NamePath
-from taxoroute.scorer import keys
-from taxoroute.scorer.windows import Stay
 
 _AMOUNTS_PER_TURN = 2000
 

@@ -18,9 +18,9 @@ from taxoroute.console.pages.overview_choices import PAGE_SIZE, Rows, reader_tim
 from taxoroute.console.pages.rendering import render
 from taxoroute.console.pages.ticket_rights import glimpse, must_stay_blind
 from taxoroute.console.users import Role
+from taxoroute.figures.keys import ConfusionKey
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import DEFAULT_MODEL, Policy
-from taxoroute.scorer.keys import ConfusionKey
 from taxoroute.web.figures import LEAST_LABELS
 
 blueprint = Blueprint("overview", __name__)

@@ -17,9 +17,9 @@ from taxoroute.console.review.settling import TooLateError
 from taxoroute.console.review.tickets import Queue, Ticket, department_today
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages.ids import id_text
-from taxoroute.scorer.windows import DAY, HOUR
 
 blueprint = Blueprint("review", __name__)
 

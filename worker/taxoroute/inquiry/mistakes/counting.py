@@ -9,12 +9,12 @@ from collections import Counter, defaultdict
 from taxoroute.evaluation import Tally
 from taxoroute.evaluation.examples import Examples
 from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.figures.classes import Identity
+from taxoroute.figures.keys import PolicyFamily
 from taxoroute.inquiry.mistakes.judging import Judging, Node, Place
 from taxoroute.inquiry.window import Window
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState
 from taxoroute.policy import OTHER_MODEL
-from taxoroute.scorer.classes import Identity
-from taxoroute.scorer.keys import PolicyFamily
 
 NOW, BEFORE = 0, 1
 

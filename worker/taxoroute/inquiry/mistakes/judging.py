@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import Verdict
+from taxoroute.figures.classes import Identity, find_class, folded_label, identify
+from taxoroute.figures.keys import KeyCache, PolicyFamily
 from taxoroute.hierarchy import NameIndex
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
-from taxoroute.scorer.classes import Identity, find_class, folded_label, identify
-from taxoroute.scorer.keys import KeyCache, PolicyFamily
 
 _ANSWERS_KEPT = 65_536
 

@@ -4,8 +4,6 @@ import time
 from typing import Any
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inquiry.moves import MOST_MOVES, PastMove, past_move
-from taxoroute.inquiry.steps import Step, explain_steps
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.kafka.reading import read_one
@@ -16,7 +14,9 @@ from taxoroute.policy.history import History
 from taxoroute.prose import moment
 from taxoroute.registry import RegistryError
 from taxoroute.router.batches import TopicRecords
-from taxoroute.traffic.ledger import IdHistory, read_id_history
+from taxoroute.tickets.ledger import IdHistory, read_id_history
+from taxoroute.tickets.moves import MOST_MOVES, PastMove, past_move
+from taxoroute.tickets.steps import Step, explain_steps
 
 _SAME_CONFIDENCE = 1e-6  # the ledger holds single precision
 

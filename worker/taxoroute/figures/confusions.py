@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from taxoroute.figures.keys import ConfusionKey, confusions_at, decode_key
 from taxoroute.hierarchy.paths import NamePath
-from taxoroute.scorer.keys import ConfusionKey, confusions_at, decode_key
 
 EXAMPLES = 3
 

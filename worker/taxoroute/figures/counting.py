@@ -7,13 +7,13 @@ import numpy as np
 
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
+from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey
+from taxoroute.figures.windows import DAY, MINUTE, Pending
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord, LedgerError
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState, Lifetimes
 from taxoroute.policy import OTHER_MODEL
-from taxoroute.scorer.keys import MILLION, KeyCache, LabelsKey
-from taxoroute.scorer.windows import DAY, MINUTE, Pending
 
 Sign = Literal[1, -1]
 Translated = dict[str, Verdict] | None

@@ -9,8 +9,6 @@ import numpy as np
 from confluent_kafka import Message
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inquiry.explanation import decide_again, look_up
-from taxoroute.inquiry.moves import PastMove, past_move
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import ConfigTopic
@@ -24,6 +22,8 @@ from taxoroute.messages.routed import DECISION_HEADER
 from taxoroute.policy import Policy, destinations
 from taxoroute.registry import RegistryError
 from taxoroute.router.deliveries import RoutedWriter
+from taxoroute.tickets.explanation import decide_again, look_up
+from taxoroute.tickets.moves import PastMove, past_move
 
 # A routed message has its router's time, and the ledger has the broker's.
 _MARGIN_MS = 60_000

@@ -6,6 +6,18 @@ The scorer and the console's overview both count by this, each into a store of i
 from collections import defaultdict
 from typing import Protocol
 
+from taxoroute.figures.counting import Counting
+from taxoroute.figures.keys import KeyCache
+from taxoroute.figures.states import (
+    ShadowOnly,
+    StoredState,
+    decode_state,
+    encode,
+    first_states,
+    id_in,
+    state_keys,
+)
+from taxoroute.figures.windows import Pending, tick_length
 from taxoroute.ledger import DecisionRecord, LabelRecord, LedgerRecord
 from taxoroute.ledger.join import (
     Decision,
@@ -16,18 +28,6 @@ from taxoroute.ledger.join import (
     newest_decisions,
     newest_labels,
 )
-from taxoroute.scorer.counting import Counting
-from taxoroute.scorer.keys import KeyCache
-from taxoroute.scorer.states import (
-    ShadowOnly,
-    StoredState,
-    decode_state,
-    encode,
-    first_states,
-    id_in,
-    state_keys,
-)
-from taxoroute.scorer.windows import Pending, tick_length
 
 _NOTHING = StoredState()
 

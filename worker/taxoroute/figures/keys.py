@@ -14,11 +14,11 @@ import msgspec
 from taxoroute.evaluation import Outcome, Verdict, judge
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.evaluation.reliability import BINS
+from taxoroute.figures.classes import Identity, find_class, identify
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.metrics.series import TRIAGE
 from taxoroute.policy.history import History
-from taxoroute.scorer.classes import Identity, find_class, identify
 
 MILLION = 1_000_000
 """Chances are counted in millionths."""

@@ -10,13 +10,13 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from taxoroute.evaluation import Outcome, Ratio, Tally, hierarchical_f
+from taxoroute.figures import keys
+from taxoroute.figures.keys import MILLION, TotalKey
+from taxoroute.figures.windows import WINDOWS
 from taxoroute.metrics import scoring
 from taxoroute.metrics.series import Series
 from taxoroute.metrics.zeros import ImpliedSeries, implied_series
 from taxoroute.policy import Policy
-from taxoroute.scorer import keys
-from taxoroute.scorer.keys import MILLION, TotalKey
-from taxoroute.scorer.windows import WINDOWS
 
 Totals = Iterable[tuple[TotalKey, list[int]]]
 Sample = tuple[Series, tuple[object, ...], float]
