@@ -15,7 +15,6 @@ from taxoroute.console.overview.backlog import LedgerBacklog
 from taxoroute.console.overview.changes import Changes
 from taxoroute.console.overview.figures import Figures, read_figures
 from taxoroute.console.overview.periods import Period
-from taxoroute.console.overview.stories import Stories
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.overview.watch import Unknown, Watch
 from taxoroute.hierarchy.paths import NamePath
@@ -50,7 +49,6 @@ class Board:
         self._first = (*first, self.ledger_indexer)
         self.changes = Changes(config.history, lifetimes.horizon)
         self.backlog = LedgerBacklog(self.ledger_indexer, self.ledger, self.changes)
-        self.stories = Stories(config, self.ledger)
 
         origin = repr((settings.dead_letters_topic, settings.router_topics, lifetimes))
         index = Index(folder / "letters.sqlite", letters.TABLES, origin)

@@ -2,10 +2,10 @@
 
 import time
 
-from taxoroute.console.overview.stories import Story
 from taxoroute.console.pages.access import may_review, user, workspace
 from taxoroute.console.pages.ticket_views import content_of
 from taxoroute.console.review.tickets import QUEUES, Ticket
+from taxoroute.console.stories import Story
 from taxoroute.console.users import Role
 from taxoroute.messages.rejects import BadMessageError
 

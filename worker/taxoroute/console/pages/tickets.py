@@ -5,7 +5,6 @@ from typing import Any
 from flask import Blueprint, request
 
 from taxoroute.console.overview.periods import duration
-from taxoroute.console.overview.stories import Story, compared
 from taxoroute.console.pages.access import needs, policy, workspace
 from taxoroute.console.pages.overview_choices import has_figures, reader_times
 from taxoroute.console.pages.rendering import render
@@ -13,6 +12,7 @@ from taxoroute.console.pages.ticket_rights import may_read, must_stay_blind, que
 from taxoroute.console.pages.ticket_views import content_of
 from taxoroute.console.review.content import Content
 from taxoroute.console.review.tickets import Ticket
+from taxoroute.console.stories import Story, compared
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
@@ -29,7 +29,7 @@ def ticket() -> str:
     """What has to be read from Kafka comes only with `full`, which the page's script asks for."""
     space, wanted = workspace(), request.args.get("id", "")
     board, values = space.board, dict[str, Any](story=None, is_blind=False)
-    if has_figures() and (story := board.stories.story(wanted)):
+    if has_figures() and (story := space.stories.story(wanted)):
         is_blind = must_stay_blind(story.id, story)
         wanted, values = story.id, {"story": None, "is_blind": True} if is_blind else _told(story)
     return render(
@@ -60,7 +60,7 @@ def _told(story: Story) -> dict[str, Any]:
         "compared": compared,
     }
     if is_full:
-        stories = workspace().board.stories
+        stories = workspace().stories
         values["why"] = stories.why(story, story.answers[0]) if story.answers else None
         values["content"], values["unreadable"] = _content(story) if is_readable else (None, None)
     return values
@@ -78,7 +78,7 @@ def _content(story: Story) -> tuple[Content | None, str | None]:
     try:
         at_hand = max(queued(story.id), key=lambda each: each.arrived, default=None)
         if at_hand is None:
-            key, value, headers = workspace().board.stories.record(story)
+            key, value, headers = workspace().stories.record(story)
             at_hand = Ticket("triage", story.id, 0, "", key, read_routed(value, headers))
         return content_of(at_hand, blind=False), None
     except (BadMessageError, RegistryError, TaxorouteError) as error:
