@@ -3,8 +3,8 @@ import re
 import pytest
 from confluent_kafka import TopicPartition
 
-from taxoroute.inquiry.doctor.brokers import Replication
 from taxoroute.inquiry.doctor.topics import judge_replication
+from taxoroute.kafka.brokers import Replication
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.settings import Settings
 from tests.doctor.patient import POLICY, install, output, section

@@ -6,8 +6,8 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from taxoroute.inquiry.doctor.brokers import Brokers, GroupState
 from taxoroute.kafka import coordinator
+from taxoroute.kafka.brokers import Brokers, GroupState
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.settings import Settings
 from tests.doctor.patient import install

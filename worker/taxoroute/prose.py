@@ -1,4 +1,4 @@
-"""Counts, lists and times as they stand in a sentence."""
+"""Counts, shares, lists and times as they stand in a sentence."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -10,6 +10,21 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F,
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float | None, absent: str = "–") -> str:
+    """A measured share. It is never rounded to none or to all: one in 5,000 is not "0.0%"."""
+    if share is None:
+        return absent
+    text = f"{share:.1%}"
+    if text == "0.0%" and share > 0:
+        return "<0.1%"
+    return ">99.9%" if text == "100.0%" and share < 1 else text
+
+
+def stated_percent(share: float) -> str:
+    """A share that someone chose, such as a budget, with the digits that they gave it."""
+    return f"{100 * share:g}%"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from taxoroute.cli.views.text import columns, indented
-from taxoroute.evaluation.reports.tables import Report, percent
+from taxoroute.evaluation.reports.tables import Report
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.prose import counted
+from taxoroute.prose import counted, percent
 
 _TITLES = {
     "confusions": "Commonest confusions",

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from taxoroute.cli.views.text import columns, indented
-from taxoroute.evaluation.reports.tables import percent
 from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.policy import Policy, TopicPlan
 from taxoroute.policy.differences import Change, differences
-from taxoroute.prose import counted, listed
+from taxoroute.prose import counted, listed, percent
 from taxoroute.publishing.guard import TopicChange, routes_nothing
 from taxoroute.publishing.wording import alike_thresholds, key_change
 

@@ -8,7 +8,7 @@ from threading import Event
 from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inquiry.doctor.brokers import Brokers
+from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.live_config import LiveConfig

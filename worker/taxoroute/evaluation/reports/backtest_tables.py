@@ -1,6 +1,7 @@
 """A backtest's figures for one model, as tables that the terminal and the page both show."""
 
-from taxoroute.evaluation.reports.tables import Report, ReportTable, percent
+from taxoroute.evaluation.reports.tables import Report, ReportTable
+from taxoroute.prose import percent
 
 _FIGURES = ["fixed error", "held error", "fixed coverage", "held coverage"]
 _SIDES = ("fixed", "held")

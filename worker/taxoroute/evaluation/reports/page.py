@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation.reports import backtest_tables, tables
 from taxoroute.evaluation.reports.tables import Report
+from taxoroute.prose import percent
 
 try:
     from taxoroute.evaluation.reports import charts
@@ -35,7 +36,7 @@ def _render(name: str, **contents: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": tables.percent, "data_url": _data_url}
+    environment.filters |= {"percent": percent, "data_url": _data_url}
     return environment.get_template(name).render(charts=charts, **contents)
 
 

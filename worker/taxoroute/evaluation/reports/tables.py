@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from taxoroute.hierarchy.paths import join_path
+from taxoroute.prose import percent
 
 Report = Mapping[str, Any]
 
@@ -23,10 +24,6 @@ def by_model(report: Report) -> Mapping[str, Report]:
     return report.get("by_model") or {"": report}
 
 
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
-
-
 def _decimal(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
 
@@ -34,8 +31,8 @@ def _decimal(value: float | None) -> str:
 def _with_interval(figures: Report, name: str) -> str:
     if figures[name] is None:
         return "–"
-    low, high = figures[f"{name}_interval"]
-    return f"{figures[name]:.1%} ({100 * low:.1f}–{100 * high:.1f})"
+    low, high = (percent(end).removesuffix("%") for end in figures[f"{name}_interval"])
+    return f"{percent(figures[name])} ({low}–{high})"
 
 
 def summary(report: Report) -> ReportTable:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Check, Finding, Findings, Level
 from taxoroute.inquiry.doctor.holding import check_holding
 from taxoroute.inquiry.doctor.labels import check_labels
@@ -13,6 +12,7 @@ from taxoroute.inquiry.doctor.people import check_people
 from taxoroute.inquiry.doctor.permissions import check_permissions
 from taxoroute.inquiry.doctor.topics import check_topics, needed_topics
 from taxoroute.inquiry.doctor.workers import check_workers
+from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import read_history
 from taxoroute.kafka.transactions import Transactions

@@ -1,8 +1,8 @@
 """Under `hold`: whether a tuner runs, may publish, and gets enough labels."""
 
 from taxoroute.inquiry.doctor.audit import check_audit
-from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
+from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import read_history
 from taxoroute.policy import Policy

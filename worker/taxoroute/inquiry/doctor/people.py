@@ -3,9 +3,9 @@
 from typing import Literal
 
 from taxoroute.errors import PolicyError
-from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
 from taxoroute.inquiry.doctor.topics import check_journal, check_keeping
+from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.ticket_topics import TicketNeeds
 from taxoroute.kafka.topics import refuse_reserved_routes

@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
-from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, or_else
 from taxoroute.inquiry.doctor.topics import Needs
+from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.topic_marks import marks_group

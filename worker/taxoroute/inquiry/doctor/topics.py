@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Literal
 
 from taxoroute.hierarchy import ROOT
-from taxoroute.inquiry.doctor.brokers import Brokers, Replication
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, from_sentence, or_else
+from taxoroute.kafka.brokers import Brokers, Replication
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.ticket_topics import (
     FOR_EVER,

@@ -1,7 +1,7 @@
 """Whether workers are running, and where the router stands in its inputs."""
 
-from taxoroute.inquiry.doctor.brokers import Brokers
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
+from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.prose import counted
 from taxoroute.router.bookmarks import Stop

@@ -1,4 +1,4 @@
-"""Questions to the brokers that the worker itself never asks."""
+"""What the brokers say of replicas and consumer groups. The worker itself never asks."""
 
 from collections.abc import Iterable
 from concurrent.futures import wait
