@@ -1,13 +1,20 @@
 """The console's one reading of the ledger, which serves both the queues and the overview."""
 
 import json
+from types import SimpleNamespace
 
+from taxoroute.console.index import Index
+from taxoroute.console.indexer import Indexer
+from taxoroute.console.overview.changes import Changes
+from taxoroute.kafka.cluster import Cluster
 from taxoroute.ledger import LabelEntry, LabelRecord
 from taxoroute.ledger.records import pack
 from taxoroute.policy import Policy
+from taxoroute.settings import Settings
+from taxoroute.threads import Threads
 from tests.console.desk import AUDITED, send
 from tests.router.samples import output, start_router
-from tests.scorer.books import ledger_values
+from tests.scorer.books import POLICY, history_of, ledger_values
 from tests.support.console import Console, words
 from tests.support.offsets import wait_until_routed
 
@@ -67,3 +74,35 @@ def test_the_queue_settles_a_tie_between_two_labels_topics_as_the_scorer_does(sy
     system.produce("ledger", map(pack, records))
     assert json.loads(system.cli("explain", "a", "--json").stdout)["label"]["label"] == "Web"
     open_audits(system, visitor, 0)
+
+
+def test_an_index_is_not_whole_while_a_topic_that_was_missing_is_read(system, tmp_path):
+    was_loaded = []
+    sink = SimpleNamespace(
+        index=Index(tmp_path / "index", ""),
+        take=lambda *_: was_loaded.append(indexer.loaded),
+        expire=lambda *_: None,
+    )
+    indexer = Indexer(Cluster(Settings(**system.settings)), [system.topic("ledger")], [sink])
+
+    def run_until(condition):
+        threads = Threads({"indexer": indexer.run})
+        threads.start()
+        try:
+            system.wait_for(condition)
+        finally:
+            threads.end()
+
+    run_until(lambda: indexer.loaded)
+    system.create_topic("ledger")
+    system.produce("ledger", [1])
+    run_until(lambda: was_loaded and indexer.loaded)
+    assert was_loaded == [False]
+
+
+def test_the_charts_marks_follow_a_config_topic_that_lost_its_last_versions():
+    history = history_of(POLICY, Policy(AUDITED))
+    changes = Changes(history, horizon=1)
+    assert (changes.read_on(0), len(changes.since(-1))) == (True, 2)
+    history.versions = history.versions[:1]
+    assert (changes.read_on(0), len(changes.since(-1))) == (True, 1)

@@ -101,7 +101,10 @@ class Indexer:
     def follow(self, stop: Event) -> None:
         """Until a topic is created, deleted or grown, or loses a record that is still unread."""
         topics = self._cluster.topics(self._names)
-        self.unreadable = {n: why for n, each in topics.items() if (why := each.obstacle("Read"))}
+        unreadable = {n: why for n, each in topics.items() if (why := each.obstacle("Read"))}
+        if self.unreadable.keys() - unreadable.keys():
+            self.current_as_of = 0  # It was current only with the other topics.
+        self.unreadable = unreadable
         follower = Follower(self._cluster, self._batching, self._fetches.properties, _open_anew)
         with closing(follower):
             began = time.monotonic()

@@ -72,12 +72,12 @@ class ConfigTopic:
         """From after the last version, or else from the start of another topic, which it says."""
         if topic.readable:
             _first_offset(self.cluster, topic)
-        elif not (topic.exists or topic.hidden):
-            self._topic = topic  # Without topic ids, only this tells that the next is another.
         # Versions that are nearly alike compress so well that one usual fetch could hold them all.
         fetches = {"fetch.wait.max.ms": 500, **small_fetches(self.settings, brokers=1)}
         follower = Follower(self.cluster, _BATCHING, lambda: fetches)
-        is_same = self._topic is not None and self._topic.id == topic.id
+        # Where the cluster has no ids, only a mark can tell that the topic is still the same.
+        has_id = not topic.lacks_id or topic.id != topic.broker_id
+        is_same = has_id and self._topic is not None and self._topic.id == topic.id
         fits = follower.resume(topic, self._history.next_offsets if is_same else {})
         return follower, not (is_same and fits)
 

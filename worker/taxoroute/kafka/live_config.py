@@ -118,7 +118,7 @@ class LiveConfig:
         history = self.history
         if (ruling := history.ruling) and ruling != self._ruling:
             self._enact(ruling)
-        news = takewhile(lambda each: each is not since, reversed(history.versions))
+        news = takewhile(lambda each: each != since, reversed(history.versions))
         for version in reversed([each for each in news if not each.lost and each.refusal]):
             if not (self._quiet or version in self._refused):
                 self._refused.add(version)

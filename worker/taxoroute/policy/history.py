@@ -183,12 +183,12 @@ class History:
             )
 
     def _keep(self, versions: list[Version], unseen: list[Version]) -> None:
-        with self._lock:
-            unseen = _in_order(unseen)
-            self._seen += unseen
-            # People's are few and the most asked for, so they are looked at first.
-            self._unindexed += sorted(unseen, key=lambda each: each.author != TUNER)
-            self.versions = _in_order(versions)
+        """It takes no lock, so that a long search cannot hold up a new policy."""
+        unseen = _in_order(unseen)
+        self._seen.extend(unseen)
+        # People's are few and the most asked for, so they are looked at first.
+        self._unindexed.extend(sorted(unseen, key=lambda each: each.author != TUNER))
+        self.versions = _in_order(versions)
 
     def _load_judge(self, policy_id: str) -> Judge:
         if not (document := self.document(policy_id)):

@@ -66,7 +66,7 @@ class LedgerBacklog:
 
     def _work_off(self, stop: Event) -> None:
         """All that has been read by now."""
-        as_of = 0 if self._indexer.unreadable else self._indexer.current_as_of
+        as_of = self._read_as_of()
         self._done, self._due = 0, self._ledger.backlog_size()
         self._tend()
         while self._done < self._due and (counted := self._count_portion(stop)):
@@ -77,6 +77,9 @@ class LedgerBacklog:
             if stop.wait(0.001):  # The indexer may be waiting for the index.
                 return
         self._current_as_of, self._trouble = as_of, None
+
+    def _read_as_of(self) -> float:
+        return 0 if self._indexer.unreadable else self._indexer.current_as_of
 
     def _count_portion(self, stop: Event) -> int:
         size = _PORTION_BYTES if self.has_figures else _PORTION_BYTES_WHILE_LOADING
@@ -99,7 +102,7 @@ class LedgerBacklog:
             raise TaxorouteError("this machine's clock was set back, so the ledger is read again")
         while not (self._ledger.advance(now) and self._changes.read_on(now)):
             REQUESTS.give_way()
-        as_of = self._indexer.current_as_of
+        as_of = self._read_as_of()
         read_to = now - round(1000 * (time.monotonic() - as_of))
         if as_of <= self._ledger.emptied_at or self._ledger.sweep(read_to, _CLOCK_SLACK):
             self._next_tend = time.monotonic() + _TEND_SECONDS

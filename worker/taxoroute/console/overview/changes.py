@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from taxoroute.policy.history import History
+from taxoroute.policy.version import Version
 
 _VERSIONS_PER_TURN = 10
 
@@ -19,18 +20,20 @@ class Changes:
 
     def __init__(self, history: History, horizon: int) -> None:
         self._history, self._horizon = history, horizon
-        self._read, self._first = 0, history.versions[:1]
+        self._read = 0
+        self._last_read: list[Version] = []
         self._changes: list[Change] = []
 
     def read_on(self, now: int) -> bool:
         """Look at some more versions, and say whether those were the last."""
         versions, oldest = self._history.versions, now - self._horizon
-        if versions[:1] != self._first:  # The topic was replaced.
-            self._read, self._first, self._changes = 0, versions[:1], []
+        if versions[self._read - 1 : self._read] != self._last_read:  # The topic was replaced.
+            self._read, self._changes = 0, []
         while self._read < len(versions) and versions[self._read].timestamp < oldest:
             self._read += 1
         some = versions[self._read : self._read + _VERSIONS_PER_TURN]
         self._read += len(some)
+        self._last_read = versions[self._read - 1 : self._read]
         if self._changes and self._changes[0].at < oldest:
             self._changes = self.since(oldest)
         self._changes += [
