@@ -49,7 +49,7 @@ WARNED = {
 def test_each_hazard_gives_one_warning(words):
     candidate, recent = WARNED[words]
     [warning] = hazards(candidate, records(*recent))
-    assert words in warning
+    assert words in str(warning)
 
 
 def test_a_rename_a_split_and_a_shadow_model_give_no_warning():
@@ -67,4 +67,4 @@ def test_a_certified_budget_outlives_a_rename_but_not_a_move():
 
     assert warnings(RENAMED) == []
     [warning] = warnings({"Hardware": LEAVES[:3], "Software": LEAVES[3:]})
-    assert "certified for another tree" in warning
+    assert "certified for another tree" in str(warning)

@@ -10,7 +10,7 @@ from typing import Any
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.logs import log
-from taxoroute.settings import spelling
+from taxoroute.settings import spelling, variable
 
 _OFFSETS = """
 CREATE TABLE offsets (
@@ -63,7 +63,7 @@ class Index:
     def remedy(self, error: sqlite3.Error) -> str:
         return (
             f"the console's index failed ({error}). Free some space under "
-            f"{spelling('state_dir')}, or stop the console, delete {self.path.parent} and start it"
+            f"{variable('state_dir')}, or stop the console, delete {self.path.parent} and start it"
         )
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from typing import Protocol
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index
+from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.fetches import FetchSizer
@@ -92,7 +93,7 @@ class Indexer:
                     self.follow(stop)
                 continue
             except TaxorouteError as error:
-                self.trouble = str(error)
+                self.trouble = as_clause(error)
             except sqlite3.Error as error:
                 self.trouble = self._sinks[0].index.remedy(error)
             self._log.warning("the console cannot follow a topic", cause=self.trouble)
@@ -101,7 +102,9 @@ class Indexer:
     def follow(self, stop: Event) -> None:
         """Until a topic is created, deleted or grown, or loses a record that is still unread."""
         topics = self._cluster.topics(self._names)
-        unreadable = {n: why for n, each in topics.items() if (why := each.obstacle("Read"))}
+        unreadable = {
+            n: as_clause(why) for n, each in topics.items() if (why := each.problem("Read"))
+        }
         if self.unreadable.keys() - unreadable.keys():
             self.current_as_of = 0  # It was current only with the other topics.
         self.unreadable = unreadable
@@ -150,7 +153,7 @@ class Indexer:
 
     def _resume(self, follower: Follower, topic: Topic) -> list[dict[int, int]]:
         """Follow from the sink that is furthest behind, and give the offsets of each."""
-        if topic.obstacle("Read") and (topic.exists or topic.hidden):
+        if topic.problem("Read") and (topic.exists or topic.hidden):
             return []
         ends = self._cluster.offsets(topic, "latest") if topic.exists else {}
         saved = [self._saved_offsets(sink, topic, ends) for sink in self._sinks]

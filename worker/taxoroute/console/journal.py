@@ -10,6 +10,7 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
+from taxoroute.console.problems import as_clause
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.creating import create_as_allowed
@@ -101,7 +102,8 @@ class Journal(Indexer):
         """Create the topic if it is missing, and say why it cannot be used if it cannot."""
         topic = self._cluster.topic(self.topic)
         if topic.exists or topic.hidden:
-            return topic.obstacle("Read")
+            problem = topic.problem("Read")
+            return as_clause(problem) if problem else None
         # A ticket that outlived its review would be open again.
         settings = self._cluster.settings
         queues = self._cluster.configs([settings.triage_topic, settings.audit_topic])
@@ -110,7 +112,7 @@ class Journal(Indexer):
         try:
             create_as_allowed(self._cluster, [TopicSpec(self.topic, 1, config)], _log_concession)
         except BrokerError as error:
-            return f"{error}. Or have it made with one partition and retention.ms={life}"
+            return f"{as_clause(error)}. Or have it made with one partition and retention.ms={life}"
         return None
 
 

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import msgspec
 
 from taxoroute.console.journal import Entry, Journal
+from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
@@ -161,8 +162,8 @@ class JournalWriter:
                 raise NotSentError(f"Nothing was sent: {too_large(size, topic, limit)}")
 
     def _ask_limit(self, topic: str, _period: float) -> int:
-        if obstacle := self._cluster.topic(topic).obstacle("Write"):
-            raise NotSentError(f"Nothing was sent: {obstacle}")
+        if problem := self._cluster.topic(topic).problem("Write"):
+            raise NotSentError(f"Nothing was sent: {as_clause(problem)}")
         return size_limit(self._cluster.configs([topic]).get(topic, {}), self._cluster.settings)
 
 
@@ -171,7 +172,7 @@ _encode = msgspec.json.encode
 
 def _not_sent(request: _Request, error: BrokerError) -> NotSentError:
     if request.attempt is None:
-        return NotSentError(f"Nothing was sent: {error}")
+        return NotSentError(f"Nothing was sent: {as_clause(error)}")
     return NotSentError(
-        f"Kafka did not confirm this. Try again, which cannot send it twice: {error}"
+        f"Kafka did not confirm this. Try again, which cannot send it twice: {as_clause(error)}"
     )

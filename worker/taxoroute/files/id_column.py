@@ -55,7 +55,7 @@ def find_id_column(
         likely = [at for at in likely if _ENDS_IN_ID.search(headings[at]) or _may_rival(table, at)]
 
     def doubt(columns: list[int], reason: str = "") -> TaxorouteError:
-        flags = " or ".join(table.flags(role, at) for at in columns[:5] if headings[at])
+        flags = " or ".join(str(table.option(role, at)) for at in columns[:5] if headings[at])
         remedy = f"Say which with {flags}" if flags else "Give it the heading id"
         if flags and not all(headings[at] for at in columns):
             remedy += ", or give the first column the heading id"

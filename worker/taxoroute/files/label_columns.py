@@ -45,8 +45,8 @@ class LabelColumns:
             found = len(self._plain_columns(cells) or level_ranks(cells))
         return found and found + any(map(is_id_heading, cells))
 
-    def needs(self, headings: list[str]) -> str:
-        return "It needs the columns id and label. For another heading, give --label-column."
+    def needs(self, headings: list[str]) -> list[str]:
+        return ["It needs the columns id and label. For another heading, give --label-column."]
 
     def reader(self, table: Table) -> Callable[[Row], Record]:
         """Choose the columns and say so, or refuse. Give the function that reads a row."""
@@ -72,7 +72,8 @@ class LabelColumns:
             if complains and headings[at] and source_at is None:
                 raise table.refusal(
                     f"the column {headings[at]!r} may mark complaints, which are no fair labels. "
-                    f"Say so with {table.flags('source', at)}, or else {table.flags('ignore', at)}."
+                    f"Say so with {table.option('source', at)}, "
+                    f"or else {table.option('ignore', at)}."
                 )
         role = "labels" if len(levels) == 1 else "labels, from the top level down"
         table.note_mapping(
@@ -128,7 +129,7 @@ class LabelColumns:
                     levels.pop()
                 return levels
         if len(rivals) > 1:
-            flags = " or ".join(table.flags("label", at) for at in rivals)
+            flags = " or ".join(str(table.option("label", at)) for at in rivals)
             same = len({heading(table.headings[at]) for at in rivals}) < len(rivals)
             remedy = "Remove one" if same else f"Say which with {flags}"
             raise table.refusal(f"the label may be in {table.describe(rivals)}. {remedy}.")
@@ -167,19 +168,19 @@ class LabelColumns:
                 deeper = True
             else:
                 differs = True
-        keep = table.flags("label", *levels)
+        keep = table.option("label", *levels)
         if deeper and not differs:
             raise table.refusal(
                 f"the column {table.describe([at])} holds classes beneath those of "
-                f"{table.describe(levels)}. Read both with {table.flags('label', *levels, at)}, "
-                f"or leave it out with {table.flags('ignore', at)}."
+                f"{table.describe(levels)}. Read both with {table.option('label', *levels, at)}, "
+                f"or leave it out with {table.option('ignore', at)}."
             )
         is_guess = field_column(table.headings, self._messages.label_class, "label") is None
         is_guess &= not _TRUTH_HEADING.fullmatch(heading(table.headings[levels[0]]))
         if differs and (is_guess or _CORRECTION.search(text)):
             raise table.refusal(
                 f"the label may be in {table.describe([*levels, at])}. "
-                f"Say which with {keep} or {table.flags('label', at)}."
+                f"Say which with {keep} or {table.option('label', at)}."
             )
 
     def _label(self, *cells: str) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.problems import Command, Part, Problem
 
 STANDARD_INPUT = "-"
 LONGEST_LINE = 16_000_000
@@ -46,6 +47,8 @@ class InputFile:
     watch: Callable[[BinaryIO], AbstractContextManager[BinaryIO]] = nullcontext
     """Wraps the bytes as they are stored, to show progress."""
     choices: TableChoices = field(default_factory=TableChoices)
+    wording: Callable[[Problem], str] = str
+    """Puts a note that has a remedy into the words of whoever is told."""
 
     @property
     def name(self) -> str:
@@ -55,6 +58,10 @@ class InputFile:
     def suffix(self) -> str:
         """The suffix that says what is inside: `.csv` for both `A.CSV` and `a.csv.gz`."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
+
+    def advise(self, assumption: str, *advice: Part) -> None:
+        """Note an assumption, and how to overrule it."""
+        self.note(self.wording(Problem(assumption, *advice)))
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -81,10 +88,12 @@ class InputFile:
         text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors, newline="")
         for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
             if len(line) > LONGEST_LINE:
-                raise TaxorouteError(
+                cause = (
                     f"{self.name}, line {number} is over the limit of {LONGEST_LINE:,} characters. "
-                    "Give each row or message a line of its own; for a JSON list: jq -c '.[]' FILE"
+                    "Give each row or message a line of its own"
                 )
+                split = Command("-c '.[]' FILE", program="jq")
+                raise TaxorouteError(Problem(cause, "; for a JSON list: ", split))
             yield line
 
     def _refuse_bomb(self, start: bytes) -> None:

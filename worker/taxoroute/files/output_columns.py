@@ -45,12 +45,12 @@ class OutputColumns:
         classes = len(set(self._class_columns(cells).values()))
         return classes + any(map(is_id_heading, cells)) if classes and len(cells) > 1 else 0
 
-    def needs(self, headings: list[str]) -> str:
+    def needs(self, headings: list[str]) -> list[str]:
         if advice := self._advice_on_affixes(headings):
-            return advice
+            return [advice]
         if {"0", "1"} <= {cell.removeprefix(self._prefix) for cell in headings}:
-            return "For numbered columns, list the classes in their order under `input.classes`."
-        return "It needs an id column, then a column for each class, named as in the policy."
+            return ["For numbered columns, list the classes in their order under `input.classes`."]
+        return ["It needs an id column, then a column for each class, named as in the policy."]
 
     def reader(self, table: Table) -> Callable[[Row], Record]:
         """Choose the columns and say so, or refuse. Give the function that reads a row."""
@@ -148,7 +148,7 @@ class OutputColumns:
         elif named is None and likely:
             raise table.refusal(
                 f"the column {table.describe(likely[:1])} may name the model. Say so with "
-                f"{table.flags('model', likely[0])}, or else {table.flags('ignore', *likely)}."
+                f"{table.option('model', likely[0])}, or else {table.option('ignore', *likely)}."
             )
         return named
 
@@ -173,10 +173,10 @@ class OutputColumns:
         if affixed := self._rivals_of_scores(table, affixes, classes):
             advice = self._advice_on_affixes([others[at] for at in affixed])
             raise table.refusal(
-                f"{advice} If they are no scores: {table.flags('ignore', *affixed)}"
+                f"{advice} If they are no scores: {table.option('ignore', *affixed)}"
             )
         if not classes:
-            raise table.refusal(f"no column is left for the scores. {self.needs([])}")
+            raise table.refusal("no column is left for the scores", ". ", *self.needs([]))
 
     def _rivals_of_scores(
         self, table: Table, affixes: dict[int, tuple[str, str]], classes: dict[int, str]
@@ -235,5 +235,5 @@ def _refuse_stray_numbers(table: Table, fields: dict[str, str], kind: str) -> No
         raise table.refusal(
             f"the column {table.describe(columns[:1])} holds numbers but is no class of the "
             f"policy. With `kind: {kind}` a score changes all the others, so list a class in "
-            f"`input.classes`, or leave out what is no score: {table.flags('ignore', *columns)}"
+            f"`input.classes`, or leave out what is no score: {table.option('ignore', *columns)}"
         )

@@ -67,11 +67,11 @@ def _first_step(kind: Kind, policy: Policy) -> str | None:
 
 def _read_table(file: InputFile, kind: Kind, policy: Policy) -> Iterator[FileBatch]:
     columns = OutputColumns(file, policy) if kind == "outputs" else LabelColumns(file, policy)
-    sheet, flag = file.choices.sheet, "--sheet"
+    sheet, option = file.choices.sheet, "sheet"
     if kind == "labels":
-        sheet, flag = file.choices.label_sheet, "--label-sheet"
+        sheet, option = file.choices.label_sheet, "label-sheet"
     try:
-        with open_rows(file, header_score(file, columns), sheet, flag) as rows:
+        with open_rows(file, header_score(file, columns), sheet, option) as rows:
             table = Table(file, rows, columns)
             read = columns.reader(table)
             if not table.sample:
@@ -81,5 +81,5 @@ def _read_table(file: InputFile, kind: Kind, policy: Policy) -> Iterator[FileBat
                 yield FileBatch(Records(values, keys, headers), [row.line for row in batch])
     except NotATableError as error:
         raise TaxorouteError(
-            f"{error} Give a table, or JSON Lines in a file whose name ends in .jsonl."
+            f"{error}. Give a table, or JSON Lines in a file whose name ends in .jsonl."
         ) from None

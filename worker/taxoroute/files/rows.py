@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_code_fence
 from taxoroute.files.opening import LONGEST_LINE, InputFile
+from taxoroute.problems import Option, Problem
 from taxoroute.prose import quoted
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -41,12 +42,12 @@ class Row(NamedTuple):
 
 
 class NotATableError(TaxorouteError):
-    """The message ends with a full stop, so that the caller can add what it reads."""
+    """The caller adds what it does read."""
 
 
 @contextmanager
 def open_rows(
-    file: InputFile, score: HeaderScore, sheet: str | None, sheet_flag: str = "--sheet"
+    file: InputFile, score: HeaderScore, sheet: str | None, sheet_option: str = "sheet"
 ) -> Iterator[Iterator[Row]]:
     """Yield the rows that are not blank, with their cells trimmed."""
     if (suffix := file.suffix) in OTHER_SPREADSHEETS:
@@ -55,37 +56,33 @@ def open_rows(
         )
     with file.open() as stream:
         if suffix in WORKBOOKS:
-            yield _best_sheet(file, stream, score, sheet, sheet_flag)
+            yield _best_sheet(file, stream, score, sheet, Option(sheet_option))
         else:
             yield _best_separated(file, stream, score)
 
 
 def _best_sheet(
-    file: InputFile, stream: BinaryIO, score: HeaderScore, wanted: str | None, flag: str
+    file: InputFile, stream: BinaryIO, score: HeaderScore, wanted: str | None, option: Option
 ) -> Iterator[Row]:
     from taxoroute.files.workbooks import read_sheets  # openpyxl is slow to load
 
     sheets = {title: _filled(rows) for title, rows in read_sheets(stream, file.name).items()}
     if wanted is not None:
         if wanted not in sheets:
-            raise TaxorouteError(
-                f"{file.name} shows no sheet {wanted!r}, only {quoted(sheets)}. "
-                f"Name one with {flag}."
-            )
+            cause = f"{file.name} shows no sheet {wanted!r}, only {quoted(sheets)}"
+            raise TaxorouteError(Problem(cause, ". Name one with ", option, "."))
         return sheets[wanted]
     tops = {title: list(islice(rows, HEADER_WITHIN)) for title, rows in sheets.items()}
     fitting = [title for title, top in tops.items() if any(score(row.cells) for row in top)]
     if len(fitting) > 1:
-        raise TaxorouteError(
-            f"{file.name}: the sheets {quoted(fitting)} all look like the table. "
-            f"Name one with {flag}."
-        )
+        cause = f"{file.name}: the sheets {quoted(fitting)} all look like the table"
+        raise TaxorouteError(Problem(cause, ". Name one with ", option, "."))
     filled = [title for title, top in tops.items() if top]
     if not filled:
         return iter(())
     title = (fitting or filled)[0]
     if len(filled) > 1:
-        file.note(f"reading the sheet {title!r}; {flag} names another.")
+        file.advise(f"reading the sheet {title!r}", "; ", option, " names another.")
     return chain(tops[title], sheets[title])
 
 
@@ -96,7 +93,7 @@ def _best_separated(file: InputFile, stream: BinaryIO, score: HeaderScore) -> It
     start = "".join(line[:200] for line in top)
     for name, pattern in _OTHER_FORMATS.items():
         if pattern.match(start):
-            raise NotATableError(f"{file.name} is {name}, not a table.")
+            raise NotATableError(f"{file.name} is {name}, not a table")
 
     @cache
     def best_score(separator: str) -> int:

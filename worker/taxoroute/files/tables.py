@@ -1,8 +1,7 @@
 """Find the header among a file's first rows, and the columns that the user has named in it."""
 
 import csv
-import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Protocol
 
@@ -10,6 +9,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import heading, number, tidy
 from taxoroute.files.opening import InputFile
 from taxoroute.files.rows import HEADER_WITHIN, HeaderScore, Row
+from taxoroute.problems import Option, Part, Problem
 from taxoroute.prose import counted, quoted
 
 _BATCH_CELLS = 100_000
@@ -22,7 +22,7 @@ class TableKind(Protocol):
     def header_score(self, cells: list[str]) -> int:
         """See `HeaderScore`."""
 
-    def needs(self, headings: list[str]) -> str:
+    def needs(self, headings: list[str]) -> Sequence[Part]:
         """Sentences that say what to do about a table with these headings, which do not fit."""
 
 
@@ -64,8 +64,10 @@ class Table:
                 raise self.refusal(f"two columns are named {name!r}. Remove one.")
             if not found:
                 raise self.refusal(
-                    f"there is no column {name!r} for --{role}-column. "
-                    f"Name one of {quoted(filter(None, self.headings), 20)}."
+                    f"there is no column {name!r}",
+                    " for ",
+                    self.option(role),
+                    f". Name one of {quoted(filter(None, self.headings), 20)}.",
                 )
             columns += found
         return columns
@@ -73,15 +75,15 @@ class Table:
     def one_named(self, role: str) -> int | None:
         columns = self.named(role)
         if len(columns) > 1:
-            raise self.refusal(f"--{role}-column names one column. Give it once.")
+            advice = ", but ", self.option(role), " takes one. Give it once."
+            raise self.refusal(f"the columns {self.describe(columns)} were named", *advice)
         return columns[0] if columns else None
 
-    def flags(self, role: str, *columns: int) -> str:
-        """The flags that give these columns this role, as they would be typed."""
+    def option(self, role: str, *columns: int) -> Option:
+        """The option that gives these columns this role."""
         names = (tidy(self.headings[at]) for at in columns)
-        return " ".join(
-            f"--{role}-column {shlex.quote(name) if name.isprintable() else heading(name)}"
-            for name in names
+        return Option(
+            f"{role}-column", tuple(name if name.isprintable() else heading(name) for name in names)
         )
 
     def describe(self, columns: Iterable[int]) -> str:
@@ -98,8 +100,8 @@ class Table:
                 parts.append(f"{role}: {self.describe(found)}")
         self.file.note(f"{'; '.join(parts)}.")
 
-    def refusal(self, text: str) -> TaxorouteError:
-        return TaxorouteError(f"{self.file.name}: {text}")
+    def refusal(self, cause: str, *advice: Part) -> TaxorouteError:
+        return TaxorouteError(Problem(f"{self.file.name}: {cause}", *advice))
 
     def _checked(self, rows: Iterable[Row]) -> Iterator[Row]:
         name, header = self.file.name, self.header.cells
@@ -151,9 +153,9 @@ def _find_header(file: InputFile, top: list[Row], kind: TableKind) -> Row:
         if count_named(header) or not _may_be_data(header, top, scores):
             return header
     headings = max(map(_split_somehow, top[:5]), key=lambda cells: sum(map(bool, cells)))
+    seen = f" The table has {quoted((cell[:60] for cell in headings if cell), 12)}."
     raise TaxorouteError(
-        f"{file.name}: found no header row. {kind.needs(headings)} "
-        f"The table has {quoted((cell[:60] for cell in headings if cell), 12)}."
+        Problem(f"{file.name}: found no header row", ". ", *kind.needs(headings), seen)
     )
 
 

@@ -10,8 +10,9 @@ from confluent_kafka import KafkaError, KafkaException
 from taxoroute.kafka import clients, login
 from taxoroute.kafka.clients import BrokerError, explain
 from taxoroute.kafka.properties import Properties
+from taxoroute.problems import Problem, Setting
 from taxoroute.prose import moment
-from taxoroute.settings import Settings, spelling
+from taxoroute.settings import Settings
 
 TIMEOUT_SECONDS = 5
 
@@ -75,7 +76,7 @@ class Admin:
             return None
         if error.code() in expected:
             return error.code()
-        raise BrokerError(f"cannot {action}: {error.str()}")
+        raise clients.refused(action, error)
 
     def error_of(self, answer: Future[Any], timeout: float = TIMEOUT_SECONDS) -> KafkaError | None:
         """Wait for the answer to a request that has this timeout. Raises if there is none."""
@@ -135,7 +136,5 @@ class Admin:
                 f"TAXOROUTE_KAFKA_SECURITY_PROTOCOL ({cause})"
             )
         cause = faults.get(KafkaError._RESOLVE) or faults.get(KafkaError._TRANSPORT) or symptom
-        return BrokerError(
-            f"cannot reach Kafka at {address}: check that it is running, and "
-            f"{spelling('bootstrap_servers')} ({cause})"
-        )
+        advice = ": check that it is running, and ", Setting("bootstrap_servers"), f" ({cause})"
+        return BrokerError(Problem(f"cannot reach Kafka at {address}", *advice))

@@ -21,6 +21,7 @@ from taxoroute.kafka.properties import (
     layered,
 )
 from taxoroute.logs import BoundedLog, log
+from taxoroute.problems import Option, Problem, ProblemKind
 from taxoroute.settings import Settings, property_name
 
 _Client = TypeVar("_Client")
@@ -36,6 +37,12 @@ def explain(error: KafkaException) -> str:
     """Kafka's own words for a failure."""
     cause = error.args[0]
     return cause.str() if isinstance(cause, KafkaError) else str(cause)
+
+
+def refused(action: str, error: KafkaError) -> BrokerError:
+    is_group = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
+    kind = ProblemKind.FORBIDDEN_GROUP if is_group else ProblemKind.OTHER
+    return BrokerError(Problem(f"cannot {action}: {error.str()}", kind=kind))
 
 
 def checked(answers: list[TopicPartition]) -> list[TopicPartition]:
@@ -118,10 +125,9 @@ def _client(
         cause = without_secrets(settings, explain(error))
         if error.args[0].code() == KafkaError.SASL_AUTHENTICATION_FAILED:
             raise BrokerError(f"Kafka's client got no token: {cause}") from None
-        raise TaxorouteError(
-            f"Kafka's client refused its properties: {cause}. "
-            "Check --kafka and the TAXOROUTE_KAFKA_* variables."
-        ) from None
+        advice = ". Check ", Option("kafka"), " and the TAXOROUTE_KAFKA_* variables."
+        problem = Problem(f"Kafka's client refused its properties: {cause}", *advice)
+        raise TaxorouteError(problem) from None
 
 
 def _log_fault(settings: Settings, error: KafkaError) -> None:

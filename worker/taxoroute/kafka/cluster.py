@@ -28,10 +28,11 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from taxoroute.kafka import clients
 from taxoroute.kafka.admin import TIMEOUT_SECONDS as TIMEOUT_SECONDS
 from taxoroute.kafka.admin import Admin
-from taxoroute.kafka.clients import BrokerError, checked, explain
+from taxoroute.kafka.clients import BrokerError, checked, refused
 from taxoroute.kafka.coordinator import once_elected
 from taxoroute.kafka.topic_marks import TopicMarks
 from taxoroute.messages.encodings import JSON_ONLY, Decoder
+from taxoroute.problems import Command, Problem, ProblemKind
 from taxoroute.registry import RegistryEncoding
 from taxoroute.settings import Settings
 
@@ -77,13 +78,23 @@ class Topic:
     def exists(self) -> bool:
         return self.partitions > 0
 
-    def obstacle(self, to: Literal["Read", "Write"]) -> str | None:
+    def problem(self, to: Literal["Read", "Write"]) -> Problem | None:
         """Why the topic cannot be used so, with the remedy."""
         if self.readable if to == "Read" else self.writable:
             return None
         if self.exists or self.hidden:
-            return f"topic {self.name} is forbidden: grant this user {to} on it"
-        return f"topic {self.name} does not exist: create it, as `taxoroute topics create` does"
+            return Problem(f"topic {self.name} is forbidden", f": grant this user {to} on it")
+        advice = ": create it, as ", Command("topics create"), " does"
+        return Problem(f"topic {self.name} does not exist", *advice, kind=ProblemKind.MISSING_TOPIC)
+
+    def obstacle(self, to: Literal["Read", "Write"]) -> str | None:
+        """The problem in a terminal's words, for a log or a status."""
+        problem = self.problem(to)
+        return str(problem) if problem else None
+
+    def require(self, to: Literal["Read", "Write"]) -> None:
+        if problem := self.problem(to):
+            raise BrokerError(problem)
 
 
 @dataclass(frozen=True)
@@ -230,9 +241,8 @@ class Cluster:
                 yield consumer
             except KafkaException as error:
                 event = consumer.poll(0)  # A refusal comes this way, and the call just times out.
-                refusal = None if event is None else event.error()
-                cause = refusal.str() if refusal else explain(error)
-                raise BrokerError(f"cannot {verb} the offsets of group {group}: {cause}") from None
+                refusal = (None if event is None else event.error()) or error.args[0]
+                raise refused(f"{verb} the offsets of group {group}", refusal) from None
 
     def _describe(self, names: Iterable[str]) -> dict[str, Future[Any]]:
         return self._admin.client.describe_topics(

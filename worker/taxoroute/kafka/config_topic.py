@@ -20,12 +20,16 @@ from taxoroute.kafka.properties import small_fetches
 from taxoroute.kafka.reading import headers_of, to_the_end
 from taxoroute.policy import Policy, destinations, load_policy
 from taxoroute.policy.history import AUTHOR, BASE, ECHO, NOTE, ConfigRecord, History
+from taxoroute.problems import Command, Option, Problem, ProblemKind
 from taxoroute.settings import Settings
 
 _LEADER_SECONDS = 5
 _COMPRESS_ABOVE = 100_000
 _BATCHING = Batching(records=50, seconds=0.02)
 _ID_OR_ITS_START = re.compile("[0-9a-f]{4,12}")
+
+PUBLISH = Command("policy publish FILE")
+HISTORY = Command("policy history")
 
 
 class ConfigTopic:
@@ -88,10 +92,9 @@ class ConfigTopic:
     def in_force(self) -> Policy:
         if ruling := self.history.ruling:
             return ruling.policy
-        raise TaxorouteError(
-            f"there is no valid policy on {self.settings.config_topic}: check --app-id, "
-            "or publish one with `taxoroute policy publish FILE`"
-        )
+        cause = f"there is no valid policy on {self.settings.config_topic}"
+        advice = ": check ", Option("app-id"), ", or publish one with ", PUBLISH
+        raise TaxorouteError(Problem(cause, *advice, kind=ProblemKind.NO_POLICY))
 
     def by_id(self, start: str) -> Policy:
         """The policy whose id is, or starts with, this text."""
@@ -100,10 +103,9 @@ class ConfigTopic:
         if len(found) > 1:
             raise TaxorouteError(f"{start!r} may be {' or '.join(found)}: give more of the id")
         if not found:
-            raise TaxorouteError(
-                f"no policy on {self.settings.config_topic} has the id {start!r}: "
-                "`taxoroute policy history` lists them"
-            )
+            cause = f"no policy on {self.settings.config_topic} has the id {start!r}"
+            advice = ": ", HISTORY, " lists them"
+            raise TaxorouteError(Problem(cause, *advice, kind=ProblemKind.UNKNOWN_POLICY))
         [version] = found.values()
         if version.refusal:
             raise TaxorouteError(f"policy {version.policy_id} was refused: {version.refusal}")
@@ -153,8 +155,7 @@ def publish_policy(
     settings = cluster.settings
     destinations(policy, settings.topic_plan)
     topic = cluster.topic(settings.config_topic)
-    if obstacle := topic.obstacle("Write"):
-        raise BrokerError(obstacle)
+    topic.require("Write")
     if base == -1:  # Running workers remember the versions that have expired.
         base = _first_offset(cluster, topic) - 1
     value = policy.published()

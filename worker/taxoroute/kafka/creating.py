@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.ticket_topics import RETENTION, SIZE
+from taxoroute.problems import Problem, ProblemKind
 from taxoroute.prose import listed
 
 # What to try in turn. After the last, and for any other setting, the cluster's default applies.
@@ -50,7 +51,7 @@ def create_as_allowed(
         has = "have" if names[1:] else "has"
         warn(f"the cluster refused {refused} for {listed(names)}, which {has} {given}")
     if failed:
-        raise BrokerError(_failure(failed))
+        raise BrokerError(Problem(_failure(failed), kind=ProblemKind.TOPIC_NOT_CREATED))
 
 
 def _lesser(spec: TopicSpec, refusal: KafkaError, brokers: int) -> TopicSpec | None:

@@ -83,8 +83,7 @@ class Follower:
 
         Offsets past its end are another topic's. They are then ignored, and this gives False.
         """
-        if obstacle := topic.obstacle("Read"):
-            raise BrokerError(obstacle)
+        topic.require("Read")
         firsts, ends = (self._cluster.offsets(topic, at) for at in (since, "latest"))
         fits = all(offset <= ends.get(number, -1) for number, offset in saved.items())
         starts = {n: max(first, saved.get(n, 0) if fits else 0) for n, first in firsts.items()}

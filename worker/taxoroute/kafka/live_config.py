@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry
 from taxoroute.health import Health
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
-from taxoroute.kafka.config_topic import ConfigTopic
+from taxoroute.kafka.config_topic import PUBLISH, ConfigTopic
 from taxoroute.kafka.follower import Follower, ReplacedError
 from taxoroute.kafka.topics import topic_hazards
 from taxoroute.logs import BoundedLog, log
@@ -21,12 +21,13 @@ from taxoroute.metrics.routing import PolicyMetrics
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
 from taxoroute.policy.version import Version
+from taxoroute.problems import Problem, ProblemKind
 
 _SURVEY_SECONDS = 5
 
 
 class LiveConfig:
-    """A stage. Other threads read `current`, `refusal` and `history`.
+    """A stage. Other threads read `current`, `problem`, `refusal` and `history`.
 
     `current` stays None until the topic has been read to its end, so a worker that restarts never
     acts on a policy that was already replaced. After that it is always the last good one.
@@ -42,6 +43,7 @@ class LiveConfig:
         self.health = Health()
         self.history = History(self.settings.topic_plan)
         self.current: Policy | None = None
+        self.problem: Problem | None = None  # Why there is no `current`, once that is known.
         self.refusal: str | None = None  # Set while the newest version is a refused one.
         self._topic = ConfigTopic(self.settings, cluster, self.history)
         self._ruling: Version | None = None
@@ -79,7 +81,7 @@ class LiveConfig:
                     self._follow(self.cluster.topic(self.settings.config_topic), stop)
             except BrokerError as error:
                 self._log.warning("cannot read policies", cause=str(error))
-                self._lack_policy(str(error))
+                self._lack_policy(error.problem)
                 stop.wait(0.5)
 
     def _follow(self, topic: Topic, stop: Event) -> None:
@@ -133,17 +135,18 @@ class LiveConfig:
         policy = version.stored.load(version.plan)  # Its own, since routing keeps state in it.
         self.current, self._ruling = policy, version
         self._metrics.show_policy(policy.id, shadow=policy.shadow, hold=bool(policy.held_models))
-        self.health.reason = None
+        self.problem = self.health.reason = None
         if self._quiet:
             return
         log.info("policy in force", policy=policy.id, author=version.author, note=version.note)
         if policy.shadow:
             log.warning("shadow policy: outputs are decided and scored, but nothing is routed")
 
-    def _lack_policy(self, cause: str | None = None) -> None:
+    def _lack_policy(self, problem: Problem | None = None) -> None:
         if self.current is None and not self._quiet:
-            topic = self.settings.config_topic
-            self.health.reason = cause or (
-                f"no policy on {topic} yet: publish one with `taxoroute policy publish FILE`"
+            cause = f"no policy on {self.settings.config_topic} yet"
+            self.problem = problem or Problem(
+                cause, ": publish one with ", PUBLISH, kind=ProblemKind.NO_POLICY
             )
-            self._log.warning("waiting for a policy", kind=bool(cause), cause=self.health.reason)
+            self.health.reason = str(self.problem)
+            self._log.warning("waiting for a policy", kind=bool(problem), cause=self.health.reason)

@@ -44,8 +44,7 @@ def read_topic(
     records helps to size fetches. `progress` is told the share of the offsets that has been read.
     """
     topic = cluster.topic(name)
-    if obstacle := topic.obstacle("Read"):
-        raise BrokerError(obstacle)
+    topic.require("Read")
     firsts, ends = cluster.offsets(topic, since), cluster.offsets(topic, "latest")
     ends |= {number: min(ends[number], end) for number, end in (before or {}).items()}
     starts = {

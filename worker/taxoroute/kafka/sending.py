@@ -93,8 +93,7 @@ def send_one(
 
 
 def _limit_for_writing(cluster: Cluster, topic: str) -> int:
-    if obstacle := cluster.topic(topic).obstacle("Write"):
-        raise BrokerError(obstacle)
+    cluster.topic(topic).require("Write")
     return size_limit(cluster.configs([topic]).get(topic, {}), cluster.settings)
 
 

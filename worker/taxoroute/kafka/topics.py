@@ -19,6 +19,7 @@ from taxoroute.kafka.ticket_topics import (
 )
 from taxoroute.logs import log
 from taxoroute.policy import Policy, destinations
+from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind, Setting
 from taxoroute.settings import Settings, spelling
 
 DEFAULT_PARTITIONS = 6
@@ -65,11 +66,13 @@ def _department_partitions(topics: int) -> int:
 def refuse_reserved_routes(settings: Settings, policy: Policy) -> None:
     """For new policies only. A worker keeps one that is older than these topics in force."""
     routed_to = destinations(policy, settings.topic_plan)
-    for topic, setting in settings.optional_topics.items():
+    for topic, name in settings.optional_topics.items():
         if topic in routed_to:
+            node, setting = policy.tree.key(routed_to.index(topic)), Setting(name)
+            cause = f"{node!r} is routed to {topic!r}, one of the worker's own topics"
+            advice = ". Choose another under ", PolicyKey("routes"), ", or set ", setting
             raise PolicyError(
-                f"{policy.tree.key(routed_to.index(topic))!r} is routed to {topic!r}, one of the "
-                f"worker's own topics. Choose another under `routes`, or set {spelling(setting)}"
+                Problem(cause, *advice, kind=ProblemKind.RESERVED_TOPIC, setting=setting)
             )
 
 
@@ -104,9 +107,10 @@ def create_missing(
     try:
         _create(cluster, _fitted_to_inputs(cluster, missing), warn)
     except BrokerError as error:
-        raise BrokerError(
-            f"{error} (`taxoroute topics create --dry-run` prints the topics for a Kafka admin)"
-        ) from None
+        if error.problem.kind is not ProblemKind.TOPIC_NOT_CREATED:
+            raise
+        advice = " (", Command("topics create --dry-run"), " prints the topics for a Kafka admin)"
+        raise BrokerError(error.problem.within("", *advice)) from None
     return missing
 
 

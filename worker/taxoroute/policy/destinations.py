@@ -8,6 +8,7 @@ from typing import NamedTuple
 from taxoroute.errors import PolicyError
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy.policy import LEGAL_TOPIC, Policy
+from taxoroute.problems import PolicyKey, Problem, ProblemKind
 
 
 class TopicPlan(NamedTuple):
@@ -33,10 +34,8 @@ def destinations(policy: Policy, plan: TopicPlan) -> list[str]:
     tree, routes = policy.tree, policy.routes
     for node, topic in routes.items():
         if topic in plan.own and topic != plan.triage:
-            raise PolicyError(
-                f"routes: {topic!r}, for {tree.key(node)!r}, is one of the worker's own topics. "
-                "Choose another"
-            )
+            cause = f"{topic!r}, for {tree.key(node)!r}, is one of the worker's own topics"
+            raise PolicyError(Problem(cause, ". Choose another", section="routes"))
     topics = [routes.get(ROOT, plan.triage)]
     departments = _department_topics(policy, plan)
     for place, node, parent in zip(
@@ -64,7 +63,10 @@ def _department_topics(policy: Policy, plan: TopicPlan) -> dict[int, str]:
             cause = f"the departments {tree.name(other)!r} and {name!r} would share {topic!r}"
         else:
             continue
-        raise PolicyError(f"taxonomy: {cause}. Rename it, or give it a topic under `routes`")
+        advice = ". Rename it, or give it a topic under ", PolicyKey("routes")
+        raise PolicyError(
+            Problem(cause, *advice, kind=ProblemKind.UNUSABLE_DEPARTMENT_TOPIC, section="taxonomy")
+        )
     return {place: topic for topic, place in owners.items()}
 
 
@@ -72,7 +74,8 @@ def _refuse_lookalikes(topics: set[str]) -> None:
     seen: dict[str, str] = {}
     for topic in sorted(topics):
         if (other := seen.setdefault(topic.replace(".", "_"), topic)) != topic:
-            raise PolicyError(
-                f"routes: Kafka cannot hold both {other!r} and {topic!r}, "
-                "since it takes '.' and '_' as alike. Choose another"
+            cause = (
+                f"Kafka cannot hold both {other!r} and {topic!r}, "
+                "since it takes '.' and '_' as alike"
             )
+            raise PolicyError(Problem(cause, ". Choose another", section="routes"))

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
-from taxoroute.kafka.config_topic import ConfigTopic, publish_policy
+from taxoroute.kafka.config_topic import HISTORY, ConfigTopic, publish_policy
 from taxoroute.kafka.topics import create_for_publishing
 from taxoroute.policy.history import same_but_thresholds
 from taxoroute.policy.version import TUNER, Version
+from taxoroute.problems import Problem, ProblemKind
 from taxoroute.publishing.planning import Plan
 
 _MOST_ATTEMPTS = 5
@@ -83,9 +84,12 @@ def _publish(plan: Plan, author: str, note: str) -> Ending:
             _echo_winner(config, base)
             return ending
     _echo_winner(config, base)
-    raise BrokerError(
+    cause = (
         f"policy {plan.policy.id} was not published: other records keep arriving on "
-        f"{config.settings.config_topic}. See who sends them with `taxoroute policy history`"
+        f"{config.settings.config_topic}"
+    )
+    raise BrokerError(
+        Problem(cause, ". See who sends them with ", HISTORY, kind=ProblemKind.UNCONFIRMED_POLICY)
     )
 
 
@@ -97,10 +101,10 @@ def _read_back(config: ConfigTopic, offset: int) -> Version:
                 return version
         raise BrokerError("the topic has lost it")
     except BrokerError as error:
-        raise BrokerError(
-            f"the policy was written, but could not be read back: {error}. "
-            "See whether it took effect with `taxoroute policy history`"
-        ) from None
+        lead = "the policy was written, but could not be read back: "
+        advice = ". See whether it took effect with ", HISTORY
+        problem = error.problem.within(lead, *advice, kind=ProblemKind.UNCONFIRMED_POLICY)
+        raise BrokerError(problem) from None
 
 
 def _echo_winner(config: ConfigTopic, lost_base: int) -> None:

@@ -7,25 +7,36 @@ from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Change
 from taxoroute.policy.history import History
+from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import listed
 from taxoroute.tuning.document import floors_by_place
 
 
-def holding_hazards(history: History, policy: Policy, changes: list[Change]) -> Iterator[str]:
+def holding_hazards(history: History, policy: Policy, changes: list[Change]) -> Iterator[Problem]:
     if not policy.held_models:
         return
     if not policy.spec.audit_rate:
-        yield "`hold` needs labels of an audit sample, and does nothing until `audit_rate` is set"
+        yield Problem(
+            "the tuner has nothing to go by",
+            ": `hold` needs labels of an audit sample, and does nothing until ",
+            PolicyKey("audit_rate"),
+            " is set",
+            kind=ProblemKind.NO_AUDIT_SAMPLE,
+        )
     if history.ruling and history.ruling.by_tuner and any(c.kind == "threshold" for c in changes):
-        yield (
+        yield Problem(
             "this replaces the thresholds that the tuner set, and it will move none until it has "
-            "new labels. To keep them, edit the policy that `taxoroute policy show --yaml` prints"
+            "new labels",
+            ". To keep them, edit the policy that ",
+            Command("policy show --yaml"),
+            " prints",
+            kind=ProblemKind.TUNER_OVERRULED,
         )
     persons = history.persons_version
     yield from _changed_floors(persons.policy if persons else None, policy)
 
 
-def _changed_floors(before: Policy | None, after: Policy) -> Iterator[str]:
+def _changed_floors(before: Policy | None, after: Policy) -> Iterator[Problem]:
     """A document does not say whose a threshold is, so editing the tuner's can blur the two."""
     heirs = counterparts(before.names, after.names) if before else {}
     gained: set[int] = set()
@@ -36,13 +47,14 @@ def _changed_floors(before: Policy | None, after: Policy) -> Iterator[str]:
         gained |= are - were
         lost |= were - are
     if gained:
-        yield (
-            f"the tuner will never lower the threshold of {_names(after, gained)}, since a "
-            "threshold above the loosest of its budget is a floor. To leave one to the tuner, "
-            "make it equal to the loosest"
+        yield Problem(
+            f"the tuner will never lower the threshold of {_names(after, gained)}",
+            ", since a threshold above the loosest of its budget is a floor. To leave one to the "
+            "tuner, make it equal to the loosest",
+            kind=ProblemKind.NEW_FLOOR,
         )
     if lost:
-        yield (
+        yield Problem(
             f"the threshold of {_names(after, lost)} is no longer a floor, so the tuner may lower "
             "it. To keep a floor, give it a threshold above the loosest of its budget"
         )

@@ -13,6 +13,7 @@ from taxoroute.messages import Records
 from taxoroute.policy import Policy, destinations
 from taxoroute.policy.differences import Change, differences
 from taxoroute.policy.version import Version
+from taxoroute.problems import Problem
 from taxoroute.prose import counted, listed, moment
 from taxoroute.publishing.answers import Unrouted
 from taxoroute.publishing.guard import TopicChange, routes_nothing, unforeseen_topics
@@ -60,12 +61,18 @@ class Plan:
     changes: list[Change]
     moves: dict[str, Any] | None
     """Where recent outputs would go instead. None if there is nothing to compare."""
-    warnings: list[str]
+    hazards: list[Problem]
+    """Reasons to look again, which do not stop a publish."""
     refusals: list[Refusal]
     missing_topics: list[TopicSpec]
     config: ConfigTopic = field(repr=False)
     ruling: Version | None = field(repr=False)
     """The version that `before` came from."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """The hazards in a terminal's words."""
+        return [str(hazard) for hazard in self.hazards]
 
 
 def plan(
@@ -83,31 +90,32 @@ def plan(
     destinations(policy, settings.topic_plan)
     before = history.ruling.policy if history.ruling else None
     changes = differences(before, policy, settings.topic_plan) if before else []
-    findings: list[str | Refusal] = [*_topic_change(config, policy)]
+    findings: list[Problem | Refusal] = [*_topic_change(config, policy)]
     moves, changed = None, before if before and before.id != policy.id else None
     try:
         topics = [topic.name for topic in existing_outputs(cluster)]
         if topics and (absent := [name for name in settings.outputs_topics if name not in topics]):
-            findings.append(f"the policy was not checked against {listed(absent)}: no such topic")
+            cause = f"the policy was not checked against {listed(absent)}: no such topic"
+            findings.append(Problem(cause))
         recent = _recent_outputs(cluster, topics, policy)
         findings += [*_unrouted(cluster, before, policy, recent), *hazards(policy, recent)]
         if changed and recent.values:
             moves = Moves(changed, policy, settings).add([recent]).report()
     except (BrokerError, RegistryError) as error:
         # A user may be allowed to publish but not to see tickets, and a rollback cannot wait.
-        findings.append(f"the policy was not checked against recent outputs: {error}")
+        findings.append(error.problem.within("the policy was not checked against recent outputs: "))
         findings += [*_unchecked(before, policy), *hazards(policy, Records([], [], []))]
     if changed:
         findings += [*outdated_budgets(changed, policy, changes), *changed_emit(changed, policy)]
     findings += holding_hazards(history, policy, changes)
     warnings, refusals = [], []
     for finding in findings:
-        if isinstance(finding, str):
+        if isinstance(finding, Problem):
             warnings.append(finding)
         elif finding.kind not in accepted:
             refusals.append(finding)
         elif finding.kind == Risk.UNROUTED:
-            warnings.append(finding.cause)
+            warnings.append(Problem(finding.cause))
     missing = missing_topics(cluster, policy, partitions)
     return Plan(policy, before, changes, moves, warnings, refusals, missing, config, history.ruling)
 
@@ -141,12 +149,12 @@ def _topic_change(config: ConfigTopic, policy: Policy) -> Iterator[Refusal]:
 
 def _unrouted(
     cluster: Cluster, before: Policy | None, policy: Policy, recent: Records
-) -> Iterator[str | Refusal]:
+) -> Iterator[Problem | Refusal]:
     if not (recent.values and may_leave_unrouted(policy)):
         return
     found, seen = search_unrouted(cluster, policy, recent)
     if unseen := [name for name in _live_until_now(before, policy) if name not in seen]:
-        yield (
+        yield Problem(
             f"no recent output is from {listed(unseen)}, which would be shadow. "
             "Any ticket that only a shadow model answers will reach no topic"
         )
@@ -160,7 +168,7 @@ def _unrouted(
     worsens = before is None or before.shadow or silenced_models(before, policy)
     unchanged = before and before.id == policy.id
     refused = worsens or (found.certain and not unchanged)
-    yield Refusal(Risk.UNROUTED, cause, found) if refused else cause
+    yield Refusal(Risk.UNROUTED, cause, found) if refused else Problem(cause)
 
 
 def _unchecked(before: Policy | None, policy: Policy) -> Iterator[Refusal]:

@@ -6,6 +6,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.policy.history import History
 from taxoroute.policy.version import Version
+from taxoroute.problems import Problem, ProblemKind
 from taxoroute.publishing.guard import routes_nothing
 from taxoroute.publishing.planning import Plan, Risk, plan
 
@@ -24,11 +25,11 @@ def plan_rollback(
     previous = next((each.policy for each in earlier if each.policy_id != undone.policy_id), None)
     policy = previous if policy_id is None else config.by_id(policy_id)
     if policy is None:
-        moved = undone.policy_id != in_force.id
-        raise TaxorouteError(
-            f"policy {undone.policy_id} is the first: there is none to go back to"
-            + (". To undo the tuner's moves since, give that id" if moved else "")
-        )
+        cause = f"policy {undone.policy_id} is the first: there is none to go back to"
+        if undone.policy_id == in_force.id:
+            raise TaxorouteError(cause)
+        advice = ". To undo the tuner's moves since, give that id"
+        raise TaxorouteError(Problem(cause, advice, kind=ProblemKind.ONLY_TUNER_TO_UNDO))
     if previous and previous.id == policy.id and not routes_nothing(policy):
         accepted = {*accepted, Risk.TOPIC_CHANGE}
     return plan(config, policy, accepted=accepted)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment, Topic
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import as_records, read_topic
@@ -57,8 +56,7 @@ def search_unrouted(cluster: Cluster, policy: Policy, sample: Records) -> Search
     """
     topics, answers = existing_outputs(cluster), Answers(policy)
     for topic in topics:
-        if obstacle := topic.obstacle("Read"):
-            raise BrokerError(obstacle)
+        topic.require("Read")
     size = sum(len(value or b"") for value in sample.values) // len(sample.values)
     earliest, ends = _offsets(cluster, topics, "earliest"), _offsets(cluster, topics, "latest")
     starts = _starts(earliest, ends, min(MOST_OUTPUTS, _MOST_BYTES // (size + 1)))

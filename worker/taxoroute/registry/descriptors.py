@@ -15,6 +15,7 @@ import confluent_kafka
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
+from taxoroute.problems import Command, Problem
 from taxoroute.registry.client import RegistryError
 
 _Files = dict[str, FileDescriptorProto]
@@ -83,10 +84,9 @@ def _built_in(name: str) -> FileDescriptorProto | None:
 def _compile(text: str, imports: _Files) -> FileDescriptorProto:
     """The imports go in as descriptors, so no name from the registry becomes a path."""
     if find_spec("grpc_tools") is None:
-        raise RegistryError(
-            "the registry gives a Protobuf schema as `.proto` text, which needs a compiler: "
-            "install the extra with `pip install 'taxoroute[protoc]'`"
-        )
+        cause = "the registry gives a Protobuf schema as `.proto` text, which needs a compiler"
+        install = Command("install 'taxoroute[protoc]'", program="pip")
+        raise RegistryError(Problem(cause, ": install the extra with ", install))
     try:
         with TemporaryDirectory() as name:
             folder = Path(name)

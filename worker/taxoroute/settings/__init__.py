@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from taxoroute.problems import Setting
 from taxoroute.settings.registry import REGISTRY_VARIABLES, RegistrySettings
 from taxoroute.settings.sources import (
     CONSOLE_PREFIX,
@@ -283,13 +284,13 @@ SETTINGS = tuple(setting for setting in fields(Settings) if setting.metadata)
 
 
 def variable(name: str) -> str:
-    return f"TAXOROUTE_{name.upper()}"
+    return Setting(name).variable
 
 
 def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return Setting(name).flag
 
 
 def spelling(name: str) -> str:
     """How an error names a setting."""
-    return f"{flag(name)} ({variable(name)})"
+    return str(Setting(name))

@@ -7,11 +7,19 @@ from dataclasses import dataclass
 from taxoroute.files.cells import heading, level_ranks
 from taxoroute.files.rows import Row
 from taxoroute.files.tables import columns_named
+from taxoroute.problems import Option, Part
 
-NEEDS = (
+NEEDS: Sequence[Part] = (
     "It needs a column Path, or columns Level 1, Level 2 and so on, or columns Id, Parent and "
-    "Name. For other headings, give --path-column, or --level-column for each level, or "
-    "--name-column and --parent-column."
+    "Name. For other headings, give ",
+    Option("path-column"),
+    ", or ",
+    Option("level-column"),
+    " for each level, or ",
+    Option("name-column"),
+    " and ",
+    Option("parent-column"),
+    ".",
 )
 
 _HEADINGS = {
@@ -62,7 +70,7 @@ class TaxonomySheet:
             return len(columns.used) if roles & {"id", "name"} else 0
         return len(columns.used) if roles & set(_STRUCTURE) else 0
 
-    def needs(self, headings: list[str]) -> str:
+    def needs(self, headings: list[str]) -> Sequence[Part]:
         return NEEDS
 
     def columns(self, header: list[str]) -> TaxonomyColumns:

@@ -28,9 +28,10 @@ def with_paths_by_depth(
     if parents is None:
         if "depth" not in table.file.choices.columns:  # a help desk's tiers are no depths
             raise table.refusal(
-                f"the column {table.describe([column])} may hold each node's depth. If each node "
-                f"follows its parent, say so with {table.flags('depth', column)}. Else add a "
-                "column Parent."
+                f"the column {table.describe([column])} may hold each node's depth",
+                ". If each node follows its parent, say so with ",
+                table.option("depth", column),
+                ". Else add a column Parent.",
             )
         parents = _parents_by_order(placed, depths, top, outline)
     paths: dict[int | None, list[str]] = {}

@@ -14,6 +14,7 @@ from taxoroute.files.cells import guard_formula
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy
+from taxoroute.problems import Option, Problem
 from taxoroute.sheets.importing import (
     default_threshold,
     depth_first,
@@ -41,10 +42,14 @@ def exported_sheet(policy: Policy, form: Form, suffix: str) -> bytes:
     else:
         raise TaxorouteError(f"cannot write {suffix!r} files. End the name in .xlsx, .csv or .tsv.")
     if not _imports_back(policy, data, suffix):
-        raise TaxorouteError(
-            f"a sheet of {form} cannot hold these names exactly. For names that hold '>', "
-            "differ only in case, or belong to a shared node and to another, use --form parents."
+        problem = Problem(
+            f"a sheet of {form} cannot hold these names exactly",
+            ". For names that hold '>', differ only in case, or belong to a shared node and to "
+            "another, use ",
+            Option("form", ("parents",)),
+            ".",
         )
+        raise TaxorouteError(problem)
     return data
 
 

@@ -10,6 +10,7 @@ from taxoroute.files.cells import tidy
 from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.thresholds import Threshold
 from taxoroute.policy.forms import checked_name
+from taxoroute.problems import Option, Problem
 
 NodeKey = Hashable
 TOP: NodeKey = None
@@ -61,7 +62,7 @@ class Outline:
         self.nodes: dict[NodeKey, SheetNode] = {}
         self.children: dict[NodeKey, list[NodeKey]] = {}
         self.roles: set[str] = set()
-        self.faults: list[str] = []
+        self.faults: list[str | Problem] = []
         self.notes: list[str] = []
         self.rows_read = 0
         self.dropped: Counter[str] = Counter()
@@ -114,10 +115,11 @@ class Outline:
         for node in self.nodes.values():
             if len(node.parents) > 1 and not (dag or node.shared):
                 parents = " and ".join(map(self._describe, node.parents))
-                self.faults.append(
-                    f"{_rows(list(node.parents.values()))}: {node.name!r} stands under "
-                    f"{parents}. Keep one, give each its own id, or allow it with --dag."
+                cause = (
+                    f"{_rows(list(node.parents.values()))}: {node.name!r} stands under {parents}"
                 )
+                advice = ". Keep one, give each its own id, or allow it with ", Option("dag"), "."
+                self.faults.append(Problem(cause, *advice))
         try:
             TopologicalSorter(self.children).prepare()
         except CycleError as error:

@@ -6,6 +6,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import tidy
 from taxoroute.files.opening import InputFile
 from taxoroute.files.rows import HEADER_WITHIN, HeaderScore, Row
+from taxoroute.problems import Problem
 from taxoroute.sheets.columns import NEEDS
 from taxoroute.sheets.outline import NodeRow, Outline
 from taxoroute.sheets.separators import find_separator, has_clear_mark, has_mark, split_paths
@@ -45,11 +46,12 @@ def read_path_list(file: InputFile, rows: list[Row], outline: Outline) -> list[N
     marks = ",;\t" if file.suffix == ".csv" else "\t"
     for line, path in paths.items():
         if any(mark in name for name in path for mark in marks):
-            raise TaxorouteError(
+            cause = (
                 f"{file.name}, row {line} may have several columns, but no header says what they "
-                f"hold. If each line is one path, end the file's name in .txt. Else add a header. "
-                f"{NEEDS}"
+                "hold"
             )
+            advice = ". If each line is one path, end the file's name in .txt. Else add a header. "
+            raise TaxorouteError(Problem(cause, advice, *NEEDS))
     (line, first), *others = paths.items()
     if separator and not ids and len(first) == 1 and all(p[0] != first[0] for _, p in others):
         raise TaxorouteError(

@@ -1,12 +1,13 @@
 """Turn a sheet's rows into an outline: by their paths, or by their parent column."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_blank, without_point_zero
 from taxoroute.files.opening import InputFile
 from taxoroute.policy import Policy
+from taxoroute.problems import Option, Part, Problem
 from taxoroute.prose import quoted
 from taxoroute.sheets.outline import TOP, NodeKey, NodeRow, Outline, SheetNode, folded
 from taxoroute.sheets.rows import read_node_rows
@@ -34,22 +35,33 @@ def read_outline(file: InputFile, base: Policy | None = None, *, dag: bool = Fal
         _by_path(rows, outline, namesakes, dag=dag)
     outline.check_shape(dag=dag)
     if outline.faults:
-        more = len(outline.faults) - _FAULTS_SHOWN
-        shown = outline.faults[:_FAULTS_SHOWN] + [f"and {more} more."] * (more > 0)
-        raise TaxorouteError("\n  ".join([f"{file.name} was not imported:", *shown]))
+        raise TaxorouteError(Problem(f"{file.name} was not imported", ":", *_lines(outline.faults)))
     if len(outline.nodes) < 2:
         raise TaxorouteError(f"{file.name} needs at least two nodes under its header.")
     if 2 * outline.dropped[_NAMELESS] > outline.rows_read:
-        raise TaxorouteError(
+        cause = (
             f"{file.name}: {outline.dropped[_NAMELESS]:,} of {outline.rows_read:,} rows have "
-            "nothing in the columns that were read. Name the right ones, as with --level-column, "
-            "or remove those rows."
+            "nothing in the columns that were read"
         )
+        advice = (
+            ". Name the right ones, as with ",
+            Option("level-column"),
+            ", or remove those rows.",
+        )
+        raise TaxorouteError(Problem(cause, *advice))
     outline.choose_spellings()
     _note_footer(outline)
     if fillers := sorted({node.name for node in outline.nodes.values() if is_blank(node.name)}):
         outline.notes.append(f"took {quoted(fillers)} for a name. If it means none, clear it.")
     return outline
+
+
+def _lines(faults: list[str | Problem]) -> Iterator[Part]:
+    for fault in faults[:_FAULTS_SHOWN]:
+        yield "\n  "
+        yield from [fault] if isinstance(fault, str) else [fault.cause, *fault.advice]
+    if more := len(faults[_FAULTS_SHOWN:]):
+        yield f"\n  and {more} more."
 
 
 def _telling_rows(rows: list[NodeRow], outline: Outline) -> list[NodeRow]:

@@ -20,6 +20,7 @@ from taxoroute.files.tables import Table, header_score
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import NEVER, Threshold
 from taxoroute.hierarchy.tree import MAX_PLACES
+from taxoroute.problems import Problem, ProblemKind, either
 from taxoroute.sheets.columns import TaxonomyColumns, TaxonomySheet
 from taxoroute.sheets.depths import with_paths_by_depth
 from taxoroute.sheets.outline import NodeRow, Outline, folded
@@ -30,9 +31,9 @@ from taxoroute.sheets.unread import refuse_unread_structure
 MOST_CHARACTERS = 50_000_000
 LONGEST_ROW = 50_000
 
-_READS = (
-    "`policy import` reads xlsx, CSV, TSV and lists with a path a line, such as "
-    "Hardware > Network. Save the taxonomy as one of those."
+_READABLE = (
+    "xlsx, CSV, TSV and lists with a path a line, such as Hardware > Network. "
+    "Save the taxonomy as one of those."
 )
 _ROLE_WORDS = {"level": "levels", "id": "ids", "name": "names", "path": "paths"}
 
@@ -89,7 +90,9 @@ def _all_rows(file: InputFile, sheet: TaxonomySheet) -> list[Row]:
                 is_guarded = file.suffix not in WORKBOOKS
                 rows.append(Row(line, list(map(unguard_formula, cells)) if is_guarded else cells))
     except NotATableError as error:
-        raise TaxorouteError(f"{error} {_READS}") from None
+        advice = f". `policy import` reads {_READABLE}"
+        problem = Problem(str(error), advice, kind=ProblemKind.NOT_A_TAXONOMY, readable=_READABLE)
+        raise TaxorouteError(problem) from None
     return rows
 
 
@@ -104,10 +107,11 @@ def _choose_columns(table: Table, sheet: TaxonomySheet) -> TaxonomyColumns:
                 f"the columns {table.describe(found)} repeat a heading. Rename or remove one."
             )
         if len(found) > 1 and role != "level":
-            flags = " or ".join(table.flags(role, at) for at in found)
             raise table.refusal(
-                f"the columns {table.describe(found)} have the same meaning. "
-                f"Say which to read with {flags}."
+                f"the columns {table.describe(found)} have the same meaning",
+                ". Say which to read with ",
+                *either(table.option(role, at) for at in found),
+                ".",
             )
     return columns
 

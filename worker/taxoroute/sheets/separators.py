@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.opening import InputFile
+from taxoroute.problems import Option, Problem, either
 from taxoroute.prose import quoted
 from taxoroute.sheets.outline import folded
 
@@ -98,7 +99,8 @@ def split_paths(file: InputFile, texts: list[str], separator: str | None) -> lis
 
     paths = list(map(rejoin, paths))
     if kept:
-        file.note(f"took {quoted(sorted(kept))} for one name. {_flag(separator)} splits those too.")
+        advice = ". ", _option(separator), " splits those too."
+        file.advise(f"took {quoted(sorted(kept))} for one name", *advice)
     return paths
 
 
@@ -145,19 +147,22 @@ def _refuse_mixture(file: InputFile, texts: list[str], separator: str) -> None:
     for text in (path[0] for path in paths if len(path) == 1 and folded(path[0]) not in parents):
         for mark in set(_ANY_MARK.findall(text)) - {separator, *_EVERYDAY}:
             if folded(_split(text, mark)[0]) in parents or mark in ("::", ">"):
-                raise TaxorouteError(
-                    f"{file.name}: most paths are separated by {separator!r}, but {text!r} has "
-                    f"{mark!r}. Use one separator, or give {_flag(separator)} if that is one name."
+                cause = f"most paths are separated by {separator!r}, but {text!r} has {mark!r}"
+                advice = (
+                    ". Use one separator, or give ",
+                    _option(separator),
+                    " if that is one name.",
                 )
+                raise TaxorouteError(Problem(f"{file.name}: {cause}", *advice))
 
 
 def _doubt(file: InputFile, texts: list[str], marks: list[str]) -> TaxorouteError:
     example = next(text for text in texts if marks[0] in text)
-    return TaxorouteError(
-        f"{file.name}: cannot tell what separates the names in {example!r}. "
-        f"Say which with {' or '.join(map(_flag, marks))}."
-    )
+    cause = f"{file.name}: cannot tell what separates the names in {example!r}"
+    return TaxorouteError(Problem(cause, ". Say which with ", *either(map(_option, marks)), "."))
 
 
-def _flag(mark: str) -> str:
-    return f"--separator={mark}" if mark == NO_SEPARATOR else f"--separator='{mark}'"
+def _option(mark: str) -> Option:
+    """With `=`, since a mark may start with a dash."""
+    typed = f"--separator={mark}" if mark == NO_SEPARATOR else f"--separator='{mark}'"
+    return Option("separator", (mark,), typed)

@@ -26,22 +26,21 @@ def refuse_unread_structure(
             for path, cell in filled
         )
         if is_flat and 2 * nodes > len(filled):
-            holds, flags = "each node's parent", table.flags("parent", at)
+            holds, option = "each node's parent", table.option("parent", at)
         elif is_flat and 2 * sum(has_clear_mark(cell) for _, cell in filled) > len(filled):
-            holds, flags = "the paths", table.flags("path", at)
+            holds, option = "the paths", table.option("path", at)
         elif is_flat and len(paths) > 2 and _is_depth(table.headings[at]):
-            holds, flags = "each node's depth", table.flags("depth", at)
+            holds, option = "each node's depth", table.option("depth", at)
         # Rows that name one node, and that only this column tells apart.
         elif 4 * (len(set(filled)) - len({path for path, _ in filled})) >= max(len(paths), 1):
             holds = "another level"
             is_path = "path" in columns.found and not is_flat
-            flags = table.flags("name", at) if is_path else table.flags("level", *own, at)
+            option = table.option("name", at) if is_path else table.option("level", *own, at)
         else:
             continue
-        raise table.refusal(
-            f"the column {table.describe([at])} may hold {holds}. Read it with {flags}, "
-            f"or leave it out with {table.flags('ignore', at)}."
-        )
+        ignore = table.option("ignore", at)
+        advice = ". Read it with ", option, ", or leave it out with ", ignore, "."
+        raise table.refusal(f"the column {table.describe([at])} may hold {holds}", *advice)
 
 
 def _is_depth(cell: str) -> bool:
