@@ -2,7 +2,8 @@
 
 import pytest
 
-from taxoroute.console.stories import compared, reason
+from taxoroute.console.pages.ticket_words import compared, reasons_text
+from taxoroute.tickets.reasons import Reasons
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def test_a_share_is_never_rounded_to_the_other_side_of_its_threshold(share, thre
 def test_the_reason_names_what_stopped_a_ticket(step, max_depth, ending):
     sure, needed = step
     untaken = {"node": "Web", "confidence": sure, "threshold": needed, "clears": sure >= needed}
-    found = {"path": ["IT", "Software"], "threshold": 0.6, "rule": "climb", "max_depth": max_depth}
-    said = reason(found | {"steps": [untaken | {"taken": False}]}, 0.95)
+    reasons = Reasons(0.6, "climb", max_depth, [untaken | {"taken": False}])
+    said = reasons_text(["IT", "Software"], 0.95, reasons)
     assert said.startswith("The model was 95% sure of Software, and 60% is enough.")
     assert said.endswith(ending)

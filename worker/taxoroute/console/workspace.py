@@ -17,7 +17,7 @@ from taxoroute.console.review.queues import Queues
 from taxoroute.console.review.settling import Settling, Topics
 from taxoroute.console.review.tickets import Ticket
 from taxoroute.console.settings import ConsoleSettings
-from taxoroute.console.stories import Stories
+from taxoroute.console.ticket_lookup import TicketLookup
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.messages.encodings import JSON_ONLY
@@ -47,7 +47,7 @@ class Workspace:
         self.settling = Settling(self.queues, self.journal, self.writer, self.config, topics)
         marks = indexing.MarkSink(index, settings)
         self.board = Board(self.config, self.folder, marks, [self.journal, self.tickets])
-        self.stories = Stories(self.config, self.board.ledger)
+        self.lookup = TicketLookup(cluster, self.board.ledger)
         self.drafts = Drafts(self.journal, self.writer, self.config)
 
         self._decoding = Lock()

@@ -12,7 +12,7 @@ from taxoroute.policy import Model, Policy
 _MOST_SCORES = 1_000_000  # a combiner fills a row as wide as the tree
 
 
-class Step(TypedDict):
+class DecisionStep(TypedDict):
     node: str
     confidence: float
     """After calibration."""
@@ -22,10 +22,10 @@ class Step(TypedDict):
     """False for the last step of a decision above a leaf: the best child, which was not taken."""
 
 
-def explain_steps(policy: Policy, records: Records) -> list[list[Step]]:
+def explain_steps(policy: Policy, records: Records) -> list[list[DecisionStep]]:
     """The steps below the root of each decision that `decide_outputs` makes, in its order."""
     outputs = read_outputs(policy, records)
-    found: dict[int, list[Step]] = {}
+    found: dict[int, list[DecisionStep]] = {}
     for positions, model, scores in outputs.groups:
         parts = -(-len(positions) * policy.tree.size // _MOST_SCORES)
         for rows in np.array_split(np.arange(len(positions)), parts):
@@ -34,7 +34,7 @@ def explain_steps(policy: Policy, records: Records) -> list[list[Step]]:
     return [found[position] for position in range(len(found))]
 
 
-def _steps(model: Model, scores: Scores) -> Iterator[list[Step]]:
+def _steps(model: Model, scores: Scores) -> Iterator[list[DecisionStep]]:
     tree, decisions = model.names.tree, model.decide(scores)
     probabilities = model.probabilities(scores)
     places = np.where(decisions.next_place == UNKNOWN, decisions.place, decisions.next_place)
@@ -47,7 +47,9 @@ def _steps(model: Model, scores: Scores) -> Iterator[list[Step]]:
         places = tree.parent[places]
     for untaken, *levels in zip(decisions.next_place.tolist(), *reversed(upwards), strict=True):
         yield [
-            Step(node=tree.name(at), confidence=p, threshold=t, clears=ok, taken=at != untaken)
+            DecisionStep(
+                node=tree.name(at), confidence=p, threshold=t, clears=ok, taken=at != untaken
+            )
             for at, p, t, ok in levels
             if at
         ]

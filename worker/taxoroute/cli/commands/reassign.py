@@ -10,7 +10,9 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.settings import Settings
 
 if TYPE_CHECKING:
+    from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.policy import Policy
+    from taxoroute.tickets.routed import TicketRecord
 
 
 @app.command()
@@ -32,7 +34,6 @@ def reassign(
     from taxoroute.messages.reassignments import order_for, read_routed
     from taxoroute.policy import destinations
     from taxoroute.settings.sources import login_name
-    from taxoroute.tickets.routed import find_ticket
 
     config = ConfigTopic(settings)
     policy = config.in_force()
@@ -42,7 +43,7 @@ def reassign(
             "publish it without `shadow: true` first"
         )
     place = _place(policy, node)
-    key, value, headers = find_ticket(config, id_.encode(errors="backslashreplace").decode())
+    key, value, headers = _routed_message(config, id_.encode(errors="backslashreplace").decode())
     # An id, where a node has one, tells siblings of one name apart and outlasts a new name.
     to = [policy.tree.id(at) or policy.tree.name(at) for at in policy.tree.steps(place)]
     by = login_name() if by is None else by
@@ -51,6 +52,21 @@ def reassign(
     origin, path = read_routed(value, headers).path, policy.tree.path(place)
     say([f"Sent the order to move {id_} from {place_text(origin)} to {place_text(path)}."])
     say([f"A router will deliver it to {destinations(policy, settings.topic_plan)[place]}."])
+
+
+def _routed_message(config: "ConfigTopic", id_: str) -> "TicketRecord":
+    from taxoroute.tickets.ledger import read_account
+    from taxoroute.tickets.reasons import GoneError
+    from taxoroute.tickets.routed import find_routed
+
+    account = read_account(config.cluster, config.history, id_)
+    try:
+        return find_routed(config.cluster, config.history, account)
+    except GoneError as error:
+        raise TaxorouteError(
+            f"cannot find the ticket {id_!r}: {error}. Whoever holds its routed message can add "
+            f"`to` and write it to {config.settings.reassignments_topic}"
+        ) from None
 
 
 def _place(policy: "Policy", node: str) -> int:

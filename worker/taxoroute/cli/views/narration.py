@@ -1,13 +1,16 @@
-"""An explanation, put into words."""
+"""A ticket's account, in words and as JSON."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import threshold_text
-from taxoroute.prose import counted
-from taxoroute.tickets.steps import Step
+from taxoroute.ledger.join import HeldLabel
+from taxoroute.prose import counted, moment
+from taxoroute.tickets.account import TicketAccount, TicketDecision, TicketMove
+from taxoroute.tickets.reasons import Reasons
+from taxoroute.tickets.steps import DecisionStep
 
 _STANDINGS = {
     "replaced": "no: a newer output of this model has replaced it",
@@ -22,76 +25,101 @@ _OUTCOMES = {
 }
 
 
-def narrate(explanation: Mapping[str, Any]) -> Iterator[str]:
-    if not explanation["decisions"]:
-        yield f"{explanation['id']} has no decision in the ledger."
+def narrate(account: TicketAccount, reasons: list[Reasons]) -> Iterator[str]:
+    """`reasons` has those of each decision."""
+    if not account.decisions:
+        yield f"{account.id} has no decision in the ledger."
         yield ""
-    if left_out := explanation["decisions_left_out"]:
-        yield f"{explanation['id']} has {counted(left_out, 'earlier decision')} besides these."
+    if left_out := account.decisions_left_out:
+        yield f"{account.id} has {counted(left_out, 'earlier decision')} besides these."
         yield ""
-    for decision in explanation["decisions"]:
-        yield f"{explanation['id']} {_destination(decision)}"
-        yield from indented(columns(_facts(decision)))
+    for decision, own in zip(account.decisions, reasons, strict=True):
+        yield f"{account.id} {_destination(decision)}"
+        yield from indented(columns(_facts(decision, own)))
         yield ""
-        if decision["steps"] is not None:
-            yield from indented(_step_lines(decision["steps"]))
+        if own.steps is not None:
+            yield from indented(_step_lines(own.steps))
             yield ""
-    if left_out := explanation["moves_left_out"]:
-        yield f"{explanation['id']} has {counted(left_out, 'earlier move')} besides these."
+    if left_out := account.moves_left_out:
+        yield f"{account.id} has {counted(left_out, 'earlier move')} besides these."
         yield ""
-    for move in explanation["moves"]:
-        yield f"{explanation['id']} was moved" + (f" to {move['topic']}" if move["topic"] else "")
+    for move in account.moves:
+        yield f"{account.id} was moved" + (f" to {move.topic}" if move.topic else "")
         yield from indented(columns(_move_facts(move)))
         yield ""
-    if explanation["label"] is None:
-        yield "No label yet."
-    for kind in ("label", "complaint"):
-        if sent := explanation[kind]:
-            yield f"{kind.capitalize()}: {sent['label'] or '(withdrawn)'}, since {sent['time']}"
+    yield f"Label: {_label_text(account.label)}" if account.label else "No label yet."
+    if account.complaint and not account.complaint_is_a_move:
+        yield f"Complaint: {_label_text(account.complaint)}"
+
+
+def account_json(id_: str, account: TicketAccount, reasons: list[Reasons]) -> dict[str, Any]:
+    """`id_` is the id as it was asked for."""
+    decisions = zip(account.decisions, reasons, strict=True)
+    return {
+        "id": id_,
+        "decisions": [_decision_json(*each) for each in decisions],
+        "decisions_left_out": account.decisions_left_out,
+        "moves": list(map(_move_json, account.moves)),
+        "moves_left_out": account.moves_left_out,
+        "label": _label_json(account.label),
+        "complaint": _label_json(account.complaint),
+    }
 
 
 def place_text(path: list[str]) -> str:
     return join_path(path[1:]) or "triage"
 
 
-def _move_facts(move: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "from", place_text(move["from"])
-    yield "to", place_text(move["to"]) if move["topic"] else join_path(move["to"])
-    yield from ((name, move[name]) for name in ("by", "note", "time") if move[name])
+def _label_text(label: HeldLabel) -> str:
+    return f"{label.name or '(withdrawn)'}, since {moment(label.at)}"
 
 
-def _destination(decision: Mapping[str, Any]) -> str:
-    if decision["shadow"]:
-        return f"was decided in shadow, and not sent to {decision['topic']}"
-    return f"went to {decision['topic']}" if decision["topic"] else "was decided"
+def _move_facts(move: TicketMove) -> Iterator[tuple[str, str]]:
+    yield "from", place_text(move.origin)
+    yield "to", place_text(move.path) if move.path else move.node
+    if move.by:
+        yield "by", move.by
+    if move.note:
+        yield "note", move.note
+    yield "time", moment(move.at)
 
 
-def _facts(decision: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    confidence = f"confidence {decision['confidence']:.4f}"
-    if (path := decision["path"]) is None:
+def _destination(decision: TicketDecision) -> str:
+    if decision.is_shadow:
+        return "was decided in shadow, and not sent" + (
+            f" to {decision.topic}" if decision.topic else ""
+        )
+    return f"went to {decision.topic}" if decision.topic else "was decided"
+
+
+def _facts(decision: TicketDecision, reasons: Reasons) -> Iterator[tuple[str, str]]:
+    held = decision.held
+    confidence = f"confidence {held.confidence:.4f}"
+    if reasons.threshold is not None:
+        confidence += f" against {threshold_text(reasons.threshold)}"
+    if (path := decision.path) is None:
         yield "decision", confidence
     elif len(path) == 1:
         yield "decision", f"triage: it stayed at {path[0]}"
     else:
-        threshold = threshold_text(decision["threshold"])
-        yield "decision", f"{join_path(path[1:])}, {confidence} against {threshold}"
-    yield "time", decision["time"]
-    yield "policy", decision["policy"]
-    yield "model", decision["model"]
-    if decision["rule"] not in (None, "descend"):
-        yield "rule", decision["rule"]
-    if decision["max_depth"] is not None:
-        yield "max depth", str(decision["max_depth"])
-    yield "source", "{topic}, partition {partition}, offset {offset}".format_map(decision["source"])
-    if decision["no_steps"]:
-        yield "steps", f"not known: {decision['no_steps']}"
-    if decision["outcome"]:
-        yield "outcome", _OUTCOMES[decision["outcome"]]
-    if decision["standing"] in _STANDINGS:
-        yield "counted", _STANDINGS[decision["standing"]]
+        yield "decision", f"{place_text(path)}, {confidence}"
+    yield "time", moment(held.at)
+    yield "policy", held.policy
+    yield "model", held.model
+    if reasons.rule and reasons.rule != "descend":
+        yield "rule", reasons.rule
+    if reasons.max_depth is not None:
+        yield "max depth", str(reasons.max_depth)
+    yield "source", f"{held.topic}, partition {held.partition}, offset {held.offset}"
+    if reasons.no_steps:
+        yield "steps", f"not known: {reasons.no_steps}"
+    if decision.outcome:
+        yield "outcome", _OUTCOMES[decision.outcome]
+    if decision.standing in _STANDINGS:
+        yield "counted", _STANDINGS[decision.standing]
 
 
-def _step_lines(steps: list[Step]) -> Iterator[str]:
+def _step_lines(steps: list[DecisionStep]) -> Iterator[str]:
     rows = (
         (
             step["node"],
@@ -104,8 +132,45 @@ def _step_lines(steps: list[Step]) -> Iterator[str]:
     return columns([("step", "probability", "threshold", ""), *rows], right=[1, 2])
 
 
-def _result(step: Step) -> str:
+def _result(step: DecisionStep) -> str:
     """`max_depth` and the other rules can part what clears from what is taken."""
     if step["taken"]:
         return "clears" if step["clears"] else "too low, but a node beneath it clears"
     return "clears, but is not taken" if step["clears"] else "too low"
+
+
+def _decision_json(decision: TicketDecision, reasons: Reasons) -> dict[str, Any]:
+    held = decision.held
+    return {
+        "time": moment(held.at),
+        "policy": held.policy,
+        "model": held.model,
+        "confidence": round(held.confidence, 6),
+        "source": {"topic": held.topic, "partition": held.partition, "offset": held.offset},
+        "standing": decision.standing,
+        "path": decision.path,
+        "topic": decision.topic,
+        "shadow": decision.is_shadow,
+        "threshold": reasons.threshold,
+        "rule": reasons.rule,
+        "max_depth": reasons.max_depth,
+        "steps": reasons.steps,
+        "no_steps": reasons.no_steps,
+        "outcome": decision.outcome,
+    }
+
+
+def _move_json(move: TicketMove) -> dict[str, Any]:
+    return {
+        "time": moment(move.at),
+        "from": move.origin,
+        "to": move.path or [move.node],
+        "topic": move.topic,
+        "by": move.by,
+        "note": move.note,
+        "policy": move.policy,
+    }
+
+
+def _label_json(label: HeldLabel | None) -> dict[str, str | None] | None:
+    return None if label is None else {"label": label.name, "time": moment(label.at)}

@@ -5,9 +5,9 @@ import time
 from taxoroute.console.pages.access import may_review, user, workspace
 from taxoroute.console.pages.ticket_views import content_of
 from taxoroute.console.review.tickets import QUEUES, Ticket
-from taxoroute.console.stories import Story
 from taxoroute.console.users import Role
 from taxoroute.messages.rejects import BadMessageError
+from taxoroute.tickets.account import TicketAccount
 
 _GLIMPSE = 160
 _ON_ITS_WAY_SECONDS = 60
@@ -21,15 +21,16 @@ def queued(id_: str) -> list[Ticket]:
     return [each for each in found if each and may_review(each.department)]
 
 
-def may_read(story: Story) -> bool:
+def may_read(account: TicketAccount) -> bool:
     """A ticket is of the department that it was sent to, and of the one that it was moved to."""
-    paths = [each.path for each in story.answers[:1] if each.path]
-    paths += [story.last_move[1]] if story.last_move else []
-    departments = [path[1] for path in paths if len(path) > 1] or [""]
-    return any(map(may_review, departments)) or bool(queued(story.id))
+    decision, move = account.deciding, account.current_move
+    departments = decision.path[1:2] if decision and decision.path else []
+    if move:  # Where its policy is gone, today's tree gives the node's department.
+        departments += move.path[1:2] if move.path else [move.node]
+    return any(map(may_review, departments or [""])) or bool(queued(account.id))
 
 
-def must_stay_blind(id_: str, story: Story | None = None) -> bool:
+def must_stay_blind(id_: str, account: TicketAccount | None = None) -> bool:
     """Whether the user may yet label this ticket for the audit, and so must not see the answer."""
     space = workspace()
     if user().role < Role.REVIEWER:
@@ -38,11 +39,11 @@ def must_stay_blind(id_: str, story: Story | None = None) -> bool:
         return True
     if ticket := space.queues.ticket("audit", id_):
         return may_review(ticket.department) and not space.queues.settlement(ticket)
-    if story is None or (story.label and story.label.name):
+    if account is None or (account.label and account.label.name):
         return False
     # The ledger and the audit topic are read apart, so the ticket may be about to join the queue.
     since = time.time() - _ON_ITS_WAY_SECONDS - space.tickets.stale_seconds
-    return any(each.is_audited and each.decision.at > 1000 * since for each in story.answers)
+    return any(each.is_audited and each.held.at > 1000 * since for each in account.decisions)
 
 
 def glimpse(id_: str) -> str | None:
