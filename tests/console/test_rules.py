@@ -15,7 +15,7 @@ from taxoroute.console.review import indexing
 from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
 from taxoroute.console.review.queues import Queues, Selection
-from taxoroute.console.review.settling import Settling, Topics
+from taxoroute.console.review.settling import ReviewActions, ReviewTopics
 from taxoroute.console.review.tickets import Review, department_today
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Grant, Role, User, combined_grant
@@ -82,7 +82,7 @@ def arrivals(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("queue", "tickets", "reviews", "marks", "is_open"),
+    ("queue", "tickets", "reviews", "on_ledger", "is_open"),
     [
         ("triage", [10], [], [], True),
         ("triage", [10], [("moved", 10, 20)], [("Web", 21, 5)], False),
@@ -102,12 +102,12 @@ def arrivals(tmp_path, monkeypatch):
     ],
 )
 def test_whether_a_ticket_is_open_does_not_depend_on_which_topic_is_read_first(
-    arrivals, queue, tickets, reviews, marks, is_open
+    arrivals, queue, tickets, reviews, on_ledger, is_open
 ):
     topics = (
         lambda id_: [arrivals.ticket(queue, id_, at) for at in tickets],
         lambda id_: [arrivals.review(queue, id_, *review) for review in reviews],
-        lambda id_: [arrivals.label(id_, *mark) for mark in marks],
+        lambda id_: [arrivals.label(id_, *each) for each in on_ledger],
     )
     for number, order in enumerate(itertools.permutations(topics)):
         for read in order:
@@ -140,9 +140,11 @@ def test_a_console_that_lags_does_not_leave_a_newer_record_open(arrivals):
     arrivals.ticket("triage", "a", 10)
     arrivals.review("triage", "a", "reopened", 30, 40)  # On another console, which has read more.
     writer, feed = SimpleNamespace(write=write), SimpleNamespace(current=None)
-    settling = Settling(arrivals.queues, arrivals.journal, writer, feed, Topics("labels", "moves"))
+    actions = ReviewActions(
+        arrivals.queues, arrivals.journal, writer, feed, ReviewTopics("labels", "moves")
+    )
     policy, user = Policy(POLICY), User("second", "second", Role.REVIEWER)
-    settling.settle(arrivals.queues.ticket("triage", "a"), policy.names.find("Web"), user, policy)
+    actions.settle(arrivals.queues.ticket("triage", "a"), policy.names.find("Web"), user, policy)
     arrivals.ticket("triage", "a", 30)
     assert arrivals.queues.count(Selection("triage")) == 0
 

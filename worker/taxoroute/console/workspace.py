@@ -14,7 +14,7 @@ from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.board import Board
 from taxoroute.console.review import indexing
 from taxoroute.console.review.queues import Queues
-from taxoroute.console.review.settling import Settling, Topics
+from taxoroute.console.review.settling import ReviewActions, ReviewTopics
 from taxoroute.console.review.tickets import Ticket
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.ticket_lookup import TicketLookup
@@ -43,10 +43,10 @@ class Workspace:
         tickets = indexing.TicketSink(index, settings)
         self.tickets = Indexer(cluster, list(tickets.queues), [tickets])
         self.queues = Queues(index)
-        topics = Topics(options.labels_topic, settings.reassignments_topic)
-        self.settling = Settling(self.queues, self.journal, self.writer, self.config, topics)
-        marks = indexing.MarkSink(index, settings)
-        self.board = Board(self.config, self.folder, marks, [self.journal, self.tickets])
+        topics = ReviewTopics(options.labels_topic, settings.reassignments_topic)
+        self.settling = ReviewActions(self.queues, self.journal, self.writer, self.config, topics)
+        labels_and_moves = indexing.MarkSink(index, settings)
+        self.board = Board(self.config, self.folder, labels_and_moves, [self.journal, self.tickets])
         self.lookup = TicketLookup(cluster, self.board.ledger)
         self.drafts = Drafts(self.journal, self.writer, self.config)
 

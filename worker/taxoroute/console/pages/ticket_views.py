@@ -14,14 +14,14 @@ from taxoroute.registry import RegistryError
 _NEARLY_EXPIRED = 0.75
 
 
-class Choice(NamedTuple):
+class CandidateChoice(NamedTuple):
     key: str | None
     """None for a candidate that the taxonomy no longer has."""
     path: list[str]
     confidence: float
 
 
-class Standing(NamedTuple):
+class ReviewState(NamedTuple):
     ticket: Ticket
     settled: Settlement | None
     can_undo: bool
@@ -31,11 +31,11 @@ class Standing(NamedTuple):
 
 
 class TicketView(NamedTuple):
-    standing: Standing
+    standing: ReviewState
     content: Content | None
     unreadable: str | None
     model: Any
-    choices: list[Choice]
+    choices: list[CandidateChoice]
     returned: Any
 
 
@@ -48,7 +48,7 @@ def ticket_view(ticket: Ticket) -> TicketView:
         content, unreadable = None, str(error)
     returned = None if blind else routed.get("reassigned")
     return TicketView(
-        _standing(ticket),
+        _review_state(ticket),
         content,
         unreadable,
         routed.get("model"),
@@ -67,7 +67,7 @@ def content_of(ticket: Ticket, *, blind: bool) -> Content:
 
 def outcome_of(ticket: Ticket, did: str) -> dict[str, Any]:
     """The link only says what was tried. What happened is read from the index."""
-    return {"did": did, "standing": _standing(ticket)}
+    return {"did": did, "standing": _review_state(ticket)}
 
 
 def queue_warnings(queue: Queue) -> list[str]:
@@ -113,24 +113,24 @@ def _triage_warnings(topic: str, life: int | None, expired: int) -> list[str]:
     return found
 
 
-def _standing(ticket: Ticket) -> Standing:
+def _review_state(ticket: Ticket) -> ReviewState:
     space, in_force = workspace(), policy()
     settled = space.queues.settlement(ticket)
     if settled is None:
-        return Standing(ticket, None, False, None, None)
+        return ReviewState(ticket, None, False, None, None)
     node = move = None
     if ticket.queue == "audit":
         node = space.settling.misrouted_to(ticket, in_force)
         move = space.settling.move_of(ticket, in_force)
     belongs_at = None if node is None else in_force.tree.path(node)
-    return Standing(ticket, settled, space.settling.can_undo(ticket, user()), belongs_at, move)
+    return ReviewState(ticket, settled, space.settling.can_undo(ticket, user()), belongs_at, move)
 
 
-def _choices(ticket: Ticket) -> list[Choice]:
+def _choices(ticket: Ticket) -> list[CandidateChoice]:
     tree, choices = policy().tree, []
     for each in candidates_of(ticket.routed)[:9]:
         if node := node_at(each.path, policy().names):
-            choices.append(Choice(tree.key(node), tree.path(node), each.confidence))
+            choices.append(CandidateChoice(tree.key(node), tree.path(node), each.confidence))
         else:
-            choices.append(Choice(None, each.path, each.confidence))
+            choices.append(CandidateChoice(None, each.path, each.confidence))
     return choices

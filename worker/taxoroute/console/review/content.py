@@ -15,7 +15,7 @@ _DEEPEST_SEARCH, _WIDEST_SEARCH = 20, 200
 _PROSE = 60
 
 
-class Field(NamedTuple):
+class ContentField(NamedTuple):
     title: str
     text: str
 
@@ -25,7 +25,7 @@ class Field(NamedTuple):
 
 
 class Content(NamedTuple):
-    fields: list[Field]
+    fields: list[ContentField]
     shortened: bool
 
 
@@ -75,8 +75,10 @@ def _leaves(value: Any, steps: list[str]) -> Iterator[tuple[list[str], Any]]:
 
 
 def _content(values: Iterator[tuple[str, Any]]) -> Content:
-    whole = [Field(title, _text(value)) for title, value in islice(values, _MOST_FIELDS + 1)]
-    shown = [Field(title[:200], text[:_MOST_CHARACTERS]) for title, text in whole[:_MOST_FIELDS]]
+    whole = [ContentField(title, _text(value)) for title, value in islice(values, _MOST_FIELDS + 1)]
+    shown = [
+        ContentField(title[:200], text[:_MOST_CHARACTERS]) for title, text in whole[:_MOST_FIELDS]
+    ]
     return Content(shown, shortened=shown != whole)
 
 

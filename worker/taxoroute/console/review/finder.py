@@ -21,7 +21,7 @@ class Match(NamedTuple):
     """The other name by which it was found."""
 
 
-class _Term(NamedTuple):
+class _SearchName(NamedTuple):
     place: int
     name: str
     path: str
@@ -35,37 +35,37 @@ def find_nodes(vocabulary: Vocabulary, text: str) -> list[Match]:
         return []
     whole, last = " ".join(words), words[-1]
     exact = vocabulary.names.find(text.strip())
-    terms = _terms(vocabulary)
+    names = _search_names(vocabulary)
     for word in words:
-        terms = [term for term in terms if word in term.path]
+        names = [each for each in names if word in each.path]
 
-    def distance(term: _Term) -> tuple[bool, ...]:
-        name = term.name
+    def distance(each: _SearchName) -> tuple[bool, ...]:
+        name = each.name
         return (
-            tree.node[term.place] != exact,
+            tree.node[each.place] != exact,
             name != whole,
             not name.startswith(whole),
             f" {last}" not in f" {name}",
             last not in name,
-            term.alias is not None,
+            each.alias is not None,
         )
 
     found: dict[int, Match] = {}
-    for term in heapq.nsmallest(4 * _MOST, terms, key=lambda t: (distance(t), len(t.name))):
-        *above, name = tree.path(term.place)[1:]
-        match = Match(tree.key(term.place), name, above, term.alias)
-        found.setdefault(int(tree.node[term.place]), match)
+    for each in heapq.nsmallest(4 * _MOST, names, key=lambda n: (distance(n), len(n.name))):
+        *above, name = tree.path(each.place)[1:]
+        match = Match(tree.key(each.place), name, above, each.alias)
+        found.setdefault(int(tree.node[each.place]), match)
     return list(found.values())[:_MOST]
 
 
 @lru_cache(2)
-def _terms(vocabulary: Vocabulary) -> list[_Term]:
+def _search_names(vocabulary: Vocabulary) -> list[_SearchName]:
     tree = vocabulary.tree
     others = [(vocabulary.names.exact[alias], alias) for alias in vocabulary.aliases]
     others += [(node, id_) for node in tree.nodes.values() if (id_ := tree.id(node))]
     named = [(place, None) for place in range(tree.size)] + others
     return [
-        _Term(place, fold(alias or path[-1]), fold(join_path([*path, alias or ""])), alias)
+        _SearchName(place, fold(alias or path[-1]), fold(join_path([*path, alias or ""])), alias)
         for place, alias in named
         if place != ROOT
         for path in [tree.path(place)]

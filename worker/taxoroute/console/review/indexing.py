@@ -10,7 +10,14 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.journal import Entry
-from taxoroute.console.review.tickets import QUEUES, Mark, Queue, candidates_of, settlement, subject
+from taxoroute.console.review.tickets import (
+    QUEUES,
+    LabelOrMove,
+    Queue,
+    candidates_of,
+    settlement,
+    subject,
+)
 from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import headers_of
@@ -30,7 +37,7 @@ CREATE TABLE tickets (
 CREATE INDEX serving ON tickets (queue, rank, id, department, model, arrived) WHERE open;
 CREATE INDEX sifting ON tickets (queue, department, model, arrived, rank) WHERE open;
 CREATE TABLE records (queue TEXT, id TEXT, record BLOB, UNIQUE (queue, id));
-CREATE TABLE marks (
+CREATE TABLE labels_and_moves (
     queue TEXT, id TEXT, sent_at INTEGER, sent_partition INTEGER, sent_offset INTEGER,
     sent_topic TEXT, name TEXT, author TEXT, covers_until INTEGER, partition INTEGER,
     offset INTEGER, PRIMARY KEY (queue, id)
@@ -53,19 +60,19 @@ END;
 """
 LOSS_SECONDS = 7 * 86_400
 """A count of losses is shown until this long has passed without another."""
-_STANDING = """
+_SETTLEMENT_FACTS = """
 SELECT t.id, t.arrived, t.open, j.at, j.author, j.body, m.name, m.author, m.sent_at, m.covers_until
 FROM tickets t
 LEFT JOIN journal j ON j.subject = t.queue || '/' || t.id
-LEFT JOIN marks m ON m.queue = t.queue AND m.id = t.id
+LEFT JOIN labels_and_moves m ON m.queue = t.queue AND m.id = t.id
 WHERE t.queue = ? AND t.id IN ({})
 """
 _LABEL_ORDERS = """
-SELECT id, sent_at, sent_partition, sent_offset, sent_topic FROM marks
+SELECT id, sent_at, sent_partition, sent_offset, sent_topic FROM labels_and_moves
 WHERE queue = 'audit' AND id IN ({})
 """
-_MarkRow = tuple[Order, str | None, str | None, int, int, int]
-"""The columns of `marks` that follow the id."""
+_LabelOrMoveRow = tuple[Order, str | None, str | None, int, int, int]
+"""The columns of `labels_and_moves` that follow the id."""
 
 
 class TicketSink:
@@ -122,8 +129,8 @@ class MarkSink:
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
         """Moves count as they were delivered, and labels by the join's order."""
-        moves: dict[str, _MarkRow] = {}
-        labels: list[tuple[str, _MarkRow]] = []
+        moves: dict[str, _LabelOrMoveRow] = {}
+        labels: list[tuple[str, _LabelOrMoveRow]] = []
         unpacked = unpack_all(each for each in messages if not holds_decisions(each.value()))
         for partition, offset, at, record in unpacked:
             for each in record.labels if isinstance(record, LabelRecord) else ():
@@ -134,16 +141,18 @@ class MarkSink:
                 elif not each.complaint:
                     row = order, each.name, None, at + self._wait, partition, offset
                     labels.append((each.id, row))
-        _put_marks(database, "triage", moves)
-        _put_marks(database, "audit", _newest_labels(database, labels))
+        _put_labels_or_moves(database, "triage", moves)
+        _put_labels_or_moves(database, "audit", _newest_labels(database, labels))
 
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
-        """A ticket that outlives its mark stays settled, until the index is built again."""
+        """A ticket that outlives what settled it stays settled, until the index is built again."""
         moved = [(partition, first) for partition, first in firsts.items() if first]
-        database.executemany("DELETE FROM marks WHERE partition = ? AND offset < ?", moved)
+        database.executemany(
+            "DELETE FROM labels_and_moves WHERE partition = ? AND offset < ?", moved
+        )
 
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
-        database.execute("DELETE FROM marks")
+        database.execute("DELETE FROM labels_and_moves")
 
 
 def on_reviews(database: sqlite3.Connection, subjects: list[str]) -> None:
@@ -154,22 +163,24 @@ def on_reviews(database: sqlite3.Connection, subjects: list[str]) -> None:
 
 
 def reconsider(database: sqlite3.Connection, queue: Queue, ids: Sequence[str]) -> None:
-    """Tickets, reviews and marks arrive in any order, so each arrival asks the rule again."""
+    """The topics are read in any order, so each arrival asks the rule again."""
     changed = [
         (not was_open, queue, id_)
-        for id_, arrived, was_open, entry, mark in standings(database, queue, ids)
-        if (settlement(queue, arrived, entry, mark) is None) != was_open
+        for id_, arrived, was_open, entry, on_ledger in settlement_facts(database, queue, ids)
+        if (settlement(queue, arrived, entry, on_ledger) is None) != was_open
     ]
     database.executemany("UPDATE tickets SET open = ? WHERE queue = ? AND id = ?", changed)
 
 
-def standings(
+def settlement_facts(
     database: sqlite3.Connection, queue: Queue, ids: Sequence[str]
-) -> Iterator[tuple[str, int, bool, Entry | None, Mark | None]]:
-    for row in rows_about(database, _STANDING, ids, queue):
-        id_, arrived, is_open, at, author, body, *mark = row
+) -> Iterator[tuple[str, int, bool, Entry | None, LabelOrMove | None]]:
+    """Each ticket's id, arrival, whether it is held as open, and what may have settled it."""
+    for row in rows_about(database, _SETTLEMENT_FACTS, ids, queue):
+        id_, arrived, is_open, at, author, body, *columns = row
         entry = None if at is None else Entry(subject(queue, id_), at, author, msgspec.Raw(body))
-        yield id_, arrived, is_open, entry, None if mark[-1] is None else Mark(*mark)
+        on_ledger = None if columns[-1] is None else LabelOrMove(*columns)
+        yield id_, arrived, is_open, entry, on_ledger
 
 
 _KEEP_NEWEST = """
@@ -192,8 +203,8 @@ def _row(queue: Queue, routed: RoutedRecord, message: Message) -> tuple[object, 
 
 
 def _newest_labels(
-    database: sqlite3.Connection, labels: list[tuple[str, _MarkRow]]
-) -> dict[str, _MarkRow]:
+    database: sqlite3.Connection, labels: list[tuple[str, _LabelOrMoveRow]]
+) -> dict[str, _LabelOrMoveRow]:
     """Those that overrule what is held."""
     held = {
         id_: tuple(order)
@@ -206,10 +217,12 @@ def _newest_labels(
     return newest
 
 
-def _put_marks(database: sqlite3.Connection, queue: Queue, marks: dict[str, _MarkRow]) -> None:
-    rows = [(queue, id_, *order, *rest) for id_, (order, *rest) in marks.items()]
-    database.executemany(f"REPLACE INTO marks VALUES (?{', ?' * 10})", rows)
-    reconsider(database, queue, list(marks))
+def _put_labels_or_moves(
+    database: sqlite3.Connection, queue: Queue, by_id: dict[str, _LabelOrMoveRow]
+) -> None:
+    rows = [(queue, id_, *order, *rest) for id_, (order, *rest) in by_id.items()]
+    database.executemany(f"REPLACE INTO labels_and_moves VALUES (?{', ?' * 10})", rows)
+    reconsider(database, queue, list(by_id))
 
 
 def _count_loss(database: sqlite3.Connection, queue: Queue, cause: str, count: int) -> None:

@@ -11,8 +11,8 @@ import orjson
 
 from taxoroute.console.index import Index
 from taxoroute.console.journal import Entry
-from taxoroute.console.review.indexing import LOSS_SECONDS, standings
-from taxoroute.console.review.tickets import Mark, Queue, Settlement, Ticket, settlement
+from taxoroute.console.review.indexing import LOSS_SECONDS, settlement_facts
+from taxoroute.console.review.tickets import LabelOrMove, Queue, Settlement, Ticket, settlement
 from taxoroute.messages import Headers
 from taxoroute.messages.reassignments import read_routed
 
@@ -65,18 +65,18 @@ class Queues:
 
     def settlement(self, ticket: Ticket) -> Settlement | None:
         with self._index.transaction() as database:
-            for *_, entry, mark in standings(database, ticket.queue, [ticket.id]):
-                return settlement(ticket.queue, ticket.arrived, entry, mark)
+            for *_, entry, on_ledger in settlement_facts(database, ticket.queue, [ticket.id]):
+                return settlement(ticket.queue, ticket.arrived, entry, on_ledger)
         return None
 
     def move_of(self, ticket: Ticket, entry: Entry | None) -> Settlement | None:
         """As `settlement` in triage, but also for an audit ticket that was never there."""
         rows = self._index.rows(
-            "SELECT name, author, sent_at, covers_until FROM marks"
+            "SELECT name, author, sent_at, covers_until FROM labels_and_moves"
             " WHERE queue = 'triage' AND id = ?",
             ticket.id,
         )
-        return settlement("triage", ticket.arrived, entry, Mark(*rows[0]) if rows else None)
+        return settlement("triage", ticket.arrived, entry, LabelOrMove(*rows[0]) if rows else None)
 
     def count(self, selection: Selection) -> int:
         """Within a period, counting stops just past `MOST_COUNTED`."""

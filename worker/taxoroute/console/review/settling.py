@@ -32,12 +32,12 @@ class TooLateError(TaxorouteError):
     """Someone else settled the ticket first, and nothing was sent."""
 
 
-class Topics(NamedTuple):
+class ReviewTopics(NamedTuple):
     labels: str
     reassignments: str
 
 
-class Settling:
+class ReviewActions:
     """Each action asks whether the ticket is open only once it is this console's turn to write."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Settling:
         journal: Journal,
         writer: JournalWriter,
         config: LiveConfig,
-        topics: Topics,
+        topics: ReviewTopics,
     ) -> None:
         self._queues, self._journal, self._writer, self._topics = queues, journal, writer, topics
         self._config = config

@@ -26,7 +26,7 @@ class Review(msgspec.Struct, frozen=True):
     user: str
 
 
-class Mark(NamedTuple):
+class LabelOrMove(NamedTuple):
     """What the ledger last said of an id, whichever tool it came from: a label, or a move."""
 
     name: str | None
@@ -81,24 +81,24 @@ def review_in(entry: Entry | None) -> Review | None:
 
 
 def settlement(
-    queue: Queue, arrived: int, entry: Entry | None, mark: Mark | None
+    queue: Queue, arrived: int, entry: Entry | None, on_ledger: LabelOrMove | None
 ) -> Settlement | None:
     """None while the ticket is open."""
     review = review_in(entry)
     if entry and review and review.action != "reopened" and review.upto >= arrived:
         return Settlement(review.action, review.path, entry.author, entry.at, review.user)
-    if mark is None or mark.name is None or mark.covers_until < arrived:
+    if on_ledger is None or on_ledger.name is None or on_ledger.covers_until < arrived:
         return None
     if (
         queue == "audit"
         and entry
-        and mark.sent_at <= entry.at
+        and on_ledger.sent_at <= entry.at
         and review
         and review.upto >= arrived
     ):
         return None  # The ledger has yet to hear that this label was undone.
     action: Action = "moved" if queue == "triage" else "labelled"
-    return Settlement(action, [mark.name], mark.author, mark.sent_at)
+    return Settlement(action, [on_ledger.name], on_ledger.author, on_ledger.sent_at)
 
 
 def node_at(path: list[str], names: NameIndex) -> int | None:
