@@ -4,25 +4,20 @@ import html
 import json
 import re
 
-from taxoroute.console.editing.drafts import outcome_of
-from taxoroute.console.editing.edits import Step
 from taxoroute.policy import Policy, destinations
+from taxoroute.policy.edits.edited_policy import apply_edits
 from taxoroute.settings import Settings
 
 PLAN = Settings().topic_plan
 
 
-def steps_of(*edits):
-    return tuple(Step(str(number), (edit,)) for number, edit in enumerate(edits))
-
-
-def outcome(document, *edits, in_force=None):
+def applied(document, *edits, in_force=None):
     base = Policy(document)
-    return outcome_of(base, steps_of(*edits), Policy(in_force) if in_force else base, PLAN)
+    return apply_edits(base, edits, Policy(in_force) if in_force else base, PLAN)
 
 
 def edited(document, *edits, in_force=None):
-    return outcome(document, *edits, in_force=in_force).policy
+    return applied(document, *edits, in_force=in_force).policy
 
 
 def topic_of(policy, name):

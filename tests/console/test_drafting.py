@@ -12,33 +12,33 @@ import pytest
 
 import taxoroute
 from taxoroute.console.editing import uploads
-from taxoroute.console.editing.carrying import carried
-from taxoroute.console.editing.drafts import outcome_of
-from taxoroute.console.editing.edits import (
-    Add,
-    Alias,
-    AuditRate,
-    Budget,
-    DepartmentBudget,
-    Draft,
-    Merge,
-    Move,
-    OutOfScope,
-    Remove,
-    Rename,
-    Threshold,
-    Topic,
-)
+from taxoroute.console.editing.drafts import Draft
 from taxoroute.console.editing.remedies import for_browser
-from taxoroute.console.editing.shares import typed_share, typed_threshold
-from taxoroute.console.editing.versions import runs
-from taxoroute.console.editing.wording import account
+from taxoroute.console.pages.policy.change_sentences import change_sentences
+from taxoroute.console.pages.policy.percentages import typed_share, typed_threshold
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
 from taxoroute.policy import Policy
+from taxoroute.policy.edits.edited_policy import apply_edits
+from taxoroute.policy.edits.kinds import (
+    AddNode,
+    MergeNode,
+    MoveNode,
+    RemoveNode,
+    RenameNode,
+    SetAlias,
+    SetAuditRate,
+    SetBudget,
+    SetDepartmentBudget,
+    SetOutOfScope,
+    SetThreshold,
+    SetTopic,
+)
+from taxoroute.policy.edits.rebase import rebase
 from taxoroute.policy.history import AUTHOR, ConfigRecord, History
+from taxoroute.sheets.changes import SheetEdits
 from tests.console.desk import POLICY
-from tests.console.drafting import PLAN, edited, outcome, steps_of, thresholds, topic_of
+from tests.console.drafting import PLAN, applied, edited, thresholds, topic_of
 
 BUDGET = {"max_error": 0.05, "hold": True, "departments": {"Software": 0.01}}
 HELD = POLICY | {"budget": BUDGET, "audit_rate": 0.1}
@@ -50,35 +50,41 @@ NAMESAKES = {
 
 
 def told(document, *edits):
-    return [line.text for line in account(Policy(document), edited(document, *edits), PLAN).lines]
+    sentences = change_sentences(Policy(document), edited(document, *edits), PLAN)
+    return [text for _, text in sentences.lines]
 
 
 def test_a_renamed_department_keeps_its_topic_until_it_is_renamed_back_or_given_another():
-    rename = Rename("Hardware", "Devices")
+    rename = RenameNode("Hardware", "Devices")
     assert topic_of(edited(POLICY, rename), "Devices") == "taxoroute.dept.hardware"
-    assert edited(POLICY, rename, Rename("Hardware", "Hardware")).document == POLICY
-    assert topic_of(edited(POLICY, rename, Topic("Hardware", None)), "Devices").endswith("devices")
+    assert edited(POLICY, rename, RenameNode("Hardware", "Hardware")).document == POLICY
+    assert topic_of(edited(POLICY, rename, SetTopic("Hardware", None)), "Devices").endswith(
+        "devices"
+    )
 
 
 @pytest.mark.parametrize(
     ("edits", "cause"),
     [
-        ([Add("+1", "Hardware", "printer")], "There is a “Printer” already"),
-        ([Add("+1", "Hardware", "Printer")], "has a category named “Printer” already"),
-        ([Add("+1", "Software", "WI-FI")], "“Wi-Fi” still stands for “Network”"),
-        ([Rename("OS", "Linux"), Rename("Web", "OS")], "“OS” still stands for “Linux”"),
-        ([Add("+1", "Software", "other")], "means out of scope"),
-        ([OutOfScope("Wi-Fi", True)], "stands for a category"),
-        ([Alias("Web", "OS", True)], "is the name of another category"),
-        ([Alias("Web", "Software > OS", True)], "is the path of a category"),
-        ([Move("Hardware", "IT", "Printer")], "cannot hold it"),
-        ([Move("Printer", None, "Software")], "exactly one place"),
-        ([Merge("Hardware", "Printer")], "is a part of “Hardware”"),
-        ([Remove("Web", "IT"), Rename("Web", "Net")], "“Web” is no longer in the tree"),
-        ([Remove("Hardware", "IT"), Remove("Software", "IT")], "no department"),
-        ([Add("+1", "OS", "Mac", "OS"), Move("+1", "OS", "Hardware")], "Publish the split of “OS”"),
-        ([Budget("hold", True)], "no budget yet"),
-        ([Budget("max_error", 0.1), DepartmentBudget("Web", 0.1)], "not a department"),
+        ([AddNode("+1", "Hardware", "printer")], "There is a “Printer” already"),
+        ([AddNode("+1", "Hardware", "Printer")], "has a category named “Printer” already"),
+        ([AddNode("+1", "Software", "WI-FI")], "“Wi-Fi” still stands for “Network”"),
+        ([RenameNode("OS", "Linux"), RenameNode("Web", "OS")], "“OS” still stands for “Linux”"),
+        ([AddNode("+1", "Software", "other")], "means out of scope"),
+        ([SetOutOfScope("Wi-Fi", True)], "stands for a category"),
+        ([SetAlias("Web", "OS", True)], "is the name of another category"),
+        ([SetAlias("Web", "Software > OS", True)], "is the path of a category"),
+        ([MoveNode("Hardware", "IT", "Printer")], "cannot hold it"),
+        ([MoveNode("Printer", None, "Software")], "exactly one place"),
+        ([MergeNode("Hardware", "Printer")], "is a part of “Hardware”"),
+        ([RemoveNode("Web", "IT"), RenameNode("Web", "Net")], "“Web” is no longer in the tree"),
+        ([RemoveNode("Hardware", "IT"), RemoveNode("Software", "IT")], "no department"),
+        (
+            [AddNode("+1", "OS", "Mac", "OS"), MoveNode("+1", "OS", "Hardware")],
+            "Publish the split of “OS”",
+        ),
+        ([SetBudget("hold", True)], "no budget yet"),
+        ([SetBudget("max_error", 0.1), SetDepartmentBudget("Web", 0.1)], "not a department"),
     ],
 )
 def test_an_edit_that_would_mislead_the_model_or_break_the_tree_is_refused(edits, cause):
@@ -87,30 +93,34 @@ def test_an_edit_that_would_mislead_the_model_or_break_the_tree_is_refused(edits
 
 
 def test_a_former_name_can_be_given_to_another_category_once_it_is_taken_off():
-    policy = edited(POLICY, Alias("Network", "Wi-Fi", False), Add("+1", "Hardware", "Wi-Fi"))
+    policy = edited(POLICY, SetAlias("Network", "Wi-Fi", False), AddNode("+1", "Hardware", "Wi-Fi"))
     assert policy.tree.path(policy.names.find("Wi-Fi")) == ["IT", "Hardware", "Wi-Fi"]
 
 
 def test_a_model_that_scores_every_node_has_no_score_added_to_a_parents():
-    policy = edited(POLICY | {"input": {"combiner": "multiply"}}, Remove("Web", "Software"))
+    policy = edited(POLICY | {"input": {"combiner": "multiply"}}, RemoveNode("Web", "Software"))
     assert policy.document["aliases"]["Web"] == "IT"
 
 
 def test_the_tuners_thresholds_stay_except_where_the_user_set_one():
-    edits = Threshold("Web", 0.95), Move("OS", "Software", "Hardware"), Add("+1", "Hardware", "Fax")
+    edits = (
+        SetThreshold("Web", 0.95),
+        MoveNode("OS", "Software", "Hardware"),
+        AddNode("+1", "Hardware", "Fax"),
+    )
     assert thresholds(edited(HELD, *edits, in_force=TUNED)) == {
         **dict.fromkeys(["Hardware", "Network", "Printer", "OS", "Fax"], 0.7),
         "Software": 0.9,
         "Web": 0.95,
     }
-    assert edited(HELD, AuditRate(0.2), in_force=TUNED).document == TUNED | {"audit_rate": 0.2}
-    shared = edited(HELD, DepartmentBudget("Software", None), in_force=TUNED)
+    assert edited(HELD, SetAuditRate(0.2), in_force=TUNED).document == TUNED | {"audit_rate": 0.2}
+    shared = edited(HELD, SetDepartmentBudget("Software", None), in_force=TUNED)
     assert set(thresholds(shared).values()) == {0.7}
 
 
 def test_a_threshold_reaches_every_model_or_the_one_that_is_named():
     models = {"input": {"model": "/model"}, "models": {"v2": {"thresholds": 0.8}, "v3": {}}}
-    policy = edited(POLICY | models, Threshold("Web", "never"), Threshold("OS", 0.9, "v3"))
+    policy = edited(POLICY | models, SetThreshold("Web", "never"), SetThreshold("OS", 0.9, "v3"))
     assert [thresholds(policy, name)["Web"] for name in ("default", "v2", "v3")] == [2, 2, 2]
     assert [thresholds(policy, name)["OS"] for name in ("default", "v2", "v3")] == [0.6, 0.8, 0.9]
 
@@ -118,59 +128,60 @@ def test_a_threshold_reaches_every_model_or_the_one_that_is_named():
 def test_a_budget_is_certified_only_for_its_own_terms():
     budget = {"max_error": 0.05, "confidence": 0.9, "tuned": {"Hardware": 0.6}}
     certified = POLICY | {"budget": budget}
-    renamed = edited(certified, Rename("Hardware", "Devices"), Budget("hold", True))
+    renamed = edited(certified, RenameNode("Hardware", "Devices"), SetBudget("hold", True))
     assert renamed.document["budget"] == budget | {"tuned": {"Devices": 0.6}, "hold": True}
-    assert edited(certified, Budget("max_error", 0.02)).spec.budget.confidence is None
+    assert edited(certified, SetBudget("max_error", 0.02)).spec.budget.confidence is None
 
 
 def test_changes_are_told_in_sentences():
     assert told(
-        HELD, Rename("Software", "Apps"), Remove("Printer", "Hardware"), AuditRate(0.25)
+        HELD, RenameNode("Software", "Apps"), RemoveNode("Printer", "Hardware"), SetAuditRate(0.25)
     ) == [
         "“Hardware › Printer” is removed. “Hardware” gets the tickets.",
         "“Software” is renamed “Apps”.",
         "Audit 25% of the tickets, not 10%.",
     ]
-    assert told(POLICY, Merge("OS", "Web"), Threshold("Printer", 0.85)) == [
+    assert told(POLICY, MergeNode("OS", "Web"), SetThreshold("Printer", 0.85)) == [
         "“Software › OS” is merged into “Software › Web”.",
         "The threshold of “Hardware › Printer” rises from 60% to 85%.",
     ]
-    assert told(NAMESAKES, Rename("A", "C")) == ["“A” is renamed “C”."]
+    assert told(NAMESAKES, RenameNode("A", "C")) == ["“A” is renamed “C”."]
 
 
 def test_a_draft_is_carried_over_only_where_it_does_not_collide():
     theirs = edited(
         POLICY,
-        Rename("Hardware", "Devices"),
-        Threshold("OS", 0.8),
-        Merge("Printer", "Network"),
-        Add("+1", "Software", "Mail"),
+        RenameNode("Hardware", "Devices"),
+        SetThreshold("OS", 0.8),
+        MergeNode("Printer", "Network"),
+        AddNode("+1", "Software", "Mail"),
     )
     mine = [
-        Add("+1", "Hardware", "Fax"),
-        Rename("Hardware", "Equipment"),
-        Threshold("OS", 0.7),
-        Threshold("Web", 0.7),
-        Rename("Printer", "Printers"),
-        Add("+2", "Software", "Mail"),
-        Threshold("+2", 0.9),
-        Remove("Software", "IT"),
+        AddNode("+1", "Hardware", "Fax"),
+        RenameNode("Hardware", "Equipment"),
+        SetThreshold("OS", 0.7),
+        SetThreshold("Web", 0.7),
+        RenameNode("Printer", "Printers"),
+        AddNode("+2", "Software", "Mail"),
+        SetThreshold("+2", 0.9),
+        RemoveNode("Software", "IT"),
     ]
-    found = carried(steps_of(*mine), Policy(POLICY), theirs, PLAN)
-    assert sorted(int(each.step) for each in found.collisions) == [1, 2, 4, 5, 6, 7]
-    policy = outcome_of(theirs, found.steps, theirs, PLAN).policy
+    found = rebase(tuple(mine), Policy(POLICY), theirs, PLAN)
+    kept = {at: each for at, each in enumerate(found) if not isinstance(each, TaxorouteError)}
+    assert list(kept) == [0, 3]
+    policy = edited(theirs.document, *kept.values())
     assert policy.tree.path(policy.names.find("Fax")) == ["IT", "Devices", "Fax"]
     assert thresholds(policy) == thresholds(theirs) | {"Web": 0.7, "Fax": 0.6}
 
 
 def uploaded(text, document, answers=None, origin=None, **choices):
-    found = outcome(document)
+    found = applied(document)
     data, policy = BytesIO(text.encode()), found.policy
     sheet, roles, notes = uploads.read_upload(
         data, "C:\\a\\mine.csv", TableChoices(**choices), policy, dag=False
     )
-    upload, moved = uploads.Upload(sheet.document, roles, ""), (Policy(origin or document), policy)
-    edits = uploads.Comparison(sheet, found).edits(upload, answers or {}, "+", moved)
+    origin = Policy(origin or document)
+    edits = SheetEdits(sheet, roles, found).edits(answers or {}, "+", origin, policy)
     return edited(document, *edits), notes
 
 
@@ -245,7 +256,7 @@ def test_the_history_folds_thousands_of_the_tuners_versions_without_checking_the
             for n, by in enumerate(authors)
         ),
     )
-    assert [run.size for run in runs(history, None, fold=True)] == [2000, 1, 3000, 1]
+    assert [len(run) for run in history.runs()] == [2000, 1, 3000, 1]
     assert history.persons_version.author == "second"
     assert sum("refusal" in vars(each) for each in history.versions) < 10
 
@@ -255,4 +266,4 @@ def test_a_stored_draft_still_makes_the_same_policy():
     sample = SimpleNamespace(**json.loads(line))
     base, draft = Policy(sample.base), msgspec.convert(sample.entry["body"], Draft)
     assert draft.base == base.id
-    assert outcome_of(base, draft.steps, base, PLAN).policy.document == sample.result
+    assert apply_edits(base, draft.edits, base, PLAN).policy.document == sample.result

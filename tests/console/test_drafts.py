@@ -4,7 +4,7 @@ import shutil
 
 from taxoroute.console.serving import running_console
 from taxoroute.console.settings import ConsoleSettings
-from taxoroute.kafka.config_topic import ConfigTopic, read_history
+from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.embedded import embedded_cluster
 from taxoroute.policy import Policy
 from taxoroute.publishing.applying import apply
@@ -56,7 +56,7 @@ def test_a_draft_outlasts_tabs_restarts_and_the_tuner_and_is_published_once(syst
     [(author, note, document)] = published(system)[3:]
     assert author == "tuner (a person)"
     assert note.startswith("Rename “Printer” to “Printers”.")
-    assert shown.fields["seal"][0].startswith(Policy(document).id)
+    assert shown.fields["policy"] == [Policy(document).id]
     assert document["thresholds"] == {"default": 0.8, "Printers": 0.95}
     assert (document["audit_rate"], document["out_of_scope"]) == (0.2, ["other"])
     assert system.topics()[system.topic("dept.people")] == 2
@@ -72,6 +72,23 @@ def test_a_draft_outlasts_tabs_restarts_and_the_tuner_and_is_published_once(syst
     assert "This sheet would undo what second published" in words(refusal)
     assert "Published." in words(plan_form(visitor, to="previous").send())
     assert published(system)[-1][2] == HELD
+
+
+def test_the_plan_does_not_take_the_loser_of_a_race_for_the_policy_in_force(system):
+    system.install(POLICY, partitions=1)
+    visitor = Console(system).visitor()
+    node_form(visitor, "Printer", "threshold").send(value="95")
+    shown = plan_form(visitor)
+    cluster = ConfigTopic(Settings(**system.settings)).cluster
+    publish_policy(cluster, Policy(POLICY | {"thresholds": 0.8}), author="late", base=-1)
+    winner, loser = read_history(cluster).versions
+    assert loser.lost
+
+    answer = visitor.get("/policy/plan", ready=1)
+    assert "rises from 60% to 95%" in words(answer)
+    assert Form(visitor, answer, "/policy/plan").fields["ruling"] == [winner.address]
+    assert "Published." in words(shown.send())
+    assert published(system)[-1][2]["thresholds"] == {"default": 0.6, "Printer": 0.95}
 
 
 def test_a_console_that_may_not_create_a_topic_says_who_must(

@@ -7,14 +7,16 @@ from random import Random
 
 import pytest
 
-from taxoroute.console.editing import edits, uploads
-from taxoroute.console.editing.sketch import EditError
+from taxoroute.console.editing import uploads
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.files import TableChoices
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy, destinations
-from taxoroute.tuning.document import floors_by_place
-from tests.console.drafting import PLAN, outcome
+from taxoroute.policy.edits import kinds
+from taxoroute.policy.edits.tree_editor import EditError
+from taxoroute.policy.thresholds import floors_by_place
+from taxoroute.sheets.changes import SheetEdits
+from tests.console.drafting import PLAN, applied
 from tests.scorer.books import history_of
 
 EDGES = {
@@ -64,48 +66,51 @@ class Chain:
         self.policies = [Policy({"taxonomy": FORMS[form], **settings})]
         tree = self.policies[0].tree
         self.truths = [[tree.key(leaf) for leaf in tree.leaves for _ in range(2)]]
-        self.outcomes = []
+        self.edited = []
         for _ in range(DRAFTS):
             self._publish_a_draft()
 
     def _publish_a_draft(self):
         document, made, truths = self.policies[-1].document, [], self.truths[-1]
-        found, wanted = outcome(document), self._random.randint(1, 4)
+        found, wanted = applied(document), self._random.randint(1, 4)
         for _ in range(wanted):
-            new = self._some_edits(found.sketch)
+            new = self._some_edits(found.editor)
             with suppress(EditError):
-                found = outcome(document, *made, *new)
+                found = applied(document, *made, *new)
                 made += new
-                truths = [self._followed(each, new, found.sketch) for each in truths]
-        self.outcomes.append(found)
+                truths = [self._followed(each, new, found.editor) for each in truths]
+        self.edited.append(found)
         self.policies.append(found.policy)
         self.truths.append([each and found.keys[each] for each in truths])
 
-    def _followed(self, truth, new, sketch):
+    def _followed(self, truth, new, editor):
         if parts := [
-            e.node for e in new if isinstance(e, edits.Add) and e.like == e.parent == truth
+            e.node for e in new if isinstance(e, kinds.AddNode) and e.like == e.parent == truth
         ]:
             return self._random.choice(parts)
-        return None if truth is None or sketch.heir(truth) == sketch.root else sketch.heir(truth)
+        return None if truth is None or editor.heir(truth) == editor.root else editor.heir(truth)
 
-    def _some_edits(self, sketch):
-        choose, nodes = self._random.choice, sketch.beneath(sketch.root)
+    def _some_edits(self, editor):
+        choose, nodes = self._random.choice, editor.beneath(editor.root)
         node, other = choose(nodes[1:]), choose(nodes)
-        source, (one, two) = choose(sketch.parents[node]), (f"+{next(self._numbers)}" for _ in "12")
-        name = choose([f"Class {one}", f"Class {one}", "Other", sketch.names[other]])
-        if children := sketch.children[node]:
-            split = [edits.Add(one, source, name, node), edits.Move(choose(children), node, one)]
+        source, (one, two) = choose(editor.parents[node]), (f"+{next(self._numbers)}" for _ in "12")
+        name = choose([f"Class {one}", f"Class {one}", "Other", editor.names[other]])
+        if children := editor.children[node]:
+            split = [
+                kinds.AddNode(one, source, name, node),
+                kinds.MoveNode(choose(children), node, one),
+            ]
         else:
-            split = [edits.Add(each, node, f"Part {each}", node) for each in (one, two)]
+            split = [kinds.AddNode(each, node, f"Part {each}", node) for each in (one, two)]
         return choose(
             [
-                [edits.Add(one, other, name)],
-                [edits.Rename(choose(nodes), name)],
-                [edits.Move(node, source, other)],
-                [edits.Move(node, None if sketch.dag else source, other)],
-                [edits.Merge(node, choose(nodes[1:]))],
-                [edits.Merge(node, source)],
-                [edits.Remove(node, choose([source, sketch.root]))],
+                [kinds.AddNode(one, other, name)],
+                [kinds.RenameNode(choose(nodes), name)],
+                [kinds.MoveNode(node, source, other)],
+                [kinds.MoveNode(node, None if editor.dag else source, other)],
+                [kinds.MergeNode(node, choose(nodes[1:]))],
+                [kinds.MergeNode(node, source)],
+                [kinds.RemoveNode(node, choose([source, editor.root]))],
                 split,
             ]
         )
@@ -126,7 +131,7 @@ def spellings(policy):
 
 def test_whatever_named_a_node_still_reaches_it_or_its_heir(chains):
     for seed, chain in enumerate(chains):
-        for before, found in zip(chain.policies, chain.outcomes, strict=False):
+        for before, found in zip(chain.policies, chain.edited, strict=False):
             after, tree = found.policy, found.policy.tree
             real = {join_path(tree.path(p)[start:]) for p in range(tree.size) for start in (0, 1)}
             assert after.spec.input.classes == SETTINGS["input"]["classes"]
@@ -134,7 +139,7 @@ def test_whatever_named_a_node_still_reaches_it_or_its_heir(chains):
                 reached = tree.key(after.names.require(text))
                 is_former = node not in found.keys or text in before.spec.aliases
                 if not (is_former and ">" in text and text in real):  # It has been brought back.
-                    assert reached == found.keys[found.sketch.heir(node)], (seed, text)
+                    assert reached == found.keys[found.editor.heir(node)], (seed, text)
 
 
 def test_a_node_keeps_its_threshold_and_route_and_a_department_its_topic_and_budget(chains):
@@ -143,7 +148,7 @@ def test_a_node_keeps_its_threshold_and_route_and_a_department_its_topic_and_bud
         return {policy.names.require(name): share for name, share in own.items()}
 
     for chain in chains:
-        for before, found in zip(chain.policies, chain.outcomes, strict=False):
+        for before, found in zip(chain.policies, chain.edited, strict=False):
             after = found.policy
             for key in found.keys.keys() & before.tree.nodes.keys():
                 old, new = before.tree.nodes[key], after.tree.nodes[found.keys[key]]
@@ -171,13 +176,13 @@ def test_a_label_still_convicts_a_leaf_that_no_edit_came_near(chains):
     convicted = 0
     for seed, chain in enumerate(chains):
         history = history_of(*chain.policies)
-        for (before, after), found in zip(pairwise(chain.policies), chain.outcomes, strict=True):
-            heirs = set(found.sketch.heirs.values())
+        for (before, after), found in zip(pairwise(chain.policies), chain.edited, strict=True):
+            heirs = set(found.editor.heirs.values())
             apart = [
                 key
                 for key, node in before.tree.nodes.items()
                 if before.tree.is_leaf[node] and key in found.keys and key not in heirs
-                if found.keys[key] == key and not found.sketch.children[key]
+                if found.keys[key] == key and not found.editor.children[key]
             ]
             for decided, label in permutations(apart, 2):
                 verdict = history.verdict(before.id, before.tree.nodes[decided], label, after.id)
@@ -188,11 +193,10 @@ def test_a_label_still_convicts_a_leaf_that_no_edit_came_near(chains):
 
 def test_the_last_version_comes_back_from_a_spreadsheet_unchanged(chains):
     for chain in chains:
-        found = outcome(chain.policies[-1].document)
+        found = applied(chain.policies[-1].document)
         policy, data = found.policy, BytesIO(uploads.downloaded(found.policy, ".csv"))
         sheet, roles, _ = uploads.read_upload(data, "a.csv", TableChoices(), policy, dag=False)
-        upload = uploads.Upload(sheet.document, roles, policy.id)
-        assert uploads.Comparison(sheet, found).edits(upload, {}, "+", (policy, policy)) == []
+        assert SheetEdits(sheet, roles, found).edits({}, "+", policy, policy) == []
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -203,17 +207,17 @@ def test_under_hold_no_edit_of_the_tree_makes_a_floor(form):
 
     for seed in SEEDS:
         chain = Chain(form, seed, SETTINGS | HELD)
-        for before, found in zip(chain.policies, chain.outcomes, strict=False):
-            like, were = found.sketch.like, floored(before)
+        for before, found in zip(chain.policies, chain.edited, strict=False):
+            like, were = found.editor.like, floored(before)
             allowed = {key for node, key in found.keys.items() if like.get(node, node) in were}
             assert floored(found.policy) <= allowed, seed
 
 
 def test_the_path_of_a_merged_node_cannot_pass_to_another_in_the_same_draft():
     document = {"taxonomy": FORMS["paths"], "thresholds": 0.6}
-    rename = edits.Rename("Printer", "Other")
+    rename = kinds.RenameNode("Printer", "Other")
     with pytest.raises(EditError, match="may know “Software” as Hardware > Other"):
-        outcome(document, edits.Merge("Hardware > Other", "Software"), rename)
+        applied(document, kinds.MergeNode("Hardware > Other", "Software"), rename)
     # The label of a parent covers both, so that merge misleads nobody.
-    found = outcome(document, edits.Merge("Hardware > Other", "Hardware"), rename)
+    found = applied(document, kinds.MergeNode("Hardware > Other", "Hardware"), rename)
     assert found.keys["Printer"] == "Hardware > Other"

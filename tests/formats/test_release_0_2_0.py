@@ -7,8 +7,7 @@ import msgspec
 import pytest
 
 from taxoroute.console import journal
-from taxoroute.console.editing.drafts import outcome_of
-from taxoroute.console.editing.edits import Draft
+from taxoroute.console.editing.drafts import Draft
 from taxoroute.console.index import Index
 from taxoroute.console.review import indexing
 from taxoroute.console.review.queues import Queues
@@ -19,6 +18,7 @@ from taxoroute.ledger import DecisionRecord, LabelRecord, unpack
 from taxoroute.messages import read_labels
 from taxoroute.messages.reassignments import order_for
 from taxoroute.messages.records import Records
+from taxoroute.policy.edits.edited_policy import apply_edits
 from taxoroute.router.dead_letters import Rejection, senders_headers
 from taxoroute.settings import Settings
 from taxoroute.tuner.store import AuditStore
@@ -232,7 +232,7 @@ def test_the_drafts_still_make_the_same_policy(console):
     )
     assert (discarded.steps, discarded.spent) == ((), ("e980238d41c7",))
     base = policy(kept.base)
-    made = outcome_of(base, kept.steps, base, SETTINGS.topic_plan).policy.document
+    made = apply_edits(base, kept.edits, base, SETTINGS.topic_plan).policy.document
     assert made["taxonomy"]["edges"] == {
         "IT": ["Hardware", "Software"],
         "Hardware": ["Network", "Printer"],

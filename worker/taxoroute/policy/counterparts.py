@@ -1,21 +1,69 @@
-"""Which node of a new taxonomy stands for which of the old one."""
+"""Which node of one taxonomy became which of another. Whoever needs to know asks here."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
-from taxoroute.hierarchy import ROOT, NameIndex
+from taxoroute.hierarchy import ROOT, NameIndex, Tree
 from taxoroute.hierarchy.paths import SEPARATOR, join_path
 
 
-def counterparts(before: NameIndex, after: NameIndex) -> dict[int, int]:
-    """Pair old nodes with new ones, one to one. One that is left out has no single heir.
+class Counterparts(dict[int, int]):
+    """Each old node that is kept, with the new node that it is, even if renamed or moved.
 
-    A node is followed by its id, path, name or alias. One that has lost them all is still known by
-    its children, if most of them hang together beneath a node that is new.
+    Any other node is part of a merge or a split, or else was removed or added.
+    """
+
+    def __init__(self, before: NameIndex, after: NameIndex) -> None:
+        self._old, self._new = before.tree, after.tree
+        self.merges = _merges(before, after)
+        """Each new node that aliases make the heir of several old ones, with those."""
+        self.splits = _merges(after, before)
+        """Each old node that was the heir of several new ones, with those."""
+        merged = {old: new for new, olds in self.merges.items() for old in olds}
+        parts = {new: old for old, news in self.splits.items() for new in news}
+        super().__init__(
+            (old, new)
+            for old, new in _pairs(before, after, merged).items()
+            if not (old in merged or new in parts) or self._old.name(old) == self._new.name(new)
+        )
+        self.heirs = merged | self
+        """Each old node whose tickets all go to one new node, with that."""
+        self.links = {*self.items(), *merged.items(), *((old, new) for new, old in parts.items())}
+        """Every old and new node that have tickets in common."""
+
+    def by_key(self) -> dict[str, str]:
+        return {self._old.key(old): self._new.key(new) for old, new in self.items()}
+
+    def removed(self) -> list[int]:
+        linked = {old for old, _ in self.links}
+        return [node for node in self._old.nodes.values() if node not in linked]
+
+    def added(self) -> list[int]:
+        linked = {new for _, new in self.links}
+        return [node for node in self._new.nodes.values() if node not in linked]
+
+
+counterparts = lru_cache(2)(Counterparts)
+"""A plan asks about the same two trees several times. The answer must not be changed."""
+
+
+def same_tree(one: Tree, other: Tree) -> bool:
+    """Whether every node has kept its key, its name and its place."""
+
+    def shape(tree: Tree) -> list[tuple[str, str, int]]:
+        return [(tree.key(at), tree.name(at), tree.parent[at]) for at in range(tree.size)]
+
+    return shape(one) == shape(other)
+
+
+def _pairs(before: NameIndex, after: NameIndex, heirs: dict[int, int]) -> dict[int, int]:
+    """One to one, by id, path, name or alias.
+
+    A node that has lost them all is still known by its children, if most of them hang together
+    beneath a node that is new.
     """
     pairs, taken = {ROOT: ROOT}, {ROOT}
-    heirs = {old: new for new, olds in merges(before, after).items() for old in olds}
-    parts = {new for news in merges(after, before).values() for new in news}
 
     def pair(old: int, new: int) -> None:
         if old not in pairs and new not in taken:
@@ -44,15 +92,10 @@ def counterparts(before: NameIndex, after: NameIndex) -> dict[int, int]:
         for home, count in homes.most_common(1):
             if 2 * count > len(children):
                 pair(old, int(after.tree.node[home]))
-    return {
-        old: new
-        for old, new in pairs.items()
-        if not (old in heirs or new in parts) or before.tree.name(old) == after.tree.name(new)
-    }
+    return pairs
 
 
-def merges(before: NameIndex, after: NameIndex) -> dict[int, list[int]]:
-    """Each new node that aliases make the heir of several old ones, with those."""
+def _merges(before: NameIndex, after: NameIndex) -> dict[int, list[int]]:
     old_tree, new_tree = before.tree, after.tree
     aliases = {
         text: node

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.policy.counterparts import counterparts, merges
+from taxoroute.policy.counterparts import Counterparts, counterparts
 from taxoroute.policy.destinations import TopicPlan, destinations
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL
 from taxoroute.policy.policy import Policy
@@ -29,15 +29,11 @@ class Change(NamedTuple):
 
 
 def differences(before: Policy, after: Policy, plan: TopicPlan) -> list[Change]:
-    pairs = counterparts(before.names, after.names)
-    merged, split = merges(before.names, after.names), merges(after.names, before.names)
-    regrouped = {(old, new) for new, olds in merged.items() for old in olds}
-    regrouped |= {(old, new) for old, news in split.items() for new in news}
+    nodes = counterparts(before.names, after.names)
     return [
-        *_of_regrouping(before.tree, after.tree, merged, split),
-        *_of_nodes(before.tree, after.tree, pairs, regrouped),
-        *_of_thresholds(before, after, sorted({*pairs.items(), *regrouped})),
-        *_of_topics(before, after, pairs, sorted(regrouped - pairs.items()), plan),
+        *node_changes(before, after),
+        *_of_thresholds(before, after, nodes),
+        *_of_topics(before, after, nodes, plan),
         *_of_keys(_other_keys(before), _other_keys(after)),
     ]
 
@@ -47,31 +43,24 @@ def address(tree: Tree, place: int) -> str:
     return join_path(tree.path(place)[1:] or tree.path(place))
 
 
-def _of_regrouping(
-    old: Tree, new: Tree, merged: dict[int, list[int]], split: dict[int, list[int]]
-) -> Iterator[Change]:
-    for heir, nodes in merged.items():
-        were = ", ".join(address(old, node) for node in nodes)
+def node_changes(before: Policy, after: Policy) -> Iterator[Change]:
+    old, new, nodes = before.tree, after.tree, counterparts(before.names, after.names)
+    for heir, parts in nodes.merges.items():
+        were = ", ".join(address(old, part) for part in parts)
         yield Change("merged", address(new, heir), were, address(new, heir))
-    for node, parts in split.items():
+    for node, parts in nodes.splits.items():
         are = ", ".join(address(new, part) for part in parts)
         yield Change("split", address(old, node), address(old, node), are)
-
-
-def _of_nodes(
-    old: Tree, new: Tree, pairs: dict[int, int], regrouped: set[tuple[int, int]]
-) -> Iterator[Change]:
     old_parents, new_parents = _parents(old), _parents(new)
-    stayed, kept = map(set, zip(*pairs.items(), *regrouped, strict=True))
-    for node, now in sorted(pairs.items()):
+    for node, now in sorted(nodes.items()):
         if (was := _title(old, node)) != (title := _title(new, now)):
             yield Change("renamed", address(new, now), was, title)
-        if {pairs.get(parent) for parent in old_parents[node]} != set(new_parents[now]):
+        if {nodes.get(parent) for parent in old_parents[node]} != set(new_parents[now]):
             left = ", ".join(address(old, parent) for parent in old_parents[node])
             joined = ", ".join(address(new, parent) for parent in new_parents[now])
             yield Change("moved", address(new, now), left, joined)
-    yield from (Change("added", address(new, n)) for n in new.nodes.values() if n not in kept)
-    yield from (Change("removed", address(old, n)) for n in old.nodes.values() if n not in stayed)
+    yield from (Change("added", address(new, node)) for node in nodes.added())
+    yield from (Change("removed", address(old, node)) for node in nodes.removed())
 
 
 def _title(tree: Tree, node: int) -> str:
@@ -86,29 +75,25 @@ def _parents(tree: Tree) -> dict[int, list[int]]:
     return parents
 
 
-def _of_thresholds(before: Policy, after: Policy, pairs: list[tuple[int, int]]) -> Iterator[Change]:
+def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterator[Change]:
     declared = [*before.spec.models.items(), *after.spec.models.items()]
     with_their_own = dict.fromkeys(name for name, own in declared if own.thresholds is not None)
     for model in (None, *with_their_own):
         old, new = (p.model(model or OTHER_MODEL).thresholds.tolist() for p in (before, after))
         yield from dict.fromkeys(
             Change("threshold", address(after.tree, now), old[node], new[now], model)
-            for node, now in pairs
+            for node, now in sorted(nodes.links)
             if node != ROOT and old[node] != new[now]
         )
 
 
 def _of_topics(
-    before: Policy,
-    after: Policy,
-    pairs: dict[int, int],
-    regrouped: list[tuple[int, int]],
-    plan: TopicPlan,
+    before: Policy, after: Policy, nodes: Counterparts, plan: TopicPlan
 ) -> Iterator[Change]:
     """A node that only follows its parent to another topic is not listed."""
     old, new, tree = destinations(before, plan), destinations(after, plan), after.tree
     sources: defaultdict[int, set[str]] = defaultdict(set)
-    for node, now in (*pairs.items(), *regrouped):
+    for node, now in nodes.links:
         sources[now].add(old[node])
     for now in tree.nodes.values():
         parent = int(tree.parent[now])

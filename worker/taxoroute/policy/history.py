@@ -9,7 +9,7 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, groupby, islice, takewhile
 from operator import attrgetter
 from threading import Lock
 from typing import NamedTuple, Self
@@ -125,6 +125,27 @@ class History:
     def by_people(self) -> Iterator[Version]:
         """As `accepted`, without the tuner's."""
         return (v for v in reversed(self.versions) if v.author != TUNER and v.is_accepted)
+
+    def by_people_since(self, version: Version) -> list[Version]:
+        """Oldest first."""
+        newer = takewhile(lambda each: each is not version, reversed(self.versions))
+        return [each for each in newer if each.author != TUNER and each.is_accepted][::-1]
+
+    def accepted_with_id(self, policy_id: str) -> Version | None:
+        """When it last took effect. People's are searched first, since there are few of them."""
+        versions = chain(self.by_people(), reversed(self.versions))
+        return next((v for v in versions if v.policy_id == policy_id and v.is_accepted), None)
+
+    def runs(self, start: Version | None = None, *, fold: bool = True) -> Iterator[list[Version]]:
+        """Newest first, without losers. Each is alone, but `fold` joins the tuner's in a row."""
+        older = dropwhile(lambda each: start and each is not start, reversed(self.versions))
+        winners = (each for each in older if not each.lost)
+        for named_tuner, group in groupby(winners, lambda each: each.author == TUNER):
+            run = list(group)
+            if fold and named_tuner and run[0].by_tuner and run[-1].by_tuner:
+                yield run
+            else:
+                yield from ([each] for each in run)
 
     def before(self, version: Version) -> Version | None:
         """What was in force when it was published."""

@@ -8,7 +8,7 @@ import numpy as np
 from taxoroute.evaluation import Truth
 from taxoroute.hierarchy import ROOT, NameIndex, Tree
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.policy.counterparts import counterparts, shares_its_name
+from taxoroute.policy.counterparts import Counterparts, shares_its_name
 
 
 class NodeLinks:
@@ -20,7 +20,7 @@ class NodeLinks:
 
     def __init__(self, source: NameIndex, target: NameIndex) -> None:
         self._source, self._target = source.tree, target.tree
-        self._pairs = counterparts(source, target)
+        self._pairs = Counterparts(source, target)
         self._paired = set(self._pairs.values())
         self._links: defaultdict[int, set[int]] = defaultdict(set)
         self._back: defaultdict[int, set[int]] = defaultdict(set)

@@ -10,7 +10,7 @@ from taxoroute.evaluation import Truth, tally_pairs
 from taxoroute.hierarchy import UNKNOWN
 from taxoroute.messages import Records, decide_outputs
 from taxoroute.policy import Policy, destinations
-from taxoroute.policy.counterparts import counterparts, merges
+from taxoroute.policy.counterparts import counterparts
 from taxoroute.prose import quoted
 from taxoroute.settings import Settings
 from taxoroute.traffic import Join, RecordedBatch, Traffic
@@ -56,9 +56,10 @@ def replay(before: Policy, after: Policy, settings: Settings, traffic: Traffic) 
 
 def _cautions(before: Policy, after: Policy) -> Iterator[str]:
     """A label does not say under which tree it was given, and each side reads it by its own."""
-    for side, fine, coarse in (("before", before, after), ("after", after, before)):
-        merged = merges(fine.names, coarse.names).items()
-        names = {coarse.tree.name(heir): map(fine.tree.name, parts) for heir, parts in merged}
+    nodes = counterparts(before.names, after.names)
+    sides = ("before", before, after, nodes.merges), ("after", after, before, nodes.splits)
+    for side, fine, coarse, wholes in sides:
+        names = {coarse.tree.name(at): map(fine.tree.name, parts) for at, parts in wholes.items()}
         if kept := [name for name, parts in names.items() if name in parts]:
             yield (
                 f"{quoted(kept)} covers less in policy {fine.id} than in {coarse.id}. Labels that "

@@ -8,7 +8,7 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.rules import SLACK
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.ledger.join import HeldLabel
-from taxoroute.policy.counterparts import counterparts, merges
+from taxoroute.policy.counterparts import Counterparts
 from taxoroute.policy.history import History
 from taxoroute.policy.vocabulary import Vocabulary
 from taxoroute.tuner.store import AuditedDecision
@@ -26,7 +26,7 @@ class Judging:
         self._scale = scale_of(thresholds.policy.document, thresholds.series)
         self._comparable: dict[tuple[str, str], bool] = {}
         self._steps = lru_cache(_JUDGEMENTS_KEPT)(self._judge_step)
-        self._counterparts = lru_cache(8)(self._find_counterparts)
+        self._counterparts = lru_cache(8)(Counterparts)
 
     def is_comparable(self, policy: str, model: str) -> bool:
         """Whether that policy's decisions say anything of today's thresholds."""
@@ -72,10 +72,5 @@ class Judging:
         """A node that is gone counts under its nearest ancestor that is not."""
         if then.tree is self._thresholds.policy.tree:
             return place
-        pairs = self._counterparts(then)
-        return next((pairs[node] for node in then.tree.lineage(place) if node in pairs), ROOT)
-
-    def _find_counterparts(self, then: Vocabulary) -> dict[int, int]:
-        trees = then.names, self._thresholds.policy.names
-        heirs = {old: new for new, olds in merges(*trees).items() for old in olds}
-        return heirs | counterparts(*trees)
+        heirs = self._counterparts(then.names, self._thresholds.policy.names).heirs
+        return next((heirs[node] for node in then.tree.lineage(place) if node in heirs), ROOT)

@@ -43,7 +43,7 @@ def import_(
     source = input_file(file, table, progress=False)
     outline = read_outline(source, base, dag=dag)
     policy = imported_policy(outline, base, root=root, threshold=threshold, dag=dag)
-    changes = describe_change(base.tree, policy.tree) if base else []
+    changes = describe_change(base, policy) if base else []
     for text in [rows_account(outline.rows_read, outline.dropped), *outline.notes, *changes]:
         source.note(text)
     if base and not replace and (doubt := unlikely_change(base.tree, policy.tree)):

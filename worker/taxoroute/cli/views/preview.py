@@ -8,8 +8,8 @@ from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.policy import Policy, TopicPlan
 from taxoroute.policy.differences import Change, differences
 from taxoroute.prose import counted, listed, percent
-from taxoroute.publishing.guard import TopicChange, routes_nothing
-from taxoroute.publishing.wording import alike_thresholds, key_change
+from taxoroute.publishing.description import Description, key_change
+from taxoroute.publishing.guard import TopicChange
 
 _FIGURES = ("coverage", "routed_error", "department_error", "accuracy", "leaf_rate")
 
@@ -28,9 +28,9 @@ def diff_lines(
 ) -> Iterator[str]:
     yield f"Policy {before.id} → {after.id}"
     changes = differences(before, after, plan) if changes is None else changes
-    topics = TopicChange.between(before, after, plan)
+    told, topics = Description(before, after, changes), TopicChange.between(before, after, plan)
     rows = [
-        *_change_rows(changes, len(after.tree.nodes) - 1),
+        *_change_rows(told),
         *(("sends to", topic) for topic in topics.added),
         *(("abandons", topic) for topic in topics.abandoned),
     ]
@@ -39,14 +39,14 @@ def diff_lines(
         yield "  They are the same."
     elif not rows:
         yield "  They differ only in how they are written. The order of siblings decides ties."
-    if routes_nothing(before) and not routes_nothing(after):
+    if told.starts_routing:
         yield "  Routing starts: outputs that arrive from then on go to their topics."
-    if routes_nothing(after) and not routes_nothing(before):
+    if told.stops_routing:
         yield "  Routing stops: outputs that arrive from then on are scored, and sent nowhere."
 
 
-def _change_rows(changes: list[Change], nodes: int) -> Iterator[tuple[str, str]]:
-    for kind, subject, before, after, _ in changes:
+def _change_rows(told: Description) -> Iterator[tuple[str, str]]:
+    for kind, subject, before, after, _ in told.changes:
         if kind in ("added", "removed"):
             yield kind, subject
         elif kind in ("renamed", "merged", "split"):
@@ -55,8 +55,8 @@ def _change_rows(changes: list[Change], nodes: int) -> Iterator[tuple[str, str]]
             yield "changed", f"{subject}: {key_change(subject, before, after)}"
         elif kind != "threshold":
             yield kind, f"{subject}: {before or '(new)'} → {after}"
-    for (model, before, after), subjects in alike_thresholds(changes).items():
-        where = "every node" if len(subjects) == nodes else listed(subjects)
+    for nodes, before, after, model in told.thresholds():
+        where = listed(nodes) if nodes else "every node"
         change = f"{threshold_text(before)} → {threshold_text(after)}"
         yield "threshold", f"{where}{f', for {model}' if model else ''}: {change}"
 

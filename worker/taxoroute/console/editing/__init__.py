@@ -1,5 +1,1 @@
-"""Changing the policy from a browser.
-
-A draft is a list of `edits`. They are made on a `sketch` of the policy that a person last
-published, and `writing` turns the sketch into a policy with the tuner's newest thresholds.
-"""
+"""Each person's draft of the policy, as the journal keeps it, and publishing it."""

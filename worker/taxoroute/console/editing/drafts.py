@@ -1,70 +1,87 @@
 """Each person's draft: what it amounts to, and the ways in which it changes."""
 
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
-from taxoroute.console.editing.edits import Draft, Edit, Handle, Step, with_handles
-from taxoroute.console.editing.performing import Sketch
-from taxoroute.console.editing.sketch import EditError
-from taxoroute.console.editing.versions import Standing, accepted_with_id, standing_in
-from taxoroute.console.editing.writing import written
 from taxoroute.console.journal import UNREADABLE, Entry, Journal
 from taxoroute.console.journal_writer import Change, JournalWriter
 from taxoroute.console.users import User
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.topics import refuse_reserved_routes
-from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.edits.edited_policy import EditedPolicy, apply_edits
+from taxoroute.policy.edits.kinds import Edit, with_refs
+from taxoroute.policy.edits.tree_editor import EditError
 from taxoroute.policy.history import History
+from taxoroute.policy.version import Version
 
 MOST_EDITS = 5000
 MOST_STEPS = 200
 _SPENT_KEPT = 2 * MOST_STEPS
 
+_CHANGED_ELSEWHERE = "Your draft has changed in another tab. Reload to see it."
+
+_T = TypeVar("_T")
+
+
+class DraftStep(Struct, frozen=True):
+    """What one form did. It is taken back as a whole."""
+
+    id: str
+    edits: tuple[Edit, ...]
+
+
+class Draft(Struct, frozen=True):
+    """This is a stored format (docs/formats.md)."""
+
+    base: str = ""
+    """The id of the policy that the steps start from. It means nothing while there are none."""
+    steps: tuple[DraftStep, ...] = ()
+    spent: tuple[str, ...] = ()
+    """The ids of the newest steps ever taken, so that a form that comes again does nothing."""
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return tuple(edit for step in self.steps for edit in step.edits)
+
+    def by_step(self, values: Iterable[_T]) -> dict[str, list[_T]]:
+        """Group what is given for each of `edits` by the id of its step."""
+        rest = iter(values)
+        return {step.id: list(islice(rest, len(step.edits))) for step in self.steps}
+
+
 _decode = msgspec.json.Decoder(Draft).decode
 
 
-class Outcome(NamedTuple):
-    """What some steps make of a policy. Many requests share it, so it must not be changed."""
+class OpenDraft(NamedTuple):
+    """A person's draft and the policy that it makes, beside what is published."""
 
-    sketch: Sketch
-    policy: Policy
-    keys: dict[Handle, str]
-    sentences: dict[str, list[str]]
-    """What each step does, by its id."""
-
-
-class Desk(NamedTuple):
-    """A person's draft, beside the policy in force."""
-
-    draft: Draft
+    stored: Draft
     revision: int
-    standing: Standing
-    outcome: Outcome
-    broken: str | None = None
-    """Why the draft cannot be used. `outcome` is then the policy in force."""
+    edited: EditedPolicy
+    ruling: Version
+    persons_version: Version
+    broken: TaxorouteError | None
+    """Why the draft cannot be used. `edited` is then the policy in force."""
 
     @property
     def is_behind(self) -> bool:
         """Whether another change was published after the draft was begun."""
-        return self.outcome.sketch.base.id != self.standing.base.id
+        return self.edited.base.id != self.persons_version.policy_id
 
+    @property
+    def is_current(self) -> bool:
+        return not (self.broken or self.is_behind)
 
-@lru_cache(16)
-def outcome_of(base: Policy, steps: tuple[Step, ...], in_force: Policy, plan: TopicPlan) -> Outcome:
-    sketch, sentences = _performed(base, steps)
-    if not steps:
-        return Outcome(sketch, in_force, {node: node for node in sketch.names}, sentences)
-    return Outcome(sketch, *written(sketch, in_force, plan), sentences)
-
-
-@lru_cache(16)
-def _performed(base: Policy, steps: tuple[Step, ...]) -> tuple[Sketch, dict[str, list[str]]]:
-    sketch = Sketch(base)
-    return sketch, {step.id: [sketch.perform(edit) for edit in step.edits] for step in steps}
+    @property
+    def sentences(self) -> dict[str, list[str]]:
+        """What each step does, by its id."""
+        return {} if self.broken else self.stored.by_step(self.edited.editor.sentences)
 
 
 class Drafts:
@@ -77,33 +94,33 @@ class Drafts:
         self._journal, self._writer, self._config = journal, writer, config
         self._settings = config.settings
 
-    def desk(self, user: User | None, history: History) -> Desk | None:
-        """None while no policy is in force. Without a user there is no draft."""
-        if (standing := standing_in(history)) is None:
+    def open(self, user: User | None, history: History) -> OpenDraft | None:
+        """None while no policy is in force. Without a user the draft is empty."""
+        ruling, persons = history.ruling, history.persons_version
+        if not (ruling and persons):
             return None
         entry = self._journal.get(_subject(user)) if user else None
-        draft, revision = Draft(), entry.at if entry else 0
+        draft, broken = Draft(), None
         try:
             draft = _draft_in(entry)
-            return Desk(draft, revision, standing, self.outcome(draft, history))
+            edited = self.edited(draft, history)
         except TaxorouteError as error:
-            return Desk(draft, revision, standing, self.outcome(Draft(), history), str(error))
+            edited, broken = self.edited(Draft(), history), error
+        return OpenDraft(draft, entry.at if entry else 0, edited, ruling, persons, broken)
 
-    def outcome(self, draft: Draft, history: History) -> Outcome:
+    def edited(self, draft: Draft, history: History) -> EditedPolicy:
         """Raises `TaxorouteError` unless the draft makes a policy that could be published."""
-        standing = standing_in(history)
-        assert standing is not None
-        base, in_force = standing.base, standing.in_force
-        if draft.steps and draft.base != base.id:
-            if (version := accepted_with_id(history, draft.base)) is None:
-                raise EditError("The policy that it was begun on is no longer in the history.")
-            base = in_force = version.policy
-        found = outcome_of(base, draft.steps, in_force, self._settings.topic_plan)
+        ruling, base = history.ruling, history.persons_version
+        if base and draft.steps and draft.base != base.policy_id:
+            ruling = base = history.accepted_with_id(draft.base)
+        if not (ruling and base):
+            raise EditError("The policy that it was begun on is no longer in the history.")
+        found = apply_edits(base.policy, draft.edits, ruling.policy, self._settings.topic_plan)
         if draft.steps:
             refuse_reserved_routes(self._settings, found.policy)
         return found
 
-    def take_step(self, user: User, step: Step, base: str) -> None:
+    def take_step(self, user: User, step: DraftStep, base: str) -> None:
         """`base` is the policy that the form was drawn from, by whose keys it names the nodes."""
 
         def change(draft: Draft) -> Draft:
@@ -123,9 +140,9 @@ class Drafts:
 
     def take_back(self, user: User, step_id: str) -> None:
         def change(draft: Draft) -> Draft:
-            rest = _with_steps(draft, [step for step in draft.steps if step.id != step_id])
+            rest = replace(draft, steps=tuple(step for step in draft.steps if step.id != step_id))
             try:
-                self.outcome(rest, self._config.history)
+                self.edited(rest, self._config.history)
             except TaxorouteError as error:
                 raise EditError(
                     f"A later step relies on this one, so take that back first. {error}"
@@ -143,43 +160,50 @@ class Drafts:
             except EditError:
                 draft = Draft()
             if entry and entry.at != revision and draft.steps:
-                raise EditError("Your draft has changed in another tab. Reload to see it.")
-            return Change(_with_steps(draft, ()))
+                raise EditError(_CHANGED_ELSEWHERE)
+            return Change(replace(draft, steps=()))
 
         self._writer.write(_subject(user), user.name, compose)
 
-    def replace(self, user: User, seen: Draft, base: str, steps: Sequence[Step]) -> None:
-        """Put steps on a newer policy in the place of those that the user saw."""
+    def carry_over(
+        self, user: User, seen: Draft, base: str, rebased: Iterable[Edit | TaxorouteError]
+    ) -> None:
+        """Put the draft that the user saw on a newer policy, without the edits that collide."""
+        steps = tuple(
+            DraftStep(id_, kept)
+            for id_, edits in seen.by_step(rebased).items()
+            if (kept := tuple(each for each in edits if not isinstance(each, TaxorouteError)))
+        )
 
         def change(draft: Draft) -> Draft:
             if draft != seen:
-                raise EditError("Your draft has changed in another tab. Reload to see it.")
-            return Draft(base, tuple(steps), draft.spent)
+                raise EditError(_CHANGED_ELSEWHERE)
+            return Draft(base, steps, draft.spent)
 
         self._change(user, change)
 
-    def close(self, user: User, published: Collection[str], outcome: Outcome | None) -> None:
+    def close(self, user: User, published: Collection[str], edited: EditedPolicy | None) -> None:
         """Drop the steps that were published. One that another tab has added since stays."""
 
+        keys = edited.keys if edited else {}
+
         def rekeyed(edit: Edit) -> Edit:
-            return (
-                with_handles(edit, lambda node: outcome.keys.get(node, node)) if outcome else edit
-            )
+            return with_refs(edit, lambda node: keys.get(node, node))
 
         def compose(entry: Entry | None) -> Change:
             draft = _draft_in(entry)
             rest = [step for step in draft.steps if step.id not in published]
-            if len(rest) == len(draft.steps) or (rest and not outcome):
+            if len(rest) == len(draft.steps) or (rest and not edited):
                 return Change(draft)
-            steps = (Step(step.id, tuple(map(rekeyed, step.edits))) for step in rest)
-            return Change(Draft(outcome.policy.id if outcome else "", tuple(steps), draft.spent))
+            steps = (DraftStep(step.id, tuple(map(rekeyed, step.edits))) for step in rest)
+            return Change(Draft(edited.policy.id if edited else "", tuple(steps), draft.spent))
 
         self._writer.write(_subject(user), user.name, compose)
 
     def _change(self, user: User, change: Callable[[Draft], Draft]) -> None:
         def compose(entry: Entry | None) -> Change:
             draft = change(_draft_in(entry))
-            self.outcome(draft, self._config.history)
+            self.edited(draft, self._config.history)
             return Change(draft)
 
         # Once ahead, to fill the caches: reviewers wait while the writer's thread is at work.
@@ -196,7 +220,3 @@ def _draft_in(entry: Entry | None) -> Draft:
         return _decode(entry.body) if entry else Draft()
     except UNREADABLE:
         raise EditError("The draft was saved in a form that this console cannot read.") from None
-
-
-def _with_steps(draft: Draft, steps: Sequence[Step]) -> Draft:
-    return Draft(draft.base, tuple(steps), draft.spent)

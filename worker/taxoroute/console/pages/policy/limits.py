@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from taxoroute.console.editing import edits
-from taxoroute.console.editing.edits import Edit
-from taxoroute.console.editing.shares import typed_share
 from taxoroute.console.pages.access import needs
-from taxoroute.console.pages.policy.desks import desk, handle_in, page, take_step
+from taxoroute.console.pages.policy.frame import open_draft, page, ref_in, take_step
+from taxoroute.console.pages.policy.percentages import typed_share
 from taxoroute.console.users import Role
 from taxoroute.files.cells import tidy
+from taxoroute.policy.edits import kinds
+from taxoroute.policy.edits.kinds import Edit
 
 blueprint = Blueprint("limits", __name__, url_prefix="/limits")
 
@@ -23,10 +23,10 @@ blueprint = Blueprint("limits", __name__, url_prefix="/limits")
 @blueprint.get("")
 @needs(Role.VIEWER)
 def show() -> str:
-    sketch = desk().outcome.sketch
-    departments = {node: sketch.names[node] for node in sketch.children[sketch.root]}
+    editor = open_draft().edited.editor
+    departments = {node: editor.names[node] for node in editor.children[editor.root]}
     return page(
-        "limits", sketch=sketch, budgets={None: {}} | sketch.budgets, departments=departments
+        "limits", editor=editor, budgets={None: {}} | editor.budgets, departments=departments
     )
 
 
@@ -42,31 +42,31 @@ def _of_budget(prefix: str, model: str | None) -> Iterator[Edit]:
     changed = _changed_fields(prefix)
     if "max_error" in changed:
         most = typed_share(changed["max_error"], "The budget")
-        yield edits.Budget("max_error", most, model)
+        yield kinds.SetBudget("max_error", most, model)
         if most is None:
             return
     for field, text in changed.items():
         match field:
             case "error":
-                yield edits.Budget("error", text, model)
+                yield kinds.SetBudget("error", text, model)
             case "per_department" | "hold":
-                yield edits.Budget(field, bool(text), model)
+                yield kinds.SetBudget(field, bool(text), model)
             case "min_coverage":
-                yield edits.Budget(field, typed_share(text, "The least share to route"), model)
+                yield kinds.SetBudget(field, typed_share(text, "The least share to route"), model)
             case _ if field.startswith("of."):
                 share = typed_share(text, "A department's budget")
-                yield edits.DepartmentBudget(handle_in(field), share, model)
+                yield kinds.SetDepartmentBudget(ref_in(field), share, model)
 
 
 def _of_audit() -> Iterator[Edit]:
     if (rate := _changed_fields("").get("audit_rate")) is not None:
-        yield edits.AuditRate(typed_share(rate, "The audit rate") or 0)
+        yield kinds.SetAuditRate(typed_share(rate, "The audit rate") or 0)
     were, are = (
         dict.fromkeys(filter(str.strip, request.form[field].splitlines()))
         for field in ("was.out_of_scope", "out_of_scope")
     )
-    yield from (edits.OutOfScope(name, keep=False) for name in were if name not in are)
-    yield from (edits.OutOfScope(tidy(name), keep=True) for name in are if name not in were)
+    yield from (kinds.SetOutOfScope(name, keep=False) for name in were if name not in are)
+    yield from (kinds.SetOutOfScope(tidy(name), keep=True) for name in are if name not in were)
 
 
 def _changed_fields(prefix: str) -> dict[str, str]:

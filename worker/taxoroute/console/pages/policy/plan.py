@@ -5,17 +5,23 @@ from threading import Lock
 from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from taxoroute.console.editing import proposals
-from taxoroute.console.editing.drafts import Desk
-from taxoroute.console.editing.proposals import Proposal
-from taxoroute.console.editing.wording import account
+from taxoroute.console.editing import publication
+from taxoroute.console.editing.drafts import OpenDraft
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
-from taxoroute.console.pages.policy.desks import desk, in_plain_words, page
+from taxoroute.console.pages.policy.frame import changes_between, in_plain_words, open_draft, page
 from taxoroute.console.users import Role
+from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.logs import log
+from taxoroute.policy import Policy, destinations
+from taxoroute.policy.differences import address
+from taxoroute.policy.edits.phrases import summary
 from taxoroute.policy.version import Version
+from taxoroute.publishing.guard import TopicChange
+from taxoroute.publishing.planning import Plan, plan
+from taxoroute.publishing.replay import NOT_ROUTED
+from taxoroute.publishing.rollback import plan_rollback, rollback_note
 
 blueprint = Blueprint("plan", __name__, url_prefix="/plan")
 
@@ -28,74 +34,108 @@ _publishing = Lock()
 @needs(Role.PUBLISHER)
 def show() -> ResponseReturnValue:
     """`to` asks for a rollback. Without `ready`, the page says at once that it is working."""
-    if "to" not in request.args and not _can_be_published(desk()):
+    if "to" not in request.args and not _can_be_published(open_draft()):
         return redirect(url_for("policy.draft.show"))
     if "ready" not in request.args:
         return page("planning", to=request.args.get("to"))
     with in_plain_words():
-        proposal = _proposal(workspace().config.read_ahead())
-    return _plan_page(proposal) if proposal else redirect(url_for("policy.draft.show"))
+        planned, draft = _plan(workspace().config.read_ahead())
+        return _plan_page(planned, draft) if planned else redirect(url_for("policy.draft.show"))
 
 
 @blueprint.post("")
 @needs(Role.PUBLISHER)
 def publish() -> ResponseReturnValue:
     """The plan is made again. If it is not the one that was shown, the new one is shown."""
-    form, seal = request.form, request.form["seal"]
-    desk()
+    shown, accepted = (
+        (request.form["policy"], request.form["ruling"]),
+        request.form.getlist("accept"),
+    )
+    open_draft()
     with _publishing, in_plain_words():
         config = workspace().config.read_ahead()
-        if version := proposals.published_since(config.history, seal, user()):
+        if version := publication.published_since(config.history, *shown, user()):
             return _published(version, None)
-        if (proposal := _proposal(config)) is None:
+        planned, draft = _plan(config)
+        if planned and planned.ruling and shown == (planned.policy.id, planned.ruling.address):
+            if any(each.kind not in accepted for each in planned.refusals):
+                return _plan_page(planned, draft, "refused")
+            if version := publication.publish(planned, user(), _note(config, draft), accepted):
+                return _published(version, draft)
+            planned, draft = _plan(config)
+        if planned is None:
             return redirect(url_for("policy.draft.show", did="overtaken"), 303)
-        if proposal.seal != seal:
-            return _plan_page(proposal, "changed")
-        accepted = form.getlist("accept")
-        if any(each.kind not in accepted for each in proposal.plan.refusals):
-            return _plan_page(proposal, "refused")
-        if version := proposals.publish(proposal, user(), form.get("note", ""), accepted):
-            return _published(version, proposal.desk)
-        if (proposal := _proposal(config)) is None:
-            return redirect(url_for("policy.draft.show", did="overtaken"), 303)
-        return _plan_page(proposal, "changed")
+        return _plan_page(planned, draft, "changed")
 
 
-def _can_be_published(own: Desk | None) -> bool:
-    return bool(own and own.draft.steps and not (own.broken or own.is_behind))
+def _can_be_published(draft: OpenDraft) -> bool:
+    return bool(draft.stored.steps) and draft.is_current
 
 
-def _proposal(config: ConfigTopic) -> Proposal | None:
-    if to := request.args.get("to"):
-        return proposals.propose_rollback(config, to)
-    own = workspace().drafts.desk(user(), config.history)
-    if own is None or not _can_be_published(own):
-        return None
+def _rollback_target() -> str | None:
+    """None for the policy before a person's last change."""
+    return None if request.args["to"] == "previous" else request.args["to"]
+
+
+def _plan(config: ConfigTopic) -> tuple[Plan | None, OpenDraft | None]:
+    """A rollback has no draft, and a draft that cannot be published has no plan."""
+    if request.args.get("to"):
+        return plan_rollback(config, _rollback_target()), None
+    draft = workspace().drafts.open(user(), config.history)
+    if not (draft and _can_be_published(draft)):
+        return None, draft
     given = request.form.get("partitions", type=int)
     partitions = None if given is None else min(max(given, 1), _MOST_PARTITIONS)
-    return proposals.propose_draft(config, own, partitions)
+    return plan(config, draft.edited.policy, partitions=partitions), draft
 
 
-def _plan_page(proposal: Proposal, again: str | None = None) -> str:
-    planned = proposal.plan
-    assert planned.before is not None
+def _note(config: ConfigTopic, draft: OpenDraft | None) -> str:
+    reason = " ".join(request.form.get("note", "").split())
+    if draft:
+        return reason or summary(draft.edited.editor.sentences)
+    return rollback_note(config.history, _rollback_target(), reason)
+
+
+def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None) -> str:
+    before, after, config = planned.before, planned.policy, planned.config
+    assert before is not None
+    added = TopicChange.between(before, after, config.settings.topic_plan).added
+    topics, newest = (
+        config.cluster.topics([config.settings.config_topic, *added]),
+        config.history.newest,
+    )
     return page(
         "plan",
-        proposal=proposal,
         plan=planned,
-        changes=account(planned.before, planned.policy, workspace().settings.topic_plan),
-        titles=proposal.queue_titles(),
+        planned_steps=draft.stored.steps if draft else (),
+        back_to=request.args.get("to") or None,
+        changes=changes_between(before, after),
+        changes_nothing=bool(newest and newest.policy_id == after.id),
+        titles=_queue_titles(before, after),
+        unseen_topics=[name for name in added if topics[name].hidden],
+        obstacle=topics[config.settings.config_topic].obstacle("Write"),
         again=again,
         most_partitions=_MOST_PARTITIONS,
     )
 
 
-def _published(version: Version, own: Desk | None) -> ResponseReturnValue:
+def _queue_titles(*policies: Policy) -> dict[str, str]:
+    """Each topic by the first node that it serves."""
+    settings, titles = workspace().settings, {}
+    for policy in policies:
+        topics = destinations(policy, settings.topic_plan)
+        firsts = {topic: place for place, topic in reversed(list(enumerate(topics)))}
+        for topic, place in firsts.items():
+            titles[topic] = "triage" if place == ROOT else address(policy.tree, place)
+    return titles | {settings.dead_letters_topic: "cannot be routed", NOT_ROUTED: "nowhere"}
+
+
+def _published(version: Version, draft: OpenDraft | None) -> ResponseReturnValue:
     space = workspace()
     if steps := request.form.getlist("step"):
         try:
-            space.drafts.close(user(), steps, own.outcome if own else None)
+            space.drafts.close(user(), steps, draft.edited if draft else None)
         except NotSentError as error:  # The policy is in force all the same.
             log.warning("a published draft was not emptied", cause=str(error))
-    proposals.wait_until_followed(space.config, version)
+    publication.wait_until_followed(space.config, version)
     return redirect(url_for("policy.history.version", at=version.address, did="published"), 303)

@@ -7,21 +7,19 @@ from flask import Blueprint, abort, request, send_file
 from flask.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
-from taxoroute.console.editing import edits, uploads
-from taxoroute.console.editing.drafts import Desk
-from taxoroute.console.editing.edits import Draft, Edit, Step
-from taxoroute.console.editing.proposals import author_of
+from taxoroute.console.editing import uploads
+from taxoroute.console.editing.drafts import Draft, DraftStep, OpenDraft
+from taxoroute.console.editing.publication import author_of
 from taxoroute.console.editing.remedies import DAG_OPTION, SHEET_OPTIONS
-from taxoroute.console.editing.uploads import Comparison, Upload
-from taxoroute.console.editing.versions import accepted_with_id, by_people_since
-from taxoroute.console.editing.wording import account, summary
+from taxoroute.console.editing.uploads import Upload
 from taxoroute.console.pages.access import needs, user, workspace
-from taxoroute.console.pages.policy.desks import (
-    desk,
-    handle_in,
+from taxoroute.console.pages.policy.frame import (
+    changes_between,
     history,
     in_plain_words,
+    open_draft,
     page,
+    ref_in,
     step_id,
     take_step,
     was_sent,
@@ -30,9 +28,12 @@ from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
 from taxoroute.policy import Policy
+from taxoroute.policy.counterparts import same_tree
+from taxoroute.policy.edits import kinds
+from taxoroute.policy.edits.kinds import Edit
+from taxoroute.policy.edits.phrases import summary
 from taxoroute.prose import listed
-from taxoroute.sheets.changes import unlikely_change
-from taxoroute.sheets.importing import same_tree
+from taxoroute.sheets.changes import SheetEdits, unlikely_change
 
 blueprint = Blueprint("sheet", __name__, url_prefix="/sheet")
 
@@ -56,47 +57,46 @@ def show() -> str:
 @blueprint.get("/download")
 @needs(Role.VIEWER)
 def download() -> ResponseReturnValue:
-    own, suffix = _current_desk(), ".csv" if request.args.get("as") == "csv" else ".xlsx"
+    own, suffix = _current_draft(), ".csv" if request.args.get("as") == "csv" else ".xlsx"
     with in_plain_words():
-        data = uploads.downloaded(own.outcome.policy, suffix)
-    name = uploads.download_name(workspace().settings.app_id, own.standing.in_force, suffix)
+        data = uploads.downloaded(own.edited.policy, suffix)
+    name = uploads.download_name(workspace().settings.app_id, own.ruling.policy, suffix)
     return send_file(BytesIO(data), as_attachment=True, download_name=name)
 
 
 @blueprint.post("/check")
 @needs(Role.PUBLISHER)
 def check() -> str:
-    own, file = _current_desk(), request.files["file"]
+    own, file = _current_draft(), request.files["file"]
     if not file.filename:
         raise TaxorouteError("Choose a file first.")
-    draft, dag = own.outcome.policy, "dag" in request.form
+    draft, dag = own.edited.policy, "dag" in request.form
     with in_plain_words():
         sheet, roles, notes = uploads.read_upload(
             file.stream, file.filename, _choices(), draft, dag=dag
         )
         origin = _origin(uploads.origin_in(file.filename))
-        upload = Upload(sheet.document, roles, (origin or own.standing.in_force).id)
+        upload = Upload(sheet.document, roles, (origin or own.ruling.policy).id)
         if len(text := msgspec.json.encode(upload).decode()) > _MOST_CHARACTERS:
             raise TaxorouteError(
                 "This tree is too large for a draft. Ask an engineer to import it."
             )
-        comparison = Comparison(sheet, own.outcome)
-        found = _edits(comparison, upload, "+sheet.")
-        trial = Draft(own.standing.base.id, (*own.draft.steps, Step("sheet", tuple(found))))
-        result = workspace().drafts.outcome(trial, history()).policy if found else draft
-    questions = list(comparison.questions())
+        sheet_edits = SheetEdits(sheet, roles, own.edited)
+        found = _edits(sheet_edits, upload, "+sheet.")
+        trial = Draft(own.edited.base.id, (*own.stored.steps, DraftStep("sheet", tuple(found))))
+        result = workspace().drafts.edited(trial, history()).policy if found else draft
     return page(
         "sheet_check",
         file_name=file.filename[-100:],
         upload=text,
         notes=notes,
-        changes=account(draft, result, workspace().settings.topic_plan),
-        questions=questions[:_MOST_QUESTIONS],
-        unasked=len(questions[_MOST_QUESTIONS:]),
+        changes=changes_between(draft, result),
+        missing=sheet_edits.missing[:_MOST_QUESTIONS],
+        unasked=len(sheet_edits.missing[_MOST_QUESTIONS:]),
         sheet=sheet.tree,
         doubt=unlikely_change(draft.tree, sheet.tree),
         is_empty=not found,
-        sets_thresholds=any(isinstance(each, edits.Threshold) for each in found),
+        sets_thresholds=any(isinstance(each, kinds.SetThreshold) for each in found),
         is_undated=origin is None,
     )
 
@@ -104,28 +104,28 @@ def check() -> str:
 @blueprint.post("")
 @needs(Role.PUBLISHER)
 def accept() -> ResponseReturnValue:
-    own, form = _current_desk(), request.form
+    own, form = _current_draft(), request.form
     if was_sent():
         return take_step([], "policy.tree.show")
-    if (form["base"], form["revision"]) != (own.standing.base.id, str(own.revision)):
+    if (form["base"], form["revision"]) != (own.edited.base.id, str(own.revision)):
         raise TaxorouteError("The policy or your draft has changed since. Upload the sheet again.")
     try:
         upload = msgspec.json.decode(form["upload"], type=Upload)
     except msgspec.DecodeError:
         abort(400)
     sheet = Policy(upload.document)
-    if unlikely_change(own.outcome.policy.tree, sheet.tree) and "replace" not in form:
+    if unlikely_change(own.edited.policy.tree, sheet.tree) and "replace" not in form:
         raise TaxorouteError("Tick the box to say that this sheet is meant to replace the tree.")
     if "keep_thresholds" in form:
         upload.roles.discard("threshold")
-    found = _edits(Comparison(sheet, own.outcome), upload, f"+{step_id()}.")
+    found = _edits(SheetEdits(sheet, upload.roles, own.edited), upload, f"+{step_id()}.")
     return take_step(found, "policy.tree.show")
 
 
-def _current_desk() -> Desk:
-    if desk().is_behind or desk().broken:
+def _current_draft() -> OpenDraft:
+    if not open_draft().is_current:
         raise TaxorouteError("Your draft is out of date. Open it first, to carry it over.")
-    return desk()
+    return open_draft()
 
 
 def _choices() -> TableChoices:
@@ -140,21 +140,21 @@ def _choices() -> TableChoices:
 
 def _origin(policy_id: str | None) -> Policy | None:
     """Refuses a sheet that would undo what someone else has done to the tree since."""
-    if not (version := accepted_with_id(history(), policy_id) if policy_id else None):
+    if not (version := history().accepted_with_id(policy_id) if policy_id else None):
         return None
-    origin, now = version.policy, desk().standing.in_force
-    others = {each.author for each in by_people_since(history(), version)} - {author_of(user())}
+    origin, now = version.policy, open_draft().ruling.policy
+    others = {each.author for each in history().by_people_since(version)} - {author_of(user())}
     if others and not same_tree(origin.tree, now.tree):
         who = listed(sorted(each or "someone" for each in others))
-        lines = account(origin, now, workspace().settings.topic_plan).lines
+        lines = changes_between(origin, now).lines
         raise TaxorouteError(
             f"This sheet would undo what {who} published after it was downloaded: "
-            f"{summary([line.text for line in lines])} Download it again, and repeat your changes."
+            f"{summary([text for _, text in lines])} Download it again, and repeat your changes."
         )
     return origin
 
 
-def _edits(comparison: Comparison, upload: Upload, prefix: str) -> list[Edit]:
-    in_force, then = desk().standing.in_force, accepted_with_id(history(), upload.origin)
-    answers = {handle_in(name): key for name, key in request.form.items() if name[:3] == "of."}
-    return comparison.edits(upload, answers, prefix, (then.policy if then else in_force, in_force))
+def _edits(sheet_edits: SheetEdits, upload: Upload, prefix: str) -> list[Edit]:
+    in_force, then = open_draft().ruling.policy, history().accepted_with_id(upload.origin)
+    heirs = {ref_in(name): key for name, key in request.form.items() if name[:3] == "of."}
+    return sheet_edits.edits(heirs, prefix, then.policy if then else in_force, in_force)

@@ -4,15 +4,22 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest
 
-from taxoroute.console.editing import edits
-from taxoroute.console.editing.edits import Edit, Handle
-from taxoroute.console.editing.shares import typed_threshold
 from taxoroute.console.pages.access import needs, workspace
-from taxoroute.console.pages.policy.desks import desk, may_edit, page, step_id, take_step, was_sent
+from taxoroute.console.pages.policy.frame import (
+    may_edit,
+    open_draft,
+    page,
+    step_id,
+    take_step,
+    was_sent,
+)
+from taxoroute.console.pages.policy.percentages import typed_threshold
 from taxoroute.console.pages.policy.tree_views import TreeView
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import tidy
+from taxoroute.policy.edits import kinds
+from taxoroute.policy.edits.kinds import Edit, NodeRef
 from taxoroute.policy.forms import MAX_NAME_LENGTH, checked_name
 from taxoroute.policy.policy import LEGAL_TOPIC
 
@@ -24,8 +31,8 @@ _MOST_NAMES = 100
 @blueprint.get("")
 @needs(Role.VIEWER)
 def show() -> str:
-    """`node` is the chosen one, by its handle or any name, and `do` opens one of its forms."""
-    view = TreeView(desk().outcome, workspace().settings.topic_plan)
+    """`node` is the chosen one, by its ref or any name, and `do` opens one of its forms."""
+    view = TreeView(open_draft().edited, workspace().settings.topic_plan)
     wanted, search = request.args.get("node"), request.args.get("q", "").strip()
     node = view.find(wanted)
     doing = request.args.get("do") if may_edit() and (node or not wanted) else None
@@ -48,44 +55,47 @@ def edit() -> ResponseReturnValue:
     return take_step([] if was_sent() else _edits(form["do"], node), "policy.tree.show", node=then)
 
 
-def _edits(action: str, node: Handle) -> list[Edit]:
-    form, sketch = request.form, desk().outcome.sketch
+def _edits(action: str, node: NodeRef) -> list[Edit]:
+    form, editor = request.form, open_draft().edited.editor
     match action:
         case "add" | "split":
             names = _names(form["names"], least=2 if action == "split" else 1)
             like = node if action == "split" else None
-            return [edits.Add(_new(n), node, name, like) for n, name in enumerate(names)]
+            return [kinds.AddNode(_new(n), node, name, like) for n, name in enumerate(names)]
         case "divide":
             if not (taken := form.getlist("take")):
                 raise TaxorouteError("Tick the categories that the new part is to take.")
-            moves = (edits.Move(child, node, _new(0)) for child in taken)
-            return [edits.Add(_new(0), form["source"], _name(form["name"]), node), *moves]
+            moves = (kinds.MoveNode(child, node, _new(0)) for child in taken)
+            return [kinds.AddNode(_new(0), form["source"], _name(form["name"]), node), *moves]
         case "rename":
             name = _name(form["name"])
-            return [] if name == sketch.names.get(node) else [edits.Rename(node, name)]
+            return [] if name == editor.names.get(node) else [kinds.RenameNode(node, name)]
         case "move":
-            return [edits.Move(node, form.get("source") or None, _chosen("parent"))]
+            return [kinds.MoveNode(node, form.get("source") or None, _chosen("parent"))]
         case "unlink":
-            return [edits.Move(node, form["source"], None)]
+            return [kinds.MoveNode(node, form["source"], None)]
         case "merge":
             into, name = _chosen("into"), form.get("name", "").strip()
-            return [edits.Merge(node, into), *([edits.Rename(into, _name(name))] if name else [])]
+            return [
+                kinds.MergeNode(node, into),
+                *([kinds.RenameNode(into, _name(name))] if name else []),
+            ]
         case "remove" if "keep" in form:
-            return [edits.Merge(node, form["source"])]
+            return [kinds.MergeNode(node, form["source"])]
         case "remove":
-            return [edits.Remove(node, _chosen("into"))]
+            return [kinds.RemoveNode(node, _chosen("into"))]
         case "threshold":
             return _threshold(node)
         case "topic":
             return _topic(node)
         case "names":
-            dropped = (edits.Alias(node, name, keep=False) for name in form.getlist("drop"))
+            dropped = (kinds.SetAlias(node, name, keep=False) for name in form.getlist("drop"))
             given = _names(form["names"], least=0, may_be_paths=True)
-            return [*dropped, *(edits.Alias(node, name, keep=True) for name in given)]
+            return [*dropped, *(kinds.SetAlias(node, name, keep=True) for name in given)]
     raise BadRequest
 
 
-def _threshold(node: Handle) -> list[Edit]:
+def _threshold(node: NodeRef) -> list[Edit]:
     form = request.form
     choice = form.get("choice", "own")
     value = (
@@ -93,21 +103,21 @@ def _threshold(node: Handle) -> list[Edit]:
     )
     if value is None and choice == "own":
         raise TaxorouteError("Write how sure the model must be, as a percentage such as 85.")
-    return [edits.Threshold(node, value, form.get("model") or None)]
+    return [kinds.SetThreshold(node, value, form.get("model") or None)]
 
 
-def _topic(node: Handle) -> list[Edit]:
+def _topic(node: NodeRef) -> list[Edit]:
     topic = request.form["topic"].strip()
     if topic and not LEGAL_TOPIC.fullmatch(topic):
         raise TaxorouteError("A queue's name may hold only English letters, digits and . _ -")
-    return [] if topic == request.form.get("was") else [edits.Topic(node, topic or None)]
+    return [] if topic == request.form.get("was") else [kinds.SetTopic(node, topic or None)]
 
 
-def _new(number: int) -> Handle:
+def _new(number: int) -> NodeRef:
     return f"+{step_id()}.{number}"
 
 
-def _chosen(field: str) -> Handle:
+def _chosen(field: str) -> NodeRef:
     if not (node := request.form.get(field)):
         raise TaxorouteError("Choose a place from the list.")
     return node

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from taxoroute.console.editing.drafts import Outcome
-from taxoroute.console.editing.edits import Handle
-from taxoroute.console.editing.shares import threshold_text
-from taxoroute.console.editing.sketch import is_path
-from taxoroute.console.editing.thresholds import usual_threshold
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.thresholds import as_number
 from taxoroute.policy import DEFAULT_MODEL, TopicPlan, destinations
+from taxoroute.policy.edits.edited_policy import EditedPolicy
+from taxoroute.policy.edits.kinds import NodeRef
+from taxoroute.policy.edits.phrases import threshold_percent
+from taxoroute.policy.edits.tree_editor import is_path
+from taxoroute.policy.thresholds import usual_threshold
 from taxoroute.tuning.document import owners_thresholds
 
 _SHOWN_WHOLE = 60
@@ -19,8 +19,8 @@ _MOST_ROWS = 1500
 _MOST_MATCHES = 100
 
 
-class Row(NamedTuple):
-    node: Handle
+class CategoryRow(NamedTuple):
+    node: NodeRef
     path: list[str]
     """Without the root, and only the name where the row stands in the tree."""
     depth: int
@@ -32,12 +32,12 @@ class Row(NamedTuple):
     change: str | None
 
 
-class Node(NamedTuple):
-    handle: Handle
+class ChosenNode(NamedTuple):
+    ref: NodeRef
     path: list[str]
     id: str | None
-    parents: dict[Handle, list[str]]
-    children: dict[Handle, str]
+    parents: dict[NodeRef, list[str]]
+    children: dict[NodeRef, str]
     thresholds: dict[str | None, float]
     """By model, if they differ, and else under None. The root's are the usual ones."""
     has_own_threshold: bool
@@ -53,29 +53,27 @@ class Node(NamedTuple):
 
 
 class TreeView:
-    def __init__(self, outcome: Outcome, plan: TopicPlan) -> None:
-        self._sketch, self._policy, self._keys = outcome.sketch, outcome.policy, outcome.keys
-        self._tree = outcome.policy.tree
-        self._handles = {key: node for node, key in outcome.keys.items()}
-        self._topics = destinations(outcome.policy, plan)
-        self.root, self.is_graph = outcome.sketch.root, outcome.sketch.dag
-        self.scores_every_node = outcome.policy.spec.input.combiner is not None
+    def __init__(self, edited: EditedPolicy, plan: TopicPlan) -> None:
+        self._edited, self._editor, self._policy = edited, edited.editor, edited.policy
+        self._tree, self._topics = edited.policy.tree, destinations(edited.policy, plan)
+        self.root, self.is_graph = edited.editor.root, edited.editor.dag
+        self.scores_every_node = edited.policy.spec.input.combiner is not None
         self.is_cut = False
         """Whether `rows` or `matches` had more to give."""
-        named = outcome.policy.spec.input.model is not None
-        self.models = list(outcome.policy.models) if named else []
+        named = edited.policy.spec.input.model is not None
+        self.models = list(edited.policy.models) if named else []
         self._series = self.models or [DEFAULT_MODEL]
 
-    def find(self, text: str | None) -> Handle | None:
-        if text is None or text in self._keys:
+    def find(self, text: str | None) -> NodeRef | None:
+        if text is None or text in self._edited.keys:
             return text
         node = self._policy.names.find(text)
-        return None if node is None else self._handle(node)
+        return None if node is None else self._edited.ref(node)
 
-    def rows(self, chosen: Handle) -> list[Row]:
+    def rows(self, chosen: NodeRef) -> list[CategoryRow]:
         """A large tree is open only along the way to the chosen node."""
-        tree, rows, stack = self._tree, list[Row](), [ROOT]
-        opened = set(tree.steps(self._place(chosen)))
+        tree, rows, stack = self._tree, list[CategoryRow](), [ROOT]
+        opened = set(tree.steps(self._edited.place(chosen)))
         while stack and len(rows) < _MOST_ROWS:
             place = stack.pop()
             is_open = tree.size <= _SHOWN_WHOLE or place in opened
@@ -85,7 +83,7 @@ class TreeView:
         self.is_cut = bool(stack)
         return rows
 
-    def matches(self, text: str) -> list[Row]:
+    def matches(self, text: str) -> list[CategoryRow]:
         wanted, tree = fold(text[:200]), self._tree
         found = [node for node in tree.nodes.values() if wanted in fold(tree.name(node))]
         exact = self._policy.names.exact.items()
@@ -94,19 +92,19 @@ class TreeView:
         self.is_cut = len(set(found)) > len(nodes)
         return [self._row(n, tree.path(n)[1:] or tree.path(n), 0)._replace(depth=0) for n in nodes]
 
-    def node(self, node: Handle) -> Node:
-        policy, place, sketch = self._policy, self._place(node), self._sketch
+    def node(self, node: NodeRef) -> ChosenNode:
+        policy, place, editor = self._policy, self._edited.place(node), self._editor
         aliases = [text for text in policy.spec.aliases if policy.names.exact[text] == place]
         names = [text for text in aliases if not is_path(text)]
         thresholds: dict[str | None, float] = {s: self._threshold(s, place) for s in self._series}
         if len(set(thresholds.values())) == 1:
             thresholds = {None: thresholds[self._series[0]]}
-        return Node(
+        return ChosenNode(
             node,
             self._tree.path(place),
             self._tree.id(place),
-            {each: self._tree.path(self._place(each)) for each in sketch.parents[node]},
-            {each: sketch.names[each] for each in sketch.children[node]},
+            {each: self._tree.path(self._edited.place(each)) for each in editor.parents[node]},
+            {each: editor.names[each] for each in editor.children[node]},
             thresholds,
             any(place in owners_thresholds(policy, each) for each in self._series),
             any(policy.model(each).held for each in self._series),
@@ -116,27 +114,29 @@ class TreeView:
             len(aliases) - len(names),
         )
 
-    def places(self, outside: Handle) -> Iterator[tuple[Handle, str]]:
+    def places(self, outside: NodeRef) -> Iterator[tuple[NodeRef, str]]:
         """Each node below the root but not beneath this one, in the tree's order, with a title."""
-        sketch = self._sketch
-        seen, stack = {*sketch.beneath(outside)}, [(self.root, "")]
+        editor = self._editor
+        seen, stack = {*editor.beneath(outside)}, [(self.root, "")]
         while stack:
             node, above = stack.pop()
             if node not in seen:
                 seen.add(node)
-                name = "" if node == self.root else sketch.names[node]
+                name = "" if node == self.root else editor.names[node]
                 if name:
                     yield node, f"{name} (in {above})" if above else name
                 path = f"{above} › {name}" if above else name
-                stack += ((child, path) for child in reversed(sketch.children[node]))
+                stack += ((child, path) for child in reversed(editor.children[node]))
 
-    def _row(self, place: int, path: list[str], hidden: int) -> Row:
-        tree, node = self._tree, self._handle(place)
+    def _row(self, place: int, path: list[str], hidden: int) -> CategoryRow:
+        tree, node = self._tree, self._edited.ref(place)
         topic = self._topics[place]
         own_topic = place == ROOT or topic != self._topics[tree.parent[place]]
         values = sorted({self._threshold(each, place) for each in self._series})
-        threshold = " to ".join(dict.fromkeys(threshold_text(v) for v in (values[0], values[-1])))
-        return Row(
+        threshold = " to ".join(
+            dict.fromkeys(threshold_percent(v) for v in (values[0], values[-1]))
+        )
+        return CategoryRow(
             node,
             path,
             int(tree.depth[place]),
@@ -146,13 +146,13 @@ class TreeView:
             self._change(node),
         )
 
-    def _change(self, node: Handle) -> str | None:
-        sketch, base = self._sketch, self._sketch.base.tree
+    def _change(self, node: NodeRef) -> str | None:
+        editor, base = self._editor, self._editor.base.tree
         if (was := base.nodes.get(node)) is None:
             return "new"
-        if base.name(was) != sketch.names[node]:
+        if base.name(was) != editor.names[node]:
             return "renamed"
-        if was != ROOT and base.key(base.parent[was]) not in sketch.parents[node]:
+        if was != ROOT and base.key(base.parent[was]) not in editor.parents[node]:
             return "moved"
         return None
 
@@ -160,9 +160,3 @@ class TreeView:
         if place != ROOT:
             return float(self._policy.model(series).thresholds[place])
         return as_number(usual_threshold(self._policy, series))
-
-    def _place(self, node: Handle) -> int:
-        return self._tree.nodes[self._keys[node]]
-
-    def _handle(self, place: int) -> Handle:
-        return self._handles[self._tree.key(place)]

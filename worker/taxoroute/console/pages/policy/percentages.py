@@ -1,21 +1,9 @@
-"""Shares as people read and type them, which is in percent."""
+"""Shares as people type them, which is in percent."""
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import number
-from taxoroute.hierarchy.thresholds import NEVER, Threshold, as_number
-
-
-def in_percent(share: float | None) -> str:
-    """As it stands in a field."""
-    return "" if share is None else f"{100 * share:.6g}"
-
-
-def share_text(share: float) -> str:
-    return f"{in_percent(share)}%"
-
-
-def threshold_text(threshold: Threshold) -> str:
-    return NEVER if as_number(threshold) > 1 else share_text(as_number(threshold))
+from taxoroute.hierarchy.thresholds import NEVER, Threshold
+from taxoroute.policy.edits.phrases import share_text
 
 
 def typed_share(text: str, what: str) -> float | None:

@@ -8,17 +8,18 @@ from typing import Any
 from flask import abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from taxoroute.console.editing import shares
-from taxoroute.console.editing.drafts import Desk
-from taxoroute.console.editing.edits import Edit, Handle, Step
+from taxoroute.console.editing.drafts import DraftStep, OpenDraft
 from taxoroute.console.editing.remedies import for_browser
-from taxoroute.console.editing.wording import named, summary
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import user, workspace
+from taxoroute.console.pages.policy.change_sentences import ChangeSentences, change_sentences
 from taxoroute.console.pages.rendering import problem_page, render
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
+from taxoroute.policy import Policy
+from taxoroute.policy.edits import phrases
+from taxoroute.policy.edits.kinds import Edit, NodeRef
 from taxoroute.policy.history import History
 
 
@@ -34,26 +35,28 @@ def may_edit() -> bool:
     return user().role >= Role.PUBLISHER
 
 
-def desk() -> Desk:
-    if "desk" not in g:
+def open_draft() -> OpenDraft:
+    if "draft" not in g:
         space = workspace()
         is_read = space.journal.loaded or not may_edit()
-        g.desk = is_read and space.drafts.desk(user() if may_edit() else None, history())
-    if not g.desk:
+        g.draft = is_read and space.drafts.open(user() if may_edit() else None, history())
+    if not g.draft:
         raise NotReadyError
-    found: Desk = g.desk
+    found: OpenDraft = g.draft
     return found
+
+
+def changes_between(before: Policy, after: Policy) -> ChangeSentences:
+    return change_sentences(before, after, workspace().settings.topic_plan)
 
 
 def page(template: str, **values: Any) -> str:
     return render(
         f"policy/{template}.html",
-        desk=values.pop("desk") if "desk" in values else desk(),
+        draft=values.pop("draft") if "draft" in values else open_draft(),
         may_edit=may_edit(),
         newest=history().newest,
-        named=named,
-        summary=summary,
-        shares=shares,
+        phrases=phrases,
         for_browser=for_browser,
         **values,
     )
@@ -67,7 +70,7 @@ def waiting_page(_: Exception) -> ResponseReturnValue:
         return problem_page("Not sent", cause), 503
     is_empty = reason.startswith("no policy")
     cause = space.journal.trouble or "" if reason in ("", "starting") else reason
-    return page("waiting", desk=None, is_empty=is_empty, cause=cause and for_browser(cause))
+    return page("waiting", draft=None, is_empty=is_empty, cause=cause and for_browser(cause))
 
 
 @contextmanager
@@ -81,7 +84,7 @@ def in_plain_words() -> Iterator[None]:
         raise TaxorouteError(for_browser(str(error))) from None
 
 
-def handle_in(field: str) -> Handle:
+def ref_in(field: str) -> NodeRef:
     """Of a field named `of.HEX`. A browser would change the quotes in a field's name."""
     try:
         return bytes.fromhex(field.removeprefix("of.")).decode()
@@ -96,16 +99,16 @@ def step_id() -> str:
 
 
 def was_sent() -> bool:
-    return step_id() in desk().draft.spent
+    return step_id() in open_draft().stored.spent
 
 
 def take_step(edits: Sequence[Edit], endpoint: str, **where: Any) -> ResponseReturnValue:
     """Add a step to the draft, and go to a page that says so."""
-    desk()
+    open_draft()
     if edits:
         with in_plain_words():
             workspace().drafts.take_step(
-                user(), Step(step_id(), tuple(edits)), request.form["base"]
+                user(), DraftStep(step_id(), tuple(edits)), request.form["base"]
             )
     did = step_id() if edits or was_sent() else "nothing"
     return redirect(url_for(endpoint, did=did, **where), 303)

@@ -6,21 +6,21 @@ from functools import lru_cache
 
 import msgspec
 
-from taxoroute.console.editing.edits import Handle, Reshape
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT, names
 from taxoroute.hierarchy.paths import SEPARATOR
 from taxoroute.policy import Policy
+from taxoroute.policy.edits.kinds import NodeRef, ReplaceTree
 
 _fold = lru_cache(1 << 14)(names.fold)
 
 
 class EditError(TaxorouteError):
-    """An edit that cannot be made. It spoils the sketch that it was tried on."""
+    """An edit that cannot be made. It spoils the editor that tried it."""
 
 
-class TreeSketch:
-    """The dictionaries are keyed by handle."""
+class TreeEditor:
+    """Its dictionaries are keyed by `NodeRef`."""
 
     def __init__(self, base: Policy) -> None:
         tree = base.tree
@@ -29,26 +29,26 @@ class TreeSketch:
         self.ids = {key: id_ for key, node in tree.nodes.items() if (id_ := tree.id(node))}
         self.children = {key: [*map(tree.key, tree.children(n))] for key, n in tree.nodes.items()}
         self.parents = self._parents()
-        self.heirs: dict[Handle, Handle] = {}
+        self.heirs: dict[NodeRef, NodeRef] = {}
         """Where the tickets of each node that is gone went. That node may be gone too."""
         self.known_as = {text: tree.key(node) for text, node in _texts_in_use(base)}
         """The node of each text that outputs and labels may hold, apart from plain paths."""
-        self.dropped: set[tuple[str, Handle]] = set()
+        self.dropped: set[tuple[str, NodeRef]] = set()
         """Names that were taken from a node on purpose, so that its paths by them go too."""
 
-    def name(self, node: Handle) -> str:
+    def name(self, node: NodeRef) -> str:
         if node not in self.names:
             was = self.base.tree.nodes.get(node)
             what = "One of its categories" if was is None else f"“{self.base.tree.name(was)}”"
             raise EditError(f"{what} is no longer in the tree.")
         return self.names[node]
 
-    def heir(self, node: Handle) -> Handle:
+    def heir(self, node: NodeRef) -> NodeRef:
         while node not in self.names:
             node = self.heirs[node]
         return node
 
-    def beneath(self, node: Handle) -> list[Handle]:
+    def beneath(self, node: NodeRef) -> list[NodeRef]:
         """The node and all below it, level by level."""
         found, seen = [node], {node}
         for each in found:
@@ -57,7 +57,7 @@ class TreeSketch:
         return found
 
     def digest(self) -> str:
-        """Of the names, ids and shape, whatever the handles are."""
+        """Of the names, ids and shape, whatever the refs are."""
         numbers = {node: number for number, node in enumerate(self.beneath(self.root))}
         rows = [
             (self.names[node], self.ids.get(node), [numbers[each] for each in self.children[node]])
@@ -65,18 +65,18 @@ class TreeSketch:
         ]
         return hashlib.sha256(msgspec.json.encode(rows)).hexdigest()[:12]
 
-    def add(self, node: Handle, parent: Handle, name: str) -> None:
+    def add(self, node: NodeRef, parent: NodeRef, name: str) -> None:
         self._refuse_taken(name, node)
         self.names[node], self.children[node], self.parents[node] = name, [], []
         self.link(node, parent)
 
-    def rename(self, node: Handle, name: str) -> None:
+    def rename(self, node: NodeRef, name: str) -> None:
         self._refuse_taken(name, node)
         for parent in self.parents[node]:
             self._refuse_twin(name, node, parent)
         self.names[node] = name
 
-    def link(self, node: Handle, parent: Handle) -> None:
+    def link(self, node: NodeRef, parent: NodeRef) -> None:
         name, home = self.name(node), self.name(parent)
         if node in self.children[parent]:
             raise EditError(f"“{name}” is in “{home}” already.")
@@ -86,14 +86,14 @@ class TreeSketch:
         self.children[parent].append(node)
         self.parents[node].append(parent)
 
-    def unlink(self, node: Handle, parent: Handle) -> None:
+    def unlink(self, node: NodeRef, parent: NodeRef) -> None:
         name, home = self.name(node), self.name(parent)
         if node not in self.children[parent]:
             raise EditError(f"“{name}” is no longer in “{home}”.")
         self.children[parent].remove(node)
         self.parents[node].remove(parent)
 
-    def merge(self, node: Handle, into: Handle) -> None:
+    def merge(self, node: NodeRef, into: NodeRef) -> None:
         """Its children move over, and one that meets a namesake there is merged with it."""
         self._refuse_heir(node, into)
         # A model that scores every node has counted a node's tickets in its ancestors already.
@@ -107,7 +107,7 @@ class TreeSketch:
                 self.link(child, into)
         self._bequeath(node, self.root if counted_twice else into)
 
-    def remove(self, node: Handle, into: Handle) -> None:
+    def remove(self, node: NodeRef, into: NodeRef) -> None:
         self._refuse_heir(node, into)
         self._cut_off(node)
         orphans = [node]
@@ -117,7 +117,7 @@ class TreeSketch:
                 orphans += [] if self.parents[child] else [child]
             self._bequeath(orphan, self.root if self.base.spec.input.combiner else into)
 
-    def reshape(self, edit: Reshape) -> None:
+    def replace(self, edit: ReplaceTree) -> None:
         if edit.replaces != self.digest():
             raise EditError("The spreadsheet was compared with a tree that has changed since.")
         self.names = {row.node: row.name for row in edit.rows}
@@ -130,7 +130,7 @@ class TreeSketch:
             if (holder := self._holder(row.name, row.node)) is not None:
                 self.drop_name(row.name, holder)
 
-    def give_name(self, name: str, node: Handle) -> None:
+    def give_name(self, name: str, node: NodeRef) -> None:
         self._refuse_taken(name, node)
         if is_path(name) and name not in self.known_as and self.base.names.knows(name):
             raise EditError(f"“{name}” is the path of a category already.")
@@ -139,49 +139,49 @@ class TreeSketch:
         ):
             raise EditError(f"“{name}” is the name of another category.")
 
-    def drop_name(self, name: str, node: Handle) -> None:
+    def drop_name(self, name: str, node: NodeRef) -> None:
         if name not in self.known_as or self.heir(self.known_as[name]) != node:
             raise EditError(f"“{name}” no longer stands for “{self.name(node)}”.")
         self.dropped.add((name, self.known_as.pop(name)))
 
-    def _parents(self) -> dict[Handle, list[Handle]]:
-        parents: dict[Handle, list[Handle]] = {node: [] for node in self.children}
+    def _parents(self) -> dict[NodeRef, list[NodeRef]]:
+        parents: dict[NodeRef, list[NodeRef]] = {node: [] for node in self.children}
         for parent, children in self.children.items():
             for child in children:
                 parents[child].append(parent)
         return parents
 
-    def _cut_off(self, node: Handle) -> None:
+    def _cut_off(self, node: NodeRef) -> None:
         for parent in list(self.parents[node]):
             self.unlink(node, parent)
 
-    def _bequeath(self, node: Handle, heir: Handle) -> None:
+    def _bequeath(self, node: NodeRef, heir: NodeRef) -> None:
         del self.names[node], self.children[node], self.parents[node]
         self.ids.pop(node, None)
         self.heirs[node] = heir
 
-    def _twin(self, name: str, node: Handle, parent: Handle) -> Handle | None:
+    def _twin(self, name: str, node: NodeRef, parent: NodeRef) -> NodeRef | None:
         others = (child for child in self.children[parent] if child != node)
         return next((each for each in others if _fold(self.names[each]) == _fold(name)), None)
 
-    def _holder(self, text: str, node: Handle) -> Handle | None:
+    def _holder(self, text: str, node: NodeRef) -> NodeRef | None:
         """Another node that answers to this text, though that is not its name."""
         holder = self.heir(self.known_as[text]) if text in self.known_as else node
         return None if holder == node or self.names[holder] == text else holder
 
-    def _refuse_heir(self, node: Handle, into: Handle) -> None:
+    def _refuse_heir(self, node: NodeRef, into: NodeRef) -> None:
         name, other = self.name(node), self.name(into)
         if into in self.beneath(node):
             raise EditError(f"“{other}” is a part of “{name}”. Choose one that lies outside it.")
 
-    def _refuse_twin(self, name: str, node: Handle, parent: Handle) -> None:
+    def _refuse_twin(self, name: str, node: NodeRef, parent: NodeRef) -> None:
         if self._twin(name, node, parent) is not None:
             raise EditError(
                 f"“{self.names[parent]}” has a category named “{name}” already. "
                 "Merge the two, or choose another name."
             )
 
-    def _refuse_taken(self, name: str, node: Handle) -> None:
+    def _refuse_taken(self, name: str, node: NodeRef) -> None:
         """Two nodes may share a name, but none may catch outputs that are meant for another."""
         folded = _fold(name)
         for other, own in self.names.items():

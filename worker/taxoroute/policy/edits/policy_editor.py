@@ -1,67 +1,70 @@
-"""Makes each edit on a sketch, and says in a sentence what it did."""
+"""Makes each edit, and says in a sentence what it did."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from taxoroute.console.editing import edits
-from taxoroute.console.editing.edits import Edit, Handle, TreeEdit
-from taxoroute.console.editing.shares import share_text, threshold_text
-from taxoroute.console.editing.sketch import EditError, TreeSketch
-from taxoroute.console.editing.wording import budget_sentence, for_model
 from taxoroute.hierarchy.thresholds import Threshold, by_node
-from taxoroute.policy import Policy
+from taxoroute.policy.edits import kinds
+from taxoroute.policy.edits.kinds import Edit, NodeRef, TreeEdit
+from taxoroute.policy.edits.phrases import budget_sentence, for_model, share_text, threshold_percent
+from taxoroute.policy.edits.tree_editor import EditError, TreeEditor
+from taxoroute.policy.policy import Policy
 
 
-class Sketch(TreeSketch):
-    """The tree with the settings. Of thresholds it has only those that the user chose."""
+class PolicyEditor(TreeEditor):
+    """The tree with the settings. Of thresholds it has only those that the edits set.
 
-    def __init__(self, base: Policy) -> None:
+    Raises `EditError` for the first edit that cannot be made.
+    """
+
+    def __init__(self, base: Policy, edits: Iterable[Edit] = ()) -> None:
         super().__init__(base)
         key = base.tree.key
-        self.thresholds: list[edits.Threshold] = []
-        self.like: dict[Handle, Handle] = {}
+        self.thresholds: list[kinds.SetThreshold] = []
+        self.like: dict[NodeRef, NodeRef] = {}
         """For a node that was split off, the node of the base whose threshold it shares."""
-        self._split_from: dict[Handle, Handle] = {}
-        self.topics: dict[Handle, str | None] = {key(n): each for n, each in base.routes.items()}
+        self._split_from: dict[NodeRef, NodeRef] = {}
+        self.topics: dict[NodeRef, str | None] = {key(n): each for n, each in base.routes.items()}
         """None is a choice of the usual topic. A renamed department without one keeps its own."""
         self.budgets: dict[str | None, dict[str, Any]] = {}
-        """By model, as in the document, but with the departments' by handle."""
+        """By model, as in the document, but with the departments' by ref."""
         for model, section in [(None, base.document), *base.document.get("models", {}).items()]:
             if budget := section.get("budget"):
                 own = by_node(budget.get("departments", {}), base.names)
                 self.budgets[model] = budget | {"departments": {key(n): own[n] for n in own}}
         self.audit_rate = base.spec.audit_rate
         self.out_of_scope = list(base.spec.out_of_scope)
+        self.sentences = [self._make(edit) for edit in edits]
 
-    def perform(self, edit: Edit) -> str:
-        """Raises `EditError`."""
+    def _make(self, edit: Edit) -> str:
         if isinstance(edit, TreeEdit):
             return self._change_tree(edit)
         if (model := getattr(edit, "model", None)) is not None and model not in self.base.models:
             raise EditError(f"The policy has no model “{model}”.")
         match edit:
-            case edits.Threshold(node, value):
+            case kinds.SetThreshold(node, value):
                 self.thresholds.append(edit)
                 return self._threshold_sentence(node, value) + f"{for_model(model)}."
-            case edits.Topic(node, topic):
+            case kinds.SetTopic(node, topic):
                 self.topics[node] = topic
                 queue = f"the queue {topic}" if topic else "the usual queue"
                 return f"Send the tickets of “{self.name(node)}” to {queue}."
-            case edits.Budget(key, value):
+            case kinds.SetBudget(key, value):
                 self._set_budget(model, key, value)
                 return budget_sentence(key, value) + f"{for_model(model)}."
-            case edits.DepartmentBudget(node, share):
+            case kinds.SetDepartmentBudget(node, share):
                 return self._set_department_budget(model, node, share) + f"{for_model(model)}."
-            case edits.AuditRate(rate):
+            case kinds.SetAuditRate(rate):
                 self.audit_rate = rate
                 return f"Audit {share_text(rate)} of the tickets."
-            case edits.OutOfScope(name, keep):
+            case kinds.SetOutOfScope(name, keep):
                 return self._set_out_of_scope(name, keep=keep)
 
     def _change_tree(self, edit: TreeEdit) -> str:
-        if isinstance(edit, edits.Reshape):
-            self.reshape(edit)
+        if isinstance(edit, kinds.ReplaceTree):
+            self.replace(edit)
             return "Arrange the tree as in the spreadsheet."
-        if isinstance(edit, edits.Add):
+        if isinstance(edit, kinds.AddNode):
             self._refuse_out_of_scope(edit.name)
             self.add(edit.node, edit.parent, edit.name)
             if edit.like is not None:
@@ -70,48 +73,48 @@ class Sketch(TreeSketch):
         name = self.name(edit.node)
         self._refuse_to_hide_a_split(edit)
         match edit:
-            case edits.Rename(node, new):
+            case kinds.RenameNode(node, new):
                 self._refuse_out_of_scope(new)
                 self.rename(node, new)
                 return f"Rename “{name}” to “{new}”."
-            case edits.Move(node, source, parent):
+            case kinds.MoveNode(node, source, parent):
                 return self._move(node, source, parent)
-            case edits.Merge(node, into):
+            case kinds.MergeNode(node, into):
                 dissolved = into in self.parents[node]
                 self.merge(node, into)
                 if dissolved:
                     return f"Remove “{name}”, and keep what is in it {self._within(into)}."
                 return f"Merge “{name}” into “{self.name(into)}”."
-            case edits.Remove(node, into):
+            case kinds.RemoveNode(node, into):
                 self.remove(node, into)
                 heir = self.heirs[node]
                 to = "triage" if heir == self.root else f"“{self.name(heir)}”"
                 return f"Remove “{name}”. Its tickets go to {to}."
-            case edits.Alias(node, other, True):
+            case kinds.SetAlias(node, other, True):
                 self._refuse_out_of_scope(other)
                 self.give_name(other, node)
                 return f"Let “{other}” stand for “{name}”."
-            case edits.Alias(node, other):
+            case kinds.SetAlias(node, other):
                 self.drop_name(other, node)
                 return f"Let “{other}” no longer stand for “{name}”."
 
     def _refuse_to_hide_a_split(self, edit: TreeEdit) -> None:
         """Only its place says what a part was split from, and old decisions are judged by that."""
-        if not isinstance(edit, edits.Move | edits.Merge | edits.Remove):
+        if not isinstance(edit, kinds.MoveNode | kinds.MergeNode | kinds.RemoveNode):
             return
-        touched = {edit.into} if isinstance(edit, edits.Remove) else set(edits.handles_in(edit))
+        touched = {edit.into} if isinstance(edit, kinds.RemoveNode) else set(kinds.refs_in(edit))
         for part, whole in self._split_from.items():
-            is_merged = isinstance(edit, edits.Merge) and edit.node == whole
+            is_merged = isinstance(edit, kinds.MergeNode) and edit.node == whole
             if part in self.names and (is_merged or not touched.isdisjoint(self.beneath(part))):
                 raise EditError(
                     f"Publish the split of “{self.name(whole)}” first, and do this afterwards. "
                     "Otherwise tickets that were rightly sent there would count as wrong."
                 )
 
-    def _within(self, parent: Handle) -> str:
+    def _within(self, parent: NodeRef) -> str:
         return "among the departments" if parent == self.root else f"in “{self.name(parent)}”"
 
-    def _move(self, node: Handle, source: Handle | None, parent: Handle | None) -> str:
+    def _move(self, node: NodeRef, source: NodeRef | None, parent: NodeRef | None) -> str:
         name = self.name(node)
         if parent is not None:
             self.link(node, parent)
@@ -127,11 +130,11 @@ class Sketch(TreeSketch):
             return f"Make “{name}” a department."
         return f"Move “{name}” to “{self.name(parent)}”."
 
-    def _take_after(self, node: Handle, other: Handle) -> None:
+    def _take_after(self, node: NodeRef, other: NodeRef) -> None:
         self.name(other)
         self.like[node] = self.like.get(other, other)
         chosen = [each for each in self.thresholds if each.node == other]
-        self.thresholds += (edits.Threshold(node, each.value, each.model) for each in chosen)
+        self.thresholds += (kinds.SetThreshold(node, each.value, each.model) for each in chosen)
         if other in self.parents[node]:
             self._split_from[node] = other
             return
@@ -141,11 +144,11 @@ class Sketch(TreeSketch):
             if other in budget["departments"]:
                 budget["departments"][node] = budget["departments"][other]
 
-    def _threshold_sentence(self, node: Handle, value: Threshold | None) -> str:
+    def _threshold_sentence(self, node: NodeRef, value: Threshold | None) -> str:
         if value is None:
             return f"Give “{self.name(node)}” the usual threshold"
         whose = "usual threshold" if node == self.root else f"threshold of “{self.name(node)}”"
-        return f"Set the {whose} to {threshold_text(value)}"
+        return f"Set the {whose} to {threshold_percent(value)}"
 
     def _budget(self, model: str | None) -> dict[str, Any]:
         if model not in self.budgets:
@@ -162,7 +165,7 @@ class Sketch(TreeSketch):
         else:
             self._budget(model)[key] = value
 
-    def _set_department_budget(self, model: str | None, node: Handle, share: float | None) -> str:
+    def _set_department_budget(self, model: str | None, node: NodeRef, share: float | None) -> str:
         name, own = self.name(node), self._budget(model)["departments"]
         if self.root not in self.parents[node]:
             raise EditError(f"“{name}” is not a department, so it can have no budget.")

@@ -1,0 +1,134 @@
+"""A change of policy, in sentences for people who do not program."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple, cast, get_args
+
+from taxoroute.hierarchy import ROOT
+from taxoroute.hierarchy.paths import SEPARATOR, split_path
+from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.differences import Change, differences
+from taxoroute.policy.edits.kinds import BudgetKey
+from taxoroute.policy.edits.phrases import budget_sentence, for_model, share_text, threshold_percent
+from taxoroute.prose import listed
+from taxoroute.publishing.description import Description, Regrouping, ThresholdChange, key_change
+
+_Tagged = tuple[str, str]
+"""A tag and a sentence."""
+
+
+class ChangeSentences(NamedTuple):
+    lines: list[_Tagged]
+    aliases: list[str]
+    """Told apart, because one renamed department brings many."""
+
+
+@lru_cache(16)
+def change_sentences(before: Policy, after: Policy, plan: TopicPlan) -> ChangeSentences:
+    told = Description(before, after, differences(before, after, plan))
+    lines = [
+        *_of_routing(told),
+        *map(_of_regrouping, told.regroupings()),
+        *filter(None, (_of_node(change, after.tree.name(ROOT)) for change in told.changes)),
+        *map(_of_thresholds, told.thresholds()),
+        *_of_keys(told),
+    ]
+    aliases = (each for each in told.of_kind("key") if each.subject.startswith("aliases."))
+    return ChangeSentences(lines, list(map(_of_alias, aliases)))
+
+
+def _named(path: str) -> str:
+    return f"“{path.replace(SEPARATOR, ' › ')}”"
+
+
+def _of_routing(told: Description) -> Iterator[_Tagged]:
+    if told.starts_routing:
+        yield "routing", "Routing starts: from then on, tickets go to their queues."
+    if told.stops_routing:
+        yield "routing", "Routing stops: from then on, tickets are scored and sent nowhere."
+
+
+def _of_regrouping(change: Regrouping) -> _Tagged:
+    whole, parts = _named(change.whole), listed(map(_named, change.parts), 12)
+    verb = "are" if change.parts[1:] else "is"
+    match change.kind:
+        case "merged":
+            return "merged", f"{parts} {verb} merged into {whole}."
+        case "removed":
+            return "removed", f"{parts} {verb} removed. {whole} gets the tickets."
+        case "split" if change.is_whole_kept:
+            return "split", f"{parts} {verb} split off {whole}."
+        case "split":
+            return "split", f"{whole} is split into {parts}."
+
+
+def _of_node(change: Change, root: str) -> _Tagged | None:
+    kind, subject, before, after, _ = change
+    match kind:
+        case "added" | "removed":
+            return kind, f"{_named(subject)} is {kind}."
+        case "renamed":
+            return kind, f"“{before}” is renamed “{after}”."
+        case "moved":
+            name = split_path(subject)[-1]
+            if after == root and subject == name:
+                return kind, f"“{name}” leaves {_named(before)}, and becomes a department."
+            return kind, f"“{name}” moves from {_named(before)} to {_named(after)}."
+        case "topic":
+            instead = f", in place of {before}" if before else ""
+            return "queue", f"Tickets for {_named(subject)} go to {after}{instead}."
+    return None
+
+
+def _of_thresholds(change: ThresholdChange) -> _Tagged:
+    nodes, before, after, model = change
+    where = listed(map(_named, nodes)) if nodes else "every category"
+    verb = "rises" if after > before else "falls"
+    span = f"from {threshold_percent(before)} to {threshold_percent(after)}"
+    return "threshold", f"The threshold of {where} {verb} {span}{for_model(model)}."
+
+
+def _of_alias(change: Change) -> str:
+    alias = _named(change.subject.removeprefix("aliases."))
+    if change.after is None:
+        return f"{alias} no longer stands for {_named(change.before)}."
+    return f"{alias} stands for {_named(change.after)}."
+
+
+def _of_keys(told: Description) -> Iterator[_Tagged]:
+    models = told.before.spec.models | told.after.spec.models
+    sections = {f"models.{name}.": name for name in models}
+    budgeted: set[str | None] = set()
+    for _, subject, was, now, _ in told.of_kind("key"):
+        if subject.startswith("aliases."):
+            continue
+        prefix = next((each for each in sections if subject.startswith(f"{each}budget.")), "")
+        model, key = sections.get(prefix), subject.removeprefix(f"{prefix}budget.")
+        if subject == "audit_rate":
+            yield "audit", f"Audit {share_text(now)} of the tickets, not {share_text(was)}."
+        elif subject == "out_of_scope":
+            labels = listed([f"“{each}”" for each in now], 12) or "none"
+            yield "labels", f"The labels that mean out of scope are now {labels}."
+        elif subject == "shadow" or (key != subject and key.startswith("tuned")):
+            continue  # Routing and the thresholds are told already.
+        elif key != subject and key in get_args(BudgetKey):
+            once = f", not {share_text(was)}" if key == "max_error" and was and now else ""
+            yield (
+                "budget",
+                f"{budget_sentence(cast(BudgetKey, key), now)}{once}{for_model(model)}.",
+            )
+        elif key != subject and key.startswith("departments."):
+            yield from () if model in budgeted else _of_department_budgets(told, model)
+            budgeted.add(model)
+        elif key == "confidence" and now is None:
+            yield "budget", f"The budget is no longer certified{for_model(model)}."
+        else:
+            yield "setting", f"{subject}: {key_change(subject, was, now)}"
+
+
+def _of_department_budgets(told: Description, model: str | None) -> Iterator[_Tagged]:
+    for name, share in told.department_budgets(model):
+        has = "no longer has a budget of its own"
+        if share is not None:
+            has = f"has a budget of {share_text(share)}"
+        yield "budget", f"{_named(name)} {has}{for_model(model)}."

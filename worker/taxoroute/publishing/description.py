@@ -1,0 +1,95 @@
+"""A change of policy, grouped for a reader. The terminal and the console each put it into words."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from taxoroute.hierarchy.thresholds import by_node
+from taxoroute.policy import Policy
+from taxoroute.policy.counterparts import counterparts
+from taxoroute.policy.differences import FITTED_KEYS, Change, address
+from taxoroute.publishing.guard import routes_nothing
+
+_LONGEST_VALUE = 60
+
+
+class Regrouping(NamedTuple):
+    kind: Literal["merged", "removed", "split"]
+    """A removal that leaves its tickets to an ancestor is a merge, but nobody would call it so."""
+    whole: str
+    parts: list[str]
+    """Without the whole itself."""
+    is_whole_kept: bool
+
+
+class ThresholdChange(NamedTuple):
+    nodes: list[str] | None
+    """Those that change alike. None for all."""
+    before: float
+    after: float
+    model: str | None
+
+
+class Description:
+    """`changes` are the `differences` between the two policies."""
+
+    def __init__(self, before: Policy, after: Policy, changes: list[Change]) -> None:
+        self.before, self.after, self.changes = before, after, changes
+        self._nodes = counterparts(before.names, after.names)
+        self.starts_routing = routes_nothing(before) and not routes_nothing(after)
+        self.stops_routing = routes_nothing(after) and not routes_nothing(before)
+
+    def of_kind(self, kind: str) -> list[Change]:
+        return [change for change in self.changes if change.kind == kind]
+
+    def regroupings(self) -> Iterator[Regrouping]:
+        old, new, nodes = self.before.tree, self.after.tree, self._nodes
+        origins = {now: node for node, now in nodes.items()}
+        for heir, merged in nodes.merges.items():
+            kept = origins.get(heir)
+            parts = [node for node in merged if node != kept]
+            is_removal = all(kept in old.lineage(part) for part in parts)
+            yield Regrouping(
+                "removed" if is_removal else "merged",
+                address(new, heir),
+                [address(old, part) for part in parts],
+                kept is not None,
+            )
+        for node, parts in nodes.splits.items():
+            others = [address(new, part) for part in parts if part != nodes.get(node)]
+            yield Regrouping("split", address(old, node), others, node in nodes)
+
+    def thresholds(self) -> Iterator[ThresholdChange]:
+        alike = defaultdict(list)
+        for _, subject, before, after, model in self.of_kind("threshold"):
+            alike[before, after, model].append(subject)
+        for change, nodes in alike.items():
+            is_all = len(nodes) == len(self.after.tree.nodes) - 1 > 1
+            yield ThresholdChange(None if is_all else nodes, *change)
+
+    def department_budgets(self, model: str | None) -> list[tuple[str, float | None]]:
+        """Each department whose budget changes, with the new one. A rename is no change."""
+        old, new = (_department_budgets(each, model) for each in (self.before, self.after))
+        kept = {self._nodes[node]: share for node, share in old.items() if node in self._nodes}
+        changed = (node for node in sorted(kept | new) if kept.get(node) != new.get(node))
+        return [(self.after.tree.name(node), new.get(node)) for node in changed]
+
+
+def _department_budgets(policy: Policy, model: str | None) -> dict[int, float]:
+    section = policy.spec if model is None else policy.spec.models.get(model)
+    return by_node(section.budget.departments, policy.names) if section and section.budget else {}
+
+
+def key_change(key: str, before: Any, after: Any) -> str:
+    if key.rpartition(".")[2] in FITTED_KEYS and isinstance(before or after, dict):
+        old, new = (each.get("method", "fitted") if each else "(unset)" for each in (before, after))
+        return f"{old} → {new}" if old != new else "fitted anew"
+    return f"{_value(before)} → {_value(after)}"
+
+
+def _value(value: Any) -> str:
+    if value is None or value == {}:
+        return "(unset)" if value is None else "declared"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
