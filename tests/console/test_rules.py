@@ -211,7 +211,8 @@ def test_an_index_that_is_damaged_or_of_another_format_is_made_anew(tmp_path):
     held = Index(path, table, "b")
     with pytest.raises(TaxorouteError, match=r"another console is using it.*--state-dir"):
         Index(path, table, "b")
-    assert "--state-dir" in held.remedy(sqlite3.OperationalError("database or disk is full"))
+    full = sqlite3.OperationalError("database or disk is full")
+    assert "TAXOROUTE_STATE_DIR" in held.remedy(full)
 
 
 @pytest.mark.parametrize(
