@@ -7,7 +7,7 @@ from math import inf
 import pytest
 
 from taxoroute.publishing import unrouted
-from taxoroute.publishing.answers import Answers, Horizon
+from taxoroute.publishing.shadow_answers import Answers, Horizon
 from tests.changes.help_desk import document, output, policy, records, write_lines
 from tests.router.samples import policy_in_force
 from tests.router.secure import grant_groups, login

@@ -33,7 +33,7 @@ def test_outputs_that_route_badly_are_warned_of(system):
     for finding in (
         "warning: .* 1 of 41, as invalid_json",
         "warning: nearly all goes to triage",
-        r"warning: classes .* 'Printers' \(near 'Printer'\). They take 70% .* -> .*aliases",
+        r"warning: classes .* 'Printers' \(near 'Printer'\). They take 70.0% .* -> .*aliases",
         "warning: undeclared models .* 'v9'",
         "warning: 40 outputs share 1 id",
     ):

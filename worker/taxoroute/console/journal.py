@@ -13,13 +13,13 @@ from taxoroute.console.indexer import Indexer
 from taxoroute.console.problems import as_clause
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
-from taxoroute.kafka.creating import create_as_allowed
 from taxoroute.kafka.ticket_topics import (
     BY_TIME_ALONE,
     RETENTION,
     ledger_retention,
     longest_retention,
 )
+from taxoroute.kafka.topic_creation import create_as_allowed
 from taxoroute.logs import BoundedLog, log
 
 TABLES = """

@@ -95,11 +95,13 @@ def _words(problem: Problem) -> str:
 
 def _advice(problem: Problem) -> str:
     """With each remedy as a browser offers it. Advice that cannot be followed there is dropped."""
-    parts = [_spelled(part) for part in problem.advice]
-    return "" if None in parts else "".join(filter(None, parts))
+    if not all(map(_spelled, problem.remedies)):
+        return ""
+    return "".join(map(_spelled, problem.advice))
 
 
-def _spelled(part: Part) -> str | None:
+def _spelled(part: Part) -> str:
+    """Empty for a remedy that a browser lacks."""
     match part:
         case str():
             return part
@@ -109,7 +111,7 @@ def _spelled(part: Part) -> str | None:
             option = f"the option “{_TITLES[name]}”"
             given = " and ".join(f"“{value}”" for value in values)
             return f"{given} in {option}" if values else option
-    return None
+    return ""
 
 
 def _rejected_tickets(count: int, reason: Reason, example: str) -> str:

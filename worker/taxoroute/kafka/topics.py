@@ -8,7 +8,6 @@ from dataclasses import replace
 from taxoroute.errors import PolicyError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
-from taxoroute.kafka.creating import create_as_allowed
 from taxoroute.kafka.ticket_topics import (
     BY_TIME_ALONE,
     RETENTION,
@@ -17,6 +16,7 @@ from taxoroute.kafka.ticket_topics import (
     ledger_life,
     ledger_retention,
 )
+from taxoroute.kafka.topic_creation import create_as_allowed
 from taxoroute.logs import log
 from taxoroute.policy import Policy, destinations
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind, Setting

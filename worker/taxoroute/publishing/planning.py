@@ -15,11 +15,11 @@ from taxoroute.policy.differences import Change, differences
 from taxoroute.policy.version import Version
 from taxoroute.problems import Problem
 from taxoroute.prose import counted, listed, moment
-from taxoroute.publishing.answers import Unrouted
 from taxoroute.publishing.guard import TopicChange, routes_nothing, unforeseen_topics
 from taxoroute.publishing.hazards import changed_emit, hazards, outdated_budgets
-from taxoroute.publishing.holding import holding_hazards
 from taxoroute.publishing.replay import Moves
+from taxoroute.publishing.shadow_answers import Unrouted
+from taxoroute.publishing.tuner_hazards import holding_hazards
 from taxoroute.publishing.unrouted import (
     existing_outputs,
     may_leave_unrouted,

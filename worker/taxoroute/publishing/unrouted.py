@@ -12,7 +12,7 @@ from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Records
 from taxoroute.policy import DEFAULT_MODEL, Policy
-from taxoroute.publishing.answers import Answers, Horizon, Unrouted
+from taxoroute.publishing.shadow_answers import Answers, Horizon, Unrouted
 
 # Enough to find a rare canary, and few enough that a rollback takes seconds.
 MOST_OUTPUTS = 200_000

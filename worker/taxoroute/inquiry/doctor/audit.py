@@ -13,7 +13,7 @@ from taxoroute.messages import Records, decide_outputs, read_labels
 from taxoroute.messages.ids import audited
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.budgets import BudgetGroup
-from taxoroute.prose import listed
+from taxoroute.prose import listed, percent
 from taxoroute.settings import spelling
 from taxoroute.tuning.holding.controller import LEAST_LABELS, labels_remembered
 from taxoroute.tuning.holding.curves import labels_to_stand_alone
@@ -39,7 +39,7 @@ class Supply(NamedTuple):
     def remedy(self, needed: float) -> str:
         label_all = 'have every message with `"audit": true` labelled, those in triage too'
         if self.outputs * self.audit_rate >= needed:
-            return f"{label_all}: only about {self.labelled:.0%} are"
+            return f"{label_all}: only about {percent(self.labelled)} are"
         rate = _SPARE * needed / self.outputs
         if needed <= self.outputs:
             step = 10 ** (math.floor(math.log10(rate)) - 1)

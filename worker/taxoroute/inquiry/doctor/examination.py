@@ -5,12 +5,12 @@ from functools import partial
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.inquiry.doctor.findings import Check, Finding, Findings, Level
-from taxoroute.inquiry.doctor.holding import check_holding
 from taxoroute.inquiry.doctor.labels import check_labels
 from taxoroute.inquiry.doctor.outputs import check_outputs
 from taxoroute.inquiry.doctor.people import check_people
 from taxoroute.inquiry.doctor.permissions import check_permissions
 from taxoroute.inquiry.doctor.topics import check_topics, needed_topics
+from taxoroute.inquiry.doctor.tuner import check_holding
 from taxoroute.inquiry.doctor.workers import check_workers
 from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.cluster import Cluster

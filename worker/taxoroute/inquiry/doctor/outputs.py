@@ -15,7 +15,7 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Decided, Records, Reject, decide_outputs
 from taxoroute.policy import Policy
-from taxoroute.prose import counted, listed, moment
+from taxoroute.prose import counted, listed, moment, percent
 from taxoroute.publishing.unrouted import may_leave_unrouted, search_unrouted
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 10 << 20
@@ -144,7 +144,7 @@ def _check_copies(decided: dict[str, Decided]) -> Findings:
 
 def _check_decisions(decided: Decided, policy: Policy) -> Findings:
     count, routed = len(decided.ids), (decided.place != ROOT).mean()
-    text = f"{counted(count, 'output')} decided, {routed:.1%} of them below the root"
+    text = f"{counted(count, 'output')} decided, {percent(routed)} of them below the root"
     unplaced = sum(decided.unplaced_mass.values())
     if 1 - routed > _MOST_TRIAGE:
         remedy = "check `input.kind` and `thresholds`; `taxoroute tune` chooses them from labels"
@@ -162,7 +162,7 @@ def _check_decisions(decided: Decided, policy: Policy) -> Findings:
         classes = dict.fromkeys(name for (_, name), _ in decided.unknown_classes.most_common())
         text = f"classes that the taxonomy lacks: {suggest(classes, policy)}"
         if unplaced:
-            text += f". They take {100 * unplaced / count:.3g}% of the probability"
+            text += f". They take {percent(unplaced / count)} of the probability"
         level = Level.PROBLEM if unplaced > _MOST_UNPLACED * count else Level.WARNING
         yield Finding(level, text, "add them to the taxonomy, or to `aliases`")
     if undeclared := sorted(set(decided.models) - policy.models.keys()):
