@@ -69,6 +69,7 @@ def test_explain_shows_what_the_ledger_holds_once_the_source_is_gone(cli, publis
     def assert_all_but_the_steps(cause):
         [left] = explain(cli, "t-1")["decisions"]
         assert cause in left["no_steps"]
+        assert "create it" not in left["no_steps"]
         assert left == whole | {"steps": None, "no_steps": left["no_steps"]}
 
     first = TopicPartition(system.topic("model-outputs"), 0, 1)

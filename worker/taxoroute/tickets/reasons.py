@@ -10,6 +10,7 @@ from taxoroute.ledger.join import Decision
 from taxoroute.messages import Decided, decide_outputs, id_text
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
+from taxoroute.problems import ProblemKind
 from taxoroute.registry import RegistryError
 from taxoroute.router.batches import TopicRecords
 from taxoroute.tickets.steps import DecisionStep, explain_steps
@@ -46,8 +47,14 @@ def read_reasons(cluster: Cluster, history: History, id_: str, decision: Decisio
         reasons = Reasons(threshold, policy.spec.rule, model.max_depth)
         source, _, at = decide_again(cluster, policy, id_, decision)
     except UNAVAILABLE as error:
-        return reasons._replace(no_steps=str(error))
+        return reasons._replace(no_steps=cause_of(error))
     return reasons._replace(steps=explain_steps(policy, source.records)[at])
+
+
+def cause_of(error: TaxorouteError) -> str:
+    """Creating a missing topic would bring no record back, so that advice is left out."""
+    problem = error.problem
+    return problem.cause if problem.kind is ProblemKind.MISSING_TOPIC else str(problem)
 
 
 def policy_of(history: History, decision: Decision) -> Policy:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from confluent_kafka import Message
 
-from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import headers_of, read_topic
@@ -20,7 +19,7 @@ from taxoroute.messages.routed import DECISION_HEADER
 from taxoroute.policy.history import History
 from taxoroute.router.deliveries import RoutedWriter
 from taxoroute.tickets.account import TicketAccount, TicketDecision
-from taxoroute.tickets.reasons import UNAVAILABLE, GoneError, decide_again, policy_of
+from taxoroute.tickets.reasons import UNAVAILABLE, GoneError, cause_of, decide_again, policy_of
 
 # A routed message has its router's time, and the ledger has the broker's.
 _MARGIN_MS = 60_000
@@ -48,7 +47,7 @@ def find_routed(
         try:
             return search()
         except UNAVAILABLE as error:
-            causes.append(str(error))
+            causes.append(cause_of(error))
     raise GoneError("; and ".join(dict.fromkeys(causes)))
 
 
@@ -87,8 +86,7 @@ def _last_delivery(account: TicketAccount) -> tuple[str | None, int, dict[str, A
 
 def _records_around(cluster: Cluster, name: str, at: int) -> Iterator[Message]:
     topic = cluster.topic(name)
-    if obstacle := topic.obstacle("Read"):
-        raise BrokerError(obstacle)
+    topic.require("Read")
     starts, ends = (cluster.offsets(topic, at + shift) for shift in (-_MARGIN_MS, _MARGIN_MS))
     for number in (number for number, start in starts.items() if start < ends[number]):
         with closing(read_topic(cluster, name, offsets={number: starts[number]})) as batches:
