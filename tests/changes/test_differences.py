@@ -2,7 +2,9 @@ import pytest
 
 from taxoroute.cli.views.preview import diff_lines
 from taxoroute.policy import Policy
+from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Change, differences
+from taxoroute.sheets.changes import describe_change
 from tests.changes.help_desk import DEPARTMENTS, PLAN, RENAMED, policy
 
 
@@ -80,6 +82,33 @@ def test_a_renamed_department_is_known_by_children_that_were_merged():
     assert [each.kind for each in without_keys(changes(after))] == ["merged", "renamed", "topic"]
     undone = without_keys(changes(policy(), after))
     assert [each.kind for each in undone] == ["split", "renamed", "topic"]
+
+
+def test_each_node_is_kept_merged_split_removed_or_added():
+    before = of_paths("A > x", "A > y", "B > old", "B > gone", "B > same")
+    after = of_paths("A > xy", "A > same", "B > new", "B > extra")
+    after = Policy(after.document | {"aliases": {"x": "xy", "y": "xy", "old": "new"}})
+    old, new = before.tree.nodes, after.tree.nodes
+    nodes = counterparts(before.names, after.names)
+    assert nodes.by_key() == {"IT": "IT", "A": "A", "B": "B", "old": "new", "same": "same"}
+    assert (nodes.merges, nodes.splits) == ({new["xy"]: [old["x"], old["y"]]}, {})
+    assert (nodes.removed(), nodes.added()) == ([old["gone"]], [new["extra"]])
+    assert nodes.heirs == nodes | {old["x"]: new["xy"], old["y"]: new["xy"]}
+
+    undone = counterparts(after.names, before.names)
+    assert (undone.merges, undone.splits) == ({}, nodes.merges)
+    assert undone.links == {(now, node) for node, now in nodes.links}
+    assert new["xy"] not in undone.heirs
+
+
+def test_an_import_names_a_rename_and_the_loss_of_one_of_two_namesakes():
+    before = of_paths("A > x", "A > Other", "B > y", "B > Other")
+    after = of_paths("C > x", "C > z", "C > Other", "B > y")
+    assert describe_change(before, after) == [
+        "removes 1 node: 'Other'.",
+        "adds 1 node: 'z'.",
+        "renames 1 node: 'A' to 'C'.",
+    ]
 
 
 def test_a_node_with_an_id_is_followed_through_a_rename_and_a_move():

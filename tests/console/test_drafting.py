@@ -1,8 +1,6 @@
 """What a draft makes of a policy, without a broker."""
 
-import ast
 import json
-import re
 from io import BytesIO
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,12 +8,11 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-import taxoroute
 from taxoroute.console.editing import uploads
 from taxoroute.console.editing.drafts import Draft
-from taxoroute.console.editing.remedies import for_browser
 from taxoroute.console.pages.policy.change_sentences import change_sentences
 from taxoroute.console.pages.policy.percentages import typed_share, typed_threshold
+from taxoroute.console.problems import for_browser
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
 from taxoroute.policy import Policy
@@ -148,6 +145,30 @@ def test_changes_are_told_in_sentences():
     assert told(NAMESAKES, RenameNode("A", "C")) == ["“A” is renamed “C”."]
 
 
+def test_a_budget_is_told_by_its_model_and_its_department():
+    document = HELD | {"input": {"model": "/model"}, "models": {"v2": {"budget": BUDGET}}}
+    edits = (
+        RenameNode("Software", "Apps"),
+        SetBudget("max_error", 0.1, "v2"),
+        SetDepartmentBudget("Software", None, "v2"),
+        SetDepartmentBudget("Hardware", 0.0002),
+    )
+    assert set(told(document, *edits)) == {
+        "“Software” is renamed “Apps”.",
+        "“Hardware” has a budget of 0.02%.",
+        "Let at most 10% of routed tickets be wrong, not 5%, for the model “v2”.",
+        "“Apps” no longer has a budget of its own, for the model “v2”.",
+    }
+
+
+def test_a_collision_with_their_queue_has_a_remedy_for_a_browser():
+    theirs = edited(POLICY, AddNode("+1", "IT", "Help desk"))
+    [collision] = rebase((AddNode("+1", "IT", "Help/desk"),), Policy(POLICY), theirs, PLAN)
+    assert "`routes`" in str(collision)
+    assert for_browser(collision).endswith("Choose another name.")
+    assert "routes" not in for_browser(collision)
+
+
 def test_a_draft_is_carried_over_only_where_it_does_not_collide():
     theirs = edited(
         POLICY,
@@ -205,32 +226,8 @@ def test_a_sheets_fault_names_the_users_file_and_an_option_that_works():
     text = "Team,Kind\nHardware,Network\nHardware,Printer\nSoftware,OS\nSoftware,Web\n"
     with pytest.raises(TaxorouteError, match=r"^mine\.csv: ") as caught:
         uploaded(text, POLICY)
-    assert "the option “Level columns”" in for_browser(str(caught.value))
+    assert "the option “Level columns”" in for_browser(caught.value)
     assert uploaded(text, POLICY, columns={"level": ["Team", "Kind"]})[0].document == POLICY
-
-
-def test_no_message_of_a_plan_or_a_sheet_is_left_with_a_flag_or_a_command():
-    source = Path(taxoroute.__file__).parent
-    plans = (source / "publishing" / f"{name}.py" for name in ("planning", "hazards", "holding"))
-    texts = [
-        node.value
-        for file in (*plans, *(source / "sheets").glob("*.py"))
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        if re.search("--[a-z]|`taxoroute", node.value)
-    ]
-    assert len(texts) > 8
-    left = [text for text in texts if re.search("--[a-z]|`taxoroute", for_browser(text))]
-    # The one's remedy is tried at once, and the other is said only of a first policy.
-    assert [re.search("--[a-z]+", text)[0] for text in sorted(left)] == ["--form", "--threshold"]
-
-
-def test_a_warning_about_broken_messages_is_addressed_to_whoever_can_mend_them():
-    warning = "2 recent outputs would be rejected as sum_too_large, such as: the scores sum to 99"
-    assert for_browser(warning) == (
-        "2 recent tickets could not be routed (sum too large). "
-        "Whoever runs taxoroute will want this example: the scores sum to 99."
-    )
 
 
 def test_shares_are_typed_in_percent_and_a_doubtful_threshold_is_refused():

@@ -11,6 +11,7 @@ from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import FITTED_KEYS, Change, address
 from taxoroute.publishing.guard import routes_nothing
 
+_ALIASES = "aliases."
 _LONGEST_VALUE = 60
 
 
@@ -40,8 +41,23 @@ class Description:
         self.starts_routing = routes_nothing(before) and not routes_nothing(after)
         self.stops_routing = routes_nothing(after) and not routes_nothing(before)
 
-    def of_kind(self, kind: str) -> list[Change]:
-        return [change for change in self.changes if change.kind == kind]
+    def aliases(self) -> Iterator[Change]:
+        """Each with the alias as its subject."""
+        for change in self.changes:
+            if change.kind == "key" and change.subject.startswith(_ALIASES):
+                yield change._replace(subject=change.subject.removeprefix(_ALIASES))
+
+    def settings(self) -> Iterator[tuple[Change, str | None]]:
+        """The other keys. One within a budget comes with its path there, and names its model."""
+        models = self.before.spec.models | self.after.spec.models
+        budgets = {"budget.": None, **{f"models.{name}.budget.": name for name in models}}
+        for change in self.changes:
+            if change.kind != "key" or change.subject.startswith(_ALIASES):
+                continue
+            if budget := next(filter(change.subject.startswith, budgets), None):
+                yield change._replace(model=budgets[budget]), change.subject.removeprefix(budget)
+            else:
+                yield change, None
 
     def regroupings(self) -> Iterator[Regrouping]:
         old, new, nodes = self.before.tree, self.after.tree, self._nodes
@@ -62,8 +78,9 @@ class Description:
 
     def thresholds(self) -> Iterator[ThresholdChange]:
         alike = defaultdict(list)
-        for _, subject, before, after, model in self.of_kind("threshold"):
-            alike[before, after, model].append(subject)
+        for kind, subject, before, after, model in self.changes:
+            if kind == "threshold":
+                alike[before, after, model].append(subject)
         for change, nodes in alike.items():
             is_all = len(nodes) == len(self.after.tree.nodes) - 1 > 1
             yield ThresholdChange(None if is_all else nodes, *change)

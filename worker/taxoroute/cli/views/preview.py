@@ -63,7 +63,7 @@ def _change_rows(told: Description) -> Iterator[tuple[str, str]]:
 
 def move_lines(replay: Mapping[str, Any], which: str = "replayed") -> Iterator[str]:
     outputs, changed = replay["outputs"], replay["change_queue"]
-    share = f" ({changed / outputs:.1%})" if changed else ""
+    share = f" ({percent(changed / outputs)})" if changed else ""
     condition = ", if both policies were live" if replay["as_if_live"] else ""
     yield ""
     total = counted(outputs, f"{which} output")

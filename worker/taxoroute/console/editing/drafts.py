@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from taxoroute.console.journal import UNREADABLE, Entry, Journal
 from taxoroute.console.journal_writer import Change, JournalWriter
+from taxoroute.console.problems import for_browser
 from taxoroute.console.users import User
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.live_config import LiveConfig
@@ -144,9 +145,8 @@ class Drafts:
             try:
                 self.edited(rest, self._config.history)
             except TaxorouteError as error:
-                raise EditError(
-                    f"A later step relies on this one, so take that back first. {error}"
-                ) from None
+                advice = "A later step relies on this one, so take that back first."
+                raise EditError(f"{advice} {for_browser(error)}") from None
             return rest
 
         self._change(user, change)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import takewhile
 
-from taxoroute.console.editing.remedies import for_browser
+from taxoroute.console.problems import for_browser
 from taxoroute.console.users import User
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy.names import fold
@@ -13,6 +13,7 @@ from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.policy.history import History
 from taxoroute.policy.version import TUNER, Version
+from taxoroute.problems import ProblemKind
 from taxoroute.prose import counted, listed
 from taxoroute.publishing.applying import Ending, apply
 from taxoroute.publishing.planning import Plan
@@ -53,8 +54,8 @@ def wait_until_followed(config: LiveConfig, version: Version) -> None:
 
 
 def _failure(planned: Plan, error: BrokerError) -> TaxorouteError:
-    cause = for_browser(str(error))
-    if not str(error).startswith("cannot create"):
+    cause = for_browser(error)
+    if error.problem.kind is not ProblemKind.TOPIC_NOT_CREATED:
         return BrokerError(
             f"Kafka did not confirm this. Try again, which cannot publish twice. {cause}"
         )

@@ -9,15 +9,13 @@ from typing import IO
 
 from msgspec import Struct
 
+from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, TableChoices
 from taxoroute.policy import Document, Policy
 from taxoroute.sheets.changes import rows_account
 from taxoroute.sheets.exporting import exported_sheet
-from taxoroute.sheets.importing import (
-    default_threshold,
-    imported_policy,
-)
+from taxoroute.sheets.importing import default_threshold, imported_policy
 from taxoroute.sheets.reading import read_outline
 
 _POLICY_ID = re.compile(r"policy-([0-9a-f]{12})")
@@ -70,7 +68,9 @@ def read_upload(
         path = Path(folder, f"sheet{suffixes[0] if suffixes else ''}")
         with path.open("wb") as file:
             shutil.copyfileobj(stream, file)
-        source = _UploadedFile(path, note=notes.append, choices=choices, title=title)
+        source = _UploadedFile(
+            path, note=notes.append, wording=as_clause, choices=choices, title=title
+        )
         outline = read_outline(source, draft, dag=dag)
     # Without its aliases and the like, which would refuse a sheet that lacks their nodes.
     bare = Policy({"taxonomy": draft.document["taxonomy"], "thresholds": default_threshold(draft)})

@@ -4,20 +4,16 @@ from typing import Any
 
 from taxoroute.hierarchy.thresholds import NEVER, Threshold, as_number
 from taxoroute.policy.edits.kinds import BudgetKey
-from taxoroute.prose import counted
+from taxoroute.prose import counted, stated_percent
 
 
 def in_percent(share: float | None) -> str:
-    """With every digit that a person may have typed, and without the sign."""
-    return "" if share is None else f"{100 * share:.6g}"
-
-
-def share_text(share: float) -> str:
-    return f"{in_percent(share)}%"
+    """As it stands in a field, which has the sign beside it."""
+    return "" if share is None else stated_percent(share).removesuffix("%")
 
 
 def threshold_percent(threshold: Threshold) -> str:
-    return NEVER if as_number(threshold) > 1 else share_text(as_number(threshold))
+    return NEVER if as_number(threshold) > 1 else stated_percent(as_number(threshold))
 
 
 def for_model(model: str | None) -> str:
@@ -30,7 +26,7 @@ def budget_sentence(key: BudgetKey, value: Any) -> str:
         case "max_error" if value is None:
             return "Have no error budget"
         case "max_error":
-            return f"Let at most {share_text(value)} of routed tickets be wrong"
+            return f"Let at most {stated_percent(value)} of routed tickets be wrong"
         case "error":
             what = "only a wrong department" if value == "department" else "any wrong category"
             return f"Count {what} as an error"
@@ -41,7 +37,7 @@ def budget_sentence(key: BudgetKey, value: Any) -> str:
         case "min_coverage" if value is None:
             return "Let the tuner send any share of the tickets to triage"
         case "min_coverage":
-            return f"Have the tuner route at least {share_text(value)} of the tickets"
+            return f"Have the tuner route at least {stated_percent(value)} of the tickets"
 
 
 def summary(sentences: list[str], most: int = 3) -> str:

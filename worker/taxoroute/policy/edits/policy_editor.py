@@ -6,9 +6,10 @@ from typing import Any
 from taxoroute.hierarchy.thresholds import Threshold, by_node
 from taxoroute.policy.edits import kinds
 from taxoroute.policy.edits.kinds import Edit, NodeRef, TreeEdit
-from taxoroute.policy.edits.phrases import budget_sentence, for_model, share_text, threshold_percent
+from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold_percent
 from taxoroute.policy.edits.tree_editor import EditError, TreeEditor
 from taxoroute.policy.policy import Policy
+from taxoroute.prose import stated_percent
 
 
 class PolicyEditor(TreeEditor):
@@ -56,7 +57,7 @@ class PolicyEditor(TreeEditor):
                 return self._set_department_budget(model, node, share) + f"{for_model(model)}."
             case kinds.SetAuditRate(rate):
                 self.audit_rate = rate
-                return f"Audit {share_text(rate)} of the tickets."
+                return f"Audit {stated_percent(rate)} of the tickets."
             case kinds.SetOutOfScope(name, keep):
                 return self._set_out_of_scope(name, keep=keep)
 
@@ -173,7 +174,7 @@ class PolicyEditor(TreeEditor):
             own.pop(node, None)
             return f"Let “{name}” share the common budget"
         own[node] = share
-        return f"Give “{name}” a budget of {share_text(share)}"
+        return f"Give “{name}” a budget of {stated_percent(share)}"
 
     def _set_out_of_scope(self, name: str, *, keep: bool) -> str:
         others = [each for each in self.out_of_scope if each != name]

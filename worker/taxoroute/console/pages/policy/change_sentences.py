@@ -9,8 +9,8 @@ from taxoroute.hierarchy.paths import SEPARATOR, split_path
 from taxoroute.policy import Policy, TopicPlan
 from taxoroute.policy.differences import Change, differences
 from taxoroute.policy.edits.kinds import BudgetKey
-from taxoroute.policy.edits.phrases import budget_sentence, for_model, share_text, threshold_percent
-from taxoroute.prose import listed
+from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold_percent
+from taxoroute.prose import listed, stated_percent
 from taxoroute.publishing.description import Description, Regrouping, ThresholdChange, key_change
 
 _Tagged = tuple[str, str]
@@ -31,10 +31,9 @@ def change_sentences(before: Policy, after: Policy, plan: TopicPlan) -> ChangeSe
         *map(_of_regrouping, told.regroupings()),
         *filter(None, (_of_node(change, after.tree.name(ROOT)) for change in told.changes)),
         *map(_of_thresholds, told.thresholds()),
-        *_of_keys(told),
+        *_of_settings(told),
     ]
-    aliases = (each for each in told.of_kind("key") if each.subject.startswith("aliases."))
-    return ChangeSentences(lines, list(map(_of_alias, aliases)))
+    return ChangeSentences(lines, list(map(_of_alias, told.aliases())))
 
 
 def _named(path: str) -> str:
@@ -89,38 +88,31 @@ def _of_thresholds(change: ThresholdChange) -> _Tagged:
 
 
 def _of_alias(change: Change) -> str:
-    alias = _named(change.subject.removeprefix("aliases."))
+    alias = _named(change.subject)
     if change.after is None:
         return f"{alias} no longer stands for {_named(change.before)}."
     return f"{alias} stands for {_named(change.after)}."
 
 
-def _of_keys(told: Description) -> Iterator[_Tagged]:
-    models = told.before.spec.models | told.after.spec.models
-    sections = {f"models.{name}.": name for name in models}
+def _of_settings(told: Description) -> Iterator[_Tagged]:
     budgeted: set[str | None] = set()
-    for _, subject, was, now, _ in told.of_kind("key"):
-        if subject.startswith("aliases."):
-            continue
-        prefix = next((each for each in sections if subject.startswith(f"{each}budget.")), "")
-        model, key = sections.get(prefix), subject.removeprefix(f"{prefix}budget.")
+    for (_, subject, was, now, model), budget_key in told.settings():
+        term = budget_key and budget_key.partition(".")[0]
         if subject == "audit_rate":
-            yield "audit", f"Audit {share_text(now)} of the tickets, not {share_text(was)}."
+            yield "audit", f"Audit {stated_percent(now)} of the tickets, not {stated_percent(was)}."
         elif subject == "out_of_scope":
             labels = listed([f"“{each}”" for each in now], 12) or "none"
             yield "labels", f"The labels that mean out of scope are now {labels}."
-        elif subject == "shadow" or (key != subject and key.startswith("tuned")):
+        elif subject == "shadow" or term == "tuned":
             continue  # Routing and the thresholds are told already.
-        elif key != subject and key in get_args(BudgetKey):
-            once = f", not {share_text(was)}" if key == "max_error" and was and now else ""
-            yield (
-                "budget",
-                f"{budget_sentence(cast(BudgetKey, key), now)}{once}{for_model(model)}.",
-            )
-        elif key != subject and key.startswith("departments."):
+        elif term in get_args(BudgetKey):
+            once = f", not {stated_percent(was)}" if term == "max_error" and was and now else ""
+            sentence = budget_sentence(cast(BudgetKey, term), now)
+            yield "budget", f"{sentence}{once}{for_model(model)}."
+        elif term == "departments":
             yield from () if model in budgeted else _of_department_budgets(told, model)
             budgeted.add(model)
-        elif key == "confidence" and now is None:
+        elif term == "confidence" and now is None:
             yield "budget", f"The budget is no longer certified{for_model(model)}."
         else:
             yield "setting", f"{subject}: {key_change(subject, was, now)}"
@@ -130,5 +122,5 @@ def _of_department_budgets(told: Description, model: str | None) -> Iterator[_Ta
     for name, share in told.department_budgets(model):
         has = "no longer has a budget of its own"
         if share is not None:
-            has = f"has a budget of {share_text(share)}"
+            has = f"has a budget of {stated_percent(share)}"
         yield "budget", f"{_named(name)} {has}{for_model(model)}."

@@ -9,11 +9,11 @@ from flask import abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from taxoroute.console.editing.drafts import DraftStep, OpenDraft
-from taxoroute.console.editing.remedies import for_browser
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import user, workspace
 from taxoroute.console.pages.policy.change_sentences import ChangeSentences, change_sentences
 from taxoroute.console.pages.rendering import problem_page, render
+from taxoroute.console.problems import for_browser
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
@@ -21,6 +21,7 @@ from taxoroute.policy import Policy
 from taxoroute.policy.edits import phrases
 from taxoroute.policy.edits.kinds import Edit, NodeRef
 from taxoroute.policy.history import History
+from taxoroute.problems import ProblemKind
 
 
 class NotReadyError(Exception):
@@ -64,13 +65,12 @@ def page(template: str, **values: Any) -> str:
 
 def waiting_page(_: Exception) -> ResponseReturnValue:
     space = workspace()
-    reason = space.config.health.reason or ""
     if request.method == "POST":
         cause = "Nothing was changed, since the console has no policy and no draft to go by yet."
         return problem_page("Not sent", cause), 503
-    is_empty = reason.startswith("no policy")
-    cause = space.journal.trouble or "" if reason in ("", "starting") else reason
-    return page("waiting", draft=None, is_empty=is_empty, cause=cause and for_browser(cause))
+    problem = space.config.problem
+    is_empty = bool(problem and problem.kind is ProblemKind.NO_POLICY)
+    return page("waiting", draft=None, is_empty=is_empty, cause=problem or space.journal.trouble)
 
 
 @contextmanager
@@ -79,9 +79,9 @@ def in_plain_words() -> Iterator[None]:
     try:
         yield
     except (BrokerError, NotSentError) as error:
-        raise BrokerError(for_browser(str(error))) from None
+        raise BrokerError(for_browser(error)) from None
     except TaxorouteError as error:
-        raise TaxorouteError(for_browser(str(error))) from None
+        raise TaxorouteError(for_browser(error)) from None
 
 
 def ref_in(field: str) -> NodeRef:

@@ -3,7 +3,7 @@
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import number
 from taxoroute.hierarchy.thresholds import NEVER, Threshold
-from taxoroute.policy.edits.phrases import share_text
+from taxoroute.prose import stated_percent
 
 
 def typed_share(text: str, what: str) -> float | None:
@@ -22,7 +22,7 @@ def typed_threshold(text: str) -> Threshold | None:
     share = typed_share(text, "The threshold")
     if share and share <= 0.01 and "%" not in text:
         raise TaxorouteError(
-            f"The threshold {text.strip()} may mean {share_text(share)} or "
-            f"{share_text(100 * share)}. Write it with a % sign."
+            f"The threshold {text.strip()} may mean {stated_percent(share)} or "
+            f"{stated_percent(100 * share)}. Write it with a % sign."
         )
     return share

@@ -10,6 +10,7 @@ from taxoroute.console.editing.drafts import OpenDraft
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.frame import changes_between, in_plain_words, open_draft, page
+from taxoroute.console.problems import as_clause
 from taxoroute.console.users import Role
 from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.config_topic import ConfigTopic
@@ -47,10 +48,8 @@ def show() -> ResponseReturnValue:
 @needs(Role.PUBLISHER)
 def publish() -> ResponseReturnValue:
     """The plan is made again. If it is not the one that was shown, the new one is shown."""
-    shown, accepted = (
-        (request.form["policy"], request.form["ruling"]),
-        request.form.getlist("accept"),
-    )
+    shown = request.form["policy"], request.form["ruling"]
+    accepted = request.form.getlist("accept")
     open_draft()
     with _publishing, in_plain_words():
         config = workspace().config.read_ahead()
@@ -99,11 +98,10 @@ def _note(config: ConfigTopic, draft: OpenDraft | None) -> str:
 def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None) -> str:
     before, after, config = planned.before, planned.policy, planned.config
     assert before is not None
-    added = TopicChange.between(before, after, config.settings.topic_plan).added
-    topics, newest = (
-        config.cluster.topics([config.settings.config_topic, *added]),
-        config.history.newest,
-    )
+    settings, newest = config.settings, config.history.newest
+    added = TopicChange.between(before, after, settings.topic_plan).added
+    topics = config.cluster.topics([settings.config_topic, *added])
+    obstacle = topics[settings.config_topic].problem("Write")
     return page(
         "plan",
         plan=planned,
@@ -111,9 +109,10 @@ def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None)
         back_to=request.args.get("to") or None,
         changes=changes_between(before, after),
         changes_nothing=bool(newest and newest.policy_id == after.id),
+        not_routed=NOT_ROUTED,
         titles=_queue_titles(before, after),
         unseen_topics=[name for name in added if topics[name].hidden],
-        obstacle=topics[config.settings.config_topic].obstacle("Write"),
+        obstacle=obstacle and as_clause(obstacle),
         again=again,
         most_partitions=_MOST_PARTITIONS,
     )

@@ -10,7 +10,6 @@ from flask.typing import ResponseReturnValue
 from taxoroute.console.editing import uploads
 from taxoroute.console.editing.drafts import Draft, DraftStep, OpenDraft
 from taxoroute.console.editing.publication import author_of
-from taxoroute.console.editing.remedies import DAG_OPTION, SHEET_OPTIONS
 from taxoroute.console.editing.uploads import Upload
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.frame import (
@@ -24,6 +23,7 @@ from taxoroute.console.pages.policy.frame import (
     take_step,
     was_sent,
 )
+from taxoroute.console.problems import DAG_OPTION, SHEET_OPTIONS
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
