@@ -27,7 +27,7 @@ def test_topics_are_created_as_the_dry_run_says_but_never_a_renamed_input(system
     [hazard] = topic_hazards(
         Cluster(Settings.load(system.settings | {"label_horizon": "90d"}, [], {}))
     )
-    assert "ledger has a retention that can lose entries" in hazard
+    assert "ledger has a retention that can lose entries" in hazard.cause
 
 
 def test_send_keys_each_line_by_the_policys_id_and_names_one_that_does_not_fit(system):

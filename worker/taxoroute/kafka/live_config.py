@@ -91,7 +91,7 @@ class LiveConfig:
             return
         follower, anew = self._topic.follow(topic)
         for hazard in () if self._quiet else topic_hazards(self.cluster):
-            log.warning("a topic's settings are unsafe", cause=hazard)
+            log.warning("a topic's settings are unsafe", cause=str(hazard))
         with closing(follower):
             self._topic.add(topic, self._backlog(follower, stop), anew=anew)
             if not stop.is_set():

@@ -146,7 +146,7 @@ def create_for_publishing(cluster: Cluster, missing: list[TopicSpec]) -> list[To
         return [spec for spec in missing if found[spec.name].exists]
 
 
-def topic_hazards(cluster: Cluster) -> list[str]:
+def topic_hazards(cluster: Cluster) -> list[Problem]:
     """Settings of the config and ledger topics that could lose or confuse what they hold.
 
     It says nothing of a setting that the cluster does not show: `unseen_settings` does.
@@ -154,34 +154,30 @@ def topic_hazards(cluster: Cluster) -> list[str]:
     settings = cluster.settings
     config, ledger = settings.config_topic, settings.ledger_topic
     found = cluster.configs([config, ledger])
-    hazards = []
+    remedies = {}
     if (partitions := cluster.topic(config).partitions) > 1:
-        hazards.append(
-            f"{config} has {partitions} partitions, which can reorder policies: "
-            "create it again with one"
-        )
+        cause = f"{config} has {partitions} partitions, which can reorder policies"
+        remedies[cause] = "create it again with one"
     if config in found and not _keeps(found[config], None):
-        hazards.append(
-            f"{config} has finite retention or compaction, and can lose its policies: "
+        cause = f"{config} has finite retention or compaction, and can lose its policies"
+        remedies[cause] = (
             f"set retention.ms=-1, retention.bytes=-1 and cleanup.policy=delete. {UNDER_A_CAP}"
         )
     if ledger in found:
         life = ledger_life(settings)
         if not _keeps(found[ledger], life):
-            hazards.append(
-                f"{ledger} has a retention that can lose entries before they expire: "
+            cause = f"{ledger} has a retention that can lose entries before they expire"
+            remedies[cause] = (
                 f"set retention.ms above {life}, retention.bytes=-1 and cleanup.policy=delete. "
                 f"Where the cluster caps retention, shorten {spelling('label_horizon')}"
             )
         if found[ledger].get("message.timestamp.type", "LogAppendTime") != "LogAppendTime":
-            hazards.append(
-                f"{ledger} takes its time from the workers' clocks: "
-                "set message.timestamp.type=LogAppendTime"
-            )
-    return hazards
+            cause = f"{ledger} takes its time from the workers' clocks"
+            remedies[cause] = "set message.timestamp.type=LogAppendTime"
+    return [Problem(cause, ": ", remedy) for cause, remedy in remedies.items()]
 
 
-def unseen_settings(cluster: Cluster) -> list[str]:
+def unseen_settings(cluster: Cluster) -> list[Problem]:
     """What a person must check of the config and ledger topics, since this user cannot."""
     settings = cluster.settings
     days = ledger_life(settings) / 86_400_000
@@ -191,7 +187,7 @@ def unseen_settings(cluster: Cluster) -> list[str]:
     }
     topics, found = cluster.topics(needs), cluster.configs(needs)
     return [
-        f"the retention of {name} cannot be read: make sure that it {need}"
+        Problem(f"the retention of {name} cannot be read", ": ", f"make sure that it {need}")
         for name, need in needs.items()
         if topics[name].exists and "retention.ms" not in found.get(name, {})
     ]

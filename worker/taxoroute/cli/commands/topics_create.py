@@ -74,7 +74,7 @@ def create(
     if not created:
         typer.echo("nothing to create")
 
-    warnings = topic_hazards(cluster) + unseen_settings(cluster)
+    warnings = [str(each) for each in topic_hazards(cluster) + unseen_settings(cluster)]
     if hidden:
         warnings.append(f"hidden, and so neither checked nor created: {listed(hidden)}")
     warnings += (

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from taxoroute.problems import Problem
+
 
 class Level(StrEnum):
     OK = "ok"
@@ -29,10 +31,9 @@ class Check(NamedTuple):
     """Lazy: each check asks Kafka only when its finding is wanted, so it can be shown at once."""
 
 
-def from_sentence(level: Level, sentence: str) -> Finding:
-    """A finding from one of the worker's own messages, which read "cause: remedy"."""
-    cause, _, remedy = sentence.partition(": ")
-    return Finding(level, cause, remedy)
+def from_problem(level: Level, problem: Problem) -> Finding:
+    _punctuation, *advice = problem.advice
+    return Finding(level, problem.cause, "".join(map(str, advice)))
 
 
 def by_topic(names: Sequence[str], check: Callable[[str], Findings]) -> Findings:

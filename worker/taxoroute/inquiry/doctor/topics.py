@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from taxoroute.hierarchy import ROOT
-from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, from_sentence, or_else
+from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, from_problem, or_else
 from taxoroute.kafka.brokers import Brokers, Replication
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.ticket_topics import (
@@ -87,9 +87,9 @@ def _check_existence(topics: list[Topic], settings: Settings) -> Findings:
 def _check_retention(cluster: Cluster, needed: Needs, configs: Configs, triage: str) -> Findings:
     settings = cluster.settings
     for hazard in topic_hazards(cluster):
-        yield from_sentence(Level.PROBLEM, hazard)
+        yield from_problem(Level.PROBLEM, hazard)
     for doubt in unseen_settings(cluster):
-        yield from_sentence(Level.WARNING, doubt)
+        yield from_problem(Level.WARNING, doubt)
     inputs = [name for name in settings.input_topics if name in configs]
     for name in inputs:
         yield from _check_input(name, configs[name])
