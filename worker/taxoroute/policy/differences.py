@@ -31,7 +31,7 @@ class Change(NamedTuple):
 def differences(before: Policy, after: Policy, plan: TopicPlan) -> list[Change]:
     nodes = counterparts(before.names, after.names)
     return [
-        *node_changes(before, after),
+        *_of_nodes(before, after),
         *_of_thresholds(before, after, nodes),
         *_of_topics(before, after, nodes, plan),
         *_of_keys(_other_keys(before), _other_keys(after)),
@@ -43,36 +43,32 @@ def address(tree: Tree, place: int) -> str:
     return join_path(tree.path(place)[1:] or tree.path(place))
 
 
-def node_changes(before: Policy, after: Policy) -> Iterator[Change]:
+def _of_nodes(before: Policy, after: Policy) -> Iterator[Change]:
     old, new, nodes = before.tree, after.tree, counterparts(before.names, after.names)
     for heir, parts in nodes.merges.items():
-        were = ", ".join(address(old, part) for part in parts)
-        yield Change("merged", address(new, heir), were, address(new, heir))
+        yield Change("merged", address(new, heir), _addresses(old, parts), address(new, heir))
     for node, parts in nodes.splits.items():
-        are = ", ".join(address(new, part) for part in parts)
-        yield Change("split", address(old, node), address(old, node), are)
-    old_parents, new_parents = _parents(old), _parents(new)
+        yield Change("split", address(old, node), address(old, node), _addresses(new, parts))
     for node, now in sorted(nodes.items()):
         if (was := _title(old, node)) != (title := _title(new, now)):
             yield Change("renamed", address(new, now), was, title)
-        if {nodes.get(parent) for parent in old_parents[node]} != set(new_parents[now]):
-            left = ", ".join(address(old, parent) for parent in old_parents[node])
-            joined = ", ".join(address(new, parent) for parent in new_parents[now])
-            yield Change("moved", address(new, now), left, joined)
+        were, are = _parents(old, node), _parents(new, now)
+        if set(map(nodes.get, were)) != set(are):
+            yield Change("moved", address(new, now), _addresses(old, were), _addresses(new, are))
     yield from (Change("added", address(new, node)) for node in nodes.added())
     yield from (Change("removed", address(old, node)) for node in nodes.removed())
+
+
+def _addresses(tree: Tree, nodes: list[int]) -> str:
+    return ", ".join(address(tree, node) for node in nodes)
 
 
 def _title(tree: Tree, node: int) -> str:
     return f"{tree.name(node)} (id {id_})" if (id_ := tree.id(node)) else tree.name(node)
 
 
-def _parents(tree: Tree) -> dict[int, list[int]]:
-    parents = defaultdict(list)
-    edges = zip(tree.node[1:].tolist(), tree.node[tree.parent[1:]].tolist(), strict=True)
-    for child, parent in dict.fromkeys(edges):
-        parents[child].append(parent)
-    return parents
+def _parents(tree: Tree, node: int) -> list[int]:
+    return [ancestor for ancestor, steps in tree.lineage(node).items() if steps == 1]
 
 
 def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterator[Change]:

@@ -184,7 +184,6 @@ class Drafts:
 
     def close(self, user: User, published: Collection[str], edited: EditedPolicy | None) -> None:
         """Drop the steps that were published. One that another tab has added since stays."""
-
         keys = edited.keys if edited else {}
 
         def rekeyed(edit: Edit) -> Edit:
