@@ -3,7 +3,7 @@ import pytest
 from taxoroute.cli.views.preview import diff_lines
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
-from taxoroute.policy.differences import Change, differences
+from taxoroute.policy.differences import Difference, differences
 from taxoroute.sheets.changes import describe_change
 from tests.changes.help_desk import DEPARTMENTS, PLAN, RENAMED, policy
 
@@ -18,28 +18,30 @@ def of_paths(*paths, **taxonomy):
 
 def test_a_renamed_department_is_known_by_its_children_and_they_have_not_moved():
     assert changes(policy(RENAMED)) == [
-        Change("renamed", "Devices", "Hardware", "Devices"),
-        Change("topic", "Devices", "it.dept.hardware", "it.dept.devices"),
+        Difference("renamed", "Devices", "Hardware", "Devices"),
+        Difference("topic", "Devices", "it.dept.hardware", "it.dept.devices"),
     ]
 
 
 def test_added_removed_and_moved_nodes_are_named():
     after = policy({"Hardware": ["Network", "Web", "Phone"], "Software": ["Database", "OS"]})
     assert changes(after) == [
-        Change("moved", "Hardware > Web", "Software", "Hardware"),
-        Change("added", "Hardware > Phone"),
-        Change("removed", "Hardware > Printer"),
-        Change("topic", "Hardware > Web", "it.dept.software", "it.dept.hardware"),
+        Difference("moved", "Hardware > Web", "Software", "Hardware"),
+        Difference("added", "Hardware > Phone"),
+        Difference("removed", "Hardware > Printer"),
+        Difference("topic", "Hardware > Web", "it.dept.software", "it.dept.hardware"),
     ]
 
 
 def test_a_leaf_renamed_with_an_alias_is_a_rename_in_both_directions():
     after = policy(DEPARTMENTS | {"Hardware": ["LAN", "Printer"]}, aliases={"Network": "LAN"})
     assert changes(after) == [
-        Change("renamed", "Hardware > LAN", "Network", "LAN"),
-        Change("key", "aliases.Network", None, "LAN"),
+        Difference("renamed", "Hardware > LAN", "Network", "LAN"),
+        Difference("key", "aliases.Network", None, "LAN"),
     ]
-    assert changes(policy(), after)[0] == Change("renamed", "Hardware > Network", "LAN", "Network")
+    assert changes(policy(), after)[0] == Difference(
+        "renamed", "Hardware > Network", "LAN", "Network"
+    )
 
 
 def without_keys(found):
@@ -52,27 +54,27 @@ def test_a_merge_is_no_rename_and_undoing_it_is_a_split():
     after = policy(DEPARTMENTS | {"Hardware": ["Equipment"]}, aliases=aliases)
     parts, whole = "Hardware > Network, Hardware > Printer", "Hardware > Equipment"
     assert without_keys(changes(after, before)) == [
-        Change("merged", whole, parts, whole),
-        Change("threshold", whole, 0.9, 0.6),
-        Change("topic", whole, "printers", "it.dept.hardware"),
+        Difference("merged", whole, parts, whole),
+        Difference("threshold", whole, 0.9, 0.6),
+        Difference("topic", whole, "printers", "it.dept.hardware"),
     ]
     assert without_keys(changes(before, after)) == [
-        Change("split", whole, whole, parts),
-        Change("threshold", "Hardware > Printer", 0.6, 0.9),
-        Change("topic", "Hardware > Printer", "it.dept.hardware", "printers"),
+        Difference("split", whole, whole, parts),
+        Difference("threshold", "Hardware > Printer", 0.6, 0.9),
+        Difference("topic", "Hardware > Printer", "it.dept.hardware", "printers"),
     ]
 
 
 def test_a_leaf_that_another_absorbs_is_merged_and_its_tickets_change_topic():
     departments = DEPARTMENTS | {"Software": ["Database", "OS"]}
     assert without_keys(changes(policy(departments, aliases={"Web": "Network"}))) == [
-        Change(
+        Difference(
             "merged",
             "Hardware > Network",
             "Hardware > Network, Software > Web",
             "Hardware > Network",
         ),
-        Change("topic", "Hardware > Network", "it.dept.software", "it.dept.hardware"),
+        Difference("topic", "Hardware > Network", "it.dept.software", "it.dept.hardware"),
     ]
 
 
@@ -119,28 +121,28 @@ def test_a_node_with_an_id_is_followed_through_a_rename_and_a_move():
 
 def test_a_second_node_of_one_name_leaves_the_first_as_it_was():
     before, after = of_paths("A > Other", "B > y"), of_paths("A > Other", "B > y", "B > Other")
-    assert changes(after, before) == [Change("added", "B > Other")]
+    assert changes(after, before) == [Difference("added", "B > Other")]
 
 
 def test_a_second_parent_in_a_graph_is_a_move():
     before, after = of_paths("A > x", "B > y"), of_paths("A > x", "B > y", "B > x", dag=True)
-    assert changes(after, before) == [Change("moved", "A > x", "A", "A, B")]
+    assert changes(after, before) == [Difference("moved", "A > x", "A", "A, B")]
 
 
 def test_thresholds_are_compared_by_node_and_by_model():
     after = policy(thresholds={"default": 0.6, "Web": 0.9}, models={"v2": {"thresholds": 0.6}})
     before = policy(models={"v2": {"thresholds": {"default": 0.6, "OS": 0.7}}})
     assert changes(after, before) == [
-        Change("threshold", "Software > Web", 0.6, 0.9),
-        Change("threshold", "Software > OS", 0.7, 0.6, "v2"),
+        Difference("threshold", "Software > Web", 0.6, 0.9),
+        Difference("threshold", "Software > OS", 0.7, 0.6, "v2"),
     ]
 
 
 def test_a_route_is_named_where_it_begins():
     after = policy(deeper={"Web": ["Shop", "Blog"]}, routes={"Web": "web", "Blog": "blog"})
     assert [change for change in changes(after) if change.kind == "topic"] == [
-        Change("topic", "Software > Web", "it.dept.software", "web"),
-        Change("topic", "Software > Web > Blog", None, "blog"),
+        Difference("topic", "Software > Web", "it.dept.software", "web"),
+        Difference("topic", "Software > Web > Blog", None, "blog"),
     ]
 
 

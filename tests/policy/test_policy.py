@@ -18,6 +18,7 @@ from taxoroute.policy import (
     load_policy,
     save_policy,
 )
+from taxoroute.policy.translation import Translation
 
 EDGES = {"IT": ["Hardware", "Software"], "Hardware": ["Network", "Printer"], "Software": ["Web"]}
 BASE = {"taxonomy": {"root": "IT", "edges": EDGES}, "thresholds": 0.6}
@@ -202,4 +203,6 @@ def test_a_later_policy_places_only_what_the_deciding_one_lacks(decision, label,
         HR=["Payroll"],
     )
     deciding, later = Judge(BASE), Judge(changed | {"out_of_scope": ["spam"]})
-    assert deciding.verdict(deciding.names.find(decision), label, later) == expected
+    vocabularies = deciding.vocabulary, later.vocabulary
+    translation = Translation(*vocabularies, vocabularies)
+    assert translation.verdict(deciding.names.find(decision), label) == expected

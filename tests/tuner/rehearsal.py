@@ -11,10 +11,10 @@ from taxoroute.messages import Group, Origins, Outputs
 from taxoroute.messages.decided import decide_all
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
+from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.policy.version import TUNER
 from taxoroute.tuner.feedback import Feedback
 from taxoroute.tuner.store import AuditStore
-from taxoroute.tuning.holding.thresholds import thresholds_of
 from tests.scorer.books import PLAN
 from tests.tuning.simulated import DOCUMENT, LEAVES, Traffic
 

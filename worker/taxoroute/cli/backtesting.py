@@ -13,13 +13,13 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.messages import RoutedEncoder
 from taxoroute.messages.decided import decide_all
 from taxoroute.policy import Policy
+from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.prose import counted
 from taxoroute.traffic.intake import omissions
 from taxoroute.traffic.playback import Playback
 from taxoroute.tuner.backtest import Backtest
 from taxoroute.tuner.comparison import Comparison
 from taxoroute.tuning.holding.controller import LEAST_LABELS
-from taxoroute.tuning.holding.thresholds import thresholds_of
 
 
 def run_backtest(

@@ -12,7 +12,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.policy import Policy, load_document, load_policy
-from taxoroute.policy.editing import edit_policy
+from taxoroute.policy.file_updates import update_policy_file
 from taxoroute.publishing.planning import plan
 from taxoroute.settings import Settings
 from taxoroute.traffic import Traffic
@@ -83,9 +83,9 @@ def recorded_traffic(
 def write_policy(policy: Policy, path: Path, like: Path | None) -> None:
     """Keep the comments and layout of the file that the policy came from, if there is one."""
     if like and like.is_file() and like.suffix == path.suffix:
-        edit_policy(path, load_document(like), policy.document, like)
+        update_policy_file(path, load_document(like), policy.document, like)
     else:
-        edit_policy(path, {}, policy.document)
+        update_policy_file(path, {}, policy.document)
 
 
 def _ago(age: timedelta) -> int:

@@ -7,7 +7,6 @@ from prometheus_client import CollectorRegistry
 
 from taxoroute.console import journal
 from taxoroute.console.editing.drafts import Drafts
-from taxoroute.console.editing.versions import check_ahead
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal_writer import JournalWriter
@@ -57,7 +56,7 @@ class Workspace:
             "writer": self.writer.run,
             "tickets": self.tickets.run,
             **self.board.jobs,
-            "history": lambda stop: check_ahead(self.config, stop),
+            "history": self.config.history.check_ahead,
         }
         self.threads = Threads({f"console's {name} thread": job for name, job in jobs.items()})
 

@@ -16,7 +16,7 @@ FITTED_KEYS = ("calibration", "reliability")
 """Their numbers mean nothing to a reader, so they are compared whole."""
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     kind: Literal[
         "added", "removed", "renamed", "moved", "merged", "split", "threshold", "topic", "key"
     ]
@@ -28,7 +28,7 @@ class Change(NamedTuple):
     """Whose threshold it is. None for the top-level ones."""
 
 
-def differences(before: Policy, after: Policy, plan: TopicPlan) -> list[Change]:
+def differences(before: Policy, after: Policy, plan: TopicPlan) -> list[Difference]:
     nodes = counterparts(before.names, after.names)
     return [
         *_of_nodes(before, after),
@@ -43,20 +43,22 @@ def address(tree: Tree, place: int) -> str:
     return join_path(tree.path(place)[1:] or tree.path(place))
 
 
-def _of_nodes(before: Policy, after: Policy) -> Iterator[Change]:
+def _of_nodes(before: Policy, after: Policy) -> Iterator[Difference]:
     old, new, nodes = before.tree, after.tree, counterparts(before.names, after.names)
     for heir, parts in nodes.merges.items():
-        yield Change("merged", address(new, heir), _addresses(old, parts), address(new, heir))
+        yield Difference("merged", address(new, heir), _addresses(old, parts), address(new, heir))
     for node, parts in nodes.splits.items():
-        yield Change("split", address(old, node), address(old, node), _addresses(new, parts))
+        yield Difference("split", address(old, node), address(old, node), _addresses(new, parts))
     for node, now in sorted(nodes.items()):
         if (was := _title(old, node)) != (title := _title(new, now)):
-            yield Change("renamed", address(new, now), was, title)
+            yield Difference("renamed", address(new, now), was, title)
         were, are = _parents(old, node), _parents(new, now)
         if set(map(nodes.get, were)) != set(are):
-            yield Change("moved", address(new, now), _addresses(old, were), _addresses(new, are))
-    yield from (Change("added", address(new, node)) for node in nodes.added())
-    yield from (Change("removed", address(old, node)) for node in nodes.removed())
+            yield Difference(
+                "moved", address(new, now), _addresses(old, were), _addresses(new, are)
+            )
+    yield from (Difference("added", address(new, node)) for node in nodes.added())
+    yield from (Difference("removed", address(old, node)) for node in nodes.removed())
 
 
 def _addresses(tree: Tree, nodes: list[int]) -> str:
@@ -71,13 +73,13 @@ def _parents(tree: Tree, node: int) -> list[int]:
     return [ancestor for ancestor, steps in tree.lineage(node).items() if steps == 1]
 
 
-def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterator[Change]:
+def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterator[Difference]:
     declared = [*before.spec.models.items(), *after.spec.models.items()]
     with_their_own = dict.fromkeys(name for name, own in declared if own.thresholds is not None)
     for model in (None, *with_their_own):
         old, new = (p.model(model or OTHER_MODEL).thresholds.tolist() for p in (before, after))
         yield from dict.fromkeys(
-            Change("threshold", address(after.tree, now), old[node], new[now], model)
+            Difference("threshold", address(after.tree, now), old[node], new[now], model)
             for node, now in sorted(nodes.links)
             if node != ROOT and old[node] != new[now]
         )
@@ -85,7 +87,7 @@ def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterat
 
 def _of_topics(
     before: Policy, after: Policy, nodes: Counterparts, plan: TopicPlan
-) -> Iterator[Change]:
+) -> Iterator[Difference]:
     """A node that only follows its parent to another topic is not listed."""
     old, new, tree = destinations(before, plan), destinations(after, plan), after.tree
     sources: defaultdict[int, set[str]] = defaultdict(set)
@@ -94,10 +96,10 @@ def _of_topics(
     for now in tree.nodes.values():
         parent = int(tree.parent[now])
         if now not in sources and new[now] != new[parent]:
-            yield Change("topic", address(tree, now), None, new[now])
+            yield Difference("topic", address(tree, now), None, new[now])
         for topic in sorted(sources.get(now, set()) - {new[now]}):
             if now == ROOT or new[now] != new[parent] or topic not in sources.get(parent, ()):
-                yield Change("topic", address(tree, now), topic, new[now])
+                yield Difference("topic", address(tree, now), topic, new[now])
 
 
 def _other_keys(policy: Policy) -> dict[str, Any]:
@@ -112,7 +114,7 @@ def _other_keys(policy: Policy) -> dict[str, Any]:
     return keys
 
 
-def _of_keys(old: dict[str, Any], new: dict[str, Any], section: str = "") -> Iterator[Change]:
+def _of_keys(old: dict[str, Any], new: dict[str, Any], section: str = "") -> Iterator[Difference]:
     for key in old | new:
         was, now = old.get(key), new.get(key)
         if was == now:
@@ -120,4 +122,4 @@ def _of_keys(old: dict[str, Any], new: dict[str, Any], section: str = "") -> Ite
         if (either := was or now) and isinstance(either, dict) and key not in FITTED_KEYS:
             yield from _of_keys(was or {}, now or {}, f"{section}{key}.")
         else:
-            yield Change("key", section + key, was, now)
+            yield Difference("key", section + key, was, now)

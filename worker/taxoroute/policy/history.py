@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain, dropwhile, groupby, islice, takewhile
 from operator import attrgetter
-from threading import Lock
+from threading import Event, Lock
 from typing import NamedTuple, Self
 
 from taxoroute.errors import PolicyError, TaxorouteError
@@ -31,6 +31,7 @@ MOST_CHANGES_FOLLOWED = 32
 """Between a decision and its label. The oldest of any more are taken as one change."""
 
 _JUDGES_KEPT = 64
+_CHECKED_AHEAD = 200
 
 
 class UnknownPolicyError(TaxorouteError):
@@ -146,6 +147,15 @@ class History:
                 yield run
             else:
                 yield from ([each] for each in run)
+
+    def check_ahead(self, stop: Event) -> None:
+        """A job that checks the newest `runs` before a page asks for them."""
+        while not (self.versions or stop.wait(0.25)):
+            pass
+        for newest, *_ in islice(self.runs(), _CHECKED_AHEAD):
+            if not newest.refusal and newest.policy_id and stop.wait(0.01):
+                return
+        stop.wait()
 
     def before(self, version: Version) -> Version | None:
         """What was in force when it was published."""

@@ -14,7 +14,6 @@ from taxoroute.policy.budgets import BudgetGroup, budget_groups
 from taxoroute.policy.document import Document
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL
 from taxoroute.policy.spec import Budget
-from taxoroute.policy.translation import Translation
 from taxoroute.policy.vocabulary import vocabulary_of
 
 
@@ -66,10 +65,8 @@ class Judge:
         apart = budget.per_department
         return budget_groups(self.names, budget.max_error, budget.departments, per_department=apart)
 
-    def verdict(self, place: int, label: str, later: "Judge | None" = None) -> Verdict | None:
-        """None where neither policy knows the label's class."""
-        if later and later.vocabulary is not self.vocabulary:
-            return Translation(self.vocabulary, later.vocabulary).verdict(place, label)
+    def verdict(self, place: int, label: str) -> Verdict | None:
+        """None where the policy does not know the label's class."""
         truth = self.truth(label)
         return None if truth is None else judge(self.tree, place, truth)
 

@@ -31,10 +31,9 @@ class Translation:
     """`history` has the vocabularies from the one to the other, in their order of publication."""
 
     def __init__(
-        self, deciding: Vocabulary, labelling: Vocabulary, history: Sequence[Vocabulary] = ()
+        self, deciding: Vocabulary, labelling: Vocabulary, history: Sequence[Vocabulary]
     ) -> None:
         self._deciding, self._labelling = deciding, labelling
-        history = history or (deciding, labelling)
         stages = _stages(history)
         self._stages = stages[::-1] if history[0].key == deciding.key else stages
         """From the label's tree to the decision's, each with its names and with its aliases too."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from taxoroute.hierarchy.thresholds import by_node
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
-from taxoroute.policy.differences import FITTED_KEYS, Change, address
+from taxoroute.policy.differences import FITTED_KEYS, Difference, address
 from taxoroute.publishing.guard import routes_nothing
 
 _ALIASES = "aliases."
@@ -35,19 +35,19 @@ class ThresholdChange(NamedTuple):
 class Description:
     """`changes` are the `differences` between the two policies."""
 
-    def __init__(self, before: Policy, after: Policy, changes: list[Change]) -> None:
+    def __init__(self, before: Policy, after: Policy, changes: list[Difference]) -> None:
         self.before, self.after, self.changes = before, after, changes
         self._nodes = counterparts(before.names, after.names)
         self.starts_routing = routes_nothing(before) and not routes_nothing(after)
         self.stops_routing = routes_nothing(after) and not routes_nothing(before)
 
-    def aliases(self) -> Iterator[Change]:
+    def aliases(self) -> Iterator[Difference]:
         """Each with the alias as its subject."""
         for change in self.changes:
             if change.kind == "key" and change.subject.startswith(_ALIASES):
                 yield change._replace(subject=change.subject.removeprefix(_ALIASES))
 
-    def settings(self) -> Iterator[tuple[Change, str | None]]:
+    def settings(self) -> Iterator[tuple[Difference, str | None]]:
         """The other keys. One within a budget comes with its path there, and names its model."""
         models = self.before.spec.models | self.after.spec.models
         budgets = {"budget.": None, **{f"models.{name}.budget.": name for name in models}}

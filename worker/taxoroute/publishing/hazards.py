@@ -8,7 +8,7 @@ import numpy as np
 from taxoroute.hierarchy import UNKNOWN
 from taxoroute.messages import Outputs, Records, read_outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy
-from taxoroute.policy.differences import Change
+from taxoroute.policy.differences import Difference
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import counted, listed
 
@@ -38,7 +38,7 @@ def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
         yield from _of_calibration(policy, name, outputs)
 
 
-def outdated_budgets(before: Policy, after: Policy, changes: list[Change]) -> Iterator[Problem]:
+def outdated_budgets(before: Policy, after: Policy, changes: list[Difference]) -> Iterator[Problem]:
     """What is right or wrong depends on the tree, so a budget certified for another is void."""
     if any(change.kind in ("added", "removed", "moved", "merged", "split") for change in changes):
         for name in after.models:

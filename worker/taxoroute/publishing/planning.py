@@ -11,7 +11,7 @@ from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.kafka.topics import missing_topics
 from taxoroute.messages import Records
 from taxoroute.policy import Policy, destinations
-from taxoroute.policy.differences import Change, differences
+from taxoroute.policy.differences import Difference, differences
 from taxoroute.policy.version import Version
 from taxoroute.problems import Problem
 from taxoroute.prose import counted, listed, moment
@@ -58,7 +58,7 @@ class Plan:
     policy: Policy
     before: Policy | None
     """The policy in force. The plan is void once another is."""
-    changes: list[Change]
+    changes: list[Difference]
     moves: dict[str, Any] | None
     """Where recent outputs would go instead. None if there is nothing to compare."""
     hazards: list[Problem]

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
-from taxoroute.policy.differences import Change
+from taxoroute.policy.differences import Difference
 from taxoroute.policy.history import History
+from taxoroute.policy.thresholds import floors_by_place
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import listed
-from taxoroute.tuning.document import floors_by_place
 
 
-def holding_hazards(history: History, policy: Policy, changes: list[Change]) -> Iterator[Problem]:
+def holding_hazards(
+    history: History, policy: Policy, changes: list[Difference]
+) -> Iterator[Problem]:
     if not policy.held_models:
         return
     if not policy.spec.audit_rate:

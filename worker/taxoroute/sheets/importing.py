@@ -9,6 +9,7 @@ from taxoroute.hierarchy import ROOT, Taxonomy, Tree
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import DEFAULT, Threshold, by_node
 from taxoroute.policy import Policy
+from taxoroute.policy.counterparts import same_tree
 from taxoroute.prose import quoted
 from taxoroute.sheets.outline import TOP, NodeKey, Outline, SheetNode, folded
 
@@ -65,13 +66,6 @@ def imported_policy(
         return Policy(document)
     except PolicyError as error:
         raise PolicyError(f"with this sheet the policy would be refused: {error}") from error
-
-
-def same_tree(one: Tree, other: Tree) -> bool:
-    def shape(tree: Tree) -> list[tuple[str, str, int]]:
-        return [(tree.key(at), tree.name(at), tree.parent[at]) for at in range(tree.size)]
-
-    return shape(one) == shape(other)
 
 
 def default_threshold(policy: Policy) -> Threshold:

@@ -9,7 +9,7 @@ from taxoroute.ledger.join import JoinState, LabelArrival
 from taxoroute.messages.ids import audited
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
-from taxoroute.tuner.judging import Judging
+from taxoroute.tuner.audit_judge import AuditJudge
 from taxoroute.tuner.model_tuner import ModelTuner
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import AuditedDecision, AuditStore
@@ -96,15 +96,15 @@ class Feedback:
 
     def _model_tuner(self, series: str) -> ModelTuner:
         thresholds = GroupThresholds(self._policy, series)
-        judging = Judging(thresholds, self._history)
-        return ModelTuner(thresholds, judging, self._store, self.reviewed, self._interval)
+        judge = AuditJudge(thresholds, self._history)
+        return ModelTuner(thresholds, judge, self._store, self.reviewed, self._interval)
 
     def _take_decisions(self, record: DecisionRecord, at: int) -> None:
         series = self._policy.judge.series(record.model)
         if record.packed_rungs:
             self._add_labelled(self._store.add_decisions(record, series, at))
         model = self._models.get(series)
-        if model and model.judging.is_comparable(record.policy, record.model):
+        if model and model.judge.is_comparable(record.policy, record.model):
             model.add_doubts(record.doubts.astype(float), at)
 
     def _take_labels(self, record: LabelRecord, at: int) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.policy import Document, Judge
 from taxoroute.policy.history import History
+from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.policy.version import Version
-from taxoroute.tuning.holding.thresholds import GroupThresholds, scale_of, thresholds_of
+from taxoroute.tuning.holding.thresholds import GroupThresholds, scale_of
 
 _MOST_VERSIONS_COMPARED = 100
 

@@ -8,7 +8,7 @@ import numpy as np
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.ledger.join import HeldLabel
 from taxoroute.policy.history import History
-from taxoroute.tuner.judging import Judging
+from taxoroute.tuner.audit_judge import AuditJudge
 from taxoroute.tuner.memory import held_since, last_moves, set_by_person_at
 from taxoroute.tuner.reviews import Caution, ModelReview
 from taxoroute.tuner.store import AuditedDecision, AuditStore
@@ -36,12 +36,12 @@ class ModelTuner:
     def __init__(
         self,
         thresholds: GroupThresholds,
-        judging: Judging,
+        judge: AuditJudge,
         store: AuditStore,
         history: History,
         interval: int,
     ) -> None:
-        self.thresholds, self.judging = thresholds, judging
+        self.thresholds, self.judge = thresholds, judge
         self.capacity = labels_remembered(thresholds.groups)
         self._store, self._interval = store, interval
         self._series = thresholds.series
@@ -60,7 +60,7 @@ class ModelTuner:
         self._moves = last_moves(history, self.thresholds)
 
     def add_label(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> None:
-        self._arrived.append(self.judging.labelled(id_, decision, label))
+        self._arrived.append(self.judge.labelled(id_, decision, label))
         if len(self._arrived) >= self.capacity:
             self._absorb_labels()
 

@@ -4,13 +4,11 @@ import copy
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.hierarchy.thresholds import DEFAULT, Threshold, as_number, as_written, by_node
 from taxoroute.policy import DEFAULT_MODEL, Budget, Document, Policy
-from taxoroute.policy.budgets import BudgetGroup, departments_interact
+from taxoroute.policy.thresholds import floors_by_place
 from taxoroute.tuning.goal import Goal
 
 
@@ -29,17 +27,6 @@ def owners_thresholds(policy: Policy, model: str) -> dict[int, float]:
         floors = floors_by_place(policy, model, policy.judge.budget_groups(held))
         return {node: value for node, value in named.items() if floors[node]}
     return {n: v for n, v in named.items() if v != tuned.get(tree.key(tree.department[n]))}
-
-
-def floors_by_place(policy: Policy, model: str, groups: list[BudgetGroup]) -> Floats:
-    """Under `hold` the loosest threshold in a group is the tuner's. Any other is a floor."""
-    tree, own = policy.tree, policy.model(model).thresholds
-    loosest = np.full(tree.size, np.inf)
-    np.minimum.at(loosest, tree.department[1:], own[1:])
-    together = [list(tree.children(ROOT))] if departments_interact(tree, policy.spec.rule) else []
-    for departments in together or [group.departments for group in groups]:
-        loosest[departments] = loosest[departments].min()
-    return np.where(own > loosest[tree.department], own, 0)
 
 
 def written_thresholds(

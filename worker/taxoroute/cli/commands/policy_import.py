@@ -34,7 +34,7 @@ def import_(
     from taxoroute.cli.views.policy_summary import policy_summary
     from taxoroute.cli.views.reading import input_file
     from taxoroute.policy import load_policy
-    from taxoroute.policy.editing import edit_policy
+    from taxoroute.policy.file_updates import update_policy_file
     from taxoroute.sheets.changes import describe_change, rows_account, unlikely_change
     from taxoroute.sheets.importing import imported_policy
     from taxoroute.sheets.reading import read_outline
@@ -52,6 +52,6 @@ def import_(
             "written. If that is meant, repeat with --replace."
         )
     summary = policy_summary(policy, Settings().topic_plan)
-    edit_policy(output, base.document if base else {}, policy.document)
+    update_policy_file(output, base.document if base else {}, policy.document)
     done = "wrote" if base is None else "no change to" if base.id == policy.id else "updated"
     typer.echo(f"{done} {output}: {summary}")

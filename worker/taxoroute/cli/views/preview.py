@@ -6,7 +6,7 @@ from typing import Any
 from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.policy import Policy, TopicPlan
-from taxoroute.policy.differences import Change, differences
+from taxoroute.policy.differences import Difference, differences
 from taxoroute.prose import counted, listed, percent
 from taxoroute.publishing.description import Description, key_change
 from taxoroute.publishing.guard import TopicChange
@@ -24,7 +24,7 @@ def diff_report(before: Policy, after: Policy, plan: TopicPlan) -> dict[str, Any
 
 
 def diff_lines(
-    before: Policy, after: Policy, plan: TopicPlan, changes: list[Change] | None = None
+    before: Policy, after: Policy, plan: TopicPlan, changes: list[Difference] | None = None
 ) -> Iterator[str]:
     yield f"Policy {before.id} → {after.id}"
     changes = differences(before, after, plan) if changes is None else changes

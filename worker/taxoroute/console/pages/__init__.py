@@ -8,6 +8,7 @@ from werkzeug.exceptions import HTTPException
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages import access, basics, overview, policy, review, sign_in, tickets
 from taxoroute.console.pages.rendering import problem_page
+from taxoroute.console.problems import for_browser
 from taxoroute.console.workspace import Workspace
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
@@ -61,10 +62,9 @@ def _explained(error: Exception) -> tuple[str, int]:
     if isinstance(error, HTTPException):
         return problem_page(error.name, error.description or ""), error.code or 500
     if isinstance(error, NotSentError | BrokerError):
-        return problem_page(
-            "Not sent" if request.method == "POST" else "No answer", str(error)
-        ), 503
+        title = "Not sent" if request.method == "POST" else "No answer"
+        return problem_page(title, for_browser(error)), 503
     if isinstance(error, TaxorouteError):
-        return problem_page("That did not work", str(error)), 422
+        return problem_page("That did not work", for_browser(error)), 422
     log.error("a page failed", endpoint=request.endpoint, exc_info=error)
     return problem_page("The console failed", "Its log has the cause. Try again."), 500

@@ -10,7 +10,8 @@ from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.thresholds import Thresholds, thresholds_by_place
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Document, Policy
 from taxoroute.policy.budgets import departments_interact
-from taxoroute.tuning.document import floors_by_place, written_thresholds
+from taxoroute.policy.thresholds import floors_by_place, thresholds_of
+from taxoroute.tuning.document import written_thresholds
 
 TRIAGE = -1
 """Stands for the group of a decision that stays at the root."""
@@ -58,11 +59,6 @@ class GroupThresholds:
         if alone and "thresholds" not in models.get(DEFAULT_MODEL, {}):
             return document | {"thresholds": written}
         return _with_own(document, {self.series: written})
-
-
-def thresholds_of(document: Document, series: str) -> Thresholds:
-    found: Thresholds | None = _section(document, series).get("thresholds")
-    return document["thresholds"] if found is None else found
 
 
 def scale_of(document: Document, series: str) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast, get_args
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import SEPARATOR, split_path
 from taxoroute.policy import Policy, TopicPlan
-from taxoroute.policy.differences import Change, differences
+from taxoroute.policy.differences import Difference, differences
 from taxoroute.policy.edits.kinds import BudgetKey
 from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold_percent
 from taxoroute.prose import listed, stated_percent
@@ -61,7 +61,7 @@ def _of_regrouping(change: Regrouping) -> _Tagged:
             return "split", f"{whole} is split into {parts}."
 
 
-def _of_node(change: Change, root: str) -> _Tagged | None:
+def _of_node(change: Difference, root: str) -> _Tagged | None:
     kind, subject, before, after, _ = change
     match kind:
         case "added" | "removed":
@@ -87,7 +87,7 @@ def _of_thresholds(change: ThresholdChange) -> _Tagged:
     return "threshold", f"The threshold of {where} {verb} {span}{for_model(model)}."
 
 
-def _of_alias(change: Change) -> str:
+def _of_alias(change: Difference) -> str:
     alias = _named(change.subject)
     if change.after is None:
         return f"{alias} no longer stands for {_named(change.before)}."

@@ -10,7 +10,6 @@ from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.frame import (
     changes_between,
     history,
-    in_plain_words,
     open_draft,
     page,
 )
@@ -45,8 +44,7 @@ def show() -> str:
 @needs(Role.PUBLISHER)
 def take_back() -> ResponseReturnValue:
     open_draft()
-    with in_plain_words():
-        workspace().drafts.take_back(user(), request.form["step"])
+    workspace().drafts.take_back(user(), request.form["step"])
     if "node" in request.form:
         return redirect(url_for("policy.tree.show", did="back", node=request.form["node"]), 303)
     return _go(did="back")
@@ -56,8 +54,7 @@ def take_back() -> ResponseReturnValue:
 @needs(Role.PUBLISHER)
 def discard() -> ResponseReturnValue:
     open_draft()
-    with in_plain_words():
-        workspace().drafts.discard(user(), request.form.get("revision", 0, int))
+    workspace().drafts.discard(user(), request.form.get("revision", 0, int))
     return _go(did="discarded")
 
 
@@ -71,8 +68,7 @@ def carry_over() -> ResponseReturnValue:
     theirs = draft.persons_version.policy.id
     if (request.form["theirs"], request.form.get("revision", 0, int)) != (theirs, draft.revision):
         return _go(did="outdated")
-    with in_plain_words():
-        workspace().drafts.carry_over(user(), draft.stored, theirs, _rebased())
+    workspace().drafts.carry_over(user(), draft.stored, theirs, _rebased())
     return _go(did="carried")
 
 

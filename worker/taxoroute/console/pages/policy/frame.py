@@ -1,22 +1,18 @@
 """What the policy's pages share: the user's draft, the frame, and the way that a form edits."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from flask import abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from taxoroute.console.editing.drafts import DraftStep, OpenDraft
-from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import user, workspace
 from taxoroute.console.pages.policy.change_sentences import ChangeSentences, change_sentences
 from taxoroute.console.pages.rendering import problem_page, render
 from taxoroute.console.problems import for_browser
 from taxoroute.console.users import Role
-from taxoroute.errors import TaxorouteError
-from taxoroute.kafka.clients import BrokerError
 from taxoroute.policy import Policy
 from taxoroute.policy.edits import phrases
 from taxoroute.policy.edits.kinds import Edit, NodeRef
@@ -73,17 +69,6 @@ def waiting_page(_: Exception) -> ResponseReturnValue:
     return page("waiting", draft=None, is_empty=is_empty, cause=problem or space.journal.trouble)
 
 
-@contextmanager
-def in_plain_words() -> Iterator[None]:
-    """Give an error the remedy that works in a browser."""
-    try:
-        yield
-    except (BrokerError, NotSentError) as error:
-        raise BrokerError(for_browser(error)) from None
-    except TaxorouteError as error:
-        raise TaxorouteError(for_browser(error)) from None
-
-
 def ref_in(field: str) -> NodeRef:
     """Of a field named `of.HEX`. A browser would change the quotes in a field's name."""
     try:
@@ -106,9 +91,8 @@ def take_step(edits: Sequence[Edit], endpoint: str, **where: Any) -> ResponseRet
     """Add a step to the draft, and go to a page that says so."""
     open_draft()
     if edits:
-        with in_plain_words():
-            workspace().drafts.take_step(
-                user(), DraftStep(step_id(), tuple(edits)), request.form["base"]
-            )
+        workspace().drafts.take_step(
+            user(), DraftStep(step_id(), tuple(edits)), request.form["base"]
+        )
     did = step_id() if edits or was_sent() else "nothing"
     return redirect(url_for(endpoint, did=did, **where), 303)

@@ -9,7 +9,7 @@ from taxoroute.console.editing import publication
 from taxoroute.console.editing.drafts import OpenDraft
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
-from taxoroute.console.pages.policy.frame import changes_between, in_plain_words, open_draft, page
+from taxoroute.console.pages.policy.frame import changes_between, open_draft, page
 from taxoroute.console.problems import as_clause
 from taxoroute.console.users import Role
 from taxoroute.hierarchy import ROOT
@@ -39,9 +39,8 @@ def show() -> ResponseReturnValue:
         return redirect(url_for("policy.draft.show"))
     if "ready" not in request.args:
         return page("planning", to=request.args.get("to"))
-    with in_plain_words():
-        planned, draft = _plan(workspace().config.read_ahead())
-        return _plan_page(planned, draft) if planned else redirect(url_for("policy.draft.show"))
+    planned, draft = _plan(workspace().config.read_ahead())
+    return _plan_page(planned, draft) if planned else redirect(url_for("policy.draft.show"))
 
 
 @blueprint.post("")
@@ -51,7 +50,7 @@ def publish() -> ResponseReturnValue:
     shown = request.form["policy"], request.form["ruling"]
     accepted = request.form.getlist("accept")
     open_draft()
-    with _publishing, in_plain_words():
+    with _publishing:
         config = workspace().config.read_ahead()
         if version := publication.published_since(config.history, *shown, user()):
             return _published(version, None)

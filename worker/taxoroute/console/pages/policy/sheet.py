@@ -15,7 +15,6 @@ from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.frame import (
     changes_between,
     history,
-    in_plain_words,
     open_draft,
     page,
     ref_in,
@@ -58,8 +57,7 @@ def show() -> str:
 @needs(Role.VIEWER)
 def download() -> ResponseReturnValue:
     own, suffix = _current_draft(), ".csv" if request.args.get("as") == "csv" else ".xlsx"
-    with in_plain_words():
-        data = uploads.downloaded(own.edited.policy, suffix)
+    data = uploads.downloaded(own.edited.policy, suffix)
     name = uploads.download_name(workspace().settings.app_id, own.ruling.policy, suffix)
     return send_file(BytesIO(data), as_attachment=True, download_name=name)
 
@@ -71,20 +69,17 @@ def check() -> str:
     if not file.filename:
         raise TaxorouteError("Choose a file first.")
     draft, dag = own.edited.policy, "dag" in request.form
-    with in_plain_words():
-        sheet, roles, notes = uploads.read_upload(
-            file.stream, file.filename, _choices(), draft, dag=dag
-        )
-        origin = _origin(uploads.origin_in(file.filename))
-        upload = Upload(sheet.document, roles, (origin or own.ruling.policy).id)
-        if len(text := msgspec.json.encode(upload).decode()) > _MOST_CHARACTERS:
-            raise TaxorouteError(
-                "This tree is too large for a draft. Ask an engineer to import it."
-            )
-        sheet_edits = SheetEdits(sheet, roles, own.edited)
-        found = _edits(sheet_edits, upload, "+sheet.")
-        trial = Draft(own.edited.base.id, (*own.stored.steps, DraftStep("sheet", tuple(found))))
-        result = workspace().drafts.edited(trial, history()).policy if found else draft
+    sheet, roles, notes = uploads.read_upload(
+        file.stream, file.filename, _choices(), draft, dag=dag
+    )
+    origin = _origin(uploads.origin_in(file.filename))
+    upload = Upload(sheet.document, roles, (origin or own.ruling.policy).id)
+    if len(text := msgspec.json.encode(upload).decode()) > _MOST_CHARACTERS:
+        raise TaxorouteError("This tree is too large for a draft. Ask an engineer to import it.")
+    sheet_edits = SheetEdits(sheet, roles, own.edited)
+    found = _edits(sheet_edits, upload, "+sheet.")
+    trial = Draft(own.edited.base.id, (*own.stored.steps, DraftStep("sheet", tuple(found))))
+    result = workspace().drafts.edited(trial, history()).policy if found else draft
     return page(
         "sheet_check",
         file_name=file.filename[-100:],

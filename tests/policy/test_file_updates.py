@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from taxoroute.errors import PolicyError
-from taxoroute.policy.editing import edit_policy
+from taxoroute.policy.file_updates import update_policy_file
 from taxoroute.policy.yaml_text import read_yaml
 
 TEXT = """\
@@ -42,7 +42,7 @@ def edited(tmp_path):
         path.write_text(text)
         before = read_yaml(text)
         change(after := copy.deepcopy(before))
-        edit_policy(path, before, after)
+        update_policy_file(path, before, after)
         assert read_yaml(path.read_text()) == after
         return path.read_text()
 
@@ -90,7 +90,7 @@ def test_a_link_and_the_permissions_stay(tmp_path):
     real.write_text(TEXT)
     real.chmod(0o640)
     link.symlink_to(real)
-    edit_policy(link, read_yaml(TEXT), read_yaml(TEXT) | {"audit_rate": 0.5})
+    update_policy_file(link, read_yaml(TEXT), read_yaml(TEXT) | {"audit_rate": 0.5})
     assert link.is_symlink()
     assert (real.read_text(), real.stat().st_mode & 0o777) == (TEXT.replace("0.02", "0.5"), 0o640)
 
@@ -104,7 +104,7 @@ def test_a_write_that_fails_half_way_leaves_the_file_as_it_was(tmp_path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
     try:
         with pytest.raises(PolicyError, match="cannot write the policy: File too large"):
-            edit_policy(path, read_yaml(TEXT), longer)
+            update_policy_file(path, read_yaml(TEXT), longer)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(path.name, TEXT)]

@@ -18,7 +18,7 @@ from taxoroute.tuning.holding.thresholds import TRIAGE, GroupThresholds, scale_o
 _JUDGEMENTS_KEPT = 20_000
 
 
-class Judging:
+class AuditJudge:
     """For one model."""
 
     def __init__(self, thresholds: GroupThresholds, history: History) -> None:

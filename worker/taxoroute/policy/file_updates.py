@@ -24,7 +24,9 @@ _NARROWEST_LINE = 100
 _ABOVE, _BESIDE = 1, 2
 
 
-def edit_policy(path: Path, before: Document, after: Document, like: Path | None = None) -> None:
+def update_policy_file(
+    path: Path, before: Document, after: Document, like: Path | None = None
+) -> None:
     """Write `after` to `path`, with the comments of `like`, or else of the file that is there.
 
     `before` is what that file holds, and is empty if there is none. JSON is written afresh.
