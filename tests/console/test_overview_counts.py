@@ -2,23 +2,20 @@
 
 import random as seeded
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 
-from taxoroute.console.index import Index
-from taxoroute.console.overview import indexing
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
 from taxoroute.figures.keys import ConfusionKey
-from taxoroute.figures.summary import Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND
 from taxoroute.ledger import NewerLedgerError
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.records import pack
-from taxoroute.policy import Budget, Policy
+from taxoroute.policy import Policy
 from taxoroute.policy.history import UnknownPolicyError
-from taxoroute.web.figures import node_error
+from tests.figures.readers import Overview
 from tests.scorer import tree_edits
 from tests.scorer.books import (
     DOCUMENT,
@@ -38,52 +35,12 @@ LIFETIMES = [
 ]
 PAUSES = [0, 0, 0, 1, 7 * SECOND, MINUTE, 59 * MINUTE, HOUR, 23 * HOUR]
 MODELS = ["default", "default", "default", "v2", "undeclared", "another"]
-BY_DEPARTMENT = Budget(max_error=0.1, error="department")
-TABLES = ("amounts", "totals", "points", "states", "mistakes", "moves")
-
-
-class Overview:
-    """Reads a `Scoring`'s ledger, as the console would."""
-
-    def __init__(self, scoring, lifetimes, folder):
-        self.scoring, self.lifetimes, self.path, self.read = scoring, lifetimes, folder / "index", 0
-        self.ledger = None
-        self.restart()
-
-    def restart(self):
-        if self.ledger:
-            self.ledger.index.close()
-        index = Index(self.path, indexing.TABLES)
-        self.ledger = indexing.LedgerIndex(index, self.scoring.history, self.lifetimes)
-
-    def take(self, *records):
-        messages = [
-            SimpleNamespace(
-                value=lambda value=value: value,
-                timestamp=lambda at=at: (2, at),
-                partition=lambda: 0,
-                offset=lambda: 0,
-            )
-            for at, value in records
-        ]
-        with self.ledger.index.transaction() as database:
-            self.ledger.take(database, "ledger", messages)
-        self.ledger.count_backlog(1 << 30)
-
-    def catch_up(self):
-        self.take(*((at, pack(record)) for at, record in self.scoring.ledger[self.read :]))
-        self.read = len(self.scoring.ledger)
-        while not (self.ledger.advance(self.scoring.now) and self.ledger.sweep(self.scoring.now)):
-            pass
-
-    def rows(self):
-        return sum(self.ledger.index.rows(f"SELECT count(*) FROM {name}")[0][0] for name in TABLES)
 
 
 def assert_equal(overview, scoring):
     """Gives how much there was to compare."""
     overview.catch_up()
-    ledger, summary, seen = overview.ledger, Summary(scoring.totals()), Counter()
+    ledger, summary, seen = overview.ledger, TotalsSummary(scoring.totals()), Counter()
     data = summary.to_data()
     for name, period in ledger.periods.items():
         totals, window = Totals(ledger.index, period), data["recent"].get(name, data)
@@ -91,33 +48,39 @@ def assert_equal(overview, scoring):
         assert Counter(totals.labels()) == Counter(labels)
         for model in ("default", "v2", "(other)"):
             counts, figures = summary.counts[name, model], read_figures(ledger, model, period, ())
-            ratios, whole = counts.ratios(), figures.whole
+            ratios, whole = counts.ratios(), figures.counts.whole
             assert figures.share == ratios["coverage"]
-            assert node_error(whole, None) == ratios["routed_error"]
-            assert node_error(whole, BY_DEPARTMENT) == ratios["department_error"]
+            assert whole.error("node") == ratios["routed_error"]
+            assert whole.error("department") == ratios["department_error"]
             by_depth = dict(enumerate(counts.to_data()["count_by_depth"]))
             assert Counter(whole.by_depth) == Counter(by_depth)
             assert Counter(figures.complaints) == counts.complaints
             assert totals.unrouted().get(model, 0) == counts.unrouted
             assert sum(figures.points.values(), Counter()) == whole
             assert all(at >= figures.start // period.step for at in figures.points)
-            for department, own in figures.parts.items():
+            for department, own in figures.counts.parts.items():
                 points = read_figures(ledger, model, period, (department,)).points
-                assert sum(points.values(), Counter()) == own
+                assert (
+                    sum(points.values(), Counter())
+                    == own.whole
+                    == totals.departments()[model].parts[department].whole
+                )
 
             nodes = Counter()
             for node in (each for each in window["nodes"] if each["model"] == model):
                 path = tuple(node["path"][1:])
-                nodes[path, str(len(path))] += node["decided"]
+                nodes[path, len(path)] += node["decided"]
                 for outcome in node.keys() - {"model", "path", "decided"} if path else ():
                     nodes[path, outcome] += node[outcome]
-            found = {(tuple(at), detail): n for at, detail, n in totals.nodes(model, ())}
+            found = {
+                (at, key): n for at, own in figures.counts.by_node.items() for key, n in own.items()
+            }
             assert found == dict(+nodes)
 
             confusions = totals.confusions(model, (), 100)
             expected = search([scoring], name, model).commonest
             assert Counter(each[:3] for each in confusions) == Counter(e[:3] for e in expected)
-            for decided, labelled, count, *ids in confusions:
+            for decided, labelled, count, _, *ids in confusions:
                 key = ConfusionKey(model, decided, labelled, *ids)
                 mistakes = ledger.mistakes(period, key, 100)
                 examples = Source(scoring).examples(key.encode(), name, 100)
@@ -181,7 +144,7 @@ def test_a_point_has_the_tickets_decided_in_it_and_the_labels_that_came_in_it(ov
     scoring.send(label("a", "Printer"))
     overview.catch_up()
     points = read_figures(overview.ledger, "default", overview.ledger.periods["24h"], ()).points
-    assert points == {hour: {"0": 1, "2": 1}, hour + 1: {"wrong_department": 1}}
+    assert points == {hour: {0: 1, 2: 1}, hour + 1: {"wrong_department": 1}}
 
 
 def test_a_node_has_nothing_of_one_whose_name_it_begins(overview):
@@ -193,7 +156,7 @@ def test_a_node_has_nothing_of_one_whose_name_it_begins(overview):
     overview.catch_up()
     for name in names:
         figures = read_figures(overview.ledger, "default", overview.ledger.periods["1h"], (name,))
-        assert figures.parts == {f"{name}s": {"2": 1}}
+        assert figures.counts.by_node == {(name, f"{name}s"): {2: 1}}
 
 
 def test_siblings_of_one_name_have_mix_ups_and_tickets_of_their_own(overview):
@@ -205,7 +168,7 @@ def test_siblings_of_one_name_have_mix_ups_and_tickets_of_their_own(overview):
     overview.catch_up()
     period, twin = overview.ledger.periods["1h"], ("Desk", "Twin")
     found = Totals(overview.ledger.index, period).confusions("default", (), 10)
-    assert found == [(twin, twin, 1, "t1", "t2"), (twin, twin, 1, "t2", "t1")]
+    assert found == [(twin, twin, 1, (), "t1", "t2"), (twin, twin, 1, (), "t2", "t1")]
     [mistake] = overview.ledger.mistakes(period, ConfusionKey("default", twin, twin, "t2", "t1"), 9)
     assert mistake.id == "b"
 

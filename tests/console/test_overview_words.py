@@ -8,83 +8,36 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from taxoroute.console.overview import charts, health
-from taxoroute.console.overview.budgets import Budgets
-from taxoroute.console.overview.changes import Change, Changes
-from taxoroute.console.overview.figures import Counts, Figures
-from taxoroute.console.overview.indexing import Extent
-from taxoroute.console.overview.periods import Times, periods_of
+from taxoroute.console.overview.changes import PolicyChange, PolicyChanges
+from taxoroute.console.overview.figures import NodeFigures
+from taxoroute.console.overview.indexing import LedgerTimes
+from taxoroute.console.overview.periods import Times
 from taxoroute.console.overview.requests import Requests
 from taxoroute.console.overview.watch import Backlog, Lag, Survey, Unknown
-from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND
-from taxoroute.ledger.join import Lifetimes
+from taxoroute.dashboard.nodes import NodeView
+from taxoroute.figures.budgets import ModelBudget
+from taxoroute.figures.counts import CountTree, DecisionCounts
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, distinct_windows
 from taxoroute.policy import Policy
 from taxoroute.settings import Settings
 from tests.router.samples import POLICY
 
 NOW = 20_000 * DAY + 30 * MINUTE
-A_DAY = periods_of(Lifetimes(30 * DAY, DAY))["24h"]
+A_DAY = distinct_windows(30 * DAY)["24h"]
 SETTINGS = Settings()
 OUTPUTS, LABELS, LEDGER = (f"taxoroute.{name}" for name in ("model-outputs", "labels", "ledger"))
-OWN = {"max_error": 0.05, "departments": {"Hardware": 0.01}}
 
 
 def labelled(wrong, labels):
-    return Counts({"2": labels, "correct": labels - wrong, "wrong_within": wrong})
-
-
-def figures_of(parts, points=None):
-    whole = Counts(sum(parts.values(), Counts()))
-    return Figures((), NOW - DAY, whole, Counts(), parts, points or {}, points or {}, [], {})
-
-
-@pytest.mark.parametrize(
-    ("budget", "hardware", "software", "expected"),
-    [
-        (None, (0, 500), (0, 500), (None, [], [])),
-        ({"max_error": 0.05}, (0, 0), (0, 0), (None, [], [])),
-        ({"max_error": 0.05}, (0, 50), (0, 49), ("unsure", [], [])),
-        ({"max_error": 0.05}, (50, 50), (0, 49), ("unsure", [], [])),
-        ({"max_error": 0.05}, (9, 100), (1, 100), ("within", [], [])),
-        ({"max_error": 0.05}, (9, 100), (2, 100), ("over", [], [])),
-        ({"max_error": 0.05, "error": "department"}, (9, 100), (9, 100), ("within", [], [])),
-        (
-            {"max_error": 0.05, "per_department": True},
-            (9, 100),
-            (0, 900),
-            ("over", ["Hardware"], []),
-        ),
-        (OWN, (2, 100), (0, 900), ("over", ["Hardware"], [])),
-        (OWN, (0, 99), (0, 900), ("within", [], ["Hardware"])),
-        (OWN, (0, 0), (0, 900), ("within", [], [])),
-        (OWN, (0, 900), (6, 100), ("over", ["the other departments"], [])),
-    ],
-)
-def test_a_budget_holds_only_with_enough_labels_and_in_every_department_that_has_its_own(
-    budget, hardware, software, expected
-):
-    parts = {"Hardware": labelled(*hardware), "Software": labelled(*software)}
-    budgets = Budgets(Policy(POLICY | ({"budget": budget} if budget else {})), "default")
-    verdict = budgets.verdict(figures_of({name: n for name, n in parts.items() if n.tickets}))
-    assert (verdict.status, list(verdict.over), verdict.unsure) == expected
-
-
-def test_a_department_that_is_gone_keeps_its_row_and_gets_no_verdict():
-    budgets = Budgets(Policy(POLICY | {"budget": OWN}), "default")
-    figures = figures_of({"Devices": labelled(50, 100), "Hardware": labelled(1, 100)})
-    found = [(p.path, p.is_gone, p.standing.status) for p in budgets.parts(figures)]
-    assert found == [
-        (("Hardware",), False, "within"),
-        (("Software",), False, None),
-        (("Devices",), True, None),
-    ]
-    assert budgets.verdict(figures).standing.budget.max_error == pytest.approx(0.03)
+    return DecisionCounts({2: labels, "correct": labels - wrong, "wrong_within": wrong})
 
 
 def drawn(points, changes=()):
-    figures = figures_of({"Hardware": Counts(sum(points.values(), Counts()))}, points)
-    budgets = Budgets(Policy(POLICY | {"budget": {"max_error": 0.05}}), "default")
-    whole = budgets.verdict(figures).standing
-    return charts.draw(figures, A_DAY, budgets.budget, whole, changes, Times(UTC), NOW)
+    counts = CountTree((("Hardware",), *each) for own in points.values() for each in own.items())
+    figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, 0)
+    policy = Policy(POLICY | {"budget": {"max_error": 0.05}})
+    node = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
+    return charts.draw(figures, A_DAY, node, changes, Times(UTC), NOW)
 
 
 def test_a_chart_breaks_off_without_labels_and_two_labels_set_no_scale():
@@ -99,12 +52,14 @@ def test_a_chart_breaks_off_without_labels_and_two_labels_set_no_scale():
         (100, False, False),
     ]
     assert (found.error.path.count("M"), found.error.budget) == (2, 50)
-    assert sum(each.standing.error.denominator for each in found.points) == 702
+    assert sum(each.check.error.denominator for each in found.points) == 702
 
 
 def test_thousands_of_moves_are_all_counted_and_draw_few_marks():
-    moves = [Change(NOW - 4 * SECOND * n, True, "tuner", "") for n in range(20_000)]
-    found = drawn({NOW // HOUR: labelled(0, 1)}, [Change(NOW - DAY + 1, False, "", ""), *moves])
+    moves = [PolicyChange(NOW - 4 * SECOND * n, True, "tuner", "") for n in range(20_000)]
+    found = drawn(
+        {NOW // HOUR: labelled(0, 1)}, [PolicyChange(NOW - DAY + 1, False, "", ""), *moves]
+    )
     assert sum(each.moves for each in found.points) == 20_000
     assert found.points[0][0::4] == ("3 Oct 00:30 to 01:00", 1)
     assert found.changes == [2]
@@ -118,16 +73,16 @@ def test_only_versions_that_took_effect_within_the_horizon_are_changes():
 
     versions = [version(1), version(NOW - 3, is_accepted=False), version(NOW - 2, echo=True)]
     versions += [version(NOW - 1, by_tuner=True)] * 25
-    changes = Changes(SimpleNamespace(versions=versions), DAY)
+    changes = PolicyChanges(SimpleNamespace(versions=versions), DAY)
     assert [changes.read_on(NOW) for _ in range(3)] == [False, False, True]
-    assert changes.since(0) == [Change(NOW - 1, True, "", "")] * 25
+    assert changes.since(0) == [PolicyChange(NOW - 1, True, "", "")] * 25
     changes.read_on(NOW + DAY)
     assert changes.since(0) == []
 
 
 def test_the_periods_are_the_scorers_windows_within_the_horizon():
     def titles(horizon):
-        return [(p.title, p.step) for p in periods_of(Lifetimes(horizon, DAY)).values()]
+        return [(p.title, p.step) for p in distinct_windows(horizon).values()]
 
     hour, day = ("last hour", MINUTE), ("last 24 hours", HOUR)
     assert titles(30 * DAY) == [hour, day, ("last 30 days", DAY)]
@@ -196,7 +151,7 @@ def test_routing_is_not_called_healthy_on_old_or_missing_answers():
     assert [worst(each)[0] for each in (None, Unknown(""), old)] == ["unknown", "bad", "warn"]
 
     def ledger_level(last_decision, is_current=True):
-        facts = health.LedgerFacts(Extent(NOW, last_decision), {}, {}, [])
+        facts = health.LedgerFacts(LedgerTimes(NOW, last_decision), {}, {}, [])
         return next(health.check_ledger(facts, A_DAY, NOW, is_current=is_current)).level
 
     assert [ledger_level(at) for at in (NOW, NOW - 2 * HOUR, 0)] == ["good", "warn", "unknown"]

@@ -4,7 +4,7 @@ import pytest
 
 from taxoroute.cli.views.drawing import draw
 from taxoroute.demo.help_desk import HELD
-from taxoroute.demo.summary import Snapshot, Stage, outcome
+from taxoroute.demo.summary import DemoStage, Snapshot, outcome
 from taxoroute.evaluation import Ratio
 from taxoroute.policy import Policy
 from taxoroute.settings import Settings
@@ -12,7 +12,7 @@ from taxoroute.settings import Settings
 
 def stage(name, wrong, judged, moves=0, overruled=False):
     figures = {"routed_error": Ratio(wrong, judged)}
-    return Stage(name, Snapshot(Counter(), Counter(), 0, judged, figures), moves, overruled)
+    return DemoStage(name, Snapshot(Counter(), Counter(), 0, judged, figures), moves, overruled)
 
 
 OVER = stage("drift", 30, 200)
@@ -40,6 +40,6 @@ def test_policy_show_states_each_budget_and_that_it_is_held():
     budget = HELD.document["budget"] | {"departments": {"Network": 0.01}}
     lines = list(draw(Policy(HELD.document | {"budget": budget}), Settings().topic_plan))
     assert lines[1] == (
-        "Model default: node error budget 1.0% in Network and 5.0% in the other departments, "
+        "Model default: node error budget 1% in Network and 5% in the other departments, "
         "held by the tuner"
     )

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import closing
 from random import Random
 
 import pytest
@@ -11,18 +10,16 @@ from taxoroute.cli.views.mistakes import describe
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.keys import ConfusionKey, NodeKey
-from taxoroute.figures.summary import Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
-from taxoroute.inquiry.mistakes import counting
-from taxoroute.inquiry.mistakes.counting import NOW, Counts
-from taxoroute.inquiry.mistakes.judging import Judging, spellings
+from taxoroute.inquiry.mistakes import groups
+from taxoroute.inquiry.mistakes.groups import NOW
 from taxoroute.inquiry.mistakes.report import omission, report
-from taxoroute.inquiry.window import Window
 from taxoroute.ledger.join import Lifetimes
-from taxoroute.ledger.reader import Extent, Logged
+from taxoroute.ledger.reader import Extent
 from taxoroute.policy import Policy
 from taxoroute.traffic import ledger_join
-from taxoroute.traffic.ledger_join import LedgerJoin
+from tests.figures.readers import WHOLE, count
 from tests.scorer.books import (
     DOCUMENT,
     LIFETIMES,
@@ -34,26 +31,11 @@ from tests.scorer.books import (
 )
 from tests.scorer.tree_edits import history
 
-WHOLE = Extent(begins=0, cut=False, damaged=0)
-
 
 @pytest.fixture
 def scoring():
     with fresh_scoring() as scoring:
         yield scoring
-
-
-def count(scoring, length=DAY, *, node=None, model=None, lifetimes=LIFETIMES, policy=POLICY):
-    window = Window.ending(scoring.now, length, lifetimes)
-    chosen = node and spellings(node, policy, [POLICY.names])
-    counts = Counts(Judging(scoring.history, chosen), window, model)
-    with closing(LedgerJoin(lifetimes)) as join:
-        for recent in (True, False):
-            part = (each for each in scoring.ledger if (each[0] >= window.previous_start) == recent)
-            join.add((Logged(0, 0, *each) for each in part), recent=recent)
-        for id_, state in join.states():
-            counts.add(id_, state)
-    return counts
 
 
 def found(scoring, *arguments, extent=WHOLE, most=1000, **options):
@@ -109,6 +91,7 @@ def random_traffic(scoring, random, lifetimes):
 
 
 def test_the_counts_are_the_scorers_in_every_window(monkeypatch):
+    monkeypatch.setattr(groups, "_MOST_CASES", 9)
     monkeypatch.setattr(ledger_join, "_HELD", 7)
     monkeypatch.setattr(ledger_join, "_PER_ROW", 2)
     choices = [LIFETIMES, Lifetimes(DAY + HOUR, HOUR), Lifetimes(90 * MINUTE, 10 * MINUTE)]
@@ -118,11 +101,14 @@ def test_the_counts_are_the_scorers_in_every_window(monkeypatch):
         with fresh_scoring(lifetimes) as scoring:
             random_traffic(scoring, Random(seed), lifetimes)
             totals = scoring.totals()
-        summary = Summary(totals)
+        summary = TotalsSummary(totals)
         for number, (window, length) in enumerate(WINDOWS.items()):
             counts = count(scoring, length or 99 * DAY, lifetimes=lifetimes)
             for series in ("default", "v2", "(other)"):
-                ours, theirs = counts.tallies[series][NOW], summary.counts[window, series].tally
+                ours, theirs = (
+                    counts.summaries()[0].counts[NOW, series].tally,
+                    summary.counts[window, series].tally,
+                )
                 assert (ours.decided, ours.scored) == (theirs.decided, theirs.scored), seed
             data, at_nodes, listed = report(counts, WHOLE, POLICY, 1000), Counter(), Counter()
             pairs = Counter()
@@ -308,14 +294,14 @@ def test_a_period_that_the_ledger_lacks_is_said_to_be_short(scoring, age, cut, l
 
 def test_without_a_label_there_is_no_figure_and_a_reason(scoring):
     tickets(scoring, "t", 1, "Web", "Network", source="complaint")
-    assert "Complaints do not count" in omission(count(scoring))
+    assert "Complaints do not count" in omission(found(scoring))
     scoring.send(label("T-0", "Network"))
-    assert "1 label had an id that no decision has, such as 'T-0'" in omission(count(scoring))
+    assert "1 label had an id that no decision has, such as 'T-0'" in omission(found(scoring))
     assert found(scoring)["routed_error"] is None
 
 
 def test_free_text_labels_are_all_counted_in_bounded_memory(scoring, monkeypatch):
-    monkeypatch.setattr(counting, "MOST_NAMES", 20)
+    monkeypatch.setattr(groups, "MOST_NAMES", 20)
     tickets(scoring, "common", 100, "Web", "Toaster")
     scoring.send(*(output(number, Web=1) for number in range(100)))
     scoring.send(*(label(number, f"text {number}") for number in range(100)))

@@ -12,7 +12,7 @@ from confluent_kafka import Message
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, read_records
 from taxoroute.inquiry.export.folder import MANIFEST, POLICY, StagedFolder
-from taxoroute.inquiry.export.sources import Source, Wanted
+from taxoroute.inquiry.export.sources import SourceRecord, Wanted
 from taxoroute.inquiry.export.writing import Writer
 from taxoroute.messages import Records, decide_outputs, read_labels
 from taxoroute.messages.encodings import JSON_ONLY
@@ -42,7 +42,7 @@ def source(policy, value, key=None, headers=None, *, timestamp=0, label=None, co
         Wanted("outputs", 0, 0, timestamp, id_, model, policy.id, label, complaint)
         for id_, model in zip(decided.ids, decided.models, strict=True)
     ]
-    return Source(Message(value=value, key=key, headers=headers), wanted)
+    return SourceRecord(Message(value=value, key=key, headers=headers), wanted)
 
 
 def decisions(path, policy):

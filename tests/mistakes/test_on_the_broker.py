@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from confluent_kafka import TopicPartition
 
 from taxoroute.cli.views import progress
-from taxoroute.inquiry import window
+from taxoroute.figures import windows
 from taxoroute.policy import policy_id
 from tests.router.samples import POLICY, delete_outputs_before, output, route, start_router
 from tests.support.figures import from_report, wait_until_scored
@@ -159,7 +159,7 @@ def test_what_is_missing_is_said_and_never_passes_for_a_result(system, monkeypat
     wait_until_routed(system)
     with monkeypatch.context() as patched:
         labelled = system.read("ledger")[-1].timestamp()[1]
-        patched.setattr(window, "time", SimpleNamespace(time=lambda: labelled / 1000))
+        patched.setattr(windows, "time", SimpleNamespace(time=lambda: labelled / 1000))
         late = data(system, "mistakes", "--since", f"{(labelled - decided) / 3000:.3f}s")
     assert "OS" in [row["label"] for row in late["confusions"]]
     assert late["decided"] + late["before"]["decided"] <= 1

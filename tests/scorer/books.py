@@ -11,7 +11,7 @@ import orjson
 
 from taxoroute.figures.confusions import find_confusions
 from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, KeyCache
-from taxoroute.figures.summary import Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY
 from taxoroute.ledger import pack_decisions, pack_labels, unpack
 from taxoroute.ledger.join import Lifetimes, events_about, settle
@@ -126,13 +126,13 @@ class Scoring:
         return [each for kind in (FIGURES, NODES, CONFUSIONS) for each in store.totals(kind)]
 
     def counts(self, window="all", model="default"):
-        return Summary(self.totals()).counts[window, model]
+        return TotalsSummary(self.totals()).counts[window, model]
 
     def outcomes(self, window="all", model="default"):
         return dict(+self.counts(window, model).tally.outcomes())
 
     def labels(self):
-        return {state: n for state, n in Summary(self.totals()).labels.items() if n}
+        return {state: n for state, n in TotalsSummary(self.totals()).labels.items() if n}
 
     def confusions(self, window="all", model="default"):
         """As the page finds them: a count and examples, by the decided and the labelled name."""
@@ -178,7 +178,10 @@ class Source:
 
 
 def wrong_by_node(partitions, window="all", model="default"):
-    data, wrong = Summary(row for each in partitions for row in each.totals()).to_data(), Counter()
+    data, wrong = (
+        TotalsSummary(row for each in partitions for row in each.totals()).to_data(),
+        Counter(),
+    )
     for node in data["recent"].get(window, data)["nodes"]:
         if node["model"] == model:
             wrong[tuple(node["path"][1:])] += node["wrong_department"] + node["wrong_within"]

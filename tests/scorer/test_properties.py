@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxoroute.evaluation import Tally
-from taxoroute.figures.summary import Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, WINDOWS
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.traffic import Join, Traffic
@@ -72,7 +72,7 @@ def test_the_scorer_equals_evaluate_in_any_order_of_arrival(batches, random):
         for batch, stamps in arrivals:
             scoring.send(*batch, stamps=stamps)
             random.choice([scoring.tend, scoring.crash, list])()
-        counts = Summary(scoring.totals()).counts
+        counts = TotalsSummary(scoring.totals()).counts
     for window in WINDOWS:
         reports = {model: each.tally.report() for (w, model), each in counts.items() if w == window}
         assert reports == reports_of(joined(traffic(*outputs_and_labels(messages))))
@@ -110,7 +110,7 @@ def test_totals_depend_only_on_the_ledger_and_the_clock(steps, lifetimes, random
             random.choice([scoring.tend, scoring.crash, list])()
         totals = scoring.totals()
         decided, labelled = Counter(), Counter()
-        for (window, _), counts in Summary(totals).counts.items():
+        for (window, _), counts in TotalsSummary(totals).counts.items():
             decided[window] += counts.decided.total()
             labelled[window] += counts.scored.total()
         assert (+decided, +labelled) == recount(scoring, lifetimes)
@@ -142,7 +142,7 @@ def test_recorded_traffic_joins_as_the_scorer_does_through_late_records_and_expi
             sides["label" in message].append(Sent(message, stamp, arrival=scoring.now))
             arrivals[stamp] = scoring.now
         scoring.now += -scoring.now % MINUTE  # Windows move by whole minutes.
-        counts = Summary(scoring.totals()).counts
+        counts = TotalsSummary(scoring.totals()).counts
     sources = (Listed("", random.sample(sent, len(sent)), 3) for sent in sides.values())
     rows = joined(Traffic(*sources, lifetimes))
     # The scorer shows what is alive now. Recorded traffic also has what has since expired.

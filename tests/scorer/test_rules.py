@@ -2,7 +2,7 @@
 
 import pytest
 
-from taxoroute.figures.summary import Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.ledger import LedgerError, unpack
 from taxoroute.policy import Policy
@@ -114,7 +114,7 @@ def test_counts_per_node_follow_the_path_across_policies(scoring):
     scoring.send(output("a", Web=1))
     scoring.send(output("b", Web=1), policy=renumbered)
     scoring.send(label("b", "Database"))
-    [node] = Summary(scoring.totals()).to_data()["nodes"]
+    [node] = TotalsSummary(scoring.totals()).to_data()["nodes"]
     assert node == {
         "model": "default",
         "path": ["IT", "Software", "Web"],

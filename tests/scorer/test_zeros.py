@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
-from taxoroute.figures.summary import ScoringCollector, ScoringSnapshot, Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.policy import Policy
 from taxoroute.router.metrics import PendingCounts, RouterMetrics
+from taxoroute.scorer.gauges import ScoringCollector, ScoringSnapshot
 from taxoroute.settings import Settings
 from taxoroute.web.losses import losses
 from tests.scorer.books import label, output
@@ -36,7 +37,9 @@ class Port:
         self.registry = CollectorRegistry()
         self.router = RouterMetrics(self.registry, Settings())
         self.registry.register(
-            ScoringCollector(lambda: ScoringSnapshot({}, Summary(scoring.totals()), self.policy))
+            ScoringCollector(
+                lambda: ScoringSnapshot({}, TotalsSummary(scoring.totals()), self.policy)
+            )
         )
 
     def adopt(self, policy):

@@ -46,7 +46,7 @@ def test_the_page_follows_a_worker_from_its_first_output_to_its_end(system, page
     system.produce("labels", [*labels, {"id": "early", "label": "Network"}])
     refresh_until(system, page, "#accuracy", "138 of 150")
     expect(page.locator("#routed_error .value")).to_have_text("8.0%")
-    expect(page.locator("#routed_error .verdict")).to_have_text("over the 5% budget")
+    expect(page.locator("#budget h2")).to_contain_text("The budget is broken")
     expect(row(page, "Hardware").locator(".reached, .stopped")).to_have_text(["160", "40"])
     expect(row(page, "Network").locator(".error")).to_have_text("10.0% of 120")
     refresh_until(system, page, "#waiting", "labels with no output\t1")

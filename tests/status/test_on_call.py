@@ -101,7 +101,7 @@ def confusions(page):
     """Each row's decided node, label, count and ids."""
     return page.locator("#confusions tbody tr").evaluate_all(
         """rows => rows.map(({cells: [decided, label, count, examples]}) => [
-            ...[decided, label].map(cell => cell.querySelector("bdi").textContent),
+            ...[decided, label].map(cell => cell.querySelector("b bdi").textContent),
             Number(count.textContent),
             [...examples.children].map(id => id.textContent),
         ])"""
@@ -122,14 +122,14 @@ def refresh(desk, page):
 def test_the_worst_department_and_its_worst_leaf_lead_to_the_swapped_pair(desk, page, expect):
     page.goto(desk.worker.url)
     page.locator(".row a").first.click()
-    expect(page.locator("#node h2")).to_have_text("banking")
+    expect(page.locator("#node header h2")).to_have_text("banking")
     assert {tuple(each[:2]) for each in confusions(page)[:2]} == set(SWAPPED.items())
     page.locator(".row a").first.click()
     leaf = max(SWAPPED, key=desk.errors().get)
-    expect(page.locator("#node h2")).to_have_text(leaf)
+    expect(page.locator("#node header h2")).to_have_text(leaf)
 
     for node in (leaf, SWAPPED[leaf]):
-        expect(page.locator("#node h2")).to_have_text(node)
+        expect(page.locator("#node header h2")).to_have_text(node)
         expect(page.locator("#node-errors .value")).to_have_text(str(desk.errors()[node]))
         shown = confusions(page)
         assert shown[0][:2] == [node, SWAPPED[node]]
@@ -160,9 +160,9 @@ def test_errors_are_counted_and_the_worst_come_first(desk, page, expect):
     names, counts = zip(("all", errors.total()), *departments.most_common(), strict=True)
     expect(page.locator(".row .name bdi")).to_have_text(list(names))
     expect(page.locator(".row .errors")).to_have_text(list(map(str, counts)))
-    worst = page.locator("#worst tbody a").all_inner_texts()
+    worst = page.locator("#worst tbody a b").all_inner_texts()
     assert [errors[name] for name in worst] == [count for _, count in errors.most_common(5)]
-    expect(page.locator("#worst .count")).to_have_text([str(errors[name]) for name in worst])
+    expect(page.locator("#worst td b")).to_have_text([str(errors[name]) for name in worst])
 
 
 def test_every_figure_follows_the_window(desk, page, expect):
@@ -222,7 +222,7 @@ def test_a_selection_pauses_the_figures_and_the_page_says_so(desk, page, expect)
     expect(page.locator("#as-of")).to_have_text(drawn)
     assert page.evaluate("getSelection().toString()") == example.inner_text()
 
-    page.locator("#node h2").click()
+    page.locator("#node header h2").click()
     expect(page.locator("#paused")).to_be_hidden()
     refresh(desk, page)
 

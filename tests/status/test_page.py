@@ -10,17 +10,13 @@ import pytest
 from taxoroute.evaluation import Outcome, Truth, judge
 from taxoroute.figures import keys
 from taxoroute.figures.confusions import Confusion, Confusions
-from taxoroute.figures.summary import Summary
 from taxoroute.policy import Policy
-from taxoroute.settings import Settings
-from taxoroute.web.figures import percent
-from taxoroute.web.page import render_page
+from tests.figures.readers import render
 
 SMALL = {
     "taxonomy": {"root": "IT", "paths": ["Hardware > Network", "Hardware > Printer", "Software"]},
     "thresholds": 0.6,
 }
-READY = {"ready": True, "alive": True, "reason": None}
 
 
 def scored(policy, node, label, count, model="default"):
@@ -37,27 +33,8 @@ def scored(policy, node, label, count, model="default"):
     return [(key, [0, count, count]) for key in found]
 
 
-def render(policy, totals=(), ready=(True,), of=1, found=None, losses=(), **query):
-    partitions = [{"partition": n, "ready": each, "lag": 0} for n, each in enumerate(ready)]
-    scorer = {"ledger_partitions": of, "partitions": partitions, **Summary(totals).to_data()}
-    config = {"policy": policy.id, "published_at": 0, "author": "", "note": "", "refusal": None}
-    stages = {"config": READY | config, "scorer": READY | scorer}
-    losses = {"input_offsets": {}, "ledger_gaps": 0, "unknown_classes": 0} | dict(losses)
-    status = {"version": "1", "app_id": "app", "losses": losses, "stages": stages}
-    found = found or Confusions([], 0, sum(ready))
-    return render_page(status, policy, Settings(), query, lambda *_: found)
-
-
 def words(html):
     return " ".join(re.sub("<[^>]*>", " ", html.partition("<main>")[2]).split())
-
-
-@pytest.mark.parametrize(
-    ("share", "text"),
-    [(0, "0.0%"), (1e-4, "<0.1%"), (0.05, "5.0%"), (0.9999, ">99.9%"), (1, "100.0%")],
-)
-def test_a_share_is_never_rounded_to_none_or_all(share, text):
-    assert percent(share) == text
 
 
 def test_it_says_which_share_of_the_ledger_it_speaks_for():
@@ -67,23 +44,51 @@ def test_it_says_which_share_of_the_ledger_it_speaks_for():
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "verdict"),
-    [(190, 10, "within the"), (189, 11, "over the"), (5, 5, "too few labels for the")],
+    ("right", "wrong", "headline"),
+    [
+        (190, 10, "✓ The budget holds"),
+        (189, 11, "✕ The budget is broken"),
+        (5, 5, "? Too few labels to tell"),
+    ],
 )
-def test_the_error_is_held_against_the_budget_once_there_are_enough_labels(right, wrong, verdict):
+def test_the_error_is_held_against_the_budget_once_there_are_enough_labels(right, wrong, headline):
     policy = Policy(SMALL | {"budget": {"max_error": 0.05}})
-    totals = scored(policy, "Network", "Network", right) + scored(
-        policy, "Network", "Printer", wrong
-    )
-    assert f"{verdict} 5% budget" in words(render(policy, totals))
+    totals = scored(policy, "Network", "Network", right)
+    totals += scored(policy, "Network", "Printer", wrong)
+    share = f"{wrong / (right + wrong):.1%}"
+    said = f"{headline} {share} went wrong in all, and the budget allows 5%"
+    assert said in words(render(policy, totals))
 
 
-@pytest.mark.parametrize(("own", "verdict"), [(0.15, "within the 10%"), (0.01, "over the 3%")])
-def test_the_total_error_is_held_against_all_the_departments_budgets(own, verdict):
+@pytest.mark.parametrize(("own", "allowed"), [(0.15, "10%"), (0.01, "3%")])
+def test_the_total_error_is_shown_against_all_the_departments_budgets(own, allowed):
     policy = Policy(SMALL | {"budget": {"max_error": 0.05, "departments": {"Hardware": own}}})
     totals = scored(policy, "Network", "Network", 88) + scored(policy, "Network", "Printer", 12)
     totals += scored(policy, "Software", "Software", 100)
-    assert f"12 of 200 wrong {verdict} combined budget" in words(render(policy, totals))
+    said = f"6.0% went wrong in all, and the budget allows {allowed}"
+    assert said in words(render(policy, totals))
+
+
+@pytest.mark.parametrize("query", [{}, {"node": "Software"}, {"model": "v2"}])
+def test_nothing_is_green_while_one_departments_budget_is_broken(query):
+    budget = {"max_error": 0.05, "departments": {"Hardware": 0.01}}
+    policy = Policy(SMALL | {"budget": budget, "models": {"v2": {}}})
+    totals = scored(policy, "Network", "Network", 98) + scored(policy, "Network", "Printer", 2)
+    for model in policy.models:
+        totals += scored(policy, "Software", "Software", 900, model)
+    html = render(policy, totals, **query)
+    assert "The budget is broken in Hardware of model default" in words(html)
+    assert "2.0% went wrong (2 of 100), and the budget allows 1%." in words(html)
+    assert "budget broken" in words(html).partition("Policy")[0]
+    assert not re.search(r'class="[^"]*good', html.partition('id="scope"')[2])
+
+
+def test_a_worker_with_some_of_the_partitions_does_not_say_that_the_budget_holds():
+    policy = Policy(SMALL | {"budget": {"max_error": 0.05}})
+    text = words(render(policy, scored(policy, "Network", "Network", 500), of=2))
+    assert "not known to hold This worker has counted 1 of 2 ledger partitions" in text
+    text = words(render(policy, scored(policy, "Network", "Printer", 500), of=2))
+    assert "The budget is broken" in text
 
 
 def test_a_department_budget_counts_only_wrong_departments():
@@ -91,7 +96,8 @@ def test_a_department_budget_counts_only_wrong_departments():
     totals = scored(policy, "Network", "Printer", 99) + scored(policy, "Network", "Software", 1)
     text = words(render(policy, totals + scored(policy, "IT", "Software", 100)))
     assert "Routed error 100.0%" in text
-    assert "Department error 1.0% 1 of 100 in the wrong one within the 5% budget" in text
+    assert "The budget holds 1.0% went wrong in all" in text
+    assert "1 was in the wrong department" in text
     assert "IT 200 100 1 1.0% of 100 – taxoroute.triage" in text
     assert "Wrong decisions, last 24 hours: 100" in text
     assert "Confusions within a department are listed too" in text
@@ -123,8 +129,8 @@ def test_confusions_that_may_be_incomplete_say_so():
     totals = scored(policy, "Network", "Printer", 9)
     pair = Confusion(("Hardware", "Router"), "other", 2, ["<b>T-1"])
     whole = words(render(policy, totals, found=Confusions([pair], 0, 1)))
-    assert "Router since moved or removed was in Hardware" in whole
-    assert "other not in the tree 2 &lt;b&gt;T-1" in whole
+    assert "Hardware › Router since moved or removed" in whole
+    assert "other (not in the tree) 2 &lt;b&gt;T-1" in whole
     assert "Wrong decisions not listed: 7." in whole
     partial = words(render(policy, totals, found=Confusions([pair], 40, 1)))
     assert "40 nodes with fewer errors are left out" in partial
@@ -137,8 +143,8 @@ def test_siblings_of_one_name_are_told_apart_or_said_to_be_summed():
     policy = Policy(SMALL | {"taxonomy": twins})
     pair = Confusion(("Desk", "Twin"), ("Desk", "Twin"), 9, ["T-1"], "t1", "t2")
     html = render(policy, scored(policy, "t1", "t2", 9), found=Confusions([pair], 0, 1))
-    assert "Twin in Desk id t1 Twin in Desk id t2 9" in words(html)
-    assert re.search(r'class="decided">\s*<a href="\?node=t1"', html)
+    assert "Desk › Twin ( t1 ) Desk › Twin ( t2 ) 9" in words(html)
+    assert re.search(r'class="decided">\s*<a class="plain" href="\?node=t1"', html)
     assert "All other figures have their sum" in words(html)
     assert "their sum" not in words(render(Policy(SMALL)))
 

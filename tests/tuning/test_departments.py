@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from taxoroute.dashboard.nodes import NodeView
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import OUT_OF_SCOPE, Truth
+from taxoroute.figures.budgets import ModelBudget
+from taxoroute.figures.counts import CountTree
 from taxoroute.policy import Policy
-from taxoroute.settings import Settings
 from taxoroute.tuning import Goal, NotCertifiedError, Sample, UnplacedLabelsError, tune
-from taxoroute.web.tree import TreeCounts, outline
 from tests.tuning.simulated import DOCUMENT, NODES, POLICY, Traffic
 
 TRAFFIC = Traffic(size=5000)
@@ -137,13 +138,16 @@ def test_before_and_after_are_of_the_same_rows_when_some_labels_are_unknown():
 
 @pytest.mark.parametrize(
     ("own", "wrong", "statuses"),
-    [(0.01, 6, ["within", "within", "over"]), (0.3, 40, ["within", "within", "within"])],
+    [(0.01, 6, ["holds", "holds", "broken"]), (0.3, 40, ["holds", "holds", "holds"])],
 )
 def test_the_status_page_judges_a_department_by_its_own_budget(own, wrong, statuses):
     policy = Policy(DOCUMENT | {"budget": {"max_error": 0.05, "departments": {"people": own}}})
-    find = policy.names.find
-    counts = [(find("Web"), 200, 4, 200), (find("Leave"), 200, wrong, 200)]
-    root = outline(policy, Settings(), "default", TreeCounts(policy.tree, counts), top=0)
-    _, software, people = root.children
-    assert [row.budget_status for row in (root, software, people)] == statuses
-    assert people.children[1].budget_status == people.budget_status
+    counts = CountTree(
+        (tuple(policy.tree.path(policy.names.find(name))[1:]), outcome, count)
+        for name, errors in (("Web", 4), ("Leave", wrong))
+        for outcome, count in (("wrong_within", errors), ("correct", 200 - errors))
+    )
+    root = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
+    _, software, people = root.parts()
+    assert [node.check.state for node in (root, software, people)] == statuses
+    assert people.parts()[1].check.state == people.check.state

@@ -22,9 +22,9 @@ def percent(share: float | None, absent: str = "–") -> str:
     return ">99.9%" if text == "100.0%" and share < 1 else text
 
 
-def stated_percent(share: float) -> str:
+def stated_percent(share: float, digits: int = 6) -> str:
     """A share that someone chose, such as a budget, with the digits that they gave it."""
-    return f"{100 * share:g}%"
+    return f"{float(f'{100 * share:.{digits}g}'):g}%"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:
@@ -48,6 +48,13 @@ def span(seconds: float) -> str:
     """A length of time, in its largest unit."""
     unit, size = next((each for each in _UNITS if seconds >= each[1]), ("second", 1))
     return counted(int(max(seconds, 0) // size), unit)
+
+
+def duration(milliseconds: int) -> str:
+    """A length of time exactly, to follow "the last" or "each"."""
+    units = [(unit, 1000 * seconds) for unit, seconds in (*_UNITS, ("second", 1))]
+    unit, size = next((each for each in units if milliseconds % each[1] == 0), ("millisecond", 1))
+    return unit if milliseconds == size else counted(milliseconds // size, unit)
 
 
 def moment(milliseconds: int) -> str:

@@ -56,7 +56,7 @@ NOTES = {
 }
 
 
-class Ticket(NamedTuple):
+class SimulatedTicket(NamedTuple):
     probabilities: dict[str, float]
     label: str | None
     """None for a ticket that nobody ever labels."""
@@ -67,7 +67,7 @@ class Ticket(NamedTuple):
     """Whether the drift has misled the model."""
 
 
-def tickets(seed: int) -> Iterator[Ticket]:
+def tickets(seed: int) -> Iterator[SimulatedTicket]:
     """Without end, and the same for the same seed. A few are broken, and become dead letters."""
     chance = random.Random(seed)
     while True:
@@ -78,10 +78,10 @@ def tickets(seed: int) -> Iterator[Ticket]:
             percentages = {name: round(100 * share, 2) for name, share in probabilities.items()}
             probabilities, label = chance.choice([percentages, {"Fax": 1.0}]), None
         delay = chance.uniform(*_LABEL_DELAY_SECONDS)
-        yield Ticket(probabilities, label, delay, broken, truth[-1])
+        yield SimulatedTicket(probabilities, label, delay, broken, truth[-1])
 
 
-def drifted(ticket: Ticket, chance: random.Random) -> Ticket:
+def drifted(ticket: SimulatedTicket, chance: random.Random) -> SimulatedTicket:
     """The same ticket in the drift, where the model is sometimes confidently mistaken."""
     if ticket.broken or chance.random() >= _MISREAD_SHARE:
         return ticket

@@ -17,8 +17,8 @@ from taxoroute.app import Worker
 from taxoroute.demo.help_desk import AUDIT_RATE, CAUTIOUS, HELD, NOTES
 from taxoroute.demo.review_desk import ReviewDesk, review_desk
 from taxoroute.demo.simulator import AUTHOR, Simulator
-from taxoroute.demo.summary import Snapshot, Stage, summary
-from taxoroute.demo.views import Frame, View, link_line, open_view
+from taxoroute.demo.summary import DemoStage, Snapshot, summary
+from taxoroute.demo.views import DemoFrame, View, link_line, open_view
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import Ratio
 from taxoroute.kafka.embedded import embedded_cluster
@@ -95,7 +95,7 @@ class _Show:
         self._desk = desk
         self._view = view
         self._stop = stop
-        self.stages: list[Stage] = []
+        self.stages: list[DemoStage] = []
         self.counts = self._at_last_stage = Snapshot.of(worker.status())
         self._errors = deque([Ratio(0, 0)])
 
@@ -141,7 +141,7 @@ class _Show:
         self._wait_for(self._has_counted_all, "route and score all that was sent")
         self._draw()
         counts = self.counts.since(self._at_last_stage)
-        self.stages.append(Stage(name, counts, moves, self._is_overruled()))
+        self.stages.append(DemoStage(name, counts, moves, self._is_overruled()))
         self._at_last_stage = self.counts
 
     def _has_counted_all(self) -> bool:
@@ -193,7 +193,7 @@ class _Show:
             self.counts = now
         ruling, simulator = self._ruling(), self._simulator
         self._view.show(
-            Frame(
+            DemoFrame(
                 simulator.clock,
                 (ruling and ruling.policy) or CAUTIOUS,
                 _note_of(ruling) if ruling else NOTES[CAUTIOUS.id],

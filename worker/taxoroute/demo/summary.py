@@ -10,12 +10,13 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from taxoroute.demo.help_desk import DRIFT, HELD, MAX_ERROR
+from taxoroute.demo.help_desk import DRIFT, MAX_ERROR
 from taxoroute.evaluation import Ratio
+from taxoroute.figures.budgets import BudgetCheck, BudgetState
+from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.messages import Reason
 from taxoroute.policy import DEFAULT_MODEL
-from taxoroute.prose import counted
-from taxoroute.web.figures import budget_status, percent, ratio_of
+from taxoroute.prose import counted, percent, stated_percent
 
 FIGURES = ("accuracy", "coverage", "routed_error", "leaf_rate")
 BANNER = "taxoroute demo: the real worker and an embedded broker. The help desk is simulated."
@@ -46,21 +47,23 @@ class Snapshot:
     moved: int = 0
     is_whole: bool = True
     """A scorer that has rejoined its group leaves out each partition until it has caught up."""
+    scored: ScorerWindow | None = None
+    """None in the difference of two."""
 
     @classmethod
     def of(cls, status: Mapping[str, Any]) -> Self:
         router, scorer = status["stages"]["router"], status["stages"]["scorer"]
-        counts = scorer["windows"]["all"].get(DEFAULT_MODEL)
-        ready = sum(each["ready"] for each in scorer["partitions"])
+        scored = ScorerWindow(scorer, "all")
         return cls(
             Counter(router["by_department"]),
             Counter(router["by_depth"]),
             sum(n for reason, n in router["dead_letters"].items() if reason not in _NOT_OF_OUTPUTS),
-            scorer["labels"]["matched"],
-            {name: ratio_of(counts, name) for name in FIGURES},
+            scored.labels["matched"],
+            {name: scored.ratio(DEFAULT_MODEL, name) for name in FIGURES},
             router["labels_read"],
             router["reassignments"],
-            ready == scorer["ledger_partitions"],
+            scored.is_whole,
+            scored,
         )
 
     @property
@@ -87,10 +90,10 @@ class Snapshot:
 
 
 def shown(ratio: Ratio, absent: str = "not yet known") -> str:
-    return absent if ratio.value is None else percent(ratio.value)
+    return percent(ratio.value, absent)
 
 
-class Stage(NamedTuple):
+class DemoStage(NamedTuple):
     name: str
     counts: Snapshot
     """Of its own tickets, with all their labels."""
@@ -104,11 +107,12 @@ class Stage(NamedTuple):
         return self.counts.figures["routed_error"]
 
     @property
-    def budget_status(self) -> str | None:
-        return budget_status(self.error, HELD.spec.budget)
+    def state(self) -> BudgetState:
+        """Under the demo's own policy, which has one budget."""
+        return BudgetCheck(self.error, MAX_ERROR).state
 
 
-def outcome(stages: Sequence[Stage]) -> str:
+def outcome(stages: Sequence[DemoStage]) -> str:
     """What became of the drift, as far as the figures show."""
     named = {each.name: each for each in stages}
     drift, after = named.get("drift"), named.get("after")
@@ -116,15 +120,15 @@ def outcome(stages: Sequence[Stage]) -> str:
         return "The demo ended before the drift."
     if (after or drift).overruled:
         return "Someone published a policy in the console, so the stages did not run as planned."
-    began, budget = f"In the drift, {DRIFT}.", f"the {MAX_ERROR:.0%} budget"
-    if drift.budget_status == "within":
+    began, budget = f"In the drift, {DRIFT}.", f"the {stated_percent(MAX_ERROR)} budget"
+    if drift.state == BudgetState.HOLDS:
         return f"{began} The error stayed within {budget}, at {shown(drift.error)}."
-    if drift.budget_status != "over":
+    if drift.state != BudgetState.BROKEN:
         return f"{began} Too few were labelled to judge the error: let the demo run longer."
     rose = f"{began} The error rose to {shown(drift.error)}, over {budget}."
-    if after is None or after.budget_status not in ("within", "over"):
+    if after is None or after.state == BudgetState.UNSURE:
         return f"{rose} The demo ended before labels could show more."
-    if after.budget_status == "over":
+    if after.state == BudgetState.BROKEN:
         return f"{rose} After that it was still over, at {shown(after.error)}."
     if not after.moves:
         return f"{rose} After that it was {shown(after.error)}, with the same thresholds."
@@ -154,7 +158,7 @@ def _peoples_work(last: Snapshot, labels_sent: int) -> Iterator[Text]:
 
 
 def summary(
-    stages: Sequence[Stage], last: Snapshot, outputs: int, labels: int, notes: Sequence[str]
+    stages: Sequence[DemoStage], last: Snapshot, outputs: int, labels: int, notes: Sequence[str]
 ) -> Group:
     """`last` has the counts of the whole run, and `notes` are those of the tuner's policies.
 
@@ -169,7 +173,7 @@ def summary(
     table.add_row("decisions", *(f"{each.decisions:,}" for each in columns.values()))
     meanings = dict(_MEANINGS)
     if not any(each.overruled for each in stages):
-        meanings["routed_error"] += f"; budget {MAX_ERROR:.0%}"
+        meanings["routed_error"] += f"; budget {stated_percent(MAX_ERROR)}"
     for name in FIGURES:
         values = (shown(each.figures[name], "-") for each in columns.values())
         table.add_row(name.replace("_", " "), *values, meanings[name])

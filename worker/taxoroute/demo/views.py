@@ -17,21 +17,22 @@ from taxoroute.demo.help_desk import DRIFT, MAX_ERROR
 from taxoroute.demo.review_desk import ReviewDesk
 from taxoroute.demo.summary import BANNER, Snapshot, shown
 from taxoroute.evaluation import Ratio
+from taxoroute.figures.budgets import BudgetCheck, BudgetState
+from taxoroute.figures.counts import DecisionCounts
 from taxoroute.hierarchy import ROOT
 from taxoroute.metrics.series import TRIAGE
 from taxoroute.policy import Policy, destinations
-from taxoroute.prose import inert
+from taxoroute.prose import inert, percent
 from taxoroute.settings import Settings
-from taxoroute.web.figures import budget_status, depth_shares, percent
 
 _LINE_EVERY_SECONDS = 2
 _WIDTH = 76  # Leaves room for an echoed ^C, which would otherwise push the picture down a line.
 _QUEUE_STEP = 1600
 _NOTE_LINES = 3
-_BUDGET_STYLES = {"within": "green", "over": "red"}
+_BUDGET_STYLES = {BudgetState.HOLDS: "green", BudgetState.BROKEN: "red"}
 
 
-class Frame(NamedTuple):
+class DemoFrame(NamedTuple):
     clock: float
     policy: Policy
     note: str
@@ -42,7 +43,7 @@ class Frame(NamedTuple):
 
 
 class View(Protocol):
-    def show(self, frame: Frame) -> None: ...
+    def show(self, frame: DemoFrame) -> None: ...
 
 
 @contextmanager
@@ -77,7 +78,7 @@ class _Lines:
         self._drifting = False
         self._next_line = float(_LINE_EVERY_SECONDS)
 
-    def show(self, frame: Frame) -> None:
+    def show(self, frame: DemoFrame) -> None:
         clock, policy, snapshot = frame.clock, frame.policy, frame.snapshot
         if policy.id != self._policy:
             self._policy = policy.id
@@ -106,7 +107,7 @@ class _Picture:
         self._settings = settings
         self._end = end
 
-    def show(self, frame: Frame) -> None:
+    def show(self, frame: DemoFrame) -> None:
         ending = "s, until Ctrl-C" if math.isinf(self._end) else f"of {self._end:g} s"
         progress = f"{frame.clock:.0f} {ending}" if frame.clock else "starting the worker"
         title = Text.assemble(("taxoroute demo", "bold"), " · ", ("simulated help desk", "yellow"))
@@ -121,7 +122,7 @@ class _Picture:
         )
         self._live.update(picture, refresh=True)
 
-    def _queues(self, frame: Frame) -> Panel:
+    def _queues(self, frame: DemoFrame) -> Panel:
         tree, snapshot = frame.policy.tree, frame.snapshot
         topics = destinations(frame.policy, self._settings.topic_plan)
         queues = [
@@ -139,7 +140,7 @@ class _Picture:
         return _panel(f"Where the router sent them{moved}", rows)
 
 
-def _policy(frame: Frame) -> Text:
+def _policy(frame: DemoFrame) -> Text:
     whole = f"Policy {frame.policy.id} {inert(frame.note)}"
     lines = textwrap.wrap(whole, _WIDTH, max_lines=_NOTE_LINES, placeholder=" …")
     text = Text("\n".join(lines))
@@ -148,29 +149,39 @@ def _policy(frame: Frame) -> Text:
     return text
 
 
-def _depths(frame: Frame) -> Text:
-    shares = depth_shares(frame.snapshot.by_depth, frame.policy.tree.height)
+def _depths(frame: DemoFrame) -> Text:
+    counts = DecisionCounts({int(depth): n for depth, n in frame.snapshot.by_depth.items()})
+    shares = counts.depth_shares(frame.policy.tree.height)
     parts = (f"{name} {percent(share)}" for name, _, share in shares)
     return Text.assemble(("Depth ", "dim"), " · ".join(parts))
 
 
-def _figures(frame: Frame) -> Panel:
-    figures, budget = frame.snapshot.figures, frame.policy.spec.budget
-    if budget and budget.error != "node":
-        budget = None  # Someone has put it on a figure that is not shown.
-    limit = f" (≤ {100 * budget.max_error:.3g}%)" if budget else ""
-    errors = {"routed error": figures["routed_error"], f"  lately{limit}": frame.recent_error}
+def _figures(frame: DemoFrame) -> Panel:
+    figures, scored, budget = (
+        frame.snapshot.figures,
+        frame.snapshot.scored,
+        frame.policy.spec.budget,
+    )
+    state = scored.verdict(frame.policy).state if scored else BudgetState.UNSURE
+    # The recent error is one figure for all departments, so it cannot speak for any other budget.
+    if budget and (budget.error != "node" or budget.departments or budget.per_department):
+        budget = None
+    lately = BudgetCheck(frame.recent_error, budget.max_error if budget else None)
+    limit = f" (≤ {lately.allowed})" if budget else ""
     rows = [
-        ("accuracy", figures["accuracy"], 1, "green"),
-        ("coverage", figures["coverage"], 1, "green"),
-        *(
-            (
-                name,
-                error,
-                3 * MAX_ERROR,
-                _BUDGET_STYLES.get(budget_status(error, budget) or "", "white"),
-            )
-            for name, error in errors.items()
+        ("accuracy", figures["accuracy"], 1, "blue"),
+        ("coverage", figures["coverage"], 1, "blue"),
+        (
+            "routed error",
+            figures["routed_error"],
+            3 * MAX_ERROR,
+            _BUDGET_STYLES.get(state, "white"),
+        ),
+        (
+            f"  lately{limit}",
+            lately.error,
+            3 * MAX_ERROR,
+            _BUDGET_STYLES.get(lately.state, "white"),
         ),
     ]
     return _panel(

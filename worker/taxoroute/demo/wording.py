@@ -4,14 +4,14 @@ import random
 import tomllib
 from importlib.resources import files
 
-from taxoroute.demo.help_desk import Ticket
+from taxoroute.demo.help_desk import SimulatedTicket
 
 WORDS = tomllib.loads((files("taxoroute.demo") / "wording.toml").read_text(encoding="utf-8"))
 _PLAIN_FROM = 0.75  # The probability of the true class.
 _ASIDE_FROM = 0.1  # That of its strongest rival.
 
 
-def text_of(ticket: Ticket, chance: random.Random) -> dict[str, str]:
+def text_of(ticket: SimulatedTicket, chance: random.Random) -> dict[str, str]:
     """It always fits the true class, so a careful reader can do better than the model."""
     rivals = dict(ticket.probabilities)
     is_plain = rivals.pop(ticket.truth, 0) >= _PLAIN_FROM or ticket.broken

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from statistics import NormalDist
 from typing import Any
 
-from taxoroute.evaluation.examples import Examples
+from taxoroute.evaluation.examples import NewestIds
 from taxoroute.evaluation.figures import Pairs, Ratio, Tally
 from taxoroute.evaluation.outcomes import OUT_OF_SCOPE, WRONG, Truth, judge
 from taxoroute.hierarchy import ROOT, Tree
@@ -61,7 +61,7 @@ def department_figures(tree: Tree, pairs: Pairs) -> dict[str, dict[str, Any]]:
 
 
 def confusions(
-    tree: Tree, pairs: Pairs, examples: Mapping[tuple[int, Truth | None], Examples]
+    tree: Tree, pairs: Pairs, examples: Mapping[tuple[int, Truth | None], NewestIds]
 ) -> list[dict[str, Any]]:
     """The commonest wrong decisions, by their paths below the root. Out of scope has no path."""
     judged = [

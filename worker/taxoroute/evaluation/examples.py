@@ -3,7 +3,7 @@
 MOST_EXAMPLES = 3
 
 
-class Examples:
+class NewestIds:
     """The newest ids, whose source records are the likeliest to exist. Any order gives the same."""
 
     __slots__ = ("_newest",)

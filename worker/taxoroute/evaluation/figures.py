@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from taxoroute.evaluation.outcomes import NO_DEPTH, Outcome, Truth, Verdict, judge
+from taxoroute.evaluation.outcomes import NO_DEPTH, WRONG, Outcome, Truth, Verdict, judge
 from taxoroute.hierarchy import Tree
 
+ErrorKind = Literal["node", "department"]
+"""Whether any wrong node is an error, or only a wrong department."""
 Pairs = Mapping[tuple[int, Truth | None], int]
 """How often each place was decided with each truth."""
 
@@ -19,6 +21,15 @@ class Ratio(NamedTuple):
     @property
     def value(self) -> float | None:
         return self.numerator / self.denominator if self.denominator else None
+
+
+def error_ratio(outcomes: Counter[Any], kind: ErrorKind) -> Ratio:
+    """From the number of routed decisions that have each outcome."""
+    wrong = sum(outcomes[outcome] for outcome in WRONG)
+    scored = wrong + outcomes[Outcome.CORRECT]
+    if kind == "department":
+        return Ratio(outcomes[Outcome.WRONG_DEPARTMENT], scored + outcomes[Outcome.UNDECIDED])
+    return Ratio(wrong, scored)
 
 
 class Tally:
@@ -43,7 +54,6 @@ class Tally:
         everywhere, routed = self.outcomes(), self.outcomes(min_depth=1)
         judged = [(v, n) for (_, v), n in self.scored.items() if v.outcome != Outcome.UNDECIDED]
         overlap = sum(v.overlap * n for v, n in judged)
-        wrong = routed[Outcome.WRONG_DEPARTMENT] + routed[Outcome.WRONG_WITHIN]
         specific = [
             (depth / v.label_depth if v.label_depth else 1.0, n)
             for (depth, v), n in self.scored.items()
@@ -51,8 +61,8 @@ class Tally:
         ]
         return {
             "accuracy": Ratio(everywhere[Outcome.CORRECT], sum(n for _, n in judged)),
-            "routed_error": Ratio(wrong, wrong + routed[Outcome.CORRECT]),
-            "department_error": Ratio(routed[Outcome.WRONG_DEPARTMENT], routed.total()),
+            "routed_error": error_ratio(routed, "node"),
+            "department_error": error_ratio(routed, "department"),
             "coverage": Ratio(covered, count),
             "leaf_rate": Ratio(at_leaf, count),
             "mean_specificity": Ratio(

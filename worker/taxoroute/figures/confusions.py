@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from taxoroute.evaluation.examples import MOST_EXAMPLES
 from taxoroute.figures.keys import ConfusionKey, confusions_at, decode_key
 from taxoroute.hierarchy.paths import NamePath
-
-EXAMPLES = 3
 
 # A scrape may wait for this search, and a large taxonomy can have a million pairs.
 _MOST_TOTALS_READ = 20_000
@@ -27,8 +26,8 @@ class Confusion(NamedTuple):
     decided: NamePath
     label: NamePath | str
     decisions: int
-    examples: list[str]
-    """The newest ids."""
+    examples: Sequence[str] = ()
+    """The newest ids, where they were looked up."""
     decided_id: str | None = None
     label_id: str | None = None
 
@@ -90,10 +89,10 @@ def _with_examples(
     found = [
         example
         for partition in partitions
-        for example in partition.examples(encoded, window, min(count, EXAMPLES)) or ()
+        for example in partition.examples(encoded, window, min(count, MOST_EXAMPLES)) or ()
     ]
     # Undeclared models share a series, so one id may be there twice.
     ids = dict.fromkeys(each.id for each in sorted(found, key=lambda each: (-each.at, each.id)))
     return Confusion(
-        key.decided, key.label, count, list(ids)[:EXAMPLES], key.decided_id, key.label_id
+        key.decided, key.label, count, list(ids)[:MOST_EXAMPLES], key.decided_id, key.label_id
     )

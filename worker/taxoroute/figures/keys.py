@@ -14,7 +14,7 @@ import msgspec
 from taxoroute.evaluation import Outcome, Verdict, judge
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.evaluation.reliability import BINS
-from taxoroute.figures.classes import Identity, find_class, identify
+from taxoroute.figures.identities import Identity, find_class, identify
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.metrics.series import TRIAGE
@@ -27,7 +27,6 @@ FIGURES, NODES, CONFUSIONS = b"f", b"n", b"x"
 """Key prefixes. A scrape reads only the first kind, of which there are few."""
 
 _POLICY_IDS_KEPT = 100_000  # About 20 MB. A policy a minute names 43,200 in 30 days.
-_ANSWERS_KEPT = 16_384
 
 
 class _Key(msgspec.Struct, array_like=True, frozen=True):
@@ -168,15 +167,17 @@ class KeyCache:
     So they are asked of a policy's `family`, and of a model's name in metrics, its `series`.
     """
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, answers_kept: int = 16_384) -> None:
         self.history = history
         self._families: WeakValueDictionary[object, PolicyFamily] = WeakValueDictionary()
         self.family = lru_cache(_POLICY_IDS_KEPT)(self._family)
-        self.model = lru_cache(_ANSWERS_KEPT)(self._model)
-        self.place = lru_cache(_ANSWERS_KEPT)(self._place)
-        self.verdict = lru_cache(_ANSWERS_KEPT)(self._verdict)
-        self.plain_verdict = lru_cache(_ANSWERS_KEPT)(self._plain_verdict)
-        self.stored_verdict = lru_cache(_ANSWERS_KEPT)(self._keys_of)
+        self.model = lru_cache(answers_kept)(self._model)
+        self.place = lru_cache(answers_kept)(self._place)
+        self.verdict = lru_cache(answers_kept)(self._verdict)
+        self.plain_verdict = lru_cache(answers_kept)(self._plain_verdict)
+        self.stored_verdict = lru_cache(answers_kept)(self._keys_of)
+        self._decided = lru_cache(answers_kept)(self._identify_decided)
+        self._labelled = lru_cache(answers_kept)(self._identify_label)
 
     def _family(self, policy: str) -> PolicyFamily:
         judge = self.history.judge(policy)
@@ -204,7 +205,7 @@ class KeyCache:
         verdict = self.history.verdict(family.member, place, label, labelling.member)
         if verdict is None:
             return None
-        keys = self._keys_of(family, series, place, verdict)
+        keys = self.stored_verdict(family, series, place, verdict)
         is_plain = keys == self._plain_verdict(family, series, place, label, labelling)
         if verdict.outcome in WRONG:
             keys = keys._replace(confusion=self._confusion(family, series, place, label, labelling))
@@ -213,11 +214,18 @@ class KeyCache:
     def _confusion(
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
     ) -> bytes:
-        deciding, later = (self.history.judge(each.member) for each in (family, labelling))
-        found = find_class(label, (deciding.vocabulary, later.vocabulary))
-        true = Identity(found) if isinstance(found, str) else identify(found[0].tree, found[1])
-        path, id_ = identify(deciding.tree, place)
-        return ConfusionKey(series, tuple(path), true.path, id_, true.id).encode()
+        decided, true = self._decided(family, place), self._labelled(family, label, labelling)
+        return ConfusionKey(series, tuple(decided.path), true.path, decided.id, true.id).encode()
+
+    def _identify_decided(self, family: PolicyFamily, place: int) -> Identity:
+        return identify(self.history.judge(family.member).tree, place)
+
+    def _identify_label(
+        self, family: PolicyFamily, label: str, labelling: PolicyFamily
+    ) -> Identity:
+        judges = (self.history.judge(each.member) for each in (family, labelling))
+        found = find_class(label, (each.vocabulary for each in judges))
+        return Identity(found) if isinstance(found, str) else identify(found[0].tree, found[1])
 
     def _plain_verdict(
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
@@ -230,7 +238,7 @@ class KeyCache:
         truth = deciding.truth(label, self.history.judge(labelling.member))
         if truth is None:
             return None
-        return self._keys_of(family, series, place, judge(deciding.tree, place, truth))
+        return self.stored_verdict(family, series, place, judge(deciding.tree, place, truth))
 
     def _keys_of(
         self, family: PolicyFamily, series: str, place: int, verdict: Verdict

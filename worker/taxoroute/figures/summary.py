@@ -1,25 +1,15 @@
-"""From the totals of several partitions to what `/metrics` and `/status.json` show."""
+"""From the totals, which may be of several partitions, to the figures of each window and model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from prometheus_client import Metric
-from prometheus_client.registry import Collector
-
-from taxoroute.evaluation import Outcome, Ratio, Tally, hierarchical_f
+from taxoroute.evaluation import Outcome, Ratio, Tally
 from taxoroute.figures import keys
 from taxoroute.figures.keys import MILLION, TotalKey
 from taxoroute.figures.windows import WINDOWS
-from taxoroute.metrics import scoring
-from taxoroute.metrics.series import Series
-from taxoroute.metrics.zeros import ImpliedSeries, implied_series
-from taxoroute.policy import Policy
 
 Totals = Iterable[tuple[TotalKey, list[int]]]
-Sample = tuple[Series, tuple[object, ...], float]
 Scope = tuple[str, str]
 """A window and a model."""
 Cell = tuple[str, int] | tuple[str, int, Outcome] | str
@@ -98,15 +88,16 @@ class WindowCounts:
         }
 
 
-class Summary:
-    def __init__(self, totals: Totals) -> None:
+class TotalsSummary:
+    def __init__(self, totals: Totals, windows: Collection[str] = WINDOWS) -> None:
+        """Each total has a sum for each of `windows`."""
         self.counts: defaultdict[Scope, WindowCounts] = defaultdict(WindowCounts)
         self._nodes: dict[str, defaultdict[tuple[str, tuple[str, ...]], dict[str, int]]]
         """By window, and then by model and path."""
-        self._nodes = {window: defaultdict(_NOTHING_AT_NODE.copy) for window in WINDOWS}
+        self._nodes = {window: defaultdict(_NOTHING_AT_NODE.copy) for window in windows}
         self._states: Counter[tuple[str, str]] = Counter()
         for key, sums in totals:
-            amounts = zip(WINDOWS, sums, strict=True)
+            amounts = zip(windows, sums, strict=True)
             match key:
                 case keys.LabelsKey(state):
                     for window, amount in amounts:
@@ -118,7 +109,7 @@ class Summary:
                 case _:
                     for window, amount in amounts:
                         self.counts[window, key.model].add(key, amount)
-        self.labels = self._labels("all", "matched", "unknown", "waiting")
+        self.labels = self.labels_in("all", "matched", "unknown", "waiting")
         """Of the window `all`."""
         self.labels["expired"] = self._states["all", "unmatched"] - self.labels["waiting"]
 
@@ -129,112 +120,20 @@ class Summary:
             windows[window][model] = counts.to_data()
         recent = {
             window: {
-                "labels": self._labels(window, "matched", "unknown"),
-                "nodes": self._node_rows(window),
+                "labels": self.labels_in(window, "matched", "unknown"),
+                "nodes": self.nodes(window),
             }
             for window, length in WINDOWS.items()
             if length
         }
-        nodes = self._node_rows("all")
+        nodes = self.nodes("all")
         return {"labels": self.labels, "windows": windows, "nodes": nodes, "recent": recent}
 
-    def _labels(self, window: str, *states: str) -> dict[str, int]:
+    def labels_in(self, window: str, *states: str) -> dict[str, int]:
         return {state: self._states[window, state] for state in states}
 
-    def _node_rows(self, window: str) -> list[dict[str, Any]]:
+    def nodes(self, window: str) -> list[dict[str, Any]]:
         return [
             {"model": model, "path": list(path), **counts}
             for (model, path), counts in self._nodes[window].items()
         ]
-
-
-class ScoringSnapshot(NamedTuple):
-    ready: Mapping[int, bool]
-    """For each partition owned. The summary covers exactly those that are."""
-    summary: Summary
-    policy: Policy | None
-
-
-class ScoringCollector(Collector):
-    """The gauges, worked out at each scrape from the few totals behind the figures."""
-
-    def __init__(self, snapshot: Callable[[], ScoringSnapshot]) -> None:
-        self._snapshot = snapshot
-        self._counted: dict[Scope, set[Cell]] = {}
-        """What scrapes have shown a count for. The store forgets a total that is back at zero."""
-
-    def collect(self) -> Iterator[Metric]:
-        families = {
-            series: series.family()
-            for series in (
-                scoring.DECIDED,
-                scoring.SCORED,
-                scoring.COMPLAINTS,
-                scoring.UNROUTED,
-                scoring.LABELS,
-                *scoring.FIGURE_SERIES,
-                scoring.ERROR_BUDGET,
-                scoring.PARTITION_READY,
-            )
-        }
-        snapshot = self._snapshot()
-        if snapshot.policy:
-            self._add_zeros(snapshot.summary, implied_series(snapshot.policy))
-        for series, labels, value in _samples(snapshot):
-            families[series].add_metric(list(map(str, labels)), value)
-        yield from families.values()
-
-    def _add_zeros(self, summary: Summary, implied: ImpliedSeries) -> None:
-        """For every series that the policy implies or, if they are too many, those once counted."""
-        scopes, every = list(product(WINDOWS, implied.models)), _cells(implied)
-        self._counted = {
-            scope: (summary.counts[scope].cells() | self._counted.get(scope, set())) & every
-            for scope in scopes
-            if scope in summary.counts or scope in self._counted
-        }
-        zeros = dict.fromkeys(scopes, every) if implied.starts_at_zero else self._counted
-        for scope, cells in zeros.items():
-            summary.counts[scope].add_zeros(cells)
-
-
-def _samples(snapshot: ScoringSnapshot) -> Iterator[Sample]:
-    ready, summary, policy = snapshot
-    for partition, is_ready in ready.items():
-        yield scoring.PARTITION_READY, (partition,), is_ready
-    for state, count in summary.labels.items():
-        yield scoring.LABELS, (state,), count
-    if policy:
-        for model in policy.models:
-            if budget := policy.judge.budget(model):
-                loosest = max([budget.max_error, *budget.departments.values()])
-                yield scoring.ERROR_BUDGET, (model, budget.error), loosest
-    for scope, counts in summary.counts.items():
-        yield from _counts(scope, counts)
-
-
-def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
-    for level, count in sorted(counts.decided.items()):
-        yield scoring.DECIDED, (*scope, *level), count
-    for outcome, count in sorted(counts.scored.items()):
-        yield scoring.SCORED, (*scope, *outcome), count
-    for department, count in sorted(counts.complaints.items()):
-        yield scoring.COMPLAINTS, (*scope, department), count
-    yield scoring.UNROUTED, scope, counts.unrouted
-    ratios = counts.ratios()
-    for name, figure in scoring.FIGURES.items():
-        yield figure.numerator, scope, ratios[name].numerator
-        yield figure.denominator, scope, ratios[name].denominator
-        if (value := ratios[name].value) is not None:
-            yield figure.ratio, scope, value
-    f_score = hierarchical_f(ratios["hierarchical_precision"], ratios["hierarchical_recall"])
-    if f_score.value is not None:
-        yield scoring.HIERARCHICAL_F, scope, f_score.value
-
-
-@lru_cache(maxsize=1)
-def _cells(implied: ImpliedSeries) -> set[Cell]:
-    cells: set[Cell] = set()
-    for department, depth in implied.levels:
-        outcomes = Outcome if depth else [Outcome.CORRECT]
-        cells |= {department, (department, depth), *((department, depth, o) for o in outcomes)}
-    return cells

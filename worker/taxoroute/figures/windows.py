@@ -1,9 +1,12 @@
-"""Sliding windows as running totals: what is counted now is also booked to leave later."""
+"""The stretches of ledger time that figures are counted over. Each ends now."""
 
-from collections import defaultdict
-from typing import NamedTuple
+import time
+from datetime import timedelta
+from typing import NamedTuple, Self
 
 from taxoroute.ledger.join import Lifetimes
+from taxoroute.prose import duration
+from taxoroute.settings import Settings
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -12,12 +15,9 @@ DAY = 24 * HOUR
 
 WINDOWS: dict[str, int | None] = {"1h": HOUR, "24h": DAY, "all": None}
 
-Amounts = dict[bytes, int]
-"""By the encoded key of a total."""
-Sums = dict[bytes, list[int]]
-"""Likewise, for each window."""
-Flow = list[tuple[int, Amounts]]
-"""Amounts that enter or leave windows, each with its window's position in `WINDOWS`."""
+
+_STEPS = (SECOND, 10 * SECOND, MINUTE, 5 * MINUTE, HOUR, 6 * HOUR, DAY)
+_MOST_POINTS = 60
 
 
 def tick_length(lifetimes: Lifetimes) -> int:
@@ -25,57 +25,61 @@ def tick_length(lifetimes: Lifetimes) -> int:
     return MINUTE if min(lifetimes) >= HOUR else SECOND
 
 
-class Movements(NamedTuple):
-    arrivals: Flow
-    departures: dict[int, Flow]
-    """By the tick at which they are due."""
+class Window(NamedTuple):
+    """One of `WINDOWS`, under a label horizon."""
+
+    name: str
+    position: int
+    length: int
+
+    @property
+    def title(self) -> str:
+        return "last 24 hours" if self.length == DAY else f"last {duration(self.length)}"
+
+    @property
+    def step(self) -> int:
+        """How long a point of its charts is."""
+        fitting = (step for step in _STEPS if self.length <= step * _MOST_POINTS)
+        return next(fitting, -(-self.length // (_MOST_POINTS * DAY)) * DAY)
 
 
-class Stay(NamedTuple):
-    """Amounts that are in one window from the tick `event` until the tick `due`."""
-
-    window: int
-    event: int
-    due: int
-    amounts: Amounts
+def all_windows(horizon: int) -> dict[str, Window]:
+    return {
+        name: Window(name, position, min(length or horizon, horizon))
+        for position, (name, length) in enumerate(WINDOWS.items())
+    }
 
 
-class Pending:
-    """Amounts that are not yet in the totals. A negative one takes back an earlier count."""
-
-    def __init__(self, tick: int) -> None:
-        self._tick = tick
-        self._spans: defaultdict[tuple[int, int], Amounts] = defaultdict(lambda: defaultdict(int))
-
-    def between(self, event: int, expiry: int) -> Amounts:
-        """Add here what is windowed by the time `event`, and leaves every window at `expiry`."""
-        return self._spans[-(-event // self._tick), -(-expiry // self._tick)]
-
-    def take_stays(self, clock: int) -> list[Stay]:
-        """Empty this, leaving out of each window what is already too old at the tick `clock`."""
-        stays = []
-        for (event, expiry), span in self._spans.items():
-            amounts = {key: amount for key, amount in span.items() if amount}
-            for window, length in enumerate(WINDOWS.values()):
-                due = min(event + length // self._tick, expiry) if length else expiry
-                if amounts and due > clock:
-                    stays.append(Stay(window, event, due, amounts))
-        self._spans.clear()
-        return stays
-
-    def take(self, clock: int) -> Movements:
-        """As `take_stays`, by when they move."""
-        movements = Movements([], {})
-        for window, _, due, amounts in self.take_stays(clock):
-            movements.arrivals.append((window, amounts))
-            movements.departures.setdefault(due, []).append((window, amounts))
-        return movements
+def distinct_windows(horizon: int) -> dict[str, Window]:
+    """Without those that reach the horizon, and so only repeat `all`."""
+    windows = all_windows(horizon).items()
+    return {name: each for name, each in windows if name == "all" or each.length < horizon}
 
 
-def net(flow: Flow, sums: Sums | None = None) -> Sums:
-    """Each key's sum in each window, added to `sums` if they are given."""
-    sums = sums or defaultdict(lambda: [0] * len(WINDOWS))
-    for window, amounts in flow:
-        for key, amount in amounts.items():
-            sums[key][window] += amount
-    return sums
+class Lookback(NamedTuple):
+    """A window of any length, at one moment. Times are in milliseconds since the epoch."""
+
+    start: int
+    """What happened after this is in the window."""
+    length: int
+    now: int
+    clock: int
+    """The last tick. What has expired by then is in no window."""
+    lifetimes: Lifetimes
+
+    @classmethod
+    def ending(cls, now: int, length: int, lifetimes: Lifetimes) -> Self:
+        """It moves by ticks, as `WINDOWS` do, unless it is so short that a tick would matter."""
+        clock = now - now % tick_length(lifetimes)
+        start = (clock if length >= HOUR else now) - length
+        return cls(max(start, 0), length, now, clock, lifetimes)
+
+    @classmethod
+    def last(cls, length: timedelta, settings: Settings) -> Self:
+        lifetimes = Lifetimes.of(settings.label_horizon, settings.label_wait)
+        return cls.ending(round(time.time() * 1000), length // timedelta(milliseconds=1), lifetimes)
+
+    @property
+    def previous_start(self) -> int:
+        """Of the period before, which is as long."""
+        return max(self.start - self.length, 0)

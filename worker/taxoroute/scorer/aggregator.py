@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from taxoroute.figures.joining import Joining
 from taxoroute.figures.keys import KeyCache
-from taxoroute.figures.windows import MINUTE, Sums, net, tick_length
+from taxoroute.figures.running_join import RunningJoin
+from taxoroute.figures.running_totals import Sums, net
+from taxoroute.figures.windows import MINUTE, tick_length
 from taxoroute.ledger import LedgerRecord
 from taxoroute.scorer.database import StoreError
 from taxoroute.scorer.store import Checkpoint, Store
@@ -24,7 +25,7 @@ class Aggregator:
         self.checkpoint = checkpoint
         self._lifetimes = checkpoint.lifetimes
         self._tick = tick_length(self._lifetimes)
-        self._join = Joining(store, keys, self._lifetimes)
+        self._join = RunningJoin(store, keys, self._lifetimes)
         self._saved_offset = checkpoint.offset
         self._added_since_sweep = 0
 

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 
 from taxoroute.figures.confusions import Confusions, find_confusions
 from taxoroute.figures.keys import FIGURES, NODES, KeyCache
-from taxoroute.figures.summary import ScoringCollector, ScoringSnapshot, Summary
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.kafka.clients import BrokerError
@@ -25,6 +25,7 @@ from taxoroute.logs import BoundedLog, log
 from taxoroute.metrics import scoring
 from taxoroute.metrics.series import totals_of
 from taxoroute.scorer.folder import StateFolder
+from taxoroute.scorer.gauges import ScoringCollector, ScoringSnapshot
 from taxoroute.scorer.membership import ScorerMember
 from taxoroute.scorer.partition import Partition, PartitionContext
 from taxoroute.settings import Settings
@@ -198,7 +199,7 @@ class Scorer:
     def _snapshot(self, *prefixes: bytes) -> ScoringSnapshot:
         totals = {each.number: each.totals(*prefixes) for each in self._owned()}
         ready = {number: found is not None for number, found in totals.items()}
-        summary = Summary(each for found in totals.values() for each in found or ())
+        summary = TotalsSummary(each for found in totals.values() for each in found or ())
         return ScoringSnapshot(ready, summary, self._config.current)
 
     def status(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The scorer in a process of its own, so that it and the router each have a core.
 
-The worker stays the one that is probed, scraped and signalled. It asks `answering`, the other end
+The worker stays the one that is probed, scraped and signalled. It asks `child`, the other end
 of a pipe, for what it needs to know. Neither process outlives the other.
 """
 
@@ -21,7 +21,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.figures.confusions import Confusions
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
-from taxoroute.scorer.answering import Answer, Family, Subject, answer_until_closed
+from taxoroute.scorer.child import MetricFamily, ScorerReply, Subject, answer_until_closed
 from taxoroute.settings import Settings
 
 _T = TypeVar("_T")
@@ -86,9 +86,9 @@ class ScorerProcess(Collector):
         return self._value(Confusions, "confusions", model, window, dict(wrong), most)
 
     def collect(self) -> Iterator[Metric]:
-        families: list[Family] = []
+        families: list[MetricFamily] = []
         with suppress(ConnectionError):  # The router's series do not wait for a stuck scorer.
-            families = self._value(list[Family], "metrics")
+            families = self._value(list[MetricFamily], "metrics")
         for name, documentation, kind, samples in families:
             metric = Metric(name, documentation, kind)
             for sample in samples:
@@ -123,7 +123,7 @@ class ScorerProcess(Collector):
             raise ConnectionError(_SILENT)
         return msgspec.convert(answer.value, kind)
 
-    def _ask(self, subject: Subject, *arguments: Any) -> Answer | None:
+    def _ask(self, subject: Subject, *arguments: Any) -> ScorerReply | None:
         """None while the process is stuck, which its last beat will show to the probes."""
         pipe = self._pipe
         with self._asking:
@@ -138,7 +138,7 @@ class ScorerProcess(Collector):
                 )
                 if self._answer_is_owed:
                     return None
-                answer = msgspec.msgpack.decode(pipe.recv_bytes(), type=Answer)
+                answer = msgspec.msgpack.decode(pipe.recv_bytes(), type=ScorerReply)
             except (EOFError, OSError):
                 raise ConnectionError(_SILENT) from None
             self.health.reason, self.health.last_beat = answer.reason, answer.last_beat

@@ -10,8 +10,9 @@ import msgspec
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.confusions import Example
 from taxoroute.figures.keys import TotalKey, decode_key
+from taxoroute.figures.running_totals import Flow
 from taxoroute.figures.states import StoredState, decode_state, encode, state_keys
-from taxoroute.figures.windows import WINDOWS, Flow, tick_length
+from taxoroute.figures.windows import WINDOWS, tick_length
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.logs import log
 from taxoroute.scorer.database import Database, store_errors

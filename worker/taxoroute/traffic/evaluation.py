@@ -10,9 +10,11 @@ import numpy as np
 from taxoroute.evaluation import Truth, judge, tally_pairs
 from taxoroute.evaluation.curve import THRESHOLDS, flat_places, swept_places
 from taxoroute.evaluation.departments import confusions, department_figures
-from taxoroute.evaluation.examples import Examples
+from taxoroute.evaluation.examples import NewestIds
 from taxoroute.evaluation.levels import LevelScores, LevelTotals, score_levels
 from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.figures.budgets import judge_budgets
+from taxoroute.figures.counts import CountTree, NodeCount
 from taxoroute.hierarchy import ROOT, Tree, decide
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.policy import Policy
@@ -34,14 +36,26 @@ def evaluate(join: Join, *, curve: bool = False) -> dict[str, Any]:
     for model, judged in _judge(policy, join.counted(), curve=curve):
         total.add(judged)
         by_model[model].add(judged)
-    report = {"policy": policy.id, **total.report()}
+    unknown_labels = join.labels.dropped[Dropped.UNKNOWN]
+    by_series: defaultdict[str, list[NodeCount]] = defaultdict(list)
+    for model, totals in by_model.items():  # As in the scorer, undeclared models count as one.
+        by_series[policy.model(model).series] += totals.node_counts()
+    counts = {series: CountTree(each) for series, each in by_series.items()}
+
+    def verdict(models: list[str] | None = None) -> dict[str, Any]:
+        return {"verdict": judge_budgets(policy, counts, unknown_labels, models).to_data()}
+
+    report = {"policy": policy.id, **total.report(), **verdict()}
     if len(by_model) > 1:
-        report["by_model"] = {model: by_model[model].report() for model in sorted(by_model)}
+        report["by_model"] = {
+            model: by_model[model].report() | verdict([policy.model(model).series])
+            for model in sorted(by_model)
+        }
     return report | {
         "labels": {
             "matched": join.labels.used,
             "unmatched": join.labels.dropped[Dropped.UNMATCHED],
-            "unknown": join.labels.dropped[Dropped.UNKNOWN],
+            "unknown": unknown_labels,
             "complaints": join.complaints,
         },
         "rows": {"outputs": join.outputs.to_data(), "labels": join.labels.to_data()},
@@ -98,7 +112,7 @@ class _Totals:
     def __init__(self, tree: Tree, sweeps: Iterable[str]) -> None:
         self._tree = tree
         self._pairs: _Pairs = Counter()
-        self._examples: defaultdict[_Pair, Examples] = defaultdict(Examples)
+        self._examples: defaultdict[_Pair, NewestIds] = defaultdict(NewestIds)
         self._expected_wrong = 0.0
         self._levels = [LevelTotals() for _ in range(tree.height)]
         self._sweeps = {name: [_Pairs() for _ in THRESHOLDS] for name in sweeps}
@@ -113,6 +127,13 @@ class _Totals:
         for name, swept in judged.sweeps.items():
             for pairs, places in zip(self._sweeps[name], swept.T.tolist(), strict=True):
                 pairs.update(zip(places, judged.truths, strict=True))
+
+    def node_counts(self) -> Iterator[NodeCount]:
+        for (place, truth), count in self._pairs.items():
+            path = tuple(self._tree.path(place)[1:])
+            yield path, len(path), count
+            if truth is not None:
+                yield path, judge(self._tree, place, truth).outcome, count
 
     def report(self) -> dict[str, Any]:
         tree, pairs = self._tree, self._pairs

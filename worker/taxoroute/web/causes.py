@@ -1,18 +1,16 @@
 """What goes wrong at a node or beneath it: the worst nodes, and the commonest confusions."""
 
+import heapq
 import shlex
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-import numpy as np
-
+from taxoroute.dashboard.nodes import NodeView
+from taxoroute.evaluation import Ratio
 from taxoroute.figures.confusions import Confusions
-from taxoroute.hierarchy import ROOT, Tree
+from taxoroute.figures.windows import DAY, SECOND, Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import Policy
-from taxoroute.web.tree import TreeCounts
 
 FindConfusions = Callable[[str, str, Mapping[NamePath, int], int], Confusions]
 """`Scorer.confusions`."""
@@ -21,39 +19,26 @@ _ROWS_IN_OVERVIEW, _ROWS_AT_A_NODE = 5, 15
 
 
 class Causes(NamedTuple):
-    worst: list[int]
-    """The places with the most errors of their own, worst first."""
+    worst: list[tuple[NamePath, Ratio]]
+    """The nodes with the most errors of their own, worst first."""
     confusions: Confusions
-    wrong: int
-    """Every wrong decision that the confusions are drawn from."""
 
 
-def find_causes(
-    tree: Tree,
-    top: int,
-    nodes: Iterable[Mapping[str, Any]],
-    traffic: TreeCounts,
-    find: Callable[[Mapping[NamePath, int], int], Confusions],
-) -> Causes:
-    """`nodes` are the scorer's counts for one model and window, and `find` searches the same."""
-    most, above = _ROWS_IN_OVERVIEW if top == ROOT else _ROWS_AT_A_NODE, tree.path(top)[1:]
-    wrong: Counter[NamePath] = Counter()
-    for node in nodes:
-        path, count = node["path"][1:], node["wrong_department"] + node["wrong_within"]
-        if count and path[: len(above)] == above:
-            wrong[tuple(path)] += count
-    erring = np.flatnonzero(traffic.wrong_here).tolist()
-    beneath = [place for place in erring if top in tree.steps(place)]
-    worst = sorted(beneath, key=lambda place: -traffic.wrong_here[place])[:most]
-    return Causes(worst, find(wrong, most), wrong.total())
+def find_causes(node: NodeView, window: Window, find: FindConfusions) -> Causes:
+    most, by_node = _ROWS_AT_A_NODE if node.path else _ROWS_IN_OVERVIEW, node.counts.by_node
+    wrong = {path: counts.wrong for path, counts in by_node.items() if counts.wrong}
+    errors = ((path, by_node[path].error(node.budget.kind)) for path in sorted(wrong))
+    worst = heapq.nlargest(most, errors, key=lambda each: each[1].numerator)
+    confusions = find(node.budget.model, window.name, wrong, most)
+    return Causes([each for each in worst if each[1].numerator], confusions)
 
 
-def mistakes_command(policy: Policy, top: int, model: str, window: str, horizon: timedelta) -> str:
+def mistakes_command(policy: Policy, top: int, model: str, window: Window) -> str:
     """The command that counts the same over every partition."""
-    days, rest = divmod(horizon, timedelta(days=1))
-    longest = f"{horizon.total_seconds():.0f}s" if rest else f"{days}d"
-    words = ["taxoroute", "mistakes", "--since", longest if window == "all" else window]
-    if top != ROOT:
+    days, rest = divmod(window.length, DAY)
+    longest = f"{window.length / SECOND:.0f}s" if rest else f"{days}d"
+    words = ["taxoroute", "mistakes", "--since", longest if window.name == "all" else window.name]
+    if top:
         words += ["--node", policy.tree.key(top)]
     if policy.spec.input.model:
         words += ["--model", model]

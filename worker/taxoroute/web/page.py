@@ -7,13 +7,22 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
+from taxoroute.dashboard.nodes import NodeView, locate
+from taxoroute.dashboard.templating import page_templates
+from taxoroute.figures.budgets import ModelBudget, live_models
+from taxoroute.figures.counts import CountTree, DecisionCounts
+from taxoroute.figures.scorer_status import ScorerWindow
+from taxoroute.figures.windows import all_windows
 from taxoroute.hierarchy import ROOT
+from taxoroute.hierarchy.paths import NamePath
+from taxoroute.ledger.join import Lifetimes
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.settings import Settings
 from taxoroute.web.causes import FindConfusions, find_causes, mistakes_command
-from taxoroute.web.figures import depth_shares, gauge_error
-from taxoroute.web.templating import templates
-from taxoroute.web.tree import locate, outline, overall_budget, routed_counts, scored_counts
+from taxoroute.web.tree import outline
+
+_templates = page_templates("taxoroute.web")
+_templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 _DEFAULT_WINDOW = "24h"
 _CHOICES = ("window", "model", "node", "place")
@@ -33,7 +42,7 @@ def render_page(
     chosen = {key: text for key, text in query.items() if key in _CHOICES}
     stages = status["stages"]
     router, scorer = stages.get("router"), stages.get("scorer")
-    return templates.get_template("page.html").render(
+    return _templates.get_template("page.html").render(
         status=status,
         config=stages["config"],
         router=router,
@@ -62,52 +71,66 @@ def _sections(
     confusions: FindConfusions | None,
 ) -> dict[str, Any]:
     """The scorer's counts where there is one, else the router's, which know no labels or models."""
-    windows = scorer["windows"] if scorer else {}
-    window = chosen["window"] if chosen.get("window") in windows else _DEFAULT_WINDOW
-    busy = windows.get("all", {})
+    windows = all_windows(Lifetimes.of(settings.label_horizon, settings.label_wait).horizon)
+    window = windows.get(chosen.get("window", ""), windows[_DEFAULT_WINDOW])
+    busy = scorer["windows"]["all"] if scorer else {}
     models = list(dict.fromkeys([*policy.models, *busy]))
-    model = chosen.get("model", "")
-    if model not in models:
-        live = (name for name in models if name in busy and not policy.model(name).shadow)
-        model = next(live, DEFAULT_MODEL)
-    by_model = windows.get(window, {})
-    budget, counts = policy.judge.budget(model), by_model.get(model)
-    found = _chosen_place(policy, chosen)
-    top, causes, labels = found or ROOT, None, None
-    if scorer and confusions:
-        in_window = scorer["recent"].get(window, scorer)
-        nodes = [each for each in in_window["nodes"] if each["model"] == model]
-        traffic, labels = scored_counts(policy, nodes, budget), in_window["labels"]
-        by_depth = dict(enumerate(counts["count_by_depth"] if counts else ()))
-        causes = find_causes(policy.tree, top, nodes, traffic, partial(confusions, model, window))
+    live = live_models(policy, busy)
+    if (model := chosen.get("model", "")) not in models:
+        model = next((name for name in models if name in busy and name in live), DEFAULT_MODEL)
+    tree, found = policy.tree, _chosen_place(policy, chosen)
+    top = found or ROOT
+    if scored := scorer and ScorerWindow(scorer, window.name):
+        counts, unknown_labels = scored.counts.get(model, CountTree()), scored.labels["unknown"]
+        depths = counts.whole
     else:
-        traffic, by_depth = routed_counts(policy, router), router["by_depth"]
-    budget = overall_budget(policy, budget, traffic)
+        counts, unknown_labels = _routed_counts(policy, router), 0
+        depths = DecisionCounts({int(depth): n for depth, n in router["by_depth"].items()})
+    budget = ModelBudget(policy, model, unknown_labels)
+    node = NodeView(tree, budget, counts.at(tuple(tree.path(top)[1:])), top)
+    by_model, by_node = scored.by_model if scored else {}, node.counts.by_node
     return {
         "window": window,
         "model": model,
         "models": models,
-        "counts": counts,
-        "labels": labels,
+        "scored": scored,
+        "verdict": scored and scored.verdict(policy, [*live, model]),
         "unrouted": {name: each["unrouted"] for name, each in by_model.items() if each["unrouted"]},
-        "budget": budget,
-        "error": gauge_error(counts, budget),
-        "depths": depth_shares(by_depth, policy.tree.height),
-        "traffic": traffic,
-        "top": outline(policy, settings, model, traffic, top),
+        "error_name": "Department error" if budget.kind == "department" else "Routed error",
+        "depths": depths.depth_shares(tree.height),
+        "decided": counts.whole.decided,
+        "elsewhere": sum(n.decided for path, n in by_node.items() if locate(tree, path) is None),
+        "node": node,
+        "top": outline(policy, settings, node),
         "no_such_node": found is None,
-        "causes": causes,
-        "command": mistakes_command(policy, top, model, window, settings.label_horizon),
-        "locate": partial(locate, policy.tree),
+        "causes": confusions and find_causes(node, window, confusions),
+        "command": mistakes_command(policy, top, model, window),
+        "place_link": partial(_place_link, policy, chosen),
         "node_link": partial(_node_link, policy, chosen),
+        "model_link": lambda name: _link(chosen, model=name),
     }
+
+
+def _routed_counts(policy: Policy, router: Mapping[str, Any]) -> CountTree:
+    # For a moment after a change, the router's places are still the old tree's.
+    by_place = router["by_place"] if router["policy"] == policy.id else {}
+    paths = ((tuple(policy.tree.path(int(place))[1:]), n) for place, n in by_place.items())
+    return CountTree((path, len(path), count) for path, count in paths)
 
 
 def _link(chosen: Mapping[str, str], **changes: object) -> str:
     return "?" + urlencode({key: value for key, value in {**chosen, **changes}.items() if value})
 
 
-def _node_link(policy: Policy, chosen: Mapping[str, str], place: int) -> str:
+def _node_link(
+    policy: Policy, chosen: Mapping[str, str], path: NamePath, id_: str | None
+) -> str | None:
+    if (place := locate(policy.tree, path)) is None:
+        return None
+    return _place_link(policy, chosen, policy.tree.nodes.get(id_, place) if id_ else place)
+
+
+def _place_link(policy: Policy, chosen: Mapping[str, str], place: int) -> str:
     """A node's name stands for its first place. Under a second parent it needs the number too."""
     tree = policy.tree
     return _link(chosen, node=place and tree.key(place), place=tree.node[place] != place and place)

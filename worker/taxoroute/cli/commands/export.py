@@ -43,11 +43,11 @@ def export(
     from taxoroute.cli.views.intake import note
     from taxoroute.cli.views.progress import shown_progress
     from taxoroute.cli.views.text import say, say_json
+    from taxoroute.figures.windows import Lookback
     from taxoroute.inquiry.export import export as write_export
-    from taxoroute.inquiry.window import Window
     from taxoroute.kafka.config_topic import ConfigTopic
 
-    config, window = ConfigTopic(settings), Window.last(since, settings)
+    config, window = ConfigTopic(settings), Lookback.last(since, settings)
     with shown_progress() as progress:
         manifest = write_export(
             config, window, folder, settle=settle, allow_partial=allow_partial, progress=progress

@@ -46,12 +46,12 @@ def mistakes(
     from taxoroute.cli.views.mistakes import describe
     from taxoroute.cli.views.progress import shown_progress
     from taxoroute.cli.views.text import say, say_json
+    from taxoroute.figures.windows import Lookback
     from taxoroute.inquiry.mistakes import mistakes as find_mistakes
-    from taxoroute.inquiry.window import Window
     from taxoroute.kafka.config_topic import ConfigTopic
 
     most = top or (_TOP_AS_JSON if as_json else _TOP_FOR_PEOPLE)
-    config, window = ConfigTopic(settings), Window.last(since, settings)
+    config, window = ConfigTopic(settings), Lookback.last(since, settings)
     with shown_progress() as progress:
         report, omission = find_mistakes(
             config, window, node=node, model=model, most=most, progress=progress

@@ -14,7 +14,7 @@ from taxoroute.policy import (
     TopicPlan,
     destinations,
 )
-from taxoroute.prose import counted
+from taxoroute.prose import counted, stated_percent
 from taxoroute.publishing.guard import routes_nothing
 
 
@@ -71,10 +71,10 @@ def _traits(policy: Policy, model: Model) -> Iterator[str]:
 
 
 def _limits(budget: Budget) -> str:
-    common = f"{budget.max_error:.1%}"
+    common = stated_percent(budget.max_error)
     if not budget.departments:
         return f"{common} in each department" if budget.per_department else common
-    own = [f"{limit:.1%} in {name}" for name, limit in budget.departments.items()]
+    own = [f"{stated_percent(limit)} in {name}" for name, limit in budget.departments.items()]
     others = "each other department" if budget.per_department else "the other departments"
     return f"{', '.join(own)} and {common} in {others}"
 

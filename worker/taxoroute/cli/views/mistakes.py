@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from taxoroute.cli.views.text import columns, indented
-from taxoroute.evaluation.reports.tables import Report
+from taxoroute.evaluation.reports.tables import Report, verdict
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.prose import counted, percent
 
@@ -23,6 +23,9 @@ def describe(report: Report) -> Iterator[str]:
     scope = (f", at or beneath {node}" if node else "") + (f", model {model}" if model else "")
     yield f"From {report['since']} to {report['until']}{scope}"
     yield from indented(_figures(report))
+    if said := verdict(report):
+        is_wider = " This is for all nodes and live models." if scope else ""
+        yield from ("", said[0] + is_wider, *indented(said[1:]))
     for name, title in _TITLES.items():
         if report[name]:
             yield from ("", title)

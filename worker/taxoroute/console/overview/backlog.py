@@ -9,7 +9,7 @@ import time
 from threading import Event
 
 from taxoroute.console.indexer import Indexer, staleness
-from taxoroute.console.overview.changes import Changes
+from taxoroute.console.overview.changes import PolicyChanges
 from taxoroute.console.overview.indexing import LedgerIndex
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.errors import TaxorouteError
@@ -27,7 +27,7 @@ _CLOCK_SLACK = 5 * MINUTE
 class LedgerBacklog:
     """`run` works in a thread of its own. Other threads read the properties."""
 
-    def __init__(self, indexer: Indexer, ledger: LedgerIndex, changes: Changes) -> None:
+    def __init__(self, indexer: Indexer, ledger: LedgerIndex, changes: PolicyChanges) -> None:
         self._indexer, self._ledger, self._changes = indexer, ledger, changes
         self._current_as_of = self._next_tend = 0.0
         self._trouble: str | None = None

@@ -12,12 +12,10 @@ from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer, Sink
 from taxoroute.console.overview import health, indexing, letters
 from taxoroute.console.overview.backlog import LedgerBacklog
-from taxoroute.console.overview.changes import Changes
-from taxoroute.console.overview.figures import Figures, read_figures
-from taxoroute.console.overview.periods import Period
+from taxoroute.console.overview.changes import PolicyChanges
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.overview.watch import Unknown, Watch
-from taxoroute.hierarchy.paths import NamePath
+from taxoroute.figures.windows import Window
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.threads import Job
@@ -47,7 +45,7 @@ class Board:
         self.ledger = indexing.LedgerIndex(index, config.history, lifetimes)
         self.ledger_indexer = Indexer(cluster, [settings.ledger_topic], [marks, self.ledger], 2000)
         self._first = (*first, self.ledger_indexer)
-        self.changes = Changes(config.history, lifetimes.horizon)
+        self.changes = PolicyChanges(config.history, lifetimes.horizon)
         self.backlog = LedgerBacklog(self.ledger_indexer, self.ledger, self.changes)
 
         origin = repr((settings.dead_letters_topic, settings.router_topics, lifetimes))
@@ -63,27 +61,27 @@ class Board:
         self._kept: dict[Hashable, _Kept] = {}
         self._keeping = Lock()
 
-    def figures(self, model: str, period: Period, path: NamePath) -> Figures:
-        return self.recent(read_figures, self.ledger, model, period, path)
+    @property
+    def is_current(self) -> bool:
+        return not (self.backlog.obstacle or self.backlog.stale_seconds)
 
-    def facts(self, period: Period) -> health.LedgerFacts:
+    def facts(self, period: Window) -> health.LedgerFacts:
         return self.recent(self._facts, period)
 
-    def checks(self, period: Period) -> list[health.Check]:
+    def checks(self, period: Window) -> list[health.HealthCheck]:
         """Worst first."""
         config, backlog, now = self._config, self.backlog, time.time_ns() // 1_000_000
         facts = self.facts(period) if backlog.has_figures else None
-        is_current = not (backlog.obstacle or backlog.stale_seconds)
         return health.worst_first(
             chain(
                 health.check_workers(self._watch.look(), self._settings, time.monotonic()),
-                health.check_ledger(facts, period, now, is_current=is_current),
+                health.check_ledger(facts, period, now, is_current=self.is_current),
                 health.check_letters(self.recent(self._count_letters, period), period),
                 health.check_policy(config.current, config.refusal, config.health.reason or ""),
             )
         )
 
-    def _facts(self, period: Period) -> health.LedgerFacts:
+    def _facts(self, period: Window) -> health.LedgerFacts:
         index = self.ledger.index
         totals, unexpired = Totals(index, period), Totals(index, self.ledger.periods["all"])
         with index.transaction():
@@ -91,7 +89,7 @@ class Board:
                 self.ledger.extent(), totals.labels(), totals.unrouted(), unexpired.models()
             )
 
-    def _count_letters(self, period: Period) -> letters.LetterCounts | Unknown | None:
+    def _count_letters(self, period: Window) -> letters.LetterCounts | Unknown | None:
         indexer = self._letters
         if cause := indexer.trouble or indexer.unreadable.get(indexer.topic):
             return Unknown(cause)

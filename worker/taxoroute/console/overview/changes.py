@@ -8,21 +8,21 @@ from taxoroute.policy.version import Version
 _VERSIONS_PER_TURN = 10
 
 
-class Change(NamedTuple):
+class PolicyChange(NamedTuple):
     at: int
     by_tuner: bool
     author: str
     note: str
 
 
-class Changes:
+class PolicyChanges:
     """Whether a version was accepted is slow to tell, so one thread works that out beforehand."""
 
     def __init__(self, history: History, horizon: int) -> None:
         self._history, self._horizon = history, horizon
         self._read = 0
         self._last_read: list[Version] = []
-        self._changes: list[Change] = []
+        self._changes: list[PolicyChange] = []
 
     def read_on(self, now: int) -> bool:
         """Look at some more versions, and say whether those were the last."""
@@ -37,12 +37,12 @@ class Changes:
         if self._changes and self._changes[0].at < oldest:
             self._changes = self.since(oldest)
         self._changes += [
-            Change(each.timestamp, each.by_tuner, each.author, each.note)
+            PolicyChange(each.timestamp, each.by_tuner, each.author, each.note)
             for each in some
             if each.is_accepted and not each.echo
         ]
         return self._read == len(versions)
 
-    def since(self, start: int) -> list[Change]:
+    def since(self, start: int) -> list[PolicyChange]:
         """In the order in which they took effect."""
         return [each for each in self._changes if each.at > start]

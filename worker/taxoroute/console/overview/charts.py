@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from taxoroute.console.overview.budgets import Standing
-from taxoroute.console.overview.changes import Change
-from taxoroute.console.overview.figures import Counts, Figures
-from taxoroute.console.overview.periods import Period, Times
+from taxoroute.console.overview.changes import PolicyChange
+from taxoroute.console.overview.figures import NodeFigures
+from taxoroute.console.overview.periods import Times
+from taxoroute.dashboard.nodes import NodeView
 from taxoroute.evaluation import Ratio
-from taxoroute.figures.windows import HOUR
-from taxoroute.policy import Budget
-from taxoroute.prose import counted
-from taxoroute.web.figures import node_error, percent
+from taxoroute.figures.budgets import BudgetCheck
+from taxoroute.figures.counts import DecisionCounts, depth_name
+from taxoroute.figures.windows import HOUR, Window
+from taxoroute.prose import counted, percent
 
-_DEPTHS = ("triage", "department", "2 levels", "3 levels", "4 levels", "5 or more")
+_DEPTHS = (*map(depth_name, range(5)), "5 or more")
 _LEAST_POINTS = 10
 _TIMES_SHOWN = 4.5
 _STRIDES = (1, 2, 3, 6, 10, 15)
@@ -24,7 +24,7 @@ _SCALES = (0.002, 0.004, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.16, 0.2, 0.3, 0.4,
 
 class Point(NamedTuple):
     when: str
-    standing: Standing
+    check: BudgetCheck
     share: Ratio
     """Of all tickets, those that went to a department, or to this one."""
     depths: list[int]
@@ -38,7 +38,7 @@ class Point(NamedTuple):
 
     @property
     def error_tip(self) -> str:
-        return self._tip(_out_of(self.standing.error, "labelled went wrong") or "no labels")
+        return self._tip(_out_of(self.check.error, "labelled went wrong") or "no labels")
 
     @property
     def share_tip(self) -> str:
@@ -66,7 +66,7 @@ class Dot(NamedTuple):
     """Above the scale, and drawn at its top."""
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     top: float
     dots: list[Dot]
     path: str
@@ -76,8 +76,8 @@ class Line(NamedTuple):
 
 class Charts(NamedTuple):
     points: list[Point]
-    error: Line
-    share: Line
+    error: ChartLine
+    share: ChartLine
     layers: dict[int, str]
     """By depth, the path of its part of each column."""
     times: list[tuple[float, str]]
@@ -90,15 +90,14 @@ class Charts(NamedTuple):
 
 
 def draw(
-    figures: Figures,
-    period: Period,
-    budget: Budget | None,
-    whole: Standing,
-    changes: Sequence[Change],
+    figures: NodeFigures,
+    period: Window,
+    node: NodeView,
+    changes: Sequence[PolicyChange],
     times: Times,
     now: int,
 ) -> Charts:
-    """`budget` says which error is meant. The charts begin where there is something to show."""
+    """The charts begin where there is something to show."""
     step, last = period.step, now // period.step
     begins = min([*figures.all_points, *(each.at // step for each in changes), last])
     first = min(last, max(figures.start // step, min(begins, last + 1 - _LEAST_POINTS)))
@@ -119,8 +118,8 @@ def draw(
     points = [
         Point(
             when(at),
-            Standing(node_error(counts, budget), whole.budget),
-            Ratio(counts.routed, all_counts.tickets),
+            BudgetCheck(counts.error(node.budget.kind), node.check.max_error),
+            Ratio(counts.routed, all_counts.decided),
             _depths(counts),
             marked[at, False],
             marked[at, True],
@@ -141,8 +140,8 @@ def draw(
     labelled = [at for at in range(len(points)) if (first + at) % stride == 0]
     return Charts(
         points,
-        _error_line(points, whole),
-        _share_line(points, is_of_all=not figures.path),
+        _error_line(points, node.check),
+        _share_line(points, is_of_all=not node.path),
         _layers(points),
         [(round(100 * at / len(points), 2), label((first + at) * step)) for at in labelled],
         marks(by_tuner=False),
@@ -150,39 +149,39 @@ def draw(
     )
 
 
-def _by_column(points: dict[int, Counts], first: int, last: int) -> list[Counts]:
-    columns = [Counts() for _ in range(first, last + 1)]
+def _by_column(points: dict[int, DecisionCounts], first: int, last: int) -> list[DecisionCounts]:
+    columns = [DecisionCounts() for _ in range(first, last + 1)]
     for at, counts in points.items():
         columns[min(max(at, first), last) - first].update(counts)
     return columns
 
 
-def _depths(counts: Counts) -> list[int]:
+def _depths(counts: DecisionCounts) -> list[int]:
     depths = [0] * len(_DEPTHS)
     for depth, count in counts.by_depth.items():
         depths[min(depth, len(_DEPTHS) - 1)] += count
     return depths
 
 
-def _error_line(points: list[Point], whole: Standing) -> Line:
+def _error_line(points: list[Point], whole: BudgetCheck) -> ChartLine:
     """One wrong ticket of two labels must not flatten the rest, so few labels set no scale."""
-    standings = [each.standing for each in points]
-    limit = whole.budget.max_error if whole.budget else None
-    trusted = (each.error.value or 0 for each in standings if not each.has_few_labels)
-    certain = (each.likely[0] for each in standings if each.likely)
+    checks = [each.check for each in points]
+    limit = whole.max_error
+    trusted = (each.error.value or 0 for each in checks if not each.has_few_labels)
+    certain = (each.likely[0] for each in checks if each.likely)
     top = _scale([1.5 * (limit or 0), 2 * (whole.error.value or 0), *trusted, *certain])
-    unsure = [each.has_few_labels for each in standings]
+    unsure = [each.has_few_labels for each in checks]
     width = 100 / len(points)
     ranges = "".join(
         f"M{width * (at + 0.5):.2f} {_height(each.likely[0], top)}V{_height(each.likely[1], top)}"
-        for at, each in enumerate(standings)
+        for at, each in enumerate(checks)
         if each.likely
     )
-    line = _line([each.error.value for each in standings], unsure, top)
+    line = _line([each.error.value for each in checks], unsure, top)
     return line._replace(ranges=ranges, budget=None if limit is None else _height(limit, top))
 
 
-def _share_line(points: list[Point], *, is_of_all: bool) -> Line:
+def _share_line(points: list[Point], *, is_of_all: bool) -> ChartLine:
     shares = [each.share.value for each in points]
     top = 1 if is_of_all else _scale(share or 0 for share in shares)
     return _line(shares, [False] * len(shares), top)
@@ -197,7 +196,7 @@ def _height(share: float, top: float) -> float:
     return round(100 - 100 * min(share / top, 1), 2)
 
 
-def _line(shares: list[float | None], unsure: list[bool], top: float) -> Line:
+def _line(shares: list[float | None], unsure: list[bool], top: float) -> ChartLine:
     """It breaks off where a point has nothing to go by."""
     dots, path, joined = [], "", False
     for at, share in enumerate(shares):
@@ -206,7 +205,7 @@ def _line(shares: list[float | None], unsure: list[bool], top: float) -> Line:
             dots.append(Dot(x, _height(share, top), unsure[at], share > top))
             path += f"{'L' if joined else 'M'}{x} {dots[-1].y}"
         joined = share is not None
-    return Line(top, dots, path)
+    return ChartLine(top, dots, path)
 
 
 def _layers(points: list[Point]) -> dict[int, str]:

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from taxoroute.console.overview.indexing import Extent
+from taxoroute.console.overview.indexing import LedgerTimes
 from taxoroute.console.overview.letters import LetterCounts
-from taxoroute.console.overview.periods import Period
 from taxoroute.console.overview.watch import LATE_SECONDS, Backlog, Survey, Unknown
-from taxoroute.figures.windows import DAY, HOUR
+from taxoroute.figures.windows import DAY, HOUR, Window
 from taxoroute.policy import Policy
 from taxoroute.prose import counted, listed, span
 from taxoroute.settings import Settings
@@ -30,7 +29,7 @@ _ABSENT: dict[str, tuple[Level, str]] = {
 }
 
 
-class Check(NamedTuple):
+class HealthCheck(NamedTuple):
     level: Level
     finding: str
     detail: str = ""
@@ -39,38 +38,42 @@ class Check(NamedTuple):
 class LedgerFacts(NamedTuple):
     """Of one period, and of all models."""
 
-    extent: Extent
+    extent: LedgerTimes
     labels: dict[str, int]
     unrouted: dict[str, int]
     models: list[str]
     """Those with any counts that have not expired."""
 
 
-def worst_first(checks: Iterable[Check]) -> list[Check]:
+def worst_first(checks: Iterable[HealthCheck]) -> list[HealthCheck]:
     return sorted(checks, key=lambda check: list(HEADLINES).index(check.level))
 
 
 def check_workers(
     survey: Survey | Unknown | None, settings: Settings, now: float
-) -> Iterator[Check]:
+) -> Iterator[HealthCheck]:
     if survey is None:
-        yield Check("unknown", "The console is asking Kafka who is running.")
+        yield HealthCheck("unknown", "The console is asking Kafka who is running.")
     elif isinstance(survey, Unknown):
-        yield Check("bad", "Kafka does not answer the console.", f"{_TELL} ({survey.cause})")
+        yield HealthCheck("bad", "Kafka does not answer the console.", f"{_TELL} ({survey.cause})")
     elif now - survey.at > _OLD_SURVEY_SECONDS:
         age = span(now - survey.at)
-        yield Check("warn", f"Kafka last said who is running {age} ago.", "It is slow to answer.")
+        yield HealthCheck(
+            "warn", f"Kafka last said who is running {age} ago.", "It is slow to answer."
+        )
     else:
         yield from _members(survey.members)
         for name in survey.missing:
-            yield Check("bad", "No ticket can arrive.", f"The topic {name} is missing. {_TELL}")
+            yield HealthCheck(
+                "bad", "No ticket can arrive.", f"The topic {name} is missing. {_TELL}"
+            )
         for name, backlog in survey.backlogs.items():
             if isinstance(backlog, Backlog):
                 yield from _backlog(name, backlog, settings)
         yield from _waiting(survey, settings)
 
 
-def _members(members: dict[str, int | Unknown]) -> Iterator[Check]:
+def _members(members: dict[str, int | Unknown]) -> Iterator[HealthCheck]:
     present, unknown = [], {}
     for role, found in members.items():
         if isinstance(found, Unknown):
@@ -79,33 +82,35 @@ def _members(members: dict[str, int | Unknown]) -> Iterator[Check]:
             present.append(counted(found, role))
         else:
             level, effect = _ABSENT[role]
-            yield Check(level, f"No {role} is running.", f"{effect} {_TELL}")
+            yield HealthCheck(level, f"No {role} is running.", f"{effect} {_TELL}")
     if unknown:
         finding = f"The console cannot see whether {_series(list(unknown), 'or')} are running."
-        yield Check("unknown", finding, _because(unknown.values()))
+        yield HealthCheck("unknown", finding, _because(unknown.values()))
     if present:
-        yield Check("good", f"Running: {_series(present, 'and')}.")
+        yield HealthCheck("good", f"Running: {_series(present, 'and')}.")
 
 
-def _backlog(topic: str, backlog: Backlog, settings: Settings) -> Iterator[Check]:
+def _backlog(topic: str, backlog: Backlog, settings: Settings) -> Iterator[HealthCheck]:
     are_tickets, waited = topic in settings.outputs_topics, span(backlog.waited)
     if topic == settings.ledger_topic:
         if backlog.waited >= LATE_SECONDS:
             effect = "Alerts are late by as much. This page does not depend on them."
-            yield Check("warn", f"The scorers are at least {waited} behind.", effect)
+            yield HealthCheck("warn", f"The scorers are at least {waited} behind.", effect)
         return
     what = "Tickets" if are_tickets else "Labels" if topic in settings.labels_topics else "Moves"
     if backlog.lost:
         detail = f"Kafka deleted up to {backlog.lost:,} on {topic} before a router read them."
-        yield Check("bad", f"{what} were lost.", f"{detail} {_TELL}")
+        yield HealthCheck("bad", f"{what} were lost.", f"{detail} {_TELL}")
     detail = f"Up to {backlog.waiting:,} wait on {topic}, the oldest for at least {waited}."
     if backlog.is_stalled:
-        yield Check("bad", f"{what} are stuck.", f"{detail} {_TELL}")
+        yield HealthCheck("bad", f"{what} are stuck.", f"{detail} {_TELL}")
     elif backlog.waited >= LATE_SECONDS:
-        yield Check("warn", f"{what} are delayed.", f"{detail} The routers are working on them.")
+        yield HealthCheck(
+            "warn", f"{what} are delayed.", f"{detail} The routers are working on them."
+        )
 
 
-def _waiting(survey: Survey, settings: Settings) -> Iterator[Check]:
+def _waiting(survey: Survey, settings: Settings) -> Iterator[HealthCheck]:
     inputs = {name: each for name, each in survey.backlogs.items() if name != settings.ledger_topic}
     unknown = {name: each.cause for name, each in inputs.items() if isinstance(each, Unknown)}
     tickets = [inputs.get(name) for name in settings.outputs_topics]
@@ -113,74 +118,76 @@ def _waiting(survey: Survey, settings: Settings) -> Iterator[Check]:
     if unknown:
         what = "labels and moves" if known == tickets else "tickets"
         finding = f"The console cannot see whether {what} are waiting."
-        yield Check("unknown", finding, _because(unknown.values()))
+        yield HealthCheck("unknown", finding, _because(unknown.values()))
     if known != tickets or any(each.waited >= LATE_SECONDS for each in known):
         return
     if not (waiting := sum(each.waiting for each in known)):
-        yield Check("good", "No ticket is waiting to be routed.")
+        yield HealthCheck("good", "No ticket is waiting to be routed.")
     else:
         level: Level = "warn" if survey.members["router"] == 0 else "good"
-        yield Check(level, f"Waiting to be routed: up to {counted(waiting, 'ticket')}.")
+        yield HealthCheck(level, f"Waiting to be routed: up to {counted(waiting, 'ticket')}.")
 
 
-def check_policy(policy: Policy | None, refusal: str | None, lack: str) -> Iterator[Check]:
+def check_policy(policy: Policy | None, refusal: str | None, lack: str) -> Iterator[HealthCheck]:
     if refusal:
         finding = "The newest policy was refused" + (", so the one before it stays." * bool(policy))
-        yield Check("bad", finding if policy else f"{finding}.", refusal)
+        yield HealthCheck("bad", finding if policy else f"{finding}.", refusal)
     if policy is None:
-        yield Check("bad", "No policy is in force, so nothing is routed.", lack)
+        yield HealthCheck("bad", "No policy is in force, so nothing is routed.", lack)
     elif policy.shadow:
         detail = "Tickets are decided and measured, but none is delivered."
-        yield Check("warn", "The policy is a shadow run.", detail)
+        yield HealthCheck("warn", "The policy is a shadow run.", detail)
     elif not refusal:
-        yield Check("good", "The newest policy is in force.")
+        yield HealthCheck("good", "The newest policy is in force.")
 
 
-def check_letters(letters: LetterCounts | Unknown | None, period: Period) -> Iterator[Check]:
+def check_letters(letters: LetterCounts | Unknown | None, period: Window) -> Iterator[HealthCheck]:
     if letters is None:
-        yield Check("unknown", "The console is counting the dead letters.")
+        yield HealthCheck("unknown", "The console is counting the dead letters.")
         return
     if isinstance(letters, Unknown):
         finding = "The console cannot see whether tickets were set aside as dead letters."
-        yield Check("unknown", finding, _because([letters.cause]))
+        yield HealthCheck("unknown", finding, _because([letters.cause]))
         return
     least = "At least " if period.length > DAY else ""  # Kafka keeps them for less than that.
     remedy = "Whoever runs taxoroute can list them, mend the cause and replay them."
     if count := letters.tickets.total():
         finding = f"{least}{counted(count, 'ticket')} could not be routed in the {period.title}."
         detail = f"Set aside as dead letters: {_reasons(letters.tickets)}. {remedy}"
-        yield Check("warn", finding, detail)
+        yield HealthCheck("warn", finding, detail)
     if count := letters.others.total():
         things = "label or move" if count == 1 else "labels or moves"
         finding = f"{least}{count:,} {things} could not be used in the {period.title}."
         detail = f"Set aside as dead letters: {_reasons(letters.others)}. {remedy}"
-        yield Check("warn", finding, detail)
+        yield HealthCheck("warn", finding, detail)
     if not (letters.tickets or letters.others):
         seen = "Kafka holds no dead letter from" if least else "Nothing was set aside in"
-        yield Check("good", f"{seen} the {period.title}.")
+        yield HealthCheck("good", f"{seen} the {period.title}.")
 
 
 def check_ledger(
-    facts: LedgerFacts | None, period: Period, now: int, *, is_current: bool
-) -> Iterator[Check]:
+    facts: LedgerFacts | None, period: Window, now: int, *, is_current: bool
+) -> Iterator[HealthCheck]:
     if facts is None or not is_current:
-        yield Check("unknown", "The console has not read the newest decisions.")
+        yield HealthCheck("unknown", "The console has not read the newest decisions.")
     elif not (last := facts.extent.last_decision):
-        yield Check("unknown", "No ticket has been decided yet.")
+        yield HealthCheck("unknown", "No ticket has been decided yet.")
     elif now - last > HOUR:
         detail = "If the desk is not simply quiet, the model may have stopped sending."
-        yield Check("warn", f"No ticket has been decided for {span((now - last) / 1000)}.", detail)
+        yield HealthCheck(
+            "warn", f"No ticket has been decided for {span((now - last) / 1000)}.", detail
+        )
     else:
         age = "less than a minute" if now - last < 60_000 else span((now - last) / 1000)
-        yield Check("good", f"The last ticket was decided {age} ago.")
+        yield HealthCheck("good", f"The last ticket was decided {age} ago.")
     for model, count in facts.unrouted.items() if facts else ():
-        yield Check(
+        yield HealthCheck(
             "bad",
             f"{counted(count, 'ticket')} reached no queue in the {period.title}.",
             f"Only the shadow model {model} answered, and its answers are not delivered. {_TELL}",
         )
     if facts and (count := facts.labels.get("unknown", 0)):
-        yield Check(
+        yield HealthCheck(
             "warn",
             f"{counted(count, 'label')} named no known place in the {period.title}.",
             "Such labels count in no figure. An alias in the policy makes later ones count.",

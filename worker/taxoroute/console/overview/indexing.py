@@ -11,11 +11,10 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.overview import totals
-from taxoroute.console.overview.periods import Period, periods_of
-from taxoroute.figures.joining import Joining
 from taxoroute.figures.keys import ConfusionKey, KeyCache
+from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.states import StoredState, decode_state, encode, id_in
-from taxoroute.figures.windows import tick_length
+from taxoroute.figures.windows import Window, distinct_windows, tick_length
 from taxoroute.kafka.follower import position
 from taxoroute.ledger import LabelRecord, LedgerError, Move, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
@@ -56,7 +55,7 @@ class Mistake(NamedTuple):
     confidence: float
 
 
-class Extent(NamedTuple):
+class LedgerTimes(NamedTuple):
     """Times in milliseconds. Each is 0 until there is such a thing."""
 
     clock: int = 0
@@ -72,7 +71,7 @@ class LedgerIndex:
 
     def __init__(self, index: Index, history: History, lifetimes: Lifetimes) -> None:
         self.index, self.history, self.lifetimes = index, history, lifetimes
-        self.periods = periods_of(lifetimes)
+        self.periods = distinct_windows(lifetimes.horizon)
         self.tick = tick_length(lifetimes)
         self.emptied_at = 0.0
         """By the monotonic clock."""
@@ -111,7 +110,7 @@ class LedgerIndex:
         """Count about this many bytes of it, and say how many records those were."""
         with self.index.transaction() as database:
             waiting = _take_backlog(database, size)
-            join = Joining(_States(database, self.lifetimes), self._keys, self.lifetimes)
+            join = RunningJoin(_States(database, self.lifetimes), self._keys, self.lifetimes)
             times: dict[str, int] = {}
             for _, at, value in waiting:
                 if name := self._join(database, join, value, at):
@@ -147,9 +146,9 @@ class LedgerIndex:
             gone = [database.execute(query.format(each), [settled]).rowcount for each in _EXPIRING]
         return max(gone) < _ROWS_PER_SWEEP
 
-    def extent(self) -> Extent:
+    def extent(self) -> LedgerTimes:
         query = "SELECT * FROM times UNION SELECT 'whole_since', coalesce(max(until), 0) FROM gaps"
-        return Extent(**dict(self.index.rows(query)))
+        return LedgerTimes(**dict(self.index.rows(query)))
 
     def state(self, id_: str) -> JoinState:
         """What still counts of an id."""
@@ -164,7 +163,7 @@ class LedgerIndex:
         return [msgspec.msgpack.decode(move, type=Moved) for (move,) in reversed(rows)]
 
     def mistakes(
-        self, period: Period, confusion: ConfusionKey, most: int, skip: int = 0
+        self, period: Window, confusion: ConfusionKey, most: int, skip: int = 0
     ) -> list[Mistake]:
         """The decisions that a model's confusion counts in this period, newest first."""
         clock, key = self.extent().clock, confusion.encode()
@@ -175,7 +174,7 @@ class LedgerIndex:
         )
         return [Mistake(*row) for row in rows]
 
-    def _save(self, database: sqlite3.Connection, join: Joining) -> None:
+    def _save(self, database: sqlite3.Connection, join: RunningJoin) -> None:
         database.executemany(
             "INSERT INTO states VALUES (?, ?, ?)"
             " ON CONFLICT DO UPDATE SET expires = excluded.expires, state = excluded.state",
@@ -184,13 +183,13 @@ class LedgerIndex:
                 for key, state in join.unsaved.items()
             ],
         )
-        stays = join.pending.take_stays(self.extent().clock // self.tick)
-        totals.add(database, stays, self.periods.values(), self.tick)
+        entering = join.pending.take_by_window(self.extent().clock // self.tick)
+        totals.add(database, entering, self.periods.values(), self.tick)
 
     def _join(
-        self, database: sqlite3.Connection, join: Joining, value: bytes | None, at: int
+        self, database: sqlite3.Connection, join: RunningJoin, value: bytes | None, at: int
     ) -> str | None:
-        """Gives the field of `Extent` that this record sets."""
+        """Gives the field of `LedgerTimes` that this record sets."""
         try:
             join.add(record := unpack(value), at)
         except LedgerError:
@@ -224,7 +223,7 @@ def _note_times(database: sqlite3.Connection, times: Mapping[str, int]) -> None:
 
 
 class _States(NamedTuple):
-    """The store that `Joining` asks."""
+    """The store that `RunningJoin` asks."""
 
     database: sqlite3.Connection
     lifetimes: Lifetimes

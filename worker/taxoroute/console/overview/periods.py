@@ -1,49 +1,14 @@
-"""The periods that can be chosen, which are the scorer's windows, and times as people read them."""
+"""Times as people read them."""
 
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
-from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
-from taxoroute.ledger.join import Lifetimes
-from taxoroute.prose import counted
+from taxoroute.figures.windows import MINUTE, SECOND
+from taxoroute.prose import duration
 
-_STEPS = (SECOND, 10 * SECOND, MINUTE, 5 * MINUTE, HOUR, 6 * HOUR, DAY)
-_MOST_POINTS = 60
+__all__ = ["Times", "duration"]
+
 _LAST_SECOND = 2**37
-_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1}
-
-
-class Period(NamedTuple):
-    name: str
-    window: int
-    """Its position in `WINDOWS`."""
-    length: int
-    step: int
-    """How long a point of its charts is."""
-
-    @property
-    def title(self) -> str:
-        return "last 24 hours" if self.length == DAY else f"last {duration(self.length)}"
-
-
-def periods_of(lifetimes: Lifetimes) -> dict[str, Period]:
-    """A window that is no shorter than the horizon would only repeat `all`."""
-    return {
-        name: Period(name, window, length or lifetimes.horizon, _step(length or lifetimes.horizon))
-        for window, (name, length) in enumerate(WINDOWS.items())
-        if length is None or length < lifetimes.horizon
-    }
-
-
-def _step(length: int) -> int:
-    fitting = (step for step in _STEPS if length <= step * _MOST_POINTS)
-    return next(fitting, -(-length // (_MOST_POINTS * DAY)) * DAY)
-
-
-def duration(milliseconds: int) -> str:
-    """Exactly, to follow "the last" or "each"."""
-    unit, size = next(each for each in _UNITS.items() if milliseconds % each[1] == 0)
-    return unit if milliseconds == size else counted(milliseconds // size, unit)
 
 
 class Times(NamedTuple):

@@ -5,6 +5,7 @@ equal to the sum of the amounts, so a page scans nothing, and a chart adds up to
 """
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
@@ -13,15 +14,17 @@ from typing import Any, NamedTuple
 import orjson
 
 from taxoroute.console.index import Index
-from taxoroute.console.overview.periods import Period
 from taxoroute.figures import keys
-from taxoroute.figures.windows import Stay
+from taxoroute.figures.confusions import Confusion
+from taxoroute.figures.counts import CountTree, DecisionCounts, NodeCount
+from taxoroute.figures.running_totals import WindowAmounts
+from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 
 _AMOUNTS_PER_TURN = 2000
 
 
-class Kind(IntEnum):
+class TotalKind(IntEnum):
     NODE = 1
     """Its detail is an outcome, or for the count of all decisions, their depth."""
     CONFUSION = 2
@@ -37,7 +40,7 @@ def _moving(row: str, amount: str) -> str:
     INSERT INTO totals VALUES
         ({row}.period, {row}.kind, {row}.model, {row}.path, {row}.detail, {amount}) {add}
     INSERT INTO points SELECT {row}.period, {row}.model, '', {point}
-        WHERE {row}.kind = {Kind.NODE} {add}
+        WHERE {row}.kind = {TotalKind.NODE} {add}
     INSERT INTO points SELECT {row}.period, {row}.model, {row}.department, {point}
         WHERE {row}.department != '' {add}"""
 
@@ -78,26 +81,19 @@ class _Columns(NamedTuple):
     """For the counts of a node below the root, which its department's charts include."""
 
 
-class Confusion(NamedTuple):
-    decided: NamePath
-    label: NamePath | str
-    """Text for a label that is no node."""
-    tickets: int
-    decided_id: str | None = None
-    label_id: str | None = None
-    """Each only where siblings share a name."""
-
-
 def add(
-    database: sqlite3.Connection, stays: Iterable[Stay], periods: Iterable[Period], tick: int
+    database: sqlite3.Connection,
+    entering: Iterable[WindowAmounts],
+    periods: Iterable[Window],
+    tick: int,
 ) -> None:
-    steps = {period.window: period.step for period in periods}
+    steps = {period.position: period.step for period in periods}
     database.executemany(
         "INSERT INTO amounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
         [
             (due, window, step, *columns, amount)
-            for window, event, due, amounts in stays
+            for window, event, due, amounts in entering
             if window in steps
             for step in [(event - 1) * tick // steps[window]]  # A tick is named by its end.
             for key, amount in amounts.items()
@@ -121,25 +117,29 @@ def _columns(encoded: bytes) -> _Columns | None:
         case keys.NodeKey(model, (_, *path), outcome) if path or outcome is None:
             detail = outcome.value if outcome else str(len(path))
             department = _text(path[:1]) if path else ""
-            return _Columns(Kind.NODE.value, model, _text(path), detail, department)
+            return _Columns(TotalKind.NODE.value, model, _text(path), detail, department)
         case keys.ConfusionKey() as key:
             return _confusion_columns(key)
         case keys.ComplainedKey(model, department):
-            return _Columns(Kind.COMPLAINTS.value, model, detail=_text(department))
+            return _Columns(TotalKind.COMPLAINTS.value, model, detail=_text(department))
         case keys.LabelsKey("matched" | "unknown" as state):
-            return _Columns(Kind.LABELS.value, "", detail=state)
+            return _Columns(TotalKind.LABELS.value, "", detail=state)
         case keys.ShadowOnlyKey(model, is_recent):
-            return _Columns(Kind.UNROUTED.value, model, detail="recent" if is_recent else "")
+            return _Columns(TotalKind.UNROUTED.value, model, detail="recent" if is_recent else "")
     return None
 
 
 def _confusion_columns(key: keys.ConfusionKey) -> _Columns:
     detail = _text([key.label, key.decided_id, key.label_id])
-    return _Columns(Kind.CONFUSION.value, key.model, _text(key.decided), detail)
+    return _Columns(TotalKind.CONFUSION.value, key.model, _text(key.decided), detail)
 
 
 def _text(value: object) -> str:
     return orjson.dumps(value).decode()
+
+
+def _count_key(detail: str) -> int | str:
+    return int(detail) if detail.isdigit() else detail
 
 
 def _beneath(path: NamePath) -> tuple[str, str]:
@@ -151,34 +151,50 @@ def _beneath(path: NamePath) -> tuple[str, str]:
 class Totals:
     """Questions about one period. Ask those that must agree within one transaction of the index."""
 
-    def __init__(self, index: Index, period: Period) -> None:
-        self._index, self._window = index, period.window
+    def __init__(self, index: Index, period: Window) -> None:
+        self._index, self._window = index, period.position
 
-    def nodes(self, model: str, top: NamePath) -> list[tuple[list[str], str, int]]:
-        """The path, detail and amount of each count at this node or beneath it."""
-        return self._rows(
+    def nodes(self, model: str, top: NamePath) -> CountTree:
+        rows = self._rows(
             "json(path), detail, amount",
             "totals WHERE period = ? AND kind = ? AND model = ? AND path BETWEEN ? AND ?",
-            *(Kind.NODE, model, *_beneath(top)),
+            *(TotalKind.NODE, model, *_beneath(top)),
         )
+        return CountTree(((tuple(path), _count_key(detail), n) for path, detail, n in rows), top)
 
-    def points(self, model: str, department: NamePath) -> list[tuple[int, str, int]]:
-        """The step, detail and amount of each count of a department, or with () of all tickets."""
-        return self._rows(
+    def departments(self) -> dict[str, CountTree]:
+        """By model, with nothing of what is beneath them."""
+        rows = self._rows(
+            "model, json(department), detail, amount",
+            "(SELECT model, department, detail, sum(amount) AS amount FROM points"
+            " WHERE period = ? GROUP BY 1, 2, 3) WHERE department != ''",
+        )
+        by_model: defaultdict[str, list[NodeCount]] = defaultdict(list)
+        for model, path, detail, amount in rows:
+            by_model[model].append((tuple(path), _count_key(detail), amount))
+        return {model: CountTree(counts) for model, counts in by_model.items()}
+
+    def points(self, model: str, department: NamePath) -> dict[int, DecisionCounts]:
+        """By step, the counts of a department, or with () of all tickets."""
+        rows = self._rows(
             "step, detail, amount",
             "points WHERE period = ? AND model = ? AND department = ?",
             *(model, _text(department) if department else ""),
         )
+        points: defaultdict[int, DecisionCounts] = defaultdict(DecisionCounts)
+        for step, detail, amount in rows:
+            points[step][_count_key(detail)] = amount
+        return dict(points)
 
     def confusions(self, model: str, top: NamePath, most: int, skip: int = 0) -> list[Confusion]:
         """Commonest first."""
         rows = self._index.rows(
             "SELECT path, detail, amount FROM totals WHERE period = ? AND kind = ? AND model = ?"
             " AND path BETWEEN ? AND ? AND amount ORDER BY amount DESC, 1, 2 LIMIT ? OFFSET ?",
-            *(self._window, Kind.CONFUSION, model, *_beneath(top), most, skip),
+            *(self._window, TotalKind.CONFUSION, model, *_beneath(top), most, skip),
         )
         return [
-            Confusion(tuple(orjson.loads(path)), label, n, *ids)
+            Confusion(tuple(orjson.loads(path)), label, n, (), *ids)
             for path, detail, n in rows
             for given, *ids in [orjson.loads(detail)]
             for label in [given if type(given) is str else tuple(given)]
@@ -192,12 +208,12 @@ class Totals:
     def complaints(self, model: str) -> dict[str, int]:
         """By department."""
         where = "totals WHERE period = ? AND kind = ? AND model = ?"
-        return dict(self._rows("json(detail), amount", where, Kind.COMPLAINTS, model))
+        return dict(self._rows("json(detail), amount", where, TotalKind.COMPLAINTS, model))
 
     def labels(self) -> dict[str, int]:
         """How many were `matched`, and how many `unknown`."""
         where = "totals WHERE period = ? AND kind = ?"
-        return dict(self._rows("detail, amount", where, Kind.LABELS))
+        return dict(self._rows("detail, amount", where, TotalKind.LABELS))
 
     def unrouted(self) -> dict[str, int]:
         """By model, the ids that only shadow models answered, without those that may yet be."""
@@ -205,7 +221,7 @@ class Totals:
             self._index.rows(
                 "SELECT model, sum(iif(detail = 'recent', -amount, amount)) AS ids FROM totals"
                 " WHERE period = ? AND kind = ? GROUP BY 1 HAVING ids",
-                *(self._window, Kind.UNROUTED),
+                *(self._window, TotalKind.UNROUTED),
             )
         )
 

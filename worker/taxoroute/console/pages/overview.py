@@ -6,10 +6,9 @@ from typing import Any
 from flask import Blueprint, abort, request
 
 from taxoroute.console.overview import charts
-from taxoroute.console.overview.budgets import Budgets, Part
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.health import HEADLINES
-from taxoroute.console.overview.periods import Period, Times, duration
+from taxoroute.console.overview.periods import Times
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.pages import overview_choices as chosen
@@ -18,10 +17,14 @@ from taxoroute.console.pages.overview_choices import PAGE_SIZE, Rows, reader_tim
 from taxoroute.console.pages.rendering import render
 from taxoroute.console.pages.ticket_rights import glimpse, must_stay_blind
 from taxoroute.console.users import Role
+from taxoroute.dashboard.nodes import NodeView
+from taxoroute.figures.budgets import ModelBudget
+from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.keys import ConfusionKey
+from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import DEFAULT_MODEL, Policy
-from taxoroute.web.figures import LEAST_LABELS
+from taxoroute.prose import duration
 
 blueprint = Blueprint("overview", __name__)
 blueprint.before_app_request(REQUESTS.begin)
@@ -34,7 +37,7 @@ def home() -> str:
     checks = workspace().board.checks(chosen.period())
     values: dict[str, Any] = {"checks": checks, "headline": HEADLINES[checks[0].level]}
     if chosen.has_figures():
-        values |= _at_node(()) | {"others": _other_models()}
+        values |= _at_node(())
     return _page("overview.html", **values)
 
 
@@ -114,7 +117,9 @@ def _page(template: str, path: NamePath = (), **values: Any) -> str:
         link=chosen.link,
         again=chosen.again,
         page_size=PAGE_SIZE,
-        least_labels=LEAST_LABELS,
+        node_link=lambda path, _id: chosen.link("node", path=path),
+        model_link=lambda name: chosen.again(model=name),
+        tickets_link=_tickets_link,
         **values,
     )
 
@@ -122,45 +127,41 @@ def _page(template: str, path: NamePath = (), **values: Any) -> str:
 def _at_node(path: NamePath) -> dict[str, Any]:
     choices = chosen.model(), chosen.period(), path, reader_times()
     shared = workspace().board.recent(_view, policy(), *choices)
-    return shared | {"parts": Rows.of(shared["parts"][chosen.skip() :])}
+    verdict = shared["verdict"]
+    if not workspace().board.is_current:
+        verdict = verdict._replace(caveat="The console has not read the newest labels.")
+    return shared | {"verdict": verdict, "parts": Rows.of(shared["parts"][chosen.skip() :])}
 
 
 def _view(
-    in_force: Policy, model: str, period: Period, path: NamePath, times: Times
+    in_force: Policy, model: str, period: Window, path: NamePath, times: Times
 ) -> dict[str, Any]:
     """What is the same for every user. That includes the charts, which take longest to draw."""
-    board, budgets = workspace().board, Budgets(in_force, model)
+    board = workspace().board
     figures = read_figures(board.ledger, model, period, path)
-    verdict, parts = budgets.verdict(figures), budgets.parts(figures)
+    budget = ModelBudget(in_force, model, figures.unknown_labels)
+    shown = NodeView(in_force.tree, budget, figures.counts)
+    parts = list({part.path: part for part in shown.parts()}.values())  # Namesakes share a row.
     changes = board.changes.since(figures.start)
     view: dict[str, Any] = {
         "figures": figures,
-        "budgets": budgets,
-        "verdict": verdict,
-        "parts": sorted(parts, key=_urgency) if len(parts) > PAGE_SIZE else parts,
+        "node": shown,
+        "verdict": figures.verdict(in_force, model),
+        "parts": sorted(parts, key=NodeView.urgency) if len(parts) > PAGE_SIZE else parts,
         "is_sorted": len(parts) > PAGE_SIZE,
         "by_people": [each for each in reversed(changes) if not each.by_tuner],
         "by_tuner": [each for each in reversed(changes) if each.by_tuner],
         "audit_rate": in_force.spec.audit_rate,
     }
-    if len(path) > 1 or not figures.whole:
+    if len(path) > 1 or not figures.counts.whole:
         return view | {"drawn": ""}
     now, step = time.time_ns() // 1_000_000, duration(period.step)
-    laid_out = charts.draw(figures, period, budgets.budget, verdict.standing, changes, times, now)
+    laid_out = charts.draw(figures, period, shown, changes, times, now)
     drawn = render("overview_charts.html", charts=laid_out, period=period, step=step, **view)
     return view | {"drawn": drawn}
 
 
-def _urgency(part: Part) -> tuple[bool, float, int]:
-    return part.standing.status != "over", -part.standing.error.numerator, -part.counts.tickets
-
-
-def _other_models() -> list[str]:
-    """The live ones that break their budgets, which this page would otherwise not show."""
-    board, period = workspace().board, chosen.period()
-    return [
-        name
-        for name in chosen.facts().models
-        if name != chosen.model() and not policy().model(name).shadow
-        if Budgets(policy(), name).verdict(board.figures(name, period, ())).status == "over"
-    ]
+def _tickets_link(pair: Confusion) -> str:
+    label = {"outside" if isinstance(pair.label, str) else "label": pair.label}
+    ids = {"decided_id": pair.decided_id, "label_id": pair.label_id}
+    return chosen.link("confusion", path=pair.decided, **ids, **label)

@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 from flask import g, request, url_for
 
 from taxoroute.console.overview.health import LedgerFacts
-from taxoroute.console.overview.periods import Period, Times
+from taxoroute.console.overview.periods import Times
 from taxoroute.console.pages.access import policy, workspace
+from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL
 
@@ -44,7 +45,7 @@ def has_figures() -> bool:
     return bool(g.has_figures)
 
 
-def period() -> Period:
+def period() -> Window:
     """A choice that does not exist is no error, since a link can outlive a setting."""
     periods = workspace().board.ledger.periods
     return periods.get(request.args.get("period", "")) or periods.get("24h") or periods["all"]

@@ -6,19 +6,18 @@ from importlib.resources import files
 from typing import Any
 
 from flask import g, request, url_for
-from jinja2 import ChoiceLoader, PackageLoader
 
 from taxoroute.console.pages import access
 from taxoroute.console.review.queues import Selection
 from taxoroute.console.review.tickets import QUEUES, Queue
 from taxoroute.console.users import Role
-from taxoroute.prose import counted, span
-from taxoroute.web.templating import templates as shared
+from taxoroute.dashboard.templating import page_templates
+from taxoroute.prose import span
 
 ASSETS = {
     file.name: file.read_bytes()
     for file in (
-        files("taxoroute.web") / "templates" / "look.css",
+        files("taxoroute.dashboard") / "templates" / "look.css",
         *(files("taxoroute.console") / "static").iterdir(),
     )
 }
@@ -30,11 +29,8 @@ def ago(milliseconds: int) -> str:
     return "just now" if seconds < 60 else f"{span(seconds)} ago"
 
 
-templates = shared.overlay(
-    loader=ChoiceLoader([PackageLoader("taxoroute.console"), PackageLoader("taxoroute.web")]),
-    auto_reload=False,
-)
-templates.filters |= {"span": span, "ago": ago, "counted": counted}
+templates = page_templates("taxoroute.console")
+templates.filters |= {"span": span, "ago": ago}
 
 
 def render(template: str, **values: Any) -> str:

@@ -1,7 +1,7 @@
 """A backtest's figures for one model, as tables that the terminal and the page both show."""
 
 from taxoroute.evaluation.reports.tables import Report, ReportTable
-from taxoroute.prose import percent
+from taxoroute.prose import percent, stated_percent
 
 _FIGURES = ["fixed error", "held error", "fixed coverage", "held coverage"]
 _SIDES = ("fixed", "held")
@@ -11,7 +11,7 @@ def over_time(model: Report) -> ReportTable:
     rows = [[f"{each['to']:,}", *_cells(each)] for each in model["periods"]]
     budget = model["budget"]
     kind = "Department" if budget.get("error") == "department" else "Routed"
-    title = f"{kind} error and coverage, against a budget of {100 * budget['max_error']:g}%"
+    title = f"{kind} error and coverage, against a budget of {stated_percent(budget['max_error'])}"
     return ReportTable(title, ["up to output", *_FIGURES], [*rows, ["all", *_cells(model)]], ())
 
 

@@ -8,6 +8,13 @@ from taxoroute.prose import percent
 
 Report = Mapping[str, Any]
 
+_VERDICTS = {
+    "broken": "The error budget is broken.",
+    "unsure": "The error budget is not known to hold.",
+    "holds": "The error budget holds.",
+}
+_MOST_REASONS = 6
+
 
 class ReportTable(NamedTuple):
     title: str
@@ -22,6 +29,16 @@ class ReportTable(NamedTuple):
 def by_model(report: Report) -> Mapping[str, Report]:
     """People see models apart: a blend would hide a bad one. A lone model has no title."""
     return report.get("by_model") or {"": report}
+
+
+def verdict(report: Report) -> list[str]:
+    """A heading and its reasons, or nothing if there is no budget."""
+    state, reasons = report["verdict"]["state"], report["verdict"]["reasons"]
+    if state not in _VERDICTS:
+        return []
+    more = len(reasons) - _MOST_REASONS
+    rest = [f"--json has {more:,} more."] if more > 0 else []
+    return [_VERDICTS[state], *reasons[:_MOST_REASONS], *rest]
 
 
 def _decimal(value: float | None) -> str:

@@ -16,11 +16,12 @@ from typing import Any
 import orjson
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.windows import Lookback
 from taxoroute.inquiry.export import folder as names
 from taxoroute.inquiry.export.folder import StagedFolder
 from taxoroute.inquiry.export.sources import Wanted, source_records
 from taxoroute.inquiry.export.writing import Writer
-from taxoroute.inquiry.window import Window
+from taxoroute.inquiry.shortfalls import ledger_cautions, why_empty
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger.join import JoinState
 from taxoroute.policy import Policy, save_policy
@@ -32,7 +33,7 @@ from taxoroute.traffic.spool import SortedRows
 
 def export(
     config: ConfigTopic,
-    window: Window,
+    window: Lookback,
     path: Path,
     *,
     settle: timedelta = timedelta(0),
@@ -53,7 +54,7 @@ def export(
                 period = f"from {moment(window.start)} to {moment(max(until, 0))}"
                 remedy = "Give a longer --since, or a shorter --settle"
                 raise TaxorouteError(f"nothing was decided {period}. {remedy}")
-            raise TaxorouteError(window.why_empty(config.settings, extent))
+            raise TaxorouteError(why_empty(window, config.settings, extent))
         config.refresh()
         policy = config.in_force()
         writer = stack.enter_context(closing(Writer(policy, config.cluster.decoder, folder)))
@@ -69,7 +70,7 @@ def export(
             "policy": policy.id,
             **{name: writer.counts[name] for name in writer.COUNTS},
             "decided_under": dict(writer.policies.most_common()),
-            "cautions": [*window.cautions(extent), *_cautions(writer, policy)],
+            "cautions": [*ledger_cautions(window, extent), *_cautions(writer, policy)],
         }
         save_policy(policy.document, folder.stage(names.POLICY))
         folder.stage(names.MANIFEST).write_bytes(orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
@@ -78,7 +79,7 @@ def export(
 
 
 def _counting(
-    states: Iterator[tuple[str, JoinState]], window: Window, until: float
+    states: Iterator[tuple[str, JoinState]], window: Lookback, until: float
 ) -> Iterator[Wanted]:
     for id_, state in states:
         alive = state.alive_at(window.clock, window.lifetimes)

@@ -29,14 +29,14 @@ class Wanted(NamedTuple):
     complaint: str | None
 
 
-class Source(NamedTuple):
+class SourceRecord(NamedTuple):
     record: Message | None
     """None if it has expired."""
     decisions: list[Wanted]
     """Under `input.each`, one record has several."""
 
 
-def source_records(cluster: Cluster, wanted: Iterable[Wanted]) -> Iterator[list[Source]]:
+def source_records(cluster: Cluster, wanted: Iterable[Wanted]) -> Iterator[list[SourceRecord]]:
     """In batches. `wanted` must be sorted, so that each partition is read once."""
     batch, size = [], 0
     for (topic, partition), own in groupby(wanted, attrgetter("topic", "partition")):
@@ -52,7 +52,7 @@ def source_records(cluster: Cluster, wanted: Iterable[Wanted]) -> Iterator[list[
 
 def _in_partition(
     cluster: Cluster, name: str, partition: int, wanted: Iterator[Wanted]
-) -> Iterator[Source]:
+) -> Iterator[SourceRecord]:
     first, topic = next(wanted), cluster.topic(name)
     with closing(read_topic(cluster, name, offsets={partition: first.offset})) as batches:
         records = chain.from_iterable(batches if topic.exists or topic.hidden else ())
@@ -62,7 +62,7 @@ def _in_partition(
             while record is not None and position(record)[1] < offset:
                 record = next(records, None)
             is_there = record is not None and _identity(record) == (offset, timestamp)
-            yield Source(record if is_there else None, list(decisions))
+            yield SourceRecord(record if is_there else None, list(decisions))
 
 
 def _identity(record: Message) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import orjson
 from taxoroute.inquiry.export import folder as names
 from taxoroute.inquiry.export.folder import StagedFolder
 from taxoroute.inquiry.export.lines import Lines, Reading
-from taxoroute.inquiry.export.sources import Source, Wanted
+from taxoroute.inquiry.export.sources import SourceRecord, Wanted
 from taxoroute.kafka.reading import as_records
 from taxoroute.messages import Decoder, Headers
 from taxoroute.messages.rejects import BadMessageError
@@ -55,7 +55,7 @@ class Writer:
     def handled(self) -> int:
         return sum(self.counts[name] for name in ("outputs", "expired", "undecodable"))
 
-    def add(self, sources: list[Source]) -> None:
+    def add(self, sources: list[SourceRecord]) -> None:
         gone = (source.decisions for source in sources if source.record is None)
         self._leave_out("expired", [each for decisions in gone for each in decisions])
         lines = self._decoded(sources)
@@ -95,7 +95,7 @@ class Writer:
         for each in (self._places, self._labels, self._unsorted):
             each.close()
 
-    def _decoded(self, sources: list[Source]) -> list[_Line]:
+    def _decoded(self, sources: list[SourceRecord]) -> list[_Line]:
         found = [each.decisions for each in sources if each.record is not None]
         messages = [each.record for each in sources if each.record is not None]
         records, lines = as_records(messages, self._decoder), []

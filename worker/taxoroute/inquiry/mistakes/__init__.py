@@ -1,17 +1,18 @@
 """What went wrong lately, from the ledger, as plain data. Its counts are the scorer's.
 
-`judging` says what one decision and one label come to, `counting` adds that up over two periods,
-and `report` turns the sums into data.
+`groups` counts two periods and sorts their tickets into lists, `nodes` names what those lists are
+about, and `report` turns both into data.
 """
 
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inquiry.mistakes.counting import Counts
-from taxoroute.inquiry.mistakes.judging import Judging, spellings
-from taxoroute.inquiry.mistakes.report import omission, report
-from taxoroute.inquiry.window import Window
+from taxoroute.figures.windows import Lookback
+from taxoroute.inquiry.mistakes.groups import MistakeGroups
+from taxoroute.inquiry.mistakes.nodes import spellings
+from taxoroute.inquiry.mistakes.report import has_labels, omission, report
+from taxoroute.inquiry.shortfalls import why_empty
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.prose import moment, quoted
 from taxoroute.traffic.ledger_join import LedgerJoin, read_ledger
@@ -26,7 +27,7 @@ class Mistakes(NamedTuple):
 
 def mistakes(
     config: ConfigTopic,
-    window: Window,
+    window: Lookback,
     *,
     node: str | None = None,
     model: str | None = None,
@@ -40,20 +41,20 @@ def mistakes(
     with closing(LedgerJoin(window.lifetimes)) as join:
         extent = read_ledger(config.cluster, window.previous_start, join, progress)
         config.refresh()  # A policy may have been published, and used, during the read.
-        counts = Counts(Judging(config.history, chosen), window, model)
+        counts = MistakeGroups(config.history, window, chosen, model)
         for id_, state in join.states(progress):
             counts.add(id_, state)
-    if counts.is_empty():
-        if not counts.models_seen:
-            raise TaxorouteError(window.why_empty(config.settings, extent))
-        raise TaxorouteError(_why_none_is_chosen(counts, node, model))
     found = {"model": model, "node": node} | report(counts, extent, policy, most)
-    return Mistakes(found, omission(counts))
+    if not (found["decided"] or found["complained"] or has_labels(found)):
+        if not counts.models_seen:
+            raise TaxorouteError(why_empty(window, config.settings, extent))
+        raise TaxorouteError(_why_none_is_chosen(counts, node, model))
+    return Mistakes(found, omission(found))
 
 
-def _why_none_is_chosen(counts: Counts, node: str | None, model: str | None) -> str:
+def _why_none_is_chosen(counts: MistakeGroups, node: str | None, model: str | None) -> str:
     since = f"since {moment(counts.window.start)}"
-    if model is not None and not counts.tallies:
+    if model is not None and not counts.has_model:
         return (
             f"no decision {since} is from the model {model!r}; they are from "
             f"{quoted(sorted(counts.models_seen))}. Choose one with --model"

@@ -8,9 +8,13 @@ from functools import partial
 from typing import Any
 
 from taxoroute.evaluation import Outcome, Tally
+from taxoroute.figures.budgets import judge_budgets
+from taxoroute.figures.counts import count_trees
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.inquiry.mistakes.counting import BEFORE, NOW, Counts, Group, Groups
-from taxoroute.inquiry.mistakes.judging import Node
+from taxoroute.inquiry.mistakes.groups import BEFORE, NOW, Groups, MistakeGroups, TicketGroup
+from taxoroute.inquiry.mistakes.nodes import NamedNode
+from taxoroute.inquiry.shortfalls import ledger_cautions, shortfall
 from taxoroute.ledger.reader import Extent
 from taxoroute.policy import Policy
 from taxoroute.prose import counted, moment, quoted
@@ -18,8 +22,12 @@ from taxoroute.prose import counted, moment, quoted
 _STANDARD_ERRORS = 2
 
 
-def report(counts: Counts, extent: Extent, in_force: Policy, most: int) -> dict[str, Any]:
-    window, now, before = counts.window, counts.tally(NOW), counts.tally(BEFORE)
+def report(counts: MistakeGroups, extent: Extent, in_force: Policy, most: int) -> dict[str, Any]:
+    """The verdicts are on all of a model's decisions, whichever were chosen for the rest."""
+    window, (chosen, everything) = counts.window, counts.summaries()
+    now, before = _of_all_models(chosen, NOW), _of_all_models(chosen, BEFORE)
+    unknown_labels = everything.labels_in(NOW, "unknown")["unknown"]
+    judge = partial(judge_budgets, in_force, count_trees(everything.nodes(NOW)), unknown_labels)
     lists = {
         "confusions": counts.confusions,
         "missed": counts.missed,
@@ -30,17 +38,19 @@ def report(counts: Counts, extent: Extent, in_force: Policy, most: int) -> dict[
     grown = _grown(counts.confusions, now.scored.total(), before.scored.total())
     row = partial(_row, _shared_names(lists.values()))
     by_model = {
-        name: _figures(each[NOW]) | {"shadow": in_force.judge.is_shadowed(name)}
-        for name, each in sorted(counts.tallies.items())
-        if each[NOW].decided or each[NOW].scored
+        name: _figures(each.tally)
+        | {"shadow": in_force.judge.is_shadowed(name), "verdict": judge([name]).to_data()}
+        for (period, name), each in sorted(chosen.counts.items())
+        if period == NOW and (each.decided.total() or each.scored.total())
     }
     return {
         "since": moment(window.start),
         "until": moment(window.now),
         **_figures(now),
+        "verdict": judge().to_data(),
         "before": {
             "since": moment(window.previous_start),
-            "complete": window.shortfall(window.previous_start, extent) is None,
+            "complete": shortfall(window, window.previous_start, extent) is None,
             **_figures(before),
         },
         "by_model": by_model,
@@ -61,16 +71,30 @@ def report(counts: Counts, extent: Extent, in_force: Policy, most: int) -> dict[
     }
 
 
-def omission(counts: Counts) -> str | None:
-    if counts.has_labels():
+def has_labels(report: dict[str, Any]) -> bool:
+    """Whether any label met a decision in the period."""
+    return any(report[name] for name in ("labelled", "unknown", "missed", "triage"))
+
+
+def omission(report: dict[str, Any]) -> str | None:
+    if has_labels(report):
         return None
-    lack = f"no label met a decision since {moment(counts.window.start)}, so no mistake can show"
-    if unmatched := counts.unmatched.count:
+    lack = f"no label met a decision since {report['since']}, so no mistake can show"
+    if unmatched := report["unmatched"]:
         return (
             f"{lack}. {counted(unmatched, 'label')} had an id that no decision has, such as "
-            f"{quoted(counts.unmatched.examples.ids())}: `taxoroute doctor` compares the ids"
+            f"{quoted(report['examples']['unmatched'])}: `taxoroute doctor` compares the ids"
         )
     return f"{lack}. Complaints do not count: label a fair sample, or give a longer --since"
+
+
+def _of_all_models(summary: TotalsSummary, period: str) -> Tally:
+    total = Tally()
+    for (name, _), counts in summary.counts.items():
+        if name == period:
+            total.decided += counts.tally.decided
+            total.scored += counts.tally.scored
+    return total
 
 
 def _figures(tally: Tally) -> dict[str, Any]:
@@ -86,19 +110,19 @@ def _figures(tally: Tally) -> dict[str, Any]:
     }
 
 
-def _current(groups: Groups) -> list[Group]:
+def _current(groups: Groups) -> list[TicketGroup]:
     return [group for group in groups.values() if group.count]
 
 
-def _commonest(groups: Groups, most: int) -> list[Group]:
+def _commonest(groups: Groups, most: int) -> list[TicketGroup]:
     return heapq.nsmallest(most, _current(groups), key=lambda group: (-group.count, _names(group)))
 
 
-def _names(group: Group) -> list[str]:
+def _names(group: TicketGroup) -> list[str]:
     return [node.name for node in group.nodes]
 
 
-def _grown(confusions: Groups, labelled: int, labelled_before: int) -> list[Group]:
+def _grown(confusions: Groups, labelled: int, labelled_before: int) -> list[TicketGroup]:
     """Those whose share of the labels rose by more than chance explains, most added first.
 
     If nothing had changed, a confusion's tickets would split between the periods as all labels do.
@@ -107,10 +131,10 @@ def _grown(confusions: Groups, labelled: int, labelled_before: int) -> list[Grou
         return []
     share = labelled / (labelled + labelled_before)
 
-    def excess(group: Group) -> float:
+    def excess(group: TicketGroup) -> float:
         return group.count - share * (group.count + group.before)
 
-    def is_clear(group: Group) -> bool:
+    def is_clear(group: TicketGroup) -> bool:
         variance = (group.count + group.before) * share * (1 - share)
         return excess(group) >= _STANDARD_ERRORS * math.sqrt(variance)
 
@@ -129,8 +153,8 @@ def _shared_names(lists: Iterable[Groups]) -> set[str]:
     return {name for name, uses in Counter(name for name, _ in named).items() if uses > 1}
 
 
-def _row(shared_names: set[str], group: Group) -> dict[str, Any]:
-    def name(node: Node) -> str:
+def _row(shared_names: set[str], group: TicketGroup) -> dict[str, Any]:
+    def name(node: NamedNode) -> str:
         is_shared = node.name in shared_names and not node.identity.id
         return join_path(node.path) if node.path and is_shared else node.name
 
@@ -144,13 +168,17 @@ def _row(shared_names: set[str], group: Group) -> dict[str, Any]:
     }
 
 
-def _cautions(counts: Counts, extent: Extent, by_model: dict[str, dict[str, Any]]) -> Iterator[str]:
+def _cautions(
+    counts: MistakeGroups, extent: Extent, by_model: dict[str, dict[str, Any]]
+) -> Iterator[str]:
     window = counts.window
-    yield from window.cautions(extent._replace(damaged=extent.damaged + counts.totals["damaged"]))
-    if cause := window.shortfall(window.previous_start, extent):
-        said = "" if window.shortfall(window.start, extent) else f": {cause}"
+    yield from ledger_cautions(
+        window, extent._replace(damaged=extent.damaged + counts.totals["damaged"])
+    )
+    if cause := shortfall(window, window.previous_start, extent):
+        said = "" if shortfall(window, window.start, extent) else f": {cause}"
         yield f"the period before is not fully on the ledger, so its counts may be low{said}"
-    if counts.judging.count_taxonomies(counts.families) > 1:
+    if counts.names.count_taxonomies(counts.families) > 1:
         yield (
             "the taxonomy changed within the two periods. A node is named as in the tree that "
             "decided, so a class that was moved, renamed or merged can show as grown"

@@ -6,8 +6,9 @@ The scorer and the console's overview both count by this, each into a store of i
 from collections import defaultdict
 from typing import Protocol
 
-from taxoroute.figures.counting import Counting
+from taxoroute.figures.contributions import Contributions
 from taxoroute.figures.keys import KeyCache
+from taxoroute.figures.running_totals import Pending
 from taxoroute.figures.states import (
     ShadowOnly,
     StoredState,
@@ -17,7 +18,7 @@ from taxoroute.figures.states import (
     id_in,
     state_keys,
 )
-from taxoroute.figures.windows import Pending, tick_length
+from taxoroute.figures.windows import tick_length
 from taxoroute.ledger import DecisionRecord, LabelRecord, LedgerRecord
 from taxoroute.ledger.join import (
     Decision,
@@ -40,7 +41,7 @@ class States(Protocol):
         """Is called for each change of a state that is, or was, confused."""
 
 
-class Joining:
+class RunningJoin:
     """The changes gather in its attributes. Whoever saves them empties those.
 
     Nearly every id gets one decision and at most one label, so those take a short way. For all
@@ -54,7 +55,7 @@ class Joining:
         """Encoded states, by their keys."""
         self.expiries: defaultdict[int, list[str]] = defaultdict(list)
         """Ids by the tick at which they expire, unless a later record says otherwise."""
-        self._count = Counting(keys, lifetimes, self.pending)
+        self._count = Contributions(keys, lifetimes, self.pending.between)
         self._delays: list[int] = []
 
     def add(self, record: LedgerRecord, at: int) -> list[int]:

@@ -1,6 +1,7 @@
 """What an id adds to the totals. To change its state, take the old one out and put the new in."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Literal, cast
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
 from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey
-from taxoroute.figures.windows import DAY, MINUTE, Pending
+from taxoroute.figures.running_totals import Amounts
+from taxoroute.figures.windows import DAY, MINUTE
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord, LedgerError
@@ -29,13 +31,16 @@ _MATCHED, _UNKNOWN = LabelsKey("matched").encode(), LabelsKey("unknown").encode(
 _WAITING, _UNMATCHED = LabelsKey("waiting").encode(), LabelsKey("unmatched").encode()
 
 
-class Counting:
+class Contributions:
     """Every method raises `UnknownPolicyError` for a policy that the history lacks."""
 
-    def __init__(self, keys: KeyCache, lifetimes: Lifetimes, pending: Pending) -> None:
+    def __init__(
+        self, keys: KeyCache, lifetimes: Lifetimes, between: Callable[[int, int], Amounts]
+    ) -> None:
+        """`between` gives the amounts for what happens at one time and expires at another."""
         self._keys = keys
         self._horizon, self._wait = lifetimes
-        self._between = pending.between
+        self._between = between
 
     def chances(self, record: DecisionRecord) -> Ints:
         """Each decision's chance of being right, in millionths."""
@@ -56,6 +61,15 @@ class Counting:
             amounts[decided] += sign * count
             amounts[at_node] += sign * count
         amounts[keys.model(series).expected_wrong] += sign * (MILLION * len(chances) - sum(chances))
+
+    def decision(self, decision: Decision, amount: int) -> None:
+        """Count this many like one decision, apart from their chance of being wrong."""
+        family = self._keys.family(decision.policy)
+        series = decision.model if decision.model in family.models else OTHER_MODEL
+        decided, at_node, _ = self._keys.place(family, series, decision.place)
+        amounts = self._between(decision.at, decision.at + self._horizon)
+        amounts[decided] += amount
+        amounts[at_node] += amount
 
     def is_shadowed(self, record: DecisionRecord) -> bool:
         return self._keys.history.judge(record.policy).is_shadowed(record.model)
@@ -98,18 +112,18 @@ class Counting:
         self,
         decisions: tuple[Decision, ...],
         label: HeldLabel,
-        sign: Sign,
+        amount: int,
         translated: Translated = None,
         confused: Confused = None,
     ) -> tuple[Translated, Confused]:
-        """As `labels`, for a label that names a class."""
+        """As `labels`, for this many ids alike whose label names a class."""
         keys, name = self._keys, label.name
         labelling = keys.family(label.policy)
         for each in decisions:
             amounts = self._between(max(each.at, label.at), each.at + self._horizon)
             family = keys.family(each.policy)
             series = each.model if each.model in family.models else OTHER_MODEL
-            if sign > 0:
+            if amount > 0:
                 found = keys.verdict(family, series, each.place, name, labelling)
             elif translated and each.model in translated:
                 found = keys.stored_verdict(family, series, each.place, translated[each.model])
@@ -121,14 +135,14 @@ class Counting:
                     translated = {**(translated or {}), each.model: verdict}
                 if confusion:
                     confused = {**(confused or {}), each.model: confusion}
-                amounts[scored] += sign
-                amounts[at_node] += sign
+                amounts[scored] += amount
+                amounts[at_node] += amount
                 if right is not None:
                     bins = keys.model(series).overconfidence
                     key = bins[max(each.chance * BINS - 1, 0) // MILLION]
-                    amounts[key] += sign * (each.chance - right * MILLION)
+                    amounts[key] += amount * (each.chance - right * MILLION)
             if confused and each.model in confused:
-                amounts[confused[each.model]] += sign
+                amounts[confused[each.model]] += amount
         # The label itself counts once, with the decision that it will expire with.
-        amounts[_MATCHED if found else _UNKNOWN] += sign
+        amounts[_MATCHED if found else _UNKNOWN] += amount
         return translated, confused

@@ -18,7 +18,7 @@ from taxoroute.threads import Threads
 Subject = Literal["start", "health", "metrics", "status", "lag", "confusions", "stop"]
 
 
-class Answer(NamedTuple):
+class ScorerReply(NamedTuple):
     """Each has the scorer's health, so that a probe is never behind a scrape."""
 
     value: Any
@@ -28,7 +28,7 @@ class Answer(NamedTuple):
     failure: str | None
 
 
-class Family(NamedTuple):
+class MetricFamily(NamedTuple):
     name: str
     documentation: str
     type: str
@@ -44,7 +44,7 @@ def answer_until_closed(settings: Settings, pipe: Connection) -> None:
         except Exception as error:
             if not isinstance(error, TaxorouteError):
                 log.exception("a stage died", stage="scorer")
-            pipe.send_bytes(msgspec.msgpack.encode(Answer(None, None, 0, False, str(error))))
+            pipe.send_bytes(msgspec.msgpack.encode(ScorerReply(None, None, 0, False, str(error))))
             return
         pipe.send_bytes(scoring.answer("start", []))
         while True:
@@ -74,14 +74,14 @@ class _Scoring:
         health, threads = self._scorer.health, self._threads
         running = threads.any_alive  # Read first, so that an ended stage's failure is there.
         failure = str(threads.failure) if threads.failure else None
-        answer = Answer(value, health.reason, health.last_beat, running, failure)
+        answer = ScorerReply(value, health.reason, health.last_beat, running, failure)
         return msgspec.msgpack.encode(answer)
 
     def _value(self, subject: Subject, arguments: list[Any]) -> Any:
         match subject:
             case "metrics":
                 return [
-                    Family(each.name, each.documentation, each.type, _samples(each))
+                    MetricFamily(each.name, each.documentation, each.type, _samples(each))
                     for each in self._registry.collect()
                 ]
             case "status":

@@ -1,0 +1,157 @@
+"""The scorer, the console, `mistakes` and `evaluate` give the same figures and the same verdict."""
+
+import json
+import re
+from collections import Counter
+from contextlib import closing
+from random import Random
+
+from typer.testing import CliRunner
+
+from taxoroute.cli.commands.evaluate import app
+from taxoroute.console.overview.figures import read_figures
+from taxoroute.console.overview.totals import Totals
+from taxoroute.figures.scorer_status import ScorerWindow
+from taxoroute.figures.windows import MINUTE
+from taxoroute.inquiry.mistakes.report import report
+from taxoroute.policy import Policy
+from tests.figures.readers import WHOLE, Overview, count, render, scorer_status
+from tests.scorer.books import DOCUMENT, LIFETIMES, fresh_scoring, label, output, search
+
+DEPARTMENTS = {
+    "Network": "Hardware",
+    "Printer": "Hardware",
+    "Database": "Software",
+    "Web": "Software",
+}
+LEAVES = list(DEPARTMENTS)
+BUDGETS = [
+    None,
+    {"max_error": 0.05},
+    {"max_error": 0.03, "error": "department"},
+    {"max_error": 0.06, "per_department": True},
+    {"max_error": 0.2, "departments": {"Hardware": 0.04}},
+    {"max_error": 0.04, "departments": {"Software": 0.2}},
+]
+
+
+def random_policy(random, budget):
+    second = {"shadow": random.random() < 0.5}
+    if budget and random.random() < 0.3:
+        second["budget"] = {"max_error": 0.1}
+    return Policy(DOCUMENT | {"models": {"v2": second}} | ({"budget": budget} if budget else {}))
+
+
+def random_traffic(random):
+    """With second answers, corrections, withdrawals, complaints, and coarse or unknown labels."""
+    models = random.choice([["default"], ["default", "v2"], ["default", "undeclared"]])
+    errors = {
+        (m, d): random.choice([0, 0, 0.02, 0.15]) for m in models for d in DEPARTMENTS.values()
+    }
+    weights, unknown = random.choice([(1, 1, 1, 1), (1, 1, 6, 6)]), random.choice([0, 0, 0.06])
+    outputs, labels = [], []
+    for id_ in random.choices(range(800), k=420):
+        [true] = random.choices(LEAVES, weights)
+        for model in models:
+            is_wrong = random.random() < errors[model, DEPARTMENTS[true]]
+            first = random.choice(LEAVES) if is_wrong else true
+            unsure = {first: 0.5, random.choice([each for each in LEAVES if each != first]): 0.5}
+            outputs.append(output(id_, model, **(unsure if random.random() < 0.1 else {first: 1})))
+        [name] = random.choices(
+            [true, DEPARTMENTS[true], None, "other", "Toaster"], [1, 0.04, 0.02, 0.003, unknown]
+        )
+        labels.append(label(id_, name))
+        if random.random() < 0.05:
+            labels.append(label(id_, random.choice(LEAVES), source="complaint"))
+    return outputs, labels
+
+
+def evaluated(folder, policy, outputs, labels):
+    files = {"outputs.jsonl": outputs, "labels.jsonl": labels, "policy.json": [policy.document]}
+    for name, rows in files.items():
+        (folder / name).write_text("\n".join(map(json.dumps, rows)))
+    outputs, labels, policy = (str(folder / name) for name in files)
+    flags = ["--labels", labels, "--policy", policy, "--json", "--allow-partial"]
+    return json.loads(CliRunner().invoke(app, ["evaluate", outputs, *flags]).stdout)
+
+
+def figures(decided, routed_error, department_error, confusions):
+    """`evaluate` lists ten confusions, and each reader breaks ties in its own way."""
+    commonest = sorted(confusions.values(), reverse=True)[:10]
+    clear = {pair: n for pair, n in confusions.items() if len(commonest) < 10 or n > commonest[-1]}
+    return decided, routed_error, department_error, commonest, clear
+
+
+def pairs(confusions):
+    return {(each.decided, each.label): each.decisions for each in confusions}
+
+
+def of_scorer(scoring, window, model):
+    errors = (window.ratio(model, name).value for name in ("routed_error", "department_error"))
+    confusions = pairs(search([scoring], "24h", model).commonest)
+    return figures(window.by_model[model]["count"], *errors, confusions)
+
+
+def of_console(ledger, model):
+    totals = Totals(ledger.index, ledger.periods["24h"])
+    whole = totals.nodes(model, ()).whole
+    errors = (whole.error(kind).value for kind in ("node", "department"))
+    return figures(whole.decided, *errors, pairs(totals.confusions(model, (), 100)))
+
+
+def of_mistakes(data):
+    confusions = {
+        (tuple(row["decided_path"][1:]), tuple((row["label_path"] or ())[1:]) or row["label"]): row[
+            "count"
+        ]
+        for row in data["confusions"]
+    }
+    return figures(data["decided"], data["routed_error"], data["department_error"], confusions)
+
+
+def of_evaluate(data):
+    confusions = {
+        (tuple(row["decision"]), tuple(row["label"] or ()) or "other"): row["count"]
+        for row in data["confusions"]
+    }
+    return figures(data["count"], data["routed_error"], data["department_error"], confusions)
+
+
+def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
+    states, reasons = Counter(), []
+    for seed in range(18):
+        random = Random(seed)
+        policy = random_policy(random, BUDGETS[seed % len(BUDGETS)])
+        outputs, labels = random_traffic(random)
+        offline = evaluated(tmp_path, policy, outputs, labels)
+        with fresh_scoring() as scoring:
+            for batch in random.sample([outputs, labels], 2):
+                scoring.send(*batch, policy=policy)
+                scoring.wait(MINUTE)
+            totals, overview = scoring.totals(), Overview(scoring, LIFETIMES, tmp_path / str(seed))
+            window = ScorerWindow(scorer_status(totals), "24h")
+            verdict = window.verdict(policy).to_data()
+            assert offline["verdict"] == verdict, seed
+            on_page = re.findall(r'data-state="(\w+)"', render(policy, totals)) or ["none"]
+            assert on_page == [verdict["state"]], seed
+            with closing((ledger := overview.ledger).index):
+                overview.catch_up()
+                path = random.choice([(), ("Hardware",), ("Software", "Web")])
+                shown = read_figures(ledger, "default", ledger.periods["24h"], path)
+                assert shown.verdict(policy, "default").to_data() == verdict, seed
+                for name, own in offline.get("by_model", {"default": offline}).items():
+                    model = policy.model(name).series
+                    live = report(count(scoring, model=model, policy=policy), WHOLE, policy, 100)
+                    expected = of_scorer(scoring, window, model)
+                    assert of_console(ledger, model) == expected, seed
+                    assert of_mistakes(live) == expected, seed
+                    assert of_evaluate(own) == expected, seed
+                    assert live["verdict"] == verdict, seed
+                    assert live["by_model"][model]["verdict"] == own["verdict"], seed
+            narrowed = count(scoring, node=random.choice([None, "Web"]), policy=policy)
+            assert report(narrowed, WHOLE, policy, 1)["verdict"] == verdict, seed
+        states[verdict["state"]] += 1
+        reasons += verdict["reasons"]
+    assert states.keys() == {"broken", "unsure", "holds", "none"}, states
+    for words in ("In Hardware", "the other departments", "model v2", "too few", "no class"):
+        assert any(words in reason for reason in reasons), words

@@ -1,0 +1,95 @@
+"""The verdict on the budgets, for given counts."""
+
+import pytest
+
+from taxoroute.dashboard.nodes import NodeView
+from taxoroute.figures.budgets import ModelBudget, judge_budgets
+from taxoroute.figures.counts import CountTree
+from taxoroute.policy import Policy
+from tests.scorer.books import DOCUMENT
+
+ONE = {"max_error": 0.05}
+OWN = ONE | {"departments": {"Hardware": 0.01}}
+EACH = ONE | {"per_department": True}
+
+
+def labelled(**departments):
+    """Each has its number of wrong decisions, and of labelled ones."""
+    return CountTree(
+        ((name,), key, count)
+        for name, (wrong, labels) in departments.items()
+        for key, count in ((1, labels), ("correct", labels - wrong), ("wrong_within", wrong))
+    )
+
+
+def judged(budget, counts, unknown=0, **more):
+    policy = Policy(DOCUMENT | ({"budget": budget} if budget else {}) | more)
+    return judge_budgets(policy, counts, unknown)
+
+
+@pytest.mark.parametrize(
+    ("budget", "hardware", "software", "state", "faults"),
+    [
+        (None, (0, 500), (0, 500), "none", []),
+        (ONE, (0, 0), (0, 0), "unsure", [None]),
+        (ONE, (0, 50), (0, 49), "unsure", [None]),
+        (ONE, (50, 50), (0, 49), "unsure", [None]),
+        (ONE, (9, 100), (1, 100), "holds", []),
+        (ONE, (9, 100), (2, 100), "broken", [None]),
+        (ONE | {"error": "department"}, (9, 100), (9, 100), "holds", []),
+        (EACH, (9, 100), (0, 900), "broken", ["Hardware"]),
+        (EACH, (30, 60), (30, 60), "broken", [None, "Hardware", "Software"]),
+        (OWN, (2, 100), (0, 900), "broken", ["Hardware"]),
+        (OWN, (0, 99), (0, 900), "unsure", ["Hardware"]),
+        (OWN, (0, 0), (0, 900), "holds", []),
+        (OWN, (3, 300), (35, 700), "holds", []),
+        (OWN, (0, 900), (6, 100), "broken", ["the other departments"]),
+    ],
+)
+def test_it_holds_only_with_enough_labels_and_in_every_department_that_has_its_own(
+    budget, hardware, software, state, faults
+):
+    verdict = judged(budget, {"default": labelled(Hardware=hardware, Software=software)})
+    assert (verdict.state, [each.departments for each in verdict.faults]) == (state, faults)
+    assert verdict.reasons
+
+
+def test_a_department_whose_tickets_have_no_label_cannot_be_told():
+    counts = CountTree([(("Hardware",), 1, 40), (("Software",), "correct", 900)])
+    assert judged(OWN, {"default": counts}).to_data() == {
+        "state": "unsure",
+        "reasons": ["In Hardware, there are too few labels to tell: 0, where a verdict takes 100."],
+    }
+
+
+def test_labels_that_name_no_class_cannot_hide_a_breach():
+    counts = {"default": labelled(Hardware=(0, 95), Software=(0, 95))}
+    assert judged(ONE, counts, unknown=10).state == "holds"
+    verdict = judged(ONE, counts, unknown=11)
+    assert verdict.state == "unsure"
+    assert "11 labels named no class" in verdict.reasons[0]
+
+
+@pytest.mark.parametrize("is_shadow_run", [False, True])
+def test_every_live_model_counts_and_no_shadow_or_idle_one(is_shadow_run):
+    good, bad = labelled(Hardware=(0, 100)), labelled(Hardware=(50, 100))
+    more = {"models": {"v2": {"shadow": True}, "v3": {}, "idle": {}}, "shadow": is_shadow_run}
+    assert judged(ONE, {"default": good, "v2": bad, "v3": good}, **more).state == "holds"
+    assert judged(ONE, {"v2": good}, **more).state == "unsure"
+    for model in ("v3", "(other)"):
+        assert judged(ONE, {"default": good, model: bad}, **more).reasons == [
+            f"In model {model}, 50.0% went wrong (50 of 100), and the budget allows 5%."
+        ]
+
+
+@pytest.mark.parametrize("budget", [OWN, EACH])
+def test_a_department_that_is_gone_keeps_its_row_and_its_mistakes(budget):
+    policy = Policy(DOCUMENT | {"budget": budget})
+    counts = labelled(Devices=(50, 100), Hardware=(0, 9000))
+    parts = NodeView(policy.tree, ModelBudget(policy, "default"), counts).parts()
+    assert [(each.path, each.place is None, each.check.state) for each in parts] == [
+        (("Hardware",), False, "holds"),
+        (("Software",), False, "unsure"),
+        (("Devices",), True, "broken"),
+    ]
+    assert judged(budget, {"default": counts}).state == "broken"

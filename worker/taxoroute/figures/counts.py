@@ -1,0 +1,116 @@
+"""Decisions and their outcomes, counted at a node and beneath it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from taxoroute.evaluation import Outcome, Ratio
+from taxoroute.evaluation.figures import ErrorKind, error_ratio
+from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.hierarchy.paths import NamePath
+
+NodeCount = tuple[NamePath, int | str, int]
+"""A path without its root, a key of `DecisionCounts`, and an amount."""
+
+
+class DepthShare(NamedTuple):
+    name: str
+    decisions: int
+    share: float
+
+
+def depth_name(depth: int) -> str:
+    return {0: "triage", 1: "department"}.get(depth, f"{depth} levels")
+
+
+class DecisionCounts(Counter[int | str]):
+    """Every decision by its depth, and those that are routed and labelled by their outcome too."""
+
+    @property
+    def by_depth(self) -> dict[int, int]:
+        return {depth: count for depth, count in self.items() if isinstance(depth, int)}
+
+    @property
+    def decided(self) -> int:
+        return sum(self.by_depth.values())
+
+    @property
+    def routed(self) -> int:
+        return self.decided - self[0]
+
+    @property
+    def mean_depth(self) -> Ratio:
+        return Ratio(sum(depth * count for depth, count in self.by_depth.items()), self.routed)
+
+    @property
+    def wrong(self) -> int:
+        return sum(self[outcome] for outcome in WRONG)
+
+    def error(self, kind: ErrorKind) -> Ratio:
+        return error_ratio(self, kind)
+
+    def depth_shares(self, height: int) -> list[DepthShare]:
+        """Every depth of a tree this high, and any deeper one that an earlier policy reached."""
+        total = self.decided or 1
+        depths = range(max([height, *self.by_depth]) + 1)
+        return [DepthShare(depth_name(each), self[each], self[each] / total) for each in depths]
+
+
+class CountTree:
+    """One model's counts at a node and beneath it. Each sum is made when it is first asked for.
+
+    Nodes go by the names on their paths, so those of earlier taxonomies keep their counts.
+    """
+
+    def __init__(self, counts: Iterable[NodeCount] = (), path: NamePath = ()) -> None:
+        """All of `counts` must be at `path` or beneath it."""
+        self.path = path
+        # Triage is never wrong, so its outcomes would only flatter the error.
+        self._counts = [
+            each for each in counts if each[2] and (each[0] or isinstance(each[1], int))
+        ]
+
+    @cached_property
+    def whole(self) -> DecisionCounts:
+        whole = DecisionCounts()
+        for _, key, amount in self._counts:
+            whole[key] += amount
+        return whole
+
+    @cached_property
+    def here(self) -> DecisionCounts:
+        """Of the decisions that went no deeper."""
+        return CountTree(each for each in self._counts if each[0] == self.path).whole
+
+    @cached_property
+    def parts(self) -> dict[str, "CountTree"]:
+        """The children that have counts, by name."""
+        depth = len(self.path)
+        by_name: defaultdict[str, list[NodeCount]] = defaultdict(list)
+        for each in self._counts:
+            if len(each[0]) > depth:
+                by_name[each[0][depth]].append(each)
+        return {name: CountTree(own, (*self.path, name)) for name, own in by_name.items()}
+
+    @cached_property
+    def by_node(self) -> dict[NamePath, DecisionCounts]:
+        """What stopped at each node."""
+        by_node: defaultdict[NamePath, DecisionCounts] = defaultdict(DecisionCounts)
+        for path, key, amount in self._counts:
+            by_node[path][key] += amount
+        return dict(by_node)
+
+    def at(self, path: NamePath) -> "CountTree":
+        return CountTree((each for each in self._counts if each[0][: len(path)] == path), path)
+
+
+def count_trees(nodes: Iterable[Mapping[str, Any]]) -> dict[str, CountTree]:
+    """By model, from the `nodes` of a summary."""
+    by_model: defaultdict[str, list[NodeCount]] = defaultdict(list)
+    outcomes = [outcome.value for outcome in Outcome]
+    for node in nodes:
+        counts, path = by_model[node["model"]], tuple(node["path"][1:])
+        counts.append((path, len(path), node["decided"]))
+        counts += [(path, outcome, node[outcome]) for outcome in outcomes if node[outcome]]
+    return {model: CountTree(counts) for model, counts in by_model.items()}

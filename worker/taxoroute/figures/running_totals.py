@@ -1,0 +1,69 @@
+"""Sliding windows as running totals: what is counted now is also booked to leave later."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from taxoroute.figures.windows import WINDOWS
+
+Amounts = dict[bytes, int]
+"""By the encoded key of a total."""
+Sums = dict[bytes, list[int]]
+"""Likewise, for each window."""
+Flow = list[tuple[int, Amounts]]
+"""Amounts that enter or leave windows, each with its window's position in `WINDOWS`."""
+
+
+class Movements(NamedTuple):
+    arrivals: Flow
+    departures: dict[int, Flow]
+    """By the tick at which they are due."""
+
+
+class WindowAmounts(NamedTuple):
+    """Amounts that are in one window from the tick `event` until the tick `due`."""
+
+    window: int
+    event: int
+    due: int
+    amounts: Amounts
+
+
+class Pending:
+    """Amounts that are not yet in the totals. A negative one takes back an earlier count."""
+
+    def __init__(self, tick: int) -> None:
+        self._tick = tick
+        self._spans: defaultdict[tuple[int, int], Amounts] = defaultdict(lambda: defaultdict(int))
+
+    def between(self, event: int, expiry: int) -> Amounts:
+        """Add here what is windowed by the time `event`, and leaves every window at `expiry`."""
+        return self._spans[-(-event // self._tick), -(-expiry // self._tick)]
+
+    def take_by_window(self, clock: int) -> list[WindowAmounts]:
+        """Empty this, leaving out of each window what is already too old at the tick `clock`."""
+        entering = []
+        for (event, expiry), span in self._spans.items():
+            amounts = {key: amount for key, amount in span.items() if amount}
+            for window, length in enumerate(WINDOWS.values()):
+                due = min(event + length // self._tick, expiry) if length else expiry
+                if amounts and due > clock:
+                    entering.append(WindowAmounts(window, event, due, amounts))
+        self._spans.clear()
+        return entering
+
+    def take(self, clock: int) -> Movements:
+        """As `take_by_window`, by when they move."""
+        movements = Movements([], {})
+        for window, _, due, amounts in self.take_by_window(clock):
+            movements.arrivals.append((window, amounts))
+            movements.departures.setdefault(due, []).append((window, amounts))
+        return movements
+
+
+def net(flow: Flow, sums: Sums | None = None) -> Sums:
+    """Each key's sum in each window, added to `sums` if they are given."""
+    sums = sums or defaultdict(lambda: [0] * len(WINDOWS))
+    for window, amounts in flow:
+        for key, amount in amounts.items():
+            sums[key][window] += amount
+    return sums

@@ -1,0 +1,44 @@
+"""One window of a scorer's status, read back for the status page and the demo."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from taxoroute.evaluation import Ratio
+from taxoroute.figures.budgets import BudgetVerdict, judge_budgets
+from taxoroute.figures.counts import CountTree, count_trees
+from taxoroute.policy import Policy
+
+
+class ScorerWindow:
+    def __init__(self, status: Mapping[str, Any], window: str) -> None:
+        in_window = status["recent"].get(window, status)
+        self._nodes = in_window["nodes"]
+        self.labels: Mapping[str, int] = in_window["labels"]
+        self.by_model: Mapping[str, Any] = status["windows"][window]
+        self.partitions: int = status["ledger_partitions"]
+        self.ready: int = sum(each["ready"] for each in status["partitions"])
+
+    @property
+    def is_whole(self) -> bool:
+        return 0 < self.partitions == self.ready
+
+    @cached_property
+    def counts(self) -> dict[str, CountTree]:
+        """By model."""
+        return count_trees(self._nodes)
+
+    def ratio(self, model: str, figure: str) -> Ratio:
+        if model not in self.by_model:
+            return Ratio(0, 0)
+        parts = self.by_model[model]["figures"][figure]
+        return Ratio(parts["numerator"], parts["denominator"])
+
+    def verdict(self, policy: Policy, models: Iterable[str] | None = None) -> BudgetVerdict:
+        verdict = judge_budgets(policy, self.counts, self.labels["unknown"], models)
+        if self.is_whole:
+            return verdict
+        return verdict._replace(
+            caveat=f"This worker has counted {self.ready} of {self.partitions} ledger partitions. "
+            "The console and `taxoroute mistakes` count them all."
+        )

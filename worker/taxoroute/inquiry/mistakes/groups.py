@@ -1,0 +1,236 @@
+"""What each id adds to a period and to the one before it: to the totals, and to lists of tickets.
+
+The totals are counted by the scorer's `Contributions`. So a decision is in the period of its own
+ledger time, and its outcome is in that of the decision or the label, whichever came later.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from taxoroute.evaluation.examples import NewestIds
+from taxoroute.figures.contributions import Contributions
+from taxoroute.figures.identities import Identity
+from taxoroute.figures.keys import CONFUSIONS, KeyCache, PolicyFamily, decode_key
+from taxoroute.figures.running_totals import Amounts
+from taxoroute.figures.summary import TotalsSummary
+from taxoroute.figures.windows import Lookback
+from taxoroute.hierarchy import ROOT
+from taxoroute.inquiry.mistakes.nodes import ANSWERS_KEPT, NamedNode, NodeNames
+from taxoroute.ledger.join import Decision, HeldLabel, JoinState
+from taxoroute.policy import OTHER_MODEL
+from taxoroute.policy.history import History
+
+NOW, BEFORE = "now", "before"
+
+# Both come from messages, so there can be as many of them as there are ids.
+MOST_NAMES, _MOST_MODELS = 10_000, 50
+_MOST_CASES = 50_000
+
+
+class PeriodTotals:
+    """The scorer's totals, with the two periods in the place of its windows."""
+
+    def __init__(self, keys: KeyCache, window: Lookback) -> None:
+        self._start, self._previous_start = window.start, window.previous_start
+        self._now, self._before, self._earlier = (defaultdict[bytes, int](int) for _ in range(3))
+        self._count = Contributions(keys, window.lifetimes, self._between)
+
+    def add(self, decisions: tuple[Decision, ...], label: HeldLabel | None, ids: int) -> None:
+        for each in decisions:
+            self._count.decision(each, ids)
+        if label and decisions:
+            self._count.matched(decisions, label, ids)
+
+    def summary(self) -> TotalsSummary:
+        now, before = self._now, self._before
+        keys = (key for key in now | before if not key.startswith(CONFUSIONS))
+        totals = ((decode_key(key), [now.get(key, 0), before.get(key, 0)]) for key in keys)
+        return TotalsSummary(totals, (NOW, BEFORE))
+
+    def _between(self, event: int, expiry: int) -> Amounts:
+        if event > self._start:
+            return self._now
+        return self._before if event > self._previous_start else self._earlier
+
+
+class TicketGroup:
+    """The tickets that have something in common."""
+
+    __slots__ = ("_newest", "before", "count", "examples", "nodes")
+
+    def __init__(self) -> None:
+        self.count = self.before = self._newest = 0
+        self.examples = NewestIds()
+        self.nodes: tuple[NamedNode, ...] = ()
+        """As they were named for the newest ticket."""
+
+    def add(self, window: Lookback, at: int, id_: str, *nodes: NamedNode) -> None:
+        if at <= window.start:
+            self.before += 1
+            return
+        self.count += 1
+        self.examples.add(at, id_)
+        if at >= self._newest:
+            self._newest, self.nodes = at, nodes
+
+
+@dataclass(slots=True)
+class _Case:
+    """Ids that add the same to the totals. Most are like many others."""
+
+    decisions: tuple[Decision, ...]
+    label: HeldLabel | None
+    ids: int = 1
+
+
+Groups = defaultdict[tuple[Identity, ...], TicketGroup]
+
+
+class MistakeGroups:
+    def __init__(
+        self, history: History, window: Lookback, node: set[str] | None, model: str | None
+    ) -> None:
+        """`node` has the `spellings` of the node that was asked about."""
+        self.names, self.window, self._model = NodeNames(history, node), window, model
+        self._keys, self._previous_start = KeyCache(history, ANSWERS_KEPT), window.previous_start
+        self._everything = PeriodTotals(self._keys, window)
+        self._chosen = None if node is None and model is None else PeriodTotals(self._keys, window)
+        self._cases: dict[tuple[object, ...], _Case] = {}
+        self.confusions: Groups = defaultdict(TicketGroup)
+        self.missed: Groups = defaultdict(TicketGroup)
+        """The chosen node's own tickets that went elsewhere."""
+        self.triage: Groups = defaultdict(TicketGroup)
+        self.complaints: Groups = defaultdict(TicketGroup)
+        self.unknown: Groups = defaultdict(TicketGroup)
+        self.totals: Counter[str] = Counter()
+        """Of `unknown` labels and of `complaints`, whose groups are limited, and `damaged` ones."""
+        self.triaged = TicketGroup()
+        self.unmatched = TicketGroup()
+        """The labels that still wait for a decision."""
+        self.models_seen: set[str] = set()
+        self.has_model = False
+        """Whether any decision is by the model that was asked about."""
+        self.families: set[PolicyFamily] = set()
+
+    def add(self, id_: str, state: JoinState) -> None:
+        window, family_of = self.window, self._keys.family
+        start, previous_start = window.start, self._previous_start
+        state = state.alive_at(window.clock, window.lifetimes)
+        label = state.label if state.label and state.label.name is not None else None
+        if label and not state.decisions and label.at > previous_start:
+            self.unmatched.add(window, label.at, id_)
+        likeness: tuple[object, ...] = ()
+        if label:
+            labelling = family_of(label.policy)
+            likeness = label.name, labelling, label.at > start, label.at > previous_start
+        unknown_at = None
+        for decision in state.decisions:
+            family, model, place, at = (
+                family_of(decision.policy),
+                decision.model,
+                decision.place,
+                decision.at,
+            )
+            likeness += family, model, place, at > start, at > previous_start
+            if not (label or state.complaint or place == ROOT):
+                continue  # It is on no list.
+            if self._model is not None and not self._is_by_model(family, model):
+                continue
+            if (node := self.names.place(family, place)) is None:
+                continue
+            if place == ROOT and node.is_chosen and at > previous_start:
+                self.triaged.add(window, at, id_)
+            if label:
+                unknown_at = self._add_label(id_, decision, family, node, label, labelling)
+            if state.complaint:
+                self._add_complaint(id_, decision, family, node, state.complaint)
+        if label and label.name and unknown_at:  # Once, however many models answered.
+            lacked = self.names.unknown(label.name)
+            self._add_limited("unknown", self.unknown, unknown_at, id_, lacked)
+        if case := self._cases.get(likeness):
+            case.ids += 1
+        else:
+            self._cases[likeness] = _Case(state.decisions, label)
+            if len(self._cases) >= _MOST_CASES:
+                self._count_cases()
+
+    def summaries(self) -> tuple[TotalsSummary, TotalsSummary]:
+        """Of what was asked about, and of everything. Call this before reading any attribute."""
+        self._count_cases()
+        everything = self._everything.summary()
+        return self._chosen.summary() if self._chosen else everything, everything
+
+    def _count_cases(self) -> None:
+        for case in self._cases.values():
+            sound, chosen = [], []
+            for decision in case.decisions:
+                family = self._keys.family(decision.policy)
+                if decision.at > self.window.start and len(self.models_seen) < _MOST_MODELS:
+                    self.models_seen.add(decision.model)
+                if (node := self.names.place(family, decision.place)) is None:
+                    self.totals["damaged"] += case.ids
+                    continue
+                sound.append(decision)
+                if self._model is None or self._is_by_model(family, decision.model):
+                    self.has_model = True
+                    chosen += [decision] if node.is_chosen else []
+                    if node.is_chosen and decision.at > self._previous_start:
+                        self.families.add(family)
+            self._everything.add(tuple(sound), case.label, case.ids)
+            if self._chosen:
+                self._chosen.add(tuple(chosen), case.label, case.ids)
+        self._cases.clear()
+
+    def _is_by_model(self, family: PolicyFamily, model: str) -> bool:
+        return self._model == model or (self._model == OTHER_MODEL and model not in family.models)
+
+    def _add_label(
+        self,
+        id_: str,
+        decision: Decision,
+        family: PolicyFamily,
+        decided: NamedNode,
+        label: HeldLabel,
+        labelling: PolicyFamily,
+    ) -> int | None:
+        """Gives the time at which the two met, if the label names no class."""
+        if (at := max(decision.at, label.at)) <= self._previous_start:
+            return None
+        series = decision.model if decision.model in family.models else OTHER_MODEL
+        found = self._keys.verdict(family, series, decision.place, label.name, labelling)
+        if found is None:
+            return at if decided.is_chosen else None
+        if not (found.confusion or decision.place == ROOT):
+            return None
+        true = self.names.label(family, label.name, labelling)
+        if not (decided.is_chosen or true.is_chosen):
+            return None
+        if found.confusion:
+            groups = self.confusions if decided.is_chosen else self.missed
+            groups[decided.identity, true.identity].add(self.window, at, id_, decided, true)
+        else:
+            self.triage[true.identity,].add(self.window, at, id_, true)
+        return None
+
+    def _add_complaint(
+        self,
+        id_: str,
+        decision: Decision,
+        family: PolicyFamily,
+        decided: NamedNode,
+        complaint: HeldLabel,
+    ) -> None:
+        at = max(decision.at, complaint.at)
+        if complaint.name is not None and at > self._previous_start:
+            named = self.names.label(family, complaint.name, self._keys.family(complaint.policy))
+            if decided.is_chosen or named.is_chosen:
+                self._add_limited("complaints", self.complaints, at, id_, decided, named)
+
+    def _add_limited(
+        self, total: str, groups: Groups, at: int, id_: str, *nodes: NamedNode
+    ) -> None:
+        """Ids come in no order of time or name, so a common name is met long before the limit."""
+        self.totals[total] += at > self.window.start
+        key = tuple(node.identity for node in nodes)
+        if key in groups or nodes[-1].path or len(groups) < MOST_NAMES:
+            groups[key].add(self.window, at, id_, *nodes)
