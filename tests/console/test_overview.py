@@ -116,7 +116,7 @@ def test_a_ticket_is_explained_once_its_audit_is_done_and_trouble_is_told(system
     page, visitor = open_page(console.link()), console.visitor()
     expect(page.locator("#without-figures")).to_contain_text("Waiting for a policy")
     policy = AUDITED | {"input": {"model": "/model"}, "models": {"v2": {"shadow": True}}}
-    system.install(policy)
+    system.install(policy | {"budget": {"max_error": 0.05}})
     system.start_worker()
     expect(page.locator("#no-tickets")).to_contain_text("No tickets in the last 24 hours")
     assert_usable(page, "overview-empty")

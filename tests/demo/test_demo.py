@@ -107,7 +107,7 @@ def test_on_a_terminal_it_draws_a_live_picture_and_runs_on_until_ctrl_c(tmp_path
         "/sign-in?token=",
         "demo.dept.network",
         "demo.triage",
-        "depth 3",
+        "3 levels",
         "lately",
         "routed error",
         "Summary",
