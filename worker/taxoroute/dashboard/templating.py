@@ -1,5 +1,7 @@
 """The templates of every page, with the filters that they share. All that they show is escaped."""
 
+from datetime import UTC, datetime
+
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from taxoroute.figures.budgets import LEAST_LABELS
@@ -16,6 +18,15 @@ def page_templates(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": "{:,}".format, "percent": percent, "counted": counted}
+    templates.filters |= {
+        "number": "{:,}".format,
+        "percent": percent,
+        "counted": counted,
+        "moment": _moment,
+    }
     templates.globals["least_labels"] = LEAST_LABELS
     return templates
+
+
+def _moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -22,7 +22,6 @@ from taxoroute.web.causes import FindConfusions, find_causes, mistakes_command
 from taxoroute.web.tree import outline
 
 _templates = page_templates("taxoroute.web")
-_templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 _DEFAULT_WINDOW = "24h"
 _CHOICES = ("window", "model", "node", "place")
