@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from taxoroute.evaluation.outcomes import NO_DEPTH, WRONG, Outcome, Truth, Verdict, judge
+from taxoroute.evaluation.outcomes import NO_DEPTH, Outcome, Truth, Verdict, judge
 from taxoroute.hierarchy import Tree
 
 ErrorKind = Literal["node", "department"]
@@ -23,13 +23,13 @@ class Ratio(NamedTuple):
         return self.numerator / self.denominator if self.denominator else None
 
 
-def error_ratio(outcomes: Counter[Any], kind: ErrorKind) -> Ratio:
+def error_ratio(outcomes: Mapping[Any, int], kind: ErrorKind) -> Ratio:
     """From the number of routed decisions that have each outcome."""
-    wrong = sum(outcomes[outcome] for outcome in WRONG)
-    scored = wrong + outcomes[Outcome.CORRECT]
+    elsewhere, within = outcomes.get("wrong_department", 0), outcomes.get("wrong_within", 0)
+    scored = elsewhere + within + outcomes.get("correct", 0)
     if kind == "department":
-        return Ratio(outcomes[Outcome.WRONG_DEPARTMENT], scored + outcomes[Outcome.UNDECIDED])
-    return Ratio(wrong, scored)
+        return Ratio(elsewhere, scored + outcomes.get("undecided", 0))
+    return Ratio(elsewhere + within, scored)
 
 
 class Tally:

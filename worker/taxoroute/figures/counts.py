@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from taxoroute.evaluation import Outcome, Ratio
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
-from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.hierarchy.paths import NamePath
 
 NodeCount = tuple[NamePath, int | str, int]
@@ -33,7 +32,7 @@ class DecisionCounts(Counter[int | str]):
 
     @property
     def decided(self) -> int:
-        return sum(self.by_depth.values())
+        return sum([count for key, count in self.items() if isinstance(key, int)])
 
     @property
     def routed(self) -> int:
@@ -45,7 +44,7 @@ class DecisionCounts(Counter[int | str]):
 
     @property
     def wrong(self) -> int:
-        return sum(self[outcome] for outcome in WRONG)
+        return int(self.error("node").numerator)
 
     def error(self, kind: ErrorKind) -> Ratio:
         return error_ratio(self, kind)
@@ -75,7 +74,7 @@ class CountTree:
     def whole(self) -> DecisionCounts:
         whole = DecisionCounts()
         for _, key, amount in self._counts:
-            whole[key] += amount
+            whole[key] = whole.get(key, 0) + amount
         return whole
 
     @cached_property
@@ -98,10 +97,13 @@ class CountTree:
         """What stopped at each node."""
         by_node: defaultdict[NamePath, DecisionCounts] = defaultdict(DecisionCounts)
         for path, key, amount in self._counts:
-            by_node[path][key] += amount
+            counts = by_node[path]
+            counts[key] = counts.get(key, 0) + amount
         return dict(by_node)
 
     def at(self, path: NamePath) -> "CountTree":
+        if path == self.path:
+            return self
         return CountTree((each for each in self._counts if each[0][: len(path)] == path), path)
 
 
