@@ -11,11 +11,11 @@ import pytest
 
 from taxoroute.console import journal
 from taxoroute.console.index import Index
-from taxoroute.console.review import indexing
+from taxoroute.console.review import tables
+from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
 from taxoroute.console.review.queues import Queues, Selection
-from taxoroute.console.review.settling import ReviewActions, ReviewTopics
 from taxoroute.console.review.tickets import Review, department_today
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Grant, Role, User, combined_grant
@@ -39,10 +39,10 @@ class Arrivals:
     """An index that is fed by hand, as its followers would feed it."""
 
     def __init__(self, folder):
-        self.index = Index(folder / "index", journal.TABLES + indexing.TABLES)
+        self.index = Index(folder / "index", journal.TABLES + tables.TABLES)
         self.queues = Queues(self.index)
         self.journal = journal.Journal(None, self.index, "console")
-        self.journal.on_change = indexing.on_reviews
+        self.journal.on_change = tables.on_reviews
         self.offsets = itertools.count()
 
     def take(self, sink, topic, value, at):
@@ -60,24 +60,24 @@ class Arrivals:
     def ticket(self, queue, id_, at, likeliest="Hardware"):
         candidates = [{"path": ["IT", likeliest, "Leaf"], "confidence": 0.4}]
         routed = {"id": id_, "path": ["IT"], "message": {}, "candidates": candidates}
-        sink, value = indexing.TicketSink(self.index, SETTINGS), json.dumps(routed).encode()
+        sink, value = tables.TicketSink(self.index, SETTINGS), json.dumps(routed).encode()
         self.take(sink, f"taxoroute.{queue}", value, at)
 
     def review(self, queue, id_, action, upto, at):
         body = msgspec.Raw(msgspec.json.encode(Review(action, [], upto, "first")))
-        entry = journal.Entry(f"{queue}/{id_}", at, "first", body)
+        entry = journal.JournalEntry(f"{queue}/{id_}", at, "first", body)
         self.take(self.journal, "console", msgspec.json.encode(entry), at)
 
     def label(self, id_, name, at, place=None):
         move = None if place is None else Move(["IT"], place, "second", None)
         entry = LabelEntry(id_, name, move is not None, (at, 0, 0), move)
         value = pack(LabelRecord("policy", "topic", 1, [entry]))
-        self.take(indexing.MarkSink(self.index, SETTINGS), "ledger", value, at)
+        self.take(tables.LabelAndMoveSink(self.index, SETTINGS), "ledger", value, at)
 
 
 @pytest.fixture
 def arrivals(tmp_path, monkeypatch):
-    monkeypatch.setattr(indexing, "headers_of", lambda message: [])
+    monkeypatch.setattr(tables, "headers_of", lambda message: [])
     return Arrivals(tmp_path)
 
 
@@ -182,7 +182,7 @@ def test_the_audit_order_depends_on_the_ids_alone(arrivals, tmp_path):
 
 
 def test_tickets_that_expire_while_open_and_foreign_records_are_counted(arrivals):
-    sink = indexing.TicketSink(arrivals.index, SETTINGS)
+    sink = tables.TicketSink(arrivals.index, SETTINGS)
     for id_ in "abc":
         arrivals.ticket("triage", id_, 1)
     arrivals.review("triage", "a", "moved", 1, 2)

@@ -9,7 +9,7 @@ import pytest
 from taxoroute.console import journal
 from taxoroute.console.editing.drafts import Draft
 from taxoroute.console.index import Index
-from taxoroute.console.review import indexing
+from taxoroute.console.review import tables
 from taxoroute.console.review.queues import Queues
 from taxoroute.figures.windows import DAY
 from taxoroute.kafka.cluster import Topic
@@ -192,15 +192,17 @@ def test_the_tuners_file_keeps_its_labelled_sample(tmp_path):
 @pytest.fixture
 def console(tmp_path):
     """The queues and the journal, filled from the topics."""
-    with closing(Index(tmp_path / "index", journal.TABLES + indexing.TABLES)) as index:
+    with closing(Index(tmp_path / "index", journal.TABLES + tables.TABLES)) as index:
         entries, tickets = (
             journal.Journal(None, index, "console"),
-            indexing.TicketSink(index, SETTINGS),
+            tables.TicketSink(index, SETTINGS),
         )
-        entries.on_change = indexing.on_reviews
+        entries.on_change = tables.on_reviews
         sinks = {"triage": tickets, "audit": tickets, "console": entries}
         with index.transaction() as database:
-            for name, sink in (sinks | {"ledger": indexing.MarkSink(index, SETTINGS)}).items():
+            for name, sink in (
+                sinks | {"ledger": tables.LabelAndMoveSink(index, SETTINGS)}
+            ).items():
                 sink.take(database, f"{APP_ID}.{name}", RELEASE.records(name))
         yield Queues(index), entries
 

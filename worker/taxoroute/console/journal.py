@@ -29,7 +29,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 """What decoding can raise. A raw field is checked for none of it until it is decoded itself."""
 
 
-class Entry(msgspec.Struct, frozen=True):
+class JournalEntry(msgspec.Struct, frozen=True):
     """A record of the topic, as JSON. This is a stored format (docs/formats.md)."""
 
     subject: str
@@ -39,7 +39,7 @@ class Entry(msgspec.Struct, frozen=True):
     body: msgspec.Raw
 
 
-_decode = msgspec.json.Decoder(Entry).decode
+_decode = msgspec.json.Decoder(JournalEntry).decode
 
 
 class Journal(Indexer):
@@ -52,11 +52,13 @@ class Journal(Indexer):
         """Is told the subjects, within the transaction."""
         self._unreadable_log = BoundedLog()
 
-    def get(self, subject: str) -> Entry | None:
+    def get(self, subject: str) -> JournalEntry | None:
         rows = self.index.rows("SELECT at, author, body FROM journal WHERE subject = ?", subject)
-        return next((Entry(subject, at, by, msgspec.Raw(body)) for at, by, body in rows), None)
+        return next(
+            (JournalEntry(subject, at, by, msgspec.Raw(body)) for at, by, body in rows), None
+        )
 
-    def note(self, entries: list[Entry]) -> None:
+    def note(self, entries: list[JournalEntry]) -> None:
         """Index entries that were just committed, without waiting to read them back."""
         with self.index.transaction() as database:
             self._store(database, [(entry, None) for entry in entries])
@@ -85,7 +87,9 @@ class Journal(Indexer):
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
         self._drop(database, "true")
 
-    def _store(self, database: sqlite3.Connection, entries: list[tuple[Entry, int | None]]) -> None:
+    def _store(
+        self, database: sqlite3.Connection, entries: list[tuple[JournalEntry, int | None]]
+    ) -> None:
         database.executemany(
             "INSERT INTO journal VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET at = excluded.at,"
             " author = excluded.author, body = excluded.body, offset = excluded.offset"

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from taxoroute.console.journal import Entry, Journal
+from taxoroute.console.journal import Journal, JournalEntry
 from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
@@ -37,13 +37,13 @@ class NotSentError(TaxorouteError):
     """Kafka did not confirm a write. To try it again is safe."""
 
 
-class Change(NamedTuple):
+class JournalWrite(NamedTuple):
     body: object
     """The entry's, as anything that msgspec writes as JSON."""
     records: Sequence[Outgoing] = ()
 
 
-Compose = Callable[[Entry | None], Change]
+Compose = Callable[[JournalEntry | None], JournalWrite]
 """Is given the subject's newest entry, and may raise. It may be called more than once."""
 
 
@@ -53,8 +53,8 @@ class _Request:
     author: str
     compose: Compose
     deadline: float = field(default_factory=lambda: time.monotonic() + _PATIENCE_SECONDS)
-    outcome: Future[Entry] = field(default_factory=Future)
-    attempt: Entry | None = None
+    outcome: Future[JournalEntry] = field(default_factory=Future)
+    attempt: JournalEntry | None = None
 
 
 class JournalWriter:
@@ -66,7 +66,7 @@ class JournalWriter:
         self._requests: SimpleQueue[_Request] = SimpleQueue()
         self._limit = lru_cache(16)(self._ask_limit)
 
-    def write(self, subject: str, author: str, compose: Compose) -> Entry:
+    def write(self, subject: str, author: str, compose: Compose) -> JournalEntry:
         """Return once Kafka has committed it. Raises `NotSentError`, or what `compose` raised."""
         if trouble := self._journal.trouble:
             raise NotSentError(f"Nothing was sent: {trouble}")
@@ -112,7 +112,7 @@ class JournalWriter:
 
     def _commit(self, requests: list[_Request]) -> None:
         """Of several on one subject only the first is taken, so that the next sees its entry."""
-        taken: dict[str, tuple[_Request, Entry]] = {}
+        taken: dict[str, tuple[_Request, JournalEntry]] = {}
         outgoing: list[Outgoing] = []
         for request in requests:
             if request.subject not in taken and (prepared := self._prepare(request)):
@@ -132,7 +132,7 @@ class JournalWriter:
         for request, entry in taken.values():
             request.outcome.set_result(entry)
 
-    def _prepare(self, request: _Request) -> tuple[Entry, list[Outgoing]] | None:
+    def _prepare(self, request: _Request) -> tuple[JournalEntry, list[Outgoing]] | None:
         """None for a request that has its outcome without a write."""
         try:
             last = self._journal.get(request.subject)
@@ -141,7 +141,7 @@ class JournalWriter:
                 return None
             body, records = request.compose(last)
             at = max(time.time_ns() // 1_000_000, last.at + 1 if last else 0)
-            entry = Entry(request.subject, at, request.author, msgspec.Raw(_encode(body)))
+            entry = JournalEntry(request.subject, at, request.author, msgspec.Raw(_encode(body)))
             own = Outgoing(
                 [self._journal.topic], [_encode(entry)], [entry.subject.encode()], None, [0]
             )

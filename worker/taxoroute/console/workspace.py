@@ -11,10 +11,10 @@ from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.board import Board
-from taxoroute.console.review import indexing
+from taxoroute.console.review import tables
+from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.queues import Queues
-from taxoroute.console.review.settling import ReviewActions, ReviewTopics
-from taxoroute.console.review.tickets import Ticket
+from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.ticket_lookup import TicketLookup
 from taxoroute.kafka.cluster import Cluster
@@ -32,19 +32,21 @@ class Workspace:
         self.folder = settings.state_dir / f"{settings.app_id}.console"
         self.config = LiveConfig(cluster, CollectorRegistry())
 
-        tables = journal.TABLES + indexing.TABLES
+        schema = journal.TABLES + tables.TABLES
         origin = repr((settings.triage_topic, settings.audit_topic, settings.ledger_topic))
         origin += repr((options.topic, settings.label_wait))
-        index = Index(self.folder / "queues.sqlite", tables, origin)
+        index = Index(self.folder / "queues.sqlite", schema, origin)
         self.journal = journal.Journal(cluster, index, options.topic)
-        self.journal.on_change = indexing.on_reviews
+        self.journal.on_change = tables.on_reviews
         self.writer = JournalWriter(cluster, self.journal)
-        tickets = indexing.TicketSink(index, settings)
+        tickets = tables.TicketSink(index, settings)
         self.tickets = Indexer(cluster, list(tickets.queues), [tickets])
         self.queues = Queues(index)
         topics = ReviewTopics(options.labels_topic, settings.reassignments_topic)
-        self.settling = ReviewActions(self.queues, self.journal, self.writer, self.config, topics)
-        labels_and_moves = indexing.MarkSink(index, settings)
+        self.review_actions = ReviewActions(
+            self.queues, self.journal, self.writer, self.config, topics
+        )
+        labels_and_moves = tables.LabelAndMoveSink(index, settings)
         self.board = Board(self.config, self.folder, labels_and_moves, [self.journal, self.tickets])
         self.lookup = TicketLookup(cluster, self.board.ledger)
         self.drafts = Drafts(self.journal, self.writer, self.config)
@@ -69,7 +71,7 @@ class Workspace:
     def has_whole_queues(self) -> bool:
         return all(each.loaded for each in self.review_indexers)
 
-    def message_of(self, ticket: Ticket) -> Any:
+    def message_of(self, ticket: QueuedTicket) -> Any:
         """Raises `BadMessageError` or `RegistryError` if the record cannot be decoded."""
         routed = ticket.routed
         if not routed.original:

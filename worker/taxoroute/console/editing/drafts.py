@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from taxoroute.console.journal import UNREADABLE, Entry, Journal
-from taxoroute.console.journal_writer import Change, JournalWriter
+from taxoroute.console.journal import UNREADABLE, Journal, JournalEntry
+from taxoroute.console.journal_writer import JournalWrite, JournalWriter
 from taxoroute.console.problems import for_browser
 from taxoroute.console.users import User
 from taxoroute.errors import TaxorouteError
@@ -154,14 +154,14 @@ class Drafts:
     def discard(self, user: User, revision: int) -> None:
         """Only the draft that the user saw. It need not be one that can be read."""
 
-        def compose(entry: Entry | None) -> Change:
+        def compose(entry: JournalEntry | None) -> JournalWrite:
             try:
                 draft = _draft_in(entry)
             except EditError:
                 draft = Draft()
             if entry and entry.at != revision and draft.steps:
                 raise EditError(_CHANGED_ELSEWHERE)
-            return Change(replace(draft, steps=()))
+            return JournalWrite(replace(draft, steps=()))
 
         self._writer.write(_subject(user), user.name, compose)
 
@@ -189,21 +189,23 @@ class Drafts:
         def rekeyed(edit: Edit) -> Edit:
             return with_refs(edit, lambda node: keys.get(node, node))
 
-        def compose(entry: Entry | None) -> Change:
+        def compose(entry: JournalEntry | None) -> JournalWrite:
             draft = _draft_in(entry)
             rest = [step for step in draft.steps if step.id not in published]
             if len(rest) == len(draft.steps) or (rest and not edited):
-                return Change(draft)
+                return JournalWrite(draft)
             steps = (DraftStep(step.id, tuple(map(rekeyed, step.edits))) for step in rest)
-            return Change(Draft(edited.policy.id if edited else "", tuple(steps), draft.spent))
+            return JournalWrite(
+                Draft(edited.policy.id if edited else "", tuple(steps), draft.spent)
+            )
 
         self._writer.write(_subject(user), user.name, compose)
 
     def _change(self, user: User, change: Callable[[Draft], Draft]) -> None:
-        def compose(entry: Entry | None) -> Change:
+        def compose(entry: JournalEntry | None) -> JournalWrite:
             draft = change(_draft_in(entry))
             self.edited(draft, self._config.history)
-            return Change(draft)
+            return JournalWrite(draft)
 
         # Once ahead, to fill the caches: reviewers wait while the writer's thread is at work.
         compose(self._journal.get(_subject(user)))
@@ -214,7 +216,7 @@ def _subject(user: User) -> str:
     return f"draft/{user.id}"
 
 
-def _draft_in(entry: Entry | None) -> Draft:
+def _draft_in(entry: JournalEntry | None) -> Draft:
     try:
         return _decode(entry.body) if entry else Draft()
     except UNREADABLE:

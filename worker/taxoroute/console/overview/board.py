@@ -33,7 +33,7 @@ class _Kept(NamedTuple):
 
 class Board:
     def __init__(
-        self, config: LiveConfig, folder: Path, marks: Sink, first: Sequence[Indexer]
+        self, config: LiveConfig, folder: Path, labels_and_moves: Sink, first: Sequence[Indexer]
     ) -> None:
         """It counts nothing until the ledger and `first` have loaded, or cannot."""
         cluster, settings = config.cluster, config.settings
@@ -43,7 +43,9 @@ class Board:
             folder / "overview.sqlite", indexing.TABLES, repr((settings.ledger_topic, lifetimes))
         )
         self.ledger = indexing.LedgerIndex(index, config.history, lifetimes)
-        self.ledger_indexer = Indexer(cluster, [settings.ledger_topic], [marks, self.ledger], 2000)
+        self.ledger_indexer = Indexer(
+            cluster, [settings.ledger_topic], [labels_and_moves, self.ledger], 2000
+        )
         self._first = (*first, self.ledger_indexer)
         self.changes = PolicyChanges(config.history, lifetimes.horizon)
         self.backlog = LedgerBacklog(self.ledger_indexer, self.ledger, self.changes)

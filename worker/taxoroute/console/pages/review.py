@@ -11,10 +11,10 @@ from flask.typing import ResponseReturnValue
 from taxoroute.console.pages.access import form_token, may_review, needs, policy, user, workspace
 from taxoroute.console.pages.rendering import render, reviewable
 from taxoroute.console.pages.ticket_views import outcome_of, queue_warnings, ticket_view
+from taxoroute.console.review.actions import TooLateError
 from taxoroute.console.review.finder import find_nodes
 from taxoroute.console.review.queues import MOST_COUNTED, Selection
-from taxoroute.console.review.settling import TooLateError
-from taxoroute.console.review.tickets import Queue, Ticket, department_today
+from taxoroute.console.review.tickets import Queue, QueuedTicket, department_today
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import DAY, HOUR
@@ -78,7 +78,7 @@ def settle(queue: Queue) -> ResponseReturnValue:
                 "That is the whole taxonomy. Choose a part of it, or Out of scope."
             )
     try:
-        workspace().settling.settle(ticket, node, user(), policy())
+        workspace().review_actions.settle(ticket, node, user(), policy())
     except TooLateError:
         return _go(queue, after=ticket.id, did="late")
     return _go(queue, after=ticket.id, did="settled")
@@ -89,7 +89,7 @@ def settle(queue: Queue) -> ResponseReturnValue:
 def move() -> ResponseReturnValue:
     ticket = _posted("audit")
     with suppress(TooLateError):
-        workspace().settling.move_audited(ticket, user(), policy())
+        workspace().review_actions.move_audited(ticket, user(), policy())
         return _go("audit", after=ticket.id, did="moved")
     return _go("audit", after=ticket.id, did="moved-late")
 
@@ -98,7 +98,7 @@ def move() -> ResponseReturnValue:
 @needs(Role.REVIEWER)
 def undo(queue: Queue) -> ResponseReturnValue:
     space, ticket = workspace(), _posted(queue)
-    space.settling.undo(ticket, user())
+    space.review_actions.undo(ticket, user())
     # A ticket that was moved is open again only when the router has brought it back.
     deadline = time.monotonic() + _RETURN_SECONDS
     while space.queues.settlement(_posted(queue)) and time.monotonic() < deadline:
@@ -112,14 +112,14 @@ def nodes() -> ResponseReturnValue:
     return [each._asdict() for each in find_nodes(policy().judge.vocabulary, request.args["q"])]
 
 
-def _permitted(queue: Queue, id_: str) -> Ticket | None:
+def _permitted(queue: Queue, id_: str) -> QueuedTicket | None:
     ticket = workspace().queues.ticket(queue, id_text(id_))
     if ticket and not may_review(ticket.department):
         abort(403, "This ticket is of a department that you do not review.")
     return ticket
 
 
-def _posted(queue: Queue) -> Ticket:
+def _posted(queue: Queue) -> QueuedTicket:
     if not workspace().has_whole_queues:
         abort(503, "Nothing was sent, since the console is still reading the queues. Try again.")
     # In hexadecimal, because a browser would change the line ends of an id.

@@ -4,7 +4,7 @@ import time
 
 from taxoroute.console.pages.access import may_review, user, workspace
 from taxoroute.console.pages.ticket_views import content_of
-from taxoroute.console.review.tickets import QUEUES, Ticket
+from taxoroute.console.review.tickets import QUEUES, QueuedTicket
 from taxoroute.console.users import Role
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.tickets.account import TicketAccount
@@ -13,7 +13,7 @@ _GLIMPSE = 160
 _ON_ITS_WAY_SECONDS = 60
 
 
-def queued(id_: str) -> list[Ticket]:
+def queued(id_: str) -> list[QueuedTicket]:
     """Its records in the queues, settled or not, that the user may review."""
     if user().role < Role.REVIEWER:
         return []

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from taxoroute.console.pages.access import policy, user, workspace
 from taxoroute.console.review.content import Content, all_fields, chosen_fields
-from taxoroute.console.review.tickets import Queue, Settlement, Ticket, candidates_of, node_at
+from taxoroute.console.review.tickets import Queue, QueuedTicket, Settlement, candidates_of, node_at
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.prose import counted, span
@@ -22,7 +22,7 @@ class CandidateChoice(NamedTuple):
 
 
 class ReviewState(NamedTuple):
-    ticket: Ticket
+    ticket: QueuedTicket
     settled: Settlement | None
     can_undo: bool
     belongs_at: list[str] | None
@@ -31,7 +31,7 @@ class ReviewState(NamedTuple):
 
 
 class TicketView(NamedTuple):
-    standing: ReviewState
+    state: ReviewState
     content: Content | None
     unreadable: str | None
     model: Any
@@ -39,7 +39,7 @@ class TicketView(NamedTuple):
     returned: Any
 
 
-def ticket_view(ticket: Ticket) -> TicketView:
+def ticket_view(ticket: QueuedTicket) -> TicketView:
     """An audit ticket shows nothing of the model's answer, so that the label is the reviewer's."""
     blind, routed = ticket.queue == "audit", ticket.routed
     try:
@@ -57,7 +57,7 @@ def ticket_view(ticket: Ticket) -> TicketView:
     )
 
 
-def content_of(ticket: Ticket, *, blind: bool) -> Content:
+def content_of(ticket: QueuedTicket, *, blind: bool) -> Content:
     space = workspace()
     message, pointers = space.message_of(ticket), space.options.fields
     return (
@@ -65,9 +65,9 @@ def content_of(ticket: Ticket, *, blind: bool) -> Content:
     )
 
 
-def outcome_of(ticket: Ticket, did: str) -> dict[str, Any]:
+def outcome_of(ticket: QueuedTicket, did: str) -> dict[str, Any]:
     """The link only says what was tried. What happened is read from the index."""
-    return {"did": did, "standing": _review_state(ticket)}
+    return {"did": did, "state": _review_state(ticket)}
 
 
 def queue_warnings(queue: Queue) -> list[str]:
@@ -113,20 +113,22 @@ def _triage_warnings(topic: str, life: int | None, expired: int) -> list[str]:
     return found
 
 
-def _review_state(ticket: Ticket) -> ReviewState:
+def _review_state(ticket: QueuedTicket) -> ReviewState:
     space, in_force = workspace(), policy()
     settled = space.queues.settlement(ticket)
     if settled is None:
         return ReviewState(ticket, None, False, None, None)
     node = move = None
     if ticket.queue == "audit":
-        node = space.settling.misrouted_to(ticket, in_force)
-        move = space.settling.move_of(ticket, in_force)
+        node = space.review_actions.misrouted_to(ticket, in_force)
+        move = space.review_actions.move_of(ticket, in_force)
     belongs_at = None if node is None else in_force.tree.path(node)
-    return ReviewState(ticket, settled, space.settling.can_undo(ticket, user()), belongs_at, move)
+    return ReviewState(
+        ticket, settled, space.review_actions.can_undo(ticket, user()), belongs_at, move
+    )
 
 
-def _choices(ticket: Ticket) -> list[CandidateChoice]:
+def _choices(ticket: QueuedTicket) -> list[CandidateChoice]:
     tree, choices = policy().tree, []
     for each in candidates_of(ticket.routed)[:9]:
         if node := node_at(each.path, policy().names):

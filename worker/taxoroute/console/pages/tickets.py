@@ -12,7 +12,7 @@ from taxoroute.console.pages.ticket_rights import may_read, must_stay_blind, que
 from taxoroute.console.pages.ticket_views import content_of
 from taxoroute.console.pages.ticket_words import compared, reasons_text
 from taxoroute.console.review.content import Content
-from taxoroute.console.review.tickets import Ticket
+from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
@@ -80,7 +80,7 @@ def _content(account: TicketAccount) -> tuple[Content | None, str | None]:
         at_hand = max(queued(account.id), key=lambda each: each.arrived, default=None)
         if at_hand is None:
             key, value, headers = workspace().lookup.routed(account)
-            at_hand = Ticket("triage", account.id, 0, "", key, read_routed(value, headers))
+            at_hand = QueuedTicket("triage", account.id, 0, "", key, read_routed(value, headers))
         return content_of(at_hand, blind=False), None
     except (BadMessageError, RegistryError, TaxorouteError) as error:
         return None, str(error)

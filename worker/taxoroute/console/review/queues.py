@@ -10,9 +10,15 @@ import msgspec
 import orjson
 
 from taxoroute.console.index import Index
-from taxoroute.console.journal import Entry
-from taxoroute.console.review.indexing import LOSS_SECONDS, settlement_facts
-from taxoroute.console.review.tickets import LabelOrMove, Queue, Settlement, Ticket, settlement
+from taxoroute.console.journal import JournalEntry
+from taxoroute.console.review.tables import LOSS_SECONDS, settlement_facts
+from taxoroute.console.review.tickets import (
+    LabelOrMove,
+    Queue,
+    QueuedTicket,
+    Settlement,
+    settlement,
+)
 from taxoroute.messages import Headers
 from taxoroute.messages.reassignments import read_routed
 
@@ -53,23 +59,23 @@ class Queues:
         """The ticket that each browser was last given, and until when it is kept for it."""
         self._claiming = Lock()
 
-    def ticket(self, queue: Queue, id_: str) -> Ticket | None:
+    def ticket(self, queue: Queue, id_: str) -> QueuedTicket | None:
         for arrived, department, record in self._index.rows(
             "SELECT arrived, department, record FROM tickets JOIN records USING (queue, id)"
             " WHERE queue = ? AND id = ?",
             *(queue, id_),
         ):
             key, value, headers = msgspec.msgpack.decode(record, type=_Record)
-            return Ticket(queue, id_, arrived, department, key, read_routed(value, headers))
+            return QueuedTicket(queue, id_, arrived, department, key, read_routed(value, headers))
         return None
 
-    def settlement(self, ticket: Ticket) -> Settlement | None:
+    def settlement(self, ticket: QueuedTicket) -> Settlement | None:
         with self._index.transaction() as database:
             for *_, entry, on_ledger in settlement_facts(database, ticket.queue, [ticket.id]):
                 return settlement(ticket.queue, ticket.arrived, entry, on_ledger)
         return None
 
-    def move_of(self, ticket: Ticket, entry: Entry | None) -> Settlement | None:
+    def move_of(self, ticket: QueuedTicket, entry: JournalEntry | None) -> Settlement | None:
         """As `settlement` in triage, but also for an audit ticket that was never there."""
         rows = self._index.rows(
             "SELECT name, author, sent_at, covers_until FROM labels_and_moves"
@@ -104,7 +110,9 @@ class Queues:
         query = "SELECT cause, count FROM losses WHERE queue = ? AND at > ?"
         return dict(self._index.rows(query, queue, time.time() - LOSS_SECONDS))
 
-    def next(self, selection: Selection, browser: str, after: str | None = None) -> Ticket | None:
+    def next(
+        self, selection: Selection, browser: str, after: str | None = None
+    ) -> QueuedTicket | None:
         """The first open ticket after that one, and then from the start again.
 
         One that another browser was just given is passed over, if there is any other.

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from taxoroute.console.journal import UNREADABLE, Entry
+from taxoroute.console.journal import UNREADABLE, JournalEntry
 from taxoroute.hierarchy import ROOT, NameIndex
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.messages.reassignments import RoutedRecord
@@ -46,7 +46,7 @@ class Settlement(NamedTuple):
     """Set if it was settled in a console."""
 
 
-class Ticket(NamedTuple):
+class QueuedTicket(NamedTuple):
     queue: Queue
     id: str
     arrived: int
@@ -73,7 +73,7 @@ def subject(queue: Queue, id_: str) -> str:
     return f"{queue}/{id_}"
 
 
-def review_in(entry: Entry | None) -> Review | None:
+def review_in(entry: JournalEntry | None) -> Review | None:
     try:
         return msgspec.json.decode(entry.body, type=Review) if entry else None
     except UNREADABLE:
@@ -81,7 +81,7 @@ def review_in(entry: Entry | None) -> Review | None:
 
 
 def settlement(
-    queue: Queue, arrived: int, entry: Entry | None, on_ledger: LabelOrMove | None
+    queue: Queue, arrived: int, entry: JournalEntry | None, on_ledger: LabelOrMove | None
 ) -> Settlement | None:
     """None while the ticket is open."""
     review = review_in(entry)

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import orjson
 
-from taxoroute.console.journal import Entry, Journal
-from taxoroute.console.journal_writer import Change, JournalWriter
+from taxoroute.console.journal import Journal, JournalEntry
+from taxoroute.console.journal_writer import JournalWrite, JournalWriter
 from taxoroute.console.review.queues import Queues
 from taxoroute.console.review.tickets import (
     Action,
+    QueuedTicket,
     Review,
     Settlement,
-    Ticket,
     node_at,
     review_in,
     subject,
@@ -51,7 +51,7 @@ class ReviewActions:
         self._queues, self._journal, self._writer, self._topics = queues, journal, writer, topics
         self._config = config
 
-    def settle(self, ticket: Ticket, node: int | None, user: User, policy: Policy) -> None:
+    def settle(self, ticket: QueuedTicket, node: int | None, user: User, policy: Policy) -> None:
         """Move a triage ticket, or label an audit one. No node means out of scope."""
         path = [] if node is None else policy.tree.path(node)
         name = next(iter(policy.spec.out_of_scope), None) if node is None else policy.tree.key(node)
@@ -68,14 +68,14 @@ class ReviewActions:
         else:  # Triage is no fair sample, so this label must feed no figure.
             action, records = "closed", [self._label(ticket, name, user)] if name else []
 
-        def compose(last: Entry | None) -> Change:
+        def compose(last: JournalEntry | None) -> JournalWrite:
             if self._queues.settlement(ticket):
                 raise TooLateError
-            return Change(Review(action, path, _upto(last, ticket), user.id), records)
+            return JournalWrite(Review(action, path, _upto(last, ticket), user.id), records)
 
         self._writer.write(subject(ticket.queue, ticket.id), user.name, compose)
 
-    def misrouted_to(self, ticket: Ticket, policy: Policy) -> int | None:
+    def misrouted_to(self, ticket: QueuedTicket, policy: Policy) -> int | None:
         """Where a labelled audit ticket belongs, if it went elsewhere and nobody has moved it."""
         labelled = self._queues.settlement(ticket)
         if not (labelled and labelled.user) or policy.shadow or self._is_of_shadow_run(ticket):
@@ -89,7 +89,7 @@ class ReviewActions:
         truth = OUT_OF_SCOPE if node == ROOT else Truth(node)
         return node if judge(policy.tree, went, truth).outcome in WRONG else None
 
-    def move_of(self, ticket: Ticket, policy: Policy) -> Settlement | None:
+    def move_of(self, ticket: QueuedTicket, policy: Policy) -> Settlement | None:
         """The move that took an audit ticket away from where the router sent it."""
         if in_triage := self._queues.ticket("triage", ticket.id):
             returned = len(ticket.routed.path) > 1 and in_triage.arrived >= ticket.arrived
@@ -102,37 +102,37 @@ class ReviewActions:
             return None if policy.names.find(move.path[0]) == went else move
         return move
 
-    def move_audited(self, ticket: Ticket, user: User, policy: Policy) -> None:
+    def move_audited(self, ticket: QueuedTicket, user: User, policy: Policy) -> None:
         """Its subject is that of the ticket in triage, so the two queues cannot both move it."""
 
-        def compose(last: Entry | None) -> Change:
+        def compose(last: JournalEntry | None) -> JournalWrite:
             if (node := self.misrouted_to(ticket, policy)) is None:
                 raise TooLateError
             upto = _upto(last, ticket, self._queues.ticket("triage", ticket.id))
             if node == ROOT:
                 order = self._order(ticket, None, user, "out of scope")
-                return Change(Review("returned", [], upto, user.id), [order])
+                return JournalWrite(Review("returned", [], upto, user.id), [order])
             order = self._order(ticket, policy.tree.key(node), user)
-            return Change(Review("moved", policy.tree.path(node), upto, user.id), [order])
+            return JournalWrite(Review("moved", policy.tree.path(node), upto, user.id), [order])
 
         self._writer.write(subject("triage", ticket.id), user.name, compose)
 
-    def undo(self, ticket: Ticket, user: User) -> None:
+    def undo(self, ticket: QueuedTicket, user: User) -> None:
         """Withdraw the user's own label, or send the ticket that they moved back to triage."""
 
-        def compose(last: Entry | None) -> Change:
+        def compose(last: JournalEntry | None) -> JournalWrite:
             review = review_in(last)
             if review is None or review.user != user.id or not self.can_undo(ticket, user):
                 raise TaxorouteError("There is nothing of yours to undo on this ticket.")
             if review.action == "moved":
                 order = self._order(ticket, None, user, "undone", review.path)
-                return Change(Review("returned", [], review.upto, user.id), [order])
+                return JournalWrite(Review("returned", [], review.upto, user.id), [order])
             withdrawal = self._label(ticket, None, user)
-            return Change(Review("reopened", [], review.upto, user.id), [withdrawal])
+            return JournalWrite(Review("reopened", [], review.upto, user.id), [withdrawal])
 
         self._writer.write(subject(ticket.queue, ticket.id), user.name, compose)
 
-    def can_undo(self, ticket: Ticket, user: User) -> bool:
+    def can_undo(self, ticket: QueuedTicket, user: User) -> bool:
         settled = self._queues.settlement(ticket)
         if settled is None or settled.user != user.id or settled.action == "returned":
             return False
@@ -140,11 +140,11 @@ class ReviewActions:
         later = self._queues.move_of(ticket, None) if settled.action == "moved" else None
         return not (later and later.at > settled.at and later.author != settled.author)
 
-    def _is_of_shadow_run(self, ticket: Ticket) -> bool:
+    def _is_of_shadow_run(self, ticket: QueuedTicket) -> bool:
         """Such a ticket went nowhere, and whatever routed tickets then has dealt with it."""
         return bool(self._config.history.document(str(ticket.routed.get("policy"))).get("shadow"))
 
-    def _label(self, ticket: Ticket, name: str | None, user: User) -> Outgoing:
+    def _label(self, ticket: QueuedTicket, name: str | None, user: User) -> Outgoing:
         label = {"id": ticket.id, "label": name, "by": user.name}
         label["source"] = "audit" if ticket.queue == "audit" else "complaint"
         value, key = orjson.dumps(label), ticket.id.encode()
@@ -152,7 +152,7 @@ class ReviewActions:
 
     def _order(
         self,
-        ticket: Ticket,
+        ticket: QueuedTicket,
         to: str | None,
         user: User,
         note: str | None = None,
@@ -169,7 +169,7 @@ class ReviewActions:
         return Outgoing([self._topics.reassignments], [value], [ticket.key], [headers])
 
 
-def _upto(last: Entry | None, *records: Ticket | None) -> int:
+def _upto(last: JournalEntry | None, *records: QueuedTicket | None) -> int:
     """Never before the last review's, whose console may have read a record that this one lacks."""
     review = review_in(last)
     return max(review.upto if review else 0, *(each.arrived for each in records if each))

@@ -9,7 +9,7 @@ import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
-from taxoroute.console.journal import Entry
+from taxoroute.console.journal import JournalEntry
 from taxoroute.console.review.tickets import (
     QUEUES,
     LabelOrMove,
@@ -120,7 +120,7 @@ class TicketSink:
         database.execute("DELETE FROM open_counts WHERE count = 0")
 
 
-class MarkSink:
+class LabelAndMoveSink:
     """Takes labels and moves from the ledger, so that what another tool settled is settled here."""
 
     def __init__(self, index: Index, settings: Settings) -> None:
@@ -174,11 +174,13 @@ def reconsider(database: sqlite3.Connection, queue: Queue, ids: Sequence[str]) -
 
 def settlement_facts(
     database: sqlite3.Connection, queue: Queue, ids: Sequence[str]
-) -> Iterator[tuple[str, int, bool, Entry | None, LabelOrMove | None]]:
+) -> Iterator[tuple[str, int, bool, JournalEntry | None, LabelOrMove | None]]:
     """Each ticket's id, arrival, whether it is held as open, and what may have settled it."""
     for row in rows_about(database, _SETTLEMENT_FACTS, ids, queue):
         id_, arrived, is_open, at, author, body, *columns = row
-        entry = None if at is None else Entry(subject(queue, id_), at, author, msgspec.Raw(body))
+        entry = (
+            None if at is None else JournalEntry(subject(queue, id_), at, author, msgspec.Raw(body))
+        )
         on_ledger = None if columns[-1] is None else LabelOrMove(*columns)
         yield id_, arrived, is_open, entry, on_ledger
 
