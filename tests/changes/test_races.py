@@ -10,9 +10,9 @@ from prometheus_client import CollectorRegistry
 from taxoroute.cli.views.publication import history_entries
 from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.live_config import LiveConfig
-from taxoroute.publishing import applying
-from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.planning import Risk, plan
+from taxoroute.publishing import publication
+from taxoroute.publishing.plan import Risk, plan
+from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import Settings
 from tests.changes.help_desk import RENAMED, document, output, policy
 from tests.router.samples import policy_in_force
@@ -37,7 +37,7 @@ def intrude(system, monkeypatch):
                 system.produce("config", [waiting.pop(0)])
             return publish_policy(*arguments, **keywords)
 
-        monkeypatch.setattr(applying, "publish_policy", publish_late)
+        monkeypatch.setattr(publication, "publish_policy", publish_late)
 
     return intrude
 
@@ -52,7 +52,7 @@ def race(plans, monkeypatch):
             barrier.wait(60)
         return publish_policy(*arguments, **keywords)
 
-    monkeypatch.setattr(applying, "publish_policy", publish_together)
+    monkeypatch.setattr(publication, "publish_policy", publish_together)
     with ThreadPoolExecutor(len(plans)) as pool:
         return list(pool.map(apply, plans))
 

@@ -2,13 +2,13 @@
 
 import shutil
 
-from taxoroute.console.serving import running_console
+from taxoroute.console.server import running_console
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.embedded import embedded_cluster
 from taxoroute.policy import Policy
-from taxoroute.publishing.applying import apply
-from taxoroute.publishing.planning import plan
+from taxoroute.publishing.plan import plan
+from taxoroute.publishing.publication import apply
 from taxoroute.settings import Settings
 from tests.console.desk import POLICY
 from tests.console.drafting import Form, node_form, plan_form, publish_as, published

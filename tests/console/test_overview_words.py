@@ -10,9 +10,9 @@ import pytest
 from taxoroute.console.overview import charts, health
 from taxoroute.console.overview.changes import PolicyChange, PolicyChanges
 from taxoroute.console.overview.figures import NodeFigures
-from taxoroute.console.overview.indexing import LedgerTimes
-from taxoroute.console.overview.periods import Times
+from taxoroute.console.overview.ledger_index import LedgerTimes
 from taxoroute.console.overview.requests import Requests
+from taxoroute.console.overview.times import Times
 from taxoroute.console.overview.watch import Backlog, Lag, Survey, Unknown
 from taxoroute.dashboard.nodes import NodeView
 from taxoroute.figures.budgets import ModelBudget

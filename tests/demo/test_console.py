@@ -21,7 +21,7 @@ from tests.support.waiting import wait_for
 OVERRULED = r"""
 from taxoroute.cli.main import main
 from taxoroute.demo import help_desk, simulator as s
-from taxoroute.publishing.planning import Risk
+from taxoroute.publishing.plan import Risk
 
 def publish(self):
     paths = [path for path in help_desk._WEIGHTS if "Email" not in path] + ["Facilities"]

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from taxoroute.cli.views.drawing import draw
+from taxoroute.cli.views.policy_tree import draw
 from taxoroute.demo.help_desk import HELD
 from taxoroute.demo.summary import DemoStage, Snapshot, outcome
 from taxoroute.evaluation import Ratio

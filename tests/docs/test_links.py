@@ -10,7 +10,6 @@ PAGES = sorted(
     page.relative_to(PROJECT).as_posix()
     for pattern in ("*.md", "docs/*.md", "benchmarks/*.md")
     for page in PROJECT.glob(pattern)
-    if page.name != "architecture.md"
 )
 
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import pytest
 
-from taxoroute.registry.misses import BURST, PER_SECOND, Advice, Misses
+from taxoroute.registry.misses import BURST, PER_SECOND, LookUpAdvice, Misses
 
 CHANCE = random.Random(0)
 
@@ -21,7 +21,7 @@ class Asker:
         self.now += seconds
 
     def finds(self, schema):
-        if schema not in self.known and self.misses.advise(schema, self.known) is Advice.ASK:
+        if schema not in self.known and self.misses.advise(schema, self.known) is LookUpAdvice.ASK:
             self.misses.await_turn()
             self.asked += 1
             if schema in self.registered:

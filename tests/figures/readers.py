@@ -4,7 +4,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 from taxoroute.console.index import Index
-from taxoroute.console.overview import indexing
+from taxoroute.console.overview import ledger_index
 from taxoroute.figures.confusions import Confusions
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, Lookback
@@ -33,8 +33,8 @@ class Overview:
     def restart(self):
         if self.ledger:
             self.ledger.index.close()
-        index = Index(self.path, indexing.TABLES)
-        self.ledger = indexing.LedgerIndex(index, self.scoring.history, self.lifetimes)
+        index = Index(self.path, ledger_index.TABLES)
+        self.ledger = ledger_index.LedgerIndex(index, self.scoring.history, self.lifetimes)
 
     def take(self, *records):
         messages = [

@@ -106,3 +106,13 @@ def test_the_charts_marks_follow_a_config_topic_that_lost_its_last_versions():
     assert (changes.read_on(0), len(changes.since(-1))) == (True, 2)
     history.versions = history.versions[:1]
     assert (changes.read_on(0), len(changes.since(-1))) == (True, 1)
+
+
+def test_the_pages_say_when_the_config_topic_has_lost_the_policy_in_force(system):
+    system.install(AUDITED, partitions=1)
+    visitor = Console(system).visitor()
+    system.delete_topic("config")
+    system.create_topic("config")
+    for path in ("/", "/policy"):
+        told = "no longer holds the policy in force"
+        system.wait_for(lambda path=path, told=told: told in words(visitor.get(path)), path)

@@ -14,8 +14,8 @@ from unittest.mock import patch
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import ConfigTopic, read_history
 from taxoroute.policy import Policy
-from taxoroute.publishing import applying
-from taxoroute.publishing.planning import plan
+from taxoroute.publishing import publication
+from taxoroute.publishing.plan import plan
 from taxoroute.settings import Settings
 from tests.console.drafting import Form, node_form
 from tests.formats.samples import APP_ID, as_line, large_output
@@ -150,15 +150,15 @@ def race(cluster):
     winner, loser = (
         plan(ConfigTopic(cluster.settings, cluster), Policy(each)) for each in (ORIGINAL, LOSER)
     )
-    write = applying.publish_policy
+    write = publication.publish_policy
 
     def let_the_winner_in(*arguments, **options):
-        applying.publish_policy = write
-        applying.apply(winner, author="second", note="route originals")
+        publication.publish_policy = write
+        publication.apply(winner, author="second", note="route originals")
         return write(*arguments, **options)
 
-    with patch.object(applying, "publish_policy", let_the_winner_in):
-        applying.apply(loser, author="third", note="read a change stream")
+    with patch.object(publication, "publish_policy", let_the_winner_in):
+        publication.apply(loser, author="third", note="read a change stream")
 
 
 def send_traffic(system):

@@ -13,7 +13,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, read_records
 from taxoroute.inquiry.export.folder import MANIFEST, POLICY, StagedFolder
 from taxoroute.inquiry.export.sources import SourceRecord, Wanted
-from taxoroute.inquiry.export.writing import Writer
+from taxoroute.inquiry.export.writer import Writer
 from taxoroute.messages import Records, decide_outputs, read_labels
 from taxoroute.messages.encodings import JSON_ONLY
 from taxoroute.policy import Policy, load_document

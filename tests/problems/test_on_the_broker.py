@@ -11,9 +11,9 @@ from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.topics import create_topics
 from taxoroute.problems import ProblemKind
-from taxoroute.publishing import applying
-from taxoroute.publishing.applying import apply
-from taxoroute.publishing.planning import plan
+from taxoroute.publishing import publication
+from taxoroute.publishing.plan import plan
+from taxoroute.publishing.publication import apply
 from taxoroute.publishing.rollback import plan_rollback
 from taxoroute.settings import Settings
 from tests.changes.help_desk import policy
@@ -64,7 +64,7 @@ def test_what_is_said_of_the_tuner_and_the_history_suits_a_browser(config, monke
     assert overruled.startswith("This changes thresholds")
     assert floor.startswith("The tuner will never lower the threshold of OS, since it takes")
 
-    monkeypatch.setattr(applying, "publish_policy", lambda *_, **__: 99)
+    monkeypatch.setattr(publication, "publish_policy", lambda *_, **__: 99)
     lost = problem_of(apply, edited)
     assert str(lost).endswith("See whether it took effect with `taxoroute policy history`")
     assert "the topic has lost it. History shows" in browser_words(lost)

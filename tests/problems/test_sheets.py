@@ -7,10 +7,10 @@ from openpyxl import Workbook
 
 from taxoroute.console.problems import SHEET_OPTIONS, as_clause
 from taxoroute.errors import TaxorouteError
-from taxoroute.files import InputFile, TableChoices, opening
+from taxoroute.files import InputFile, TableChoices, input_file
 from taxoroute.policy import destinations
-from taxoroute.sheets.importing import imported_policy
-from taxoroute.sheets.reading import read_outline
+from taxoroute.sheets.outline_reader import read_outline
+from taxoroute.sheets.policy_import import imported_policy
 from tests.changes.help_desk import PLAN
 from tests.problems.words import browser_words
 
@@ -98,7 +98,7 @@ def test_a_refusal_offers_what_a_browser_has(refused, content, fields, remedy):
 
 
 def test_a_remedy_that_needs_a_terminal_is_left_out(refused, monkeypatch):
-    monkeypatch.setattr(opening, "LONGEST_LINE", 10)
+    monkeypatch.setattr(input_file, "LONGEST_LINE", 10)
     assert refused("A" * 11).endswith("Give each row or message a line of its own.")
 
 

@@ -8,8 +8,8 @@ import pytest
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import OUT_OF_SCOPE, Truth
 from taxoroute.policy import Policy
-from taxoroute.traffic import sampling
-from taxoroute.traffic.sampling import draw_sample
+from taxoroute.traffic import sample
+from taxoroute.traffic.sample import draw_sample
 from tests.traffic.sources import traffic
 from tests.tuning.simulated import DOCUMENT, POLICY, Traffic
 
@@ -67,8 +67,8 @@ def test_outputs_of_different_widths_keep_their_own_classes_and_labels():
 
 
 def test_a_long_stream_is_thinned_to_the_same_fair_sample_in_any_order(monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_LABELS", 600)
-    monkeypatch.setattr(sampling, "MOST_OUTPUTS", 200)
+    monkeypatch.setattr(sample, "MOST_LABELS", 600)
+    monkeypatch.setattr(sample, "MOST_OUTPUTS", 200)
     outputs = [output(number, number / 2000) for number in range(2000)]
     labels = [label(number, name) for name in ("OS", "Web") for number in range(2000)]
     one, other = (

@@ -16,7 +16,7 @@ from taxoroute.ledger import DecisionRecord, LabelEntry, LabelRecord
 from taxoroute.ledger.join import events_about
 from taxoroute.ledger.records import DECISION_ROW
 from taxoroute.policy import Policy
-from taxoroute.publishing.planning import Risk, plan
+from taxoroute.publishing.plan import Risk, plan
 from taxoroute.settings import Settings
 from taxoroute.traffic import Join
 from taxoroute.traffic.evaluation import evaluate

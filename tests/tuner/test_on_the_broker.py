@@ -13,9 +13,9 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import ConfigTopic, read_history
 from taxoroute.kafka.election import Election
 from taxoroute.policy import Policy
-from taxoroute.publishing import applying
-from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.planning import plan
+from taxoroute.publishing import publication
+from taxoroute.publishing.plan import plan
+from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import Settings
 from tests.support.offsets import wait_until_routed
 from tests.tuner.rehearsal import HELD, held, traffic
@@ -82,7 +82,7 @@ def test_a_worker_is_idle_without_hold_and_heeds_a_rollback_with_it(system, clus
     worker = system.start_worker()
     send(system, "overconfident", 300)
     assert tuner_status(worker)["state"] == "idle"
-    assert "Does the budget hold?" not in worker.get("/")[1]
+    assert "What is the tuner doing?" not in worker.get("/")[1]
     assert not list((system.folder / "worker-1-state").glob("*.sqlite"))
 
     system.cli("policy", "publish", system.policy_file(HELD))
@@ -139,15 +139,15 @@ def test_a_person_who_publishes_in_the_same_moment_wins(
     documents = {"tuner": held(0.9), "owner": HELD | {"aliases": {"LAN": "Network"}}}
     plans = {author: planned(cluster, document) for author, document in documents.items()}
     [second] = plans.keys() - {first}
-    endings, publish = {}, applying.publish_policy
+    endings, publish = {}, publication.publish_policy
 
     def let_the_first_in(*arguments, **options):
-        monkeypatch.setattr(applying, "publish_policy", publish)
+        monkeypatch.setattr(publication, "publish_policy", publish)
         endings[first] = apply(plans[first], author=first).ending
         return publish(*arguments, **options)
 
     if moment == "while writing":
-        monkeypatch.setattr(applying, "publish_policy", let_the_first_in)
+        monkeypatch.setattr(publication, "publish_policy", let_the_first_in)
     else:
         endings[first] = apply(plans[first], author=first).ending
     endings[second] = apply(plans[second], author=second).ending

@@ -8,7 +8,7 @@ from taxoroute.files import InputFile
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.traffic import FileSource, Traffic
-from taxoroute.traffic.sampling import draw_sample
+from taxoroute.traffic.sample import draw_sample
 from taxoroute.tuning import Goal, tune
 
 GOAL = Goal(max_error=0.05)

@@ -3,8 +3,8 @@
 from taxoroute.cli.views import publication
 from taxoroute.cli.views.text import say
 from taxoroute.errors import TaxorouteError
-from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.planning import Plan, Risk
+from taxoroute.publishing.plan import Plan, Risk
+from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings.sources import login_name
 
 

@@ -12,7 +12,7 @@ from taxoroute.policy import Policy
 from taxoroute.policy.budgets import budget_groups
 from taxoroute.prose import counted, moment
 from taxoroute.traffic.intake import omissions
-from taxoroute.traffic.sampling import Drawn
+from taxoroute.traffic.sample import Drawn
 from taxoroute.tuning import Goal, NotCertifiedError, Tuning, UnplacedLabelsError, tune
 from taxoroute.tuning.shift import Shift, last_shift
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from taxoroute.cli.publishing import accepted_risks, carry_out
 from taxoroute.cli.tune_flags import DEFAULT_PERIOD, PERIOD_IS_FOR_TOPICS
+from taxoroute.cli.views.file_notes import file_source
 from taxoroute.cli.views.intake import warn
-from taxoroute.cli.views.reading import file_source
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.policy import Policy, load_document, load_policy
 from taxoroute.policy.file_updates import update_policy_file
-from taxoroute.publishing.planning import plan
+from taxoroute.publishing.plan import plan
 from taxoroute.settings import Settings
 from taxoroute.traffic import Traffic
 from taxoroute.traffic.progress import Progress, unwatched

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import BoundedSemaphore
 
-from taxoroute.console.overview.indexing import LedgerIndex
+from taxoroute.console.overview.ledger_index import LedgerIndex
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.ledger.join import Decision
-from taxoroute.tickets.account import MOST_MOVES, HeldMove, TicketAccount, TicketFacts, find_account
+from taxoroute.tickets.account import MOST_MOVES, TicketAccount, TicketFacts, find_account
 from taxoroute.tickets.reasons import Reasons, read_reasons
 from taxoroute.tickets.routed import TicketRecord, find_routed
 
@@ -43,7 +43,7 @@ class TicketLookup:
             id_,
             state,
             state.decisions,
-            [HeldMove(*each) for each in moves[-MOST_MOVES:]],
+            moves[-MOST_MOVES:],
             expired_until=clock - ledger.lifetimes.horizon,
             moves_left_out=len(moves[:-MOST_MOVES]),  # The page only says that there are more.
         )

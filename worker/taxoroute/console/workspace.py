@@ -10,7 +10,7 @@ from taxoroute.console.editing.drafts import Drafts
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal_writer import JournalWriter
-from taxoroute.console.overview.board import Board
+from taxoroute.console.overview.overview import Overview
 from taxoroute.console.review import tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.queues import Queues
@@ -47,8 +47,10 @@ class Workspace:
             self.queues, self.journal, self.writer, self.config, topics
         )
         labels_and_moves = tables.LabelAndMoveSink(index, settings)
-        self.board = Board(self.config, self.folder, labels_and_moves, [self.journal, self.tickets])
-        self.lookup = TicketLookup(cluster, self.board.ledger)
+        self.overview = Overview(
+            self.config, self.folder, labels_and_moves, [self.journal, self.tickets]
+        )
+        self.lookup = TicketLookup(cluster, self.overview.ledger)
         self.drafts = Drafts(self.journal, self.writer, self.config)
 
         self._decoding = Lock()
@@ -57,7 +59,7 @@ class Workspace:
             "journal": self.journal.run,
             "writer": self.writer.run,
             "tickets": self.tickets.run,
-            **self.board.jobs,
+            **self.overview.jobs,
             "history": self.config.history.check_ahead,
         }
         self.threads = Threads({f"console's {name} thread": job for name, job in jobs.items()})
@@ -65,7 +67,7 @@ class Workspace:
     @property
     def review_indexers(self) -> tuple[Indexer, ...]:
         """Until all of them have loaded, a ticket that is settled may look open."""
-        return self.journal, self.tickets, self.board.ledger_indexer
+        return self.journal, self.tickets, self.overview.ledger_indexer
 
     @property
     def has_whole_queues(self) -> bool:

@@ -31,7 +31,7 @@ def review_desk(cluster: Cluster, simulator: Simulator, port: int) -> Iterator[R
     if not all(map(find_spec, _EXTRA)):
         yield ReviewDesk(remark=_HOW_TO_GET_IT)
         return
-    from taxoroute.console.serving import running_console
+    from taxoroute.console.server import running_console
 
     flags = {"host": cluster.settings.http_host, "port": str(port), "fields": _FIELDS}
     options, remark = ConsoleSettings.load(cluster.settings, flags, environ={}), ""

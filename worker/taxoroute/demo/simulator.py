@@ -21,8 +21,8 @@ from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.topics import create_topics
-from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.planning import plan
+from taxoroute.publishing.plan import plan
+from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import spelling
 
 AUTHOR = "the help-desk simulator"

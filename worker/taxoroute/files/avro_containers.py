@@ -16,8 +16,8 @@ import cramjam
 from fastavro import schemaless_reader
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.files.input_file import InputFile
 from taxoroute.files.json_lines import as_messages
-from taxoroute.files.opening import InputFile
 from taxoroute.messages import Records
 from taxoroute.messages.avro import AvroReader
 from taxoroute.messages.encodings import text_of

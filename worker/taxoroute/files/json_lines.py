@@ -9,7 +9,7 @@ import msgspec
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_code_fence
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.messages import PLAIN_LABEL_HEADER, Headers, Records
 
 RECORD_MARK = "taxoroute.record"

@@ -12,7 +12,7 @@ from taxoroute.files.id_column import (
     id_in,
     is_id_heading,
 )
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.files.row_messages import Record, RowMessages
 from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table, columns_named

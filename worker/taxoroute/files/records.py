@@ -6,9 +6,9 @@ from itertools import starmap
 from typing import Any, Literal, NamedTuple, cast
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.files.input_file import InputFile
 from taxoroute.files.json_lines import read_json_lines
 from taxoroute.files.label_columns import LabelColumns
-from taxoroute.files.opening import InputFile
 from taxoroute.files.output_columns import OutputColumns
 from taxoroute.files.row_messages import RowMessages
 from taxoroute.files.rows import SUFFIXES, NotATableError, open_rows

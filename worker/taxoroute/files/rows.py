@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_code_fence
-from taxoroute.files.opening import LONGEST_LINE, InputFile
+from taxoroute.files.input_file import LONGEST_LINE, InputFile
 from taxoroute.problems import Option, Problem
 from taxoroute.prose import quoted
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import heading, number, tidy
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.files.rows import HEADER_WITHIN, HeaderScore, Row
 from taxoroute.problems import Option, Part, Problem
 from taxoroute.prose import counted, quoted

@@ -52,13 +52,9 @@ class LiveConfig:
         self._metrics = PolicyMetrics(registry)
         self._log = BoundedLog(60)
 
-    def as_read(self) -> ConfigTopic:
-        """The topic as far as it has been followed, for a thread that also decodes records."""
-        return self._topic.copy()
-
     def read_ahead(self) -> ConfigTopic:
         """The topic as it stands now, to publish on. Only what is new is fetched."""
-        topic = self.as_read()
+        topic = self._topic.copy()
         topic.refresh()
         return topic
 
@@ -129,13 +125,22 @@ class LiveConfig:
         if newest := history.newest:
             self.refusal = newest.refusal
             self._metrics.refused.set(bool(self.refusal))
+        self.problem = None if ruling else self._emptied()
         self._lack_policy()
+
+    def _emptied(self) -> Problem | None:
+        """Running workers keep their policy, so this fails no probe."""
+        if self.current is None:
+            return None
+        cause = f"{self.settings.config_topic} no longer holds the policy in force"
+        self._log.warning("publish the policy again", cause=cause)
+        return Problem(f"{cause}, which must be published again")
 
     def _enact(self, version: Version) -> None:
         policy = version.stored.load(version.plan)  # Its own, since routing keeps state in it.
         self.current, self._ruling = policy, version
         self._metrics.show_policy(policy.id, shadow=policy.shadow, hold=bool(policy.held_models))
-        self.problem = self.health.reason = None
+        self.health.reason = None
         if self._quiet:
             return
         log.info("policy in force", policy=policy.id, author=version.author, note=version.note)

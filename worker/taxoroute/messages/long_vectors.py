@@ -16,7 +16,7 @@ import orjson
 from taxoroute.messages.encodings import MAX_MESSAGE_BYTES, JsonValue
 from taxoroute.messages.fields import as_index
 from taxoroute.messages.packed import FENCE, mark
-from taxoroute.messages.typed_scores import MarkedVector, Table
+from taxoroute.messages.typed_scores import MarkedVector, ScoreTable
 
 # The cut costs what 200 numbers save. pysimdjson is not built for Python 3.14.
 LEAST_LENGTH = 256 if sys.version_info < (3, 14) else sys.maxsize
@@ -37,7 +37,7 @@ class LongVector(MarkedVector):
     def texts(self, values: Sequence[Any]) -> Sequence[Any]:
         return list(map(self._outline, values))
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         from simdjson import Parser
 
         parse: Any = Parser().parse

@@ -15,7 +15,7 @@ from taxoroute.messages.encodings import JsonValue
 from taxoroute.messages.ids import id_text
 from taxoroute.messages.layout import Layout, Predictions
 from taxoroute.messages.records import Records
-from taxoroute.messages.sampling import Shape, shape_of
+from taxoroute.messages.shape import Shape, shape_of
 from taxoroute.messages.typed_fields import Field, TypedFields, without
 from taxoroute.messages.typed_reader import TypedReader
 

@@ -16,9 +16,9 @@ from taxoroute.messages.layout import (
     is_batch_shape,
 )
 from taxoroute.messages.records import Records
-from taxoroute.messages.sampling import Shape
+from taxoroute.messages.shape import Shape
 from taxoroute.messages.typed_fields import ID, NAME, Field, Steps, TypedFields, sifted, without
-from taxoroute.messages.typed_scores import PackedVector, Table, Vector
+from taxoroute.messages.typed_scores import PackedVector, ScoreTable, Vector
 from taxoroute.policy import DEFAULT_MODEL
 
 _SCORES_AT_ONCE = 2048  # So many floats are packed and freed while they are in the cache.
@@ -75,7 +75,7 @@ class TypedReader:
         self._add_bodies(columns, values, with_bodies)
         while columns["rows"]:
             table = self._form.table(columns["scores"], columns.of_rows(values))
-            if isinstance(table, Table):
+            if isinstance(table, ScoreTable):
                 taken, ids, models, bodies = map(
                     columns.__getitem__, ("rows", "ids", "models", "bodies")
                 )

@@ -29,7 +29,7 @@ _NOT_EMPTY = msgspec.Meta(min_length=1)
 _NO_NUMBER = str | bool | list[Any] | dict[str, Any] | None
 
 
-class Table(NamedTuple):
+class ScoreTable(NamedTuple):
     """The scores of a batch, by row and as matrices."""
 
     classes: Sequence[Collection[str]]
@@ -65,7 +65,7 @@ class Form(ABC):
         return typed.column(self.at)(messages)
 
     @abstractmethod
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         """The table, or else the positions of some rows that only `Layout` can judge."""
 
 
@@ -86,7 +86,7 @@ class Vector(Form):
     def take(self, typed: TypedFields, messages: list[Any]) -> Iterable[bytes]:
         return self._packed(typed.column(self.at)(messages))
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         return self._of_matrix(np.frombuffer(b"".join(taken)).reshape(len(taken), -1))
 
     @cached_property
@@ -96,9 +96,9 @@ class Vector(Form):
     def _packed(self, rows: Iterable[tuple[float, ...]]) -> Iterable[bytes]:
         return starmap(struct.Struct(f"{len(self.classes)}d").pack, rows)
 
-    def _of_matrix(self, matrix: Floats) -> Table:
+    def _of_matrix(self, matrix: Floats) -> ScoreTable:
         scores = Scores(matrix, self._nodes)
-        return Table([self.classes] * len(matrix), matrix, [(np.arange(len(matrix)), scores)])
+        return ScoreTable([self.classes] * len(matrix), matrix, [(np.arange(len(matrix)), scores)])
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class PackedVector(MarkedVector):
     def texts(self, values: Sequence[Any]) -> Sequence[Any]:
         return [each.outline if type(each) is Packed else None for each in values]
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         rows: list[Any] = [each.arrays.get(mark) for each, mark in zip(values, taken, strict=True)]
         shape, dtype = (len(self.classes),), self.dtype
         if odd := [
@@ -176,7 +176,7 @@ class _Named(Form):
 
     def _of_runs(
         self, widths: Ints, written: list[Any], numbers: list[float], *, may_repeat: bool = True
-    ) -> Table | list[int]:
+    ) -> ScoreTable | list[int]:
         row_of = np.repeat(np.arange(len(widths)), widths)
         names: list[Any] = written
         if self.spellings and None in (names := self.spellings.meanings(written)):
@@ -189,7 +189,9 @@ class _Named(Form):
             suspects = set((cells[1:][cells[1:] == cells[:-1]] // stride).tolist())
             if twice := [row for row in suspects if len(set(classes[row])) < widths[row]]:
                 return twice
-        return Table(classes, Runs(numbers, widths), stack_runs(widths, nodes, floats_of(numbers)))
+        return ScoreTable(
+            classes, Runs(numbers, widths), stack_runs(widths, nodes, floats_of(numbers))
+        )
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,7 @@ class AnyMap(_Named):
     def fields(self) -> dict[Steps, Field]:
         return {self.at: Field(Annotated[dict[str, float], _NOT_EMPTY])}
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         class_field = self.reader.spec.class_field  # Perhaps one class's index, and its score.
         if any(map(contains, taken, repeat(class_field))):
             return [at for at, scores in enumerate(taken) if class_field in scores]
@@ -223,7 +225,7 @@ class Entries(_Named):
         )
         return {self.at: Field(Annotated[list[entry], _NOT_EMPTY])}
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         entries = _joined(taken)
         names, numbers = [each.name for each in entries], [each.score for each in entries]
         return self._of_runs(_widths(taken), names, numbers)
@@ -248,7 +250,7 @@ class OneObject(_Named):
     def take(self, typed: TypedFields, messages: list[Any]) -> Iterable[Any]:
         return map(attrgetter("_0", "_1"), typed.column(self.at)(messages))
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         names, numbers = map(list, zip(*taken, strict=True))
         return self._of_runs(np.ones(len(taken), np.intp), names, numbers, may_repeat=False)
 
@@ -267,7 +269,7 @@ class TwoLists(_Named):
     def take(self, typed: TypedFields, messages: list[Any]) -> Iterable[Any]:
         return zip(*(typed.column(at)(messages) for at in (self.classes_at, self.at)), strict=True)
 
-    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> Table | list[int]:
+    def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
         names, numbers = zip(*taken, strict=True)
         if uneven := np.flatnonzero((widths := _widths(numbers)) != _widths(names)).tolist():
             return uneven

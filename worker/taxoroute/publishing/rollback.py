@@ -8,7 +8,7 @@ from taxoroute.policy.history import History
 from taxoroute.policy.version import Version
 from taxoroute.problems import Problem, ProblemKind
 from taxoroute.publishing.guard import routes_nothing
-from taxoroute.publishing.planning import Plan, Risk, plan
+from taxoroute.publishing.plan import Plan, Risk, plan
 
 
 def plan_rollback(

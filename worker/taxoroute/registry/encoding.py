@@ -18,7 +18,7 @@ from taxoroute.messages.framing import (
 from taxoroute.messages.packed import Packed
 from taxoroute.messages.rejects import BadMessageError, Reason
 from taxoroute.registry.client import Reference, RegistryClient, RegistryError, Schema
-from taxoroute.registry.misses import Advice, Misses
+from taxoroute.registry.misses import LookUpAdvice, Misses
 from taxoroute.settings.registry import RegistrySettings, variable
 
 _MOST_SCHEMAS = 2000
@@ -90,8 +90,8 @@ class RegistryEncoding:
 
     def _look_up(self, schema_id: SchemaId, subject: str) -> _Reader | str:
         possible = not isinstance(schema_id, int) or schema_id < 2**31
-        advice = self._misses.advise(schema_id, self._readers) if possible else Advice.MISSING
-        if advice is Advice.ASK:
+        advice = self._misses.advise(schema_id, self._readers) if possible else LookUpAdvice.MISSING
+        if advice is LookUpAdvice.ASK:
             self._before_look_up()
             self._misses.await_turn()
             found = self._fetch(schema_id, as_text=False)
@@ -104,7 +104,7 @@ class RegistryEncoding:
                 return found
             self._misses.note(schema_id)
         cause = f"and the registry {self._lacks} it, or a schema that it refers to"
-        if advice is Advice.PRESUMED_MISSING:
+        if advice is LookUpAdvice.PRESUMED_MISSING:
             cause = "which was not looked up, as so many records name ids that the registry lacks"
         raise BadMessageError(
             Reason.UNKNOWN_SCHEMA,

@@ -19,7 +19,7 @@ _WORTH_WAITING_FOR = 50  # Ids this little above one that is known.
 _REMEMBERED, _RECENT = 10_000, 200
 
 
-class Advice(Enum):
+class LookUpAdvice(Enum):
     ASK = auto()
     MISSING = auto()
     """The registry has said so."""
@@ -53,22 +53,22 @@ class Misses:
         self._missed: OrderedDict[SchemaId, float] = OrderedDict()
         self._passed_over: OrderedDict[SchemaId, None] = OrderedDict()
 
-    def advise(self, schema: SchemaId, known: Iterable[SchemaId]) -> Advice:
+    def advise(self, schema: SchemaId, known: Iterable[SchemaId]) -> LookUpAdvice:
         missed_at = self._missed.get(schema)
         if missed_at is not None and self._clock() - missed_at < _TRUSTED_SECONDS:
-            return Advice.MISSING
+            return LookUpAdvice.MISSING
         self._paying = self._for_likely if self._for_any.wait else self._for_any
         if self._paying is self._for_any:
-            return Advice.ASK
+            return LookUpAdvice.ASK
         if missed_at is not None:
-            return Advice.MISSING
+            return LookUpAdvice.MISSING
         gap = self._gap(schema, known)
         likely = gap < inf or schema in self._passed_over
         if gap <= _WORTH_WAITING_FOR or (likely and not self._for_likely.wait):
-            return Advice.ASK
+            return LookUpAdvice.ASK
         self._passed_over[schema] = None
         _trim(self._passed_over, _REMEMBERED)
-        return Advice.PRESUMED_MISSING
+        return LookUpAdvice.PRESUMED_MISSING
 
     def await_turn(self) -> None:
         """Call before asking."""

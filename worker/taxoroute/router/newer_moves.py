@@ -34,7 +34,7 @@ _MOST_SKEW_MS = 3_600_000  # Kafka refuses a record that is stamped further ahea
 _FORMER_TOPIC = -1  # In place of a partition.
 
 
-class Turn(NamedTuple):
+class OrderTurn(NamedTuple):
     """An order's place among the others. One that is replayed keeps the turn that it first had."""
 
     partition: int
@@ -54,7 +54,7 @@ class Turn(NamedTuple):
 
 class DeadOrder(NamedTuple):
     ticket: str
-    turn: Turn
+    turn: OrderTurn
     follows: Position | None
     """The order that had moved the ticket to where this one found it."""
 
@@ -63,7 +63,7 @@ class DeadOrder(NamedTuple):
         """None for what is no order, and so moves nothing."""
         if (ticket := _ticket(original)) is None:
             return None
-        turn = Turn(cause.partition, cause.offset, letter.timestamp()[1], cause.timestamp)
+        turn = OrderTurn(cause.partition, cause.offset, letter.timestamp()[1], cause.timestamp)
         first = turn.or_first(header(headers_of(letter), FIRST_REFUSED))
         return cls(ticket.id, first, _last_order(ticket, cause.topic))
 
@@ -76,7 +76,7 @@ class DeadOrder(NamedTuple):
         """What keeps its turn when it is replayed."""
         return [(FIRST_REFUSED, b"%d,%d,%d" % (*self.turn[:2], self.refused_at))]
 
-    def may_precede(self, other: Turn) -> bool:
+    def may_precede(self, other: OrderTurn) -> bool:
         own = self.turn
         if other.partition == own.partition:
             if (other.offset, other.sent_at) == (own.offset, own.sent_at):
@@ -96,8 +96,8 @@ class NewerMoves:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._topic = cluster.settings.reassignments_topic
-        self._due: dict[str, set[Turn]] = defaultdict(set)
-        self._moves: dict[str, set[Turn]] = defaultdict(set)
+        self._due: dict[str, set[OrderTurn]] = defaultdict(set)
+        self._moves: dict[str, set[OrderTurn]] = defaultdict(set)
 
     def expect(self, orders: Iterable[DeadOrder]) -> None:
         """Look up the moves of these orders' tickets, unless that has been done."""
@@ -131,11 +131,11 @@ class NewerMoves:
         waiting = dict.fromkeys(range(topics[self._topic].partitions), 0) | committed
         ids = {order.ticket for order in orders}
         since = min(min(order.refused_at, order.turn.sent_at) for order in orders) - _MOST_SKEW_MS
-        delivered: dict[tuple[str, Position], Turn] = {}
+        delivered: dict[tuple[str, Position], OrderTurn] = {}
         for at, topic_name, entry in _moves(cluster, ids, max(since, 0)):
             sent_at, partition, offset = entry.order
             partition = partition if topic_name == self._topic else _FORMER_TOPIC
-            delivered[entry.id, (partition, offset)] = Turn(partition, offset, at, sent_at)
+            delivered[entry.id, (partition, offset)] = OrderTurn(partition, offset, at, sent_at)
         # Where the ledger may have dropped a move, any order may have been one.
         remembered_since = time.time() * 1000 - ledger_retention(settings)
         ancient = {order.ticket for order in orders if order.refused_at < remembered_since}
@@ -146,7 +146,7 @@ class NewerMoves:
         ids: set[str],
         ancient: set[str],
         waiting: Mapping[int, int],
-        delivered: dict[tuple[str, Position], Turn],
+        delivered: dict[tuple[str, Position], OrderTurn],
     ) -> None:
         """The topic has the orders that wait, and tells which of the delivered were replays."""
         starts = dict.fromkeys(waiting, 0) if ancient else dict(waiting)
@@ -163,7 +163,7 @@ class NewerMoves:
                 if turn and turn.sent_at == sent_at:
                     del delivered[ticket.id, place]
                 elif waits or ticket.id in ancient:
-                    turn = Turn(partition, offset, None if waits else sent_at, sent_at)
+                    turn = OrderTurn(partition, offset, None if waits else sent_at, sent_at)
                 else:
                     continue
                 self._moves[ticket.id].add(turn.or_first(header(ticket.headers, FIRST_REFUSED)))

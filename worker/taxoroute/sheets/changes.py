@@ -12,8 +12,8 @@ from taxoroute.policy.edits import kinds
 from taxoroute.policy.edits.edited_policy import EditedPolicy
 from taxoroute.policy.edits.kinds import Edit, NodeRef
 from taxoroute.prose import counted, listed, quoted
-from taxoroute.sheets.importing import default_threshold, node_routes, node_thresholds
 from taxoroute.sheets.outline import folded
+from taxoroute.sheets.policy_import import default_threshold, node_routes, node_thresholds
 
 
 class MissingNode(NamedTuple):

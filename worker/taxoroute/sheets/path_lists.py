@@ -4,7 +4,7 @@ import re
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import tidy
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.files.rows import HEADER_WITHIN, HeaderScore, Row
 from taxoroute.problems import Problem
 from taxoroute.sheets.columns import NEEDS

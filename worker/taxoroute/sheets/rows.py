@@ -14,7 +14,7 @@ from taxoroute.files.cells import (
     unguard_formula,
     without_point_zero,
 )
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.files.rows import WORKBOOKS, NotATableError, Row, open_rows
 from taxoroute.files.tables import Table, header_score
 from taxoroute.hierarchy.paths import join_path

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.problems import Option, Problem, either
 from taxoroute.prose import quoted
 from taxoroute.sheets.outline import folded

@@ -27,7 +27,7 @@ class Played(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Record:
+class _PlayedRecord:
     value: bytes | None
     key: bytes | None
     headers: Headers | None
@@ -63,7 +63,7 @@ class Playback:
                 yield Played(outputs, labels, [each.source for each in part])
             self._account_for(names)
 
-    def _read(self, part: list[_Record]) -> Outputs:
+    def _read(self, part: list[_PlayedRecord]) -> Outputs:
         values, keys = [each.value for each in part], [each.key for each in part]
         outputs = read_outputs(
             self._policy, Records(values, keys, [each.headers for each in part], part[0].decoder)
@@ -118,14 +118,14 @@ class Playback:
                 labels.used += count
 
 
-def _in_order(source: Source, policy: Policy) -> Iterator[_Record]:
+def _in_order(source: Source, policy: Policy) -> Iterator[_PlayedRecord]:
     """A file is in order already. The topics' partitions have to be merged by time."""
     if isinstance(source, FileSource):
         for batch in source.batches(policy):
             lines = batch.origins.offsets.tolist()
             for row, record in enumerate(batch.records.rows()):
                 where = b'{"line":%d}' % lines[row]
-                yield _Record(*record, where, batch.records.decoder, batch, row)
+                yield _PlayedRecord(*record, where, batch.records.decoder, batch, row)
         return
     with closing(SortedRows(width=7, keys=4)) as spool:
         for batch in source.batches(policy):
@@ -135,7 +135,7 @@ def _in_order(source: Source, policy: Policy) -> Iterator[_Record]:
             spool.add(zip(*origins, repeat(batch.topic), values, keys, packed))
         for _, partition, offset, topic, value, key, packed_headers in spool:
             place = {"topic": topic, "partition": partition, "offset": offset}
-            yield _Record(
+            yield _PlayedRecord(
                 value,
                 key,
                 msgspec.msgpack.decode(packed_headers),

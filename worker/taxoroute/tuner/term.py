@@ -14,8 +14,8 @@ from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.reader import unpack_all
 from taxoroute.logs import log
 from taxoroute.policy.version import TUNER
-from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.planning import plan_thresholds
+from taxoroute.publishing.plan import plan_thresholds
+from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import spelling
 from taxoroute.tuner.feedback import Feedback, Proposal
 from taxoroute.tuner.reviews import ModelReview

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
+from taxoroute.dashboard.environment import page_templates
 from taxoroute.dashboard.nodes import NodeView, locate
-from taxoroute.dashboard.templating import page_templates
 from taxoroute.figures.budgets import ModelBudget, live_models
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.figures.scorer_status import ScorerWindow

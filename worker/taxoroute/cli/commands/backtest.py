@@ -58,7 +58,7 @@ def backtest(
     from taxoroute.cli.views.backtest import print_backtest
     from taxoroute.cli.views.intake import note_intake, refuse_omissions
     from taxoroute.cli.views.text import say_json
-    from taxoroute.files.opening import write_bytes
+    from taxoroute.files.input_file import write_bytes
     from taxoroute.traffic.intake import Dropped
     from taxoroute.traffic.playback import Playback
 

@@ -42,7 +42,7 @@ def console(
     from taxoroute.logs import log
 
     try:
-        from taxoroute.console.serving import running_console
+        from taxoroute.console.server import running_console
     except ModuleNotFoundError as error:
         raise TaxorouteError(
             f"the console needs {error.name}: install it with `pip install 'taxoroute[console]'`"

@@ -63,11 +63,11 @@ def evaluate(
         raise typer.BadParameter("outputs and labels cannot both come from standard input")
     flags.check_source(file, labels, policy_file, (since, settle), records=records, live=from_kafka)
 
+    from taxoroute.cli.views.file_notes import file_source
     from taxoroute.cli.views.intake import note_intake, refuse_omissions, warn
     from taxoroute.cli.views.progress import shown_progress
-    from taxoroute.cli.views.reading import file_source
     from taxoroute.cli.views.report import print_report
-    from taxoroute.files.opening import write_bytes
+    from taxoroute.files.input_file import write_bytes
     from taxoroute.policy import load_policy
     from taxoroute.traffic import Join, Traffic, evaluation
     from taxoroute.traffic.intake import omissions

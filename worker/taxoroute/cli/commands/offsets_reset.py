@@ -28,7 +28,7 @@ def reset(
 ) -> None:
     """Have a topic routed again, or pass over what waits on it. Stop the routers first."""
     from taxoroute.kafka.cluster import Cluster
-    from taxoroute.router.resetting import apply_resets, plan_resets
+    from taxoroute.router.offset_reset import apply_resets, plan_resets
 
     moment, cluster = parse_start(to, "--to"), Cluster(settings)
     resets = plan_resets(cluster, topics or settings.outputs_topics, moment)

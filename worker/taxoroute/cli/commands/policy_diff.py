@@ -40,8 +40,8 @@ def diff(
 ) -> None:
     """Say what changes from one policy to another, and which outputs would go elsewhere."""
     from taxoroute.cli.views import preview
+    from taxoroute.cli.views.file_notes import file_source
     from taxoroute.cli.views.intake import note_intake, refuse_omissions, warn
-    from taxoroute.cli.views.reading import file_source
     from taxoroute.cli.views.text import say, say_json
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.publishing import replay as replaying

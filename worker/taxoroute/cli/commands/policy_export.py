@@ -24,9 +24,9 @@ def export(
     """Write the taxonomy, thresholds and topics as a sheet that `import` reads back."""
     import codecs
 
-    from taxoroute.files.opening import write_bytes
+    from taxoroute.files.input_file import write_bytes
     from taxoroute.policy import load_policy
-    from taxoroute.sheets.exporting import exported_sheet
+    from taxoroute.sheets.sheet_writer import exported_sheet
 
     policy = load_policy(policy_file)
     if output is None:

@@ -31,13 +31,13 @@ def import_(
     ] = False,
 ) -> None:
     """Make or update a policy from a sheet of paths, of levels, or of ids and parents."""
+    from taxoroute.cli.views.file_notes import input_file
     from taxoroute.cli.views.policy_summary import policy_summary
-    from taxoroute.cli.views.reading import input_file
     from taxoroute.policy import load_policy
     from taxoroute.policy.file_updates import update_policy_file
     from taxoroute.sheets.changes import describe_change, rows_account, unlikely_change
-    from taxoroute.sheets.importing import imported_policy
-    from taxoroute.sheets.reading import read_outline
+    from taxoroute.sheets.outline_reader import read_outline
+    from taxoroute.sheets.policy_import import imported_policy
 
     base = load_policy(output) if output.is_file() and output.stat().st_size else None
     source = input_file(file, table, progress=False)

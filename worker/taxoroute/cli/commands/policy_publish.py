@@ -37,7 +37,7 @@ def publish(
     from taxoroute.cli.publishing import OvertakenError, accepted_risks, carry_out
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.policy import load_policy
-    from taxoroute.publishing.planning import plan
+    from taxoroute.publishing.plan import plan
 
     policy, config = load_policy(file), ConfigTopic(settings)
     if not (if_none and config.history.ruling):

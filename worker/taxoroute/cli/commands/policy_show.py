@@ -22,7 +22,7 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print the document as JSON.")] = False,
 ) -> None:
     """Draw a policy's tree with its thresholds and topics, or print its document."""
-    from taxoroute.cli.views.drawing import draw
+    from taxoroute.cli.views.policy_tree import draw
     from taxoroute.cli.views.text import say, say_json
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.policy.yaml_text import write_yaml

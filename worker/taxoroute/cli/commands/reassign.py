@@ -30,7 +30,7 @@ def reassign(
     from taxoroute.cli.views.narration import place_text
     from taxoroute.cli.views.text import say
     from taxoroute.kafka.config_topic import ConfigTopic
-    from taxoroute.kafka.sending import send_one
+    from taxoroute.kafka.sender import send_one
     from taxoroute.messages.reassignments import order_for, read_routed
     from taxoroute.policy import destinations
     from taxoroute.settings.sources import login_name

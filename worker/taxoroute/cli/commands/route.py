@@ -34,8 +34,8 @@ def route(
     """Route a file without a broker: messages on standard output, rejects on standard error."""
     import orjson
 
+    from taxoroute.cli.views.file_notes import RejectPrinter, input_file
     from taxoroute.cli.views.intake import note_intake, refuse_omissions
-    from taxoroute.cli.views.reading import RejectPrinter, input_file
     from taxoroute.files import read_records
     from taxoroute.messages import RoutedEncoder, decide_outputs
     from taxoroute.policy import load_policy

@@ -17,7 +17,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.settings import Settings
 
 
-class Role(StrEnum):
+class WorkerRole(StrEnum):
     ALL = "all"
     ROUTER = "router"
     SCORER = "scorer"
@@ -29,8 +29,8 @@ class Role(StrEnum):
 def run(
     settings: Settings,
     role: Annotated[
-        Role, typer.Option(envvar="TAXOROUTE_ROLE", help="The stages to run.")
-    ] = Role.ALL,
+        WorkerRole, typer.Option(envvar="TAXOROUTE_ROLE", help="The stages to run.")
+    ] = WorkerRole.ALL,
     start: Annotated[
         str | None,
         typer.Option(
@@ -58,7 +58,7 @@ def run(
         from taxoroute.kafka.cluster import Cluster
 
         scorer = None
-        if role == Role.ALL and _process_count(processes) > 1:
+        if role == WorkerRole.ALL and _process_count(processes) > 1:
             from taxoroute.scorer.process import ScorerProcess
 
             gc.freeze()  # Or a collection would copy the pages that the two share.

@@ -38,10 +38,10 @@ def send(
     ] = False,
 ) -> None:
     """Put a file of outputs or labels on its topic, keyed by id."""
+    from taxoroute.cli.views.file_notes import RejectPrinter, input_file
     from taxoroute.cli.views.intake import note_intake
-    from taxoroute.cli.views.reading import RejectPrinter, input_file
     from taxoroute.files import read_records
-    from taxoroute.kafka import sending
+    from taxoroute.kafka import sender
     from taxoroute.kafka.cluster import Cluster
     from taxoroute.kafka.config_topic import read_history
     from taxoroute.policy import Policy, load_policy
@@ -54,7 +54,7 @@ def send(
     source = input_file(file, table, enveloped=records)
     rejects = RejectPrinter(source)
     batches = read_records(source, kind.value, policy)
-    sent = sending.send(cluster, kind.value, policy, batches, rejects)
+    sent = sender.send(cluster, kind.value, policy, batches, rejects)
     typer.echo(f"{kind} sent: {sent}")
     note_intake(Intake(source.name, sent, Counter({Dropped.REJECTED: rejects.count})))
     if rejects.count:

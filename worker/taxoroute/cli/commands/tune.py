@@ -52,7 +52,7 @@ def tune(
     from taxoroute.cli.tune_sources import recorded_traffic, write_policy
     from taxoroute.cli.views.tuning import summary
     from taxoroute.traffic.intake import Dropped
-    from taxoroute.traffic.sampling import draw_sample
+    from taxoroute.traffic.sample import draw_sample
     from taxoroute.tuning import Goal
 
     given, traffic, live = recorded_traffic(

@@ -16,7 +16,7 @@ SECONDS_BETWEEN_LINES = 10
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield _ProgressLines()
         return
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn()
     with bars.Progress(
@@ -30,7 +30,7 @@ def shown_progress() -> Iterator[Progress]:
         yield lambda step, share: bar.update(task, description=step, completed=share)
 
 
-class _Lines:
+class _ProgressLines:
     def __init__(self) -> None:
         self._last = time.monotonic()
 

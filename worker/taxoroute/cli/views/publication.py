@@ -10,9 +10,9 @@ from taxoroute.cli.views.preview import diff_lines, move_lines
 from taxoroute.cli.views.text import columns, say
 from taxoroute.policy.history import History
 from taxoroute.prose import counted, inert, listed, moment
-from taxoroute.publishing.applying import Applied, Ending
 from taxoroute.publishing.guard import TopicChange, routes_nothing
-from taxoroute.publishing.planning import Plan, Refusal, Unchecked
+from taxoroute.publishing.plan import Plan, Refusal, Unchecked
+from taxoroute.publishing.publication import Applied, Ending
 
 
 class HistoryEntry(NamedTuple):

@@ -15,8 +15,8 @@ from taxoroute.policy.history import History
 from taxoroute.policy.version import TUNER, Version
 from taxoroute.problems import ProblemKind
 from taxoroute.prose import counted, listed
-from taxoroute.publishing.applying import Ending, apply
-from taxoroute.publishing.planning import Plan
+from taxoroute.publishing.plan import Plan
+from taxoroute.publishing.publication import Ending, apply
 
 _FOLLOW_SECONDS = 5
 _LONGEST_NOTE = 500

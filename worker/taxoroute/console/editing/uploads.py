@@ -14,9 +14,9 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, TableChoices
 from taxoroute.policy import Document, Policy
 from taxoroute.sheets.changes import rows_account
-from taxoroute.sheets.exporting import exported_sheet
-from taxoroute.sheets.importing import default_threshold, imported_policy
-from taxoroute.sheets.reading import read_outline
+from taxoroute.sheets.outline_reader import read_outline
+from taxoroute.sheets.policy_import import default_threshold, imported_policy
+from taxoroute.sheets.sheet_writer import exported_sheet
 
 _POLICY_ID = re.compile(r"policy-([0-9a-f]{12})")
 _SUFFIXES = re.compile(r"(\.[a-z]{1,5})?(\.gz)?$", re.IGNORECASE)

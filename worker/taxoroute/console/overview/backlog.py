@@ -10,8 +10,9 @@ from threading import Event
 
 from taxoroute.console.indexer import Indexer, staleness
 from taxoroute.console.overview.changes import PolicyChanges
-from taxoroute.console.overview.indexing import LedgerIndex
+from taxoroute.console.overview.ledger_index import LedgerIndex
 from taxoroute.console.overview.requests import REQUESTS
+from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import MINUTE
 from taxoroute.logs import BoundedLog
@@ -58,7 +59,7 @@ class LedgerBacklog:
                 self._work_off(stop)
                 continue
             except TaxorouteError as error:
-                self._trouble = str(error)
+                self._trouble = as_clause(error)
             except sqlite3.Error as error:
                 self._trouble = self._ledger.index.remedy(error)
             self._log.warning("the console cannot count the ledger", cause=self._trouble)

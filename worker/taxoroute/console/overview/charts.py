@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from taxoroute.console.overview.changes import PolicyChange
 from taxoroute.console.overview.figures import NodeFigures
-from taxoroute.console.overview.periods import Times
+from taxoroute.console.overview.times import Times
 from taxoroute.dashboard.nodes import NodeView
 from taxoroute.evaluation import Ratio
 from taxoroute.figures.budgets import BudgetCheck

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from taxoroute.console.overview.indexing import LedgerIndex
+from taxoroute.console.overview.ledger_index import LedgerIndex
 from taxoroute.console.overview.totals import Totals
 from taxoroute.evaluation import Ratio
 from taxoroute.figures.budgets import BudgetVerdict, judge_budgets, live_models

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from taxoroute.console.overview.indexing import LedgerTimes
+from taxoroute.console.overview.ledger_index import LedgerTimes
 from taxoroute.console.overview.letters import LetterCounts
 from taxoroute.console.overview.watch import LATE_SECONDS, Backlog, Survey, Unknown
 from taxoroute.figures.windows import DAY, HOUR, Window
@@ -134,6 +134,8 @@ def check_policy(policy: Policy | None, refusal: str | None, lack: str) -> Itera
         yield HealthCheck("bad", finding if policy else f"{finding}.", refusal)
     if policy is None:
         yield HealthCheck("bad", "No policy is in force, so nothing is routed.", lack)
+    elif lack:
+        yield HealthCheck("bad", "A worker that restarts now would have no policy.", lack)
     elif policy.shadow:
         detail = "Tickets are decided and measured, but none is delivered."
         yield HealthCheck("warn", "The policy is a shadow run.", detail)

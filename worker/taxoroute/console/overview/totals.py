@@ -72,7 +72,7 @@ END;
 """
 
 
-class _Columns(NamedTuple):
+class _TotalRow(NamedTuple):
     kind: int
     model: str
     path: str = "[]"
@@ -111,27 +111,27 @@ def advance(database: sqlite3.Connection, target: int) -> int:
 
 
 @lru_cache(32_768)
-def _columns(encoded: bytes) -> _Columns | None:
+def _columns(encoded: bytes) -> _TotalRow | None:
     """None for the totals that no page shows, or that follow from those of the nodes."""
     match keys.decode_key(encoded):
         case keys.NodeKey(model, (_, *path), outcome) if path or outcome is None:
             detail = outcome.value if outcome else str(len(path))
             department = _text(path[:1]) if path else ""
-            return _Columns(TotalKind.NODE.value, model, _text(path), detail, department)
+            return _TotalRow(TotalKind.NODE.value, model, _text(path), detail, department)
         case keys.ConfusionKey() as key:
             return _confusion_columns(key)
         case keys.ComplainedKey(model, department):
-            return _Columns(TotalKind.COMPLAINTS.value, model, detail=_text(department))
+            return _TotalRow(TotalKind.COMPLAINTS.value, model, detail=_text(department))
         case keys.LabelsKey("matched" | "unknown" as state):
-            return _Columns(TotalKind.LABELS.value, "", detail=state)
+            return _TotalRow(TotalKind.LABELS.value, "", detail=state)
         case keys.ShadowOnlyKey(model, is_recent):
-            return _Columns(TotalKind.UNROUTED.value, model, detail="recent" if is_recent else "")
+            return _TotalRow(TotalKind.UNROUTED.value, model, detail="recent" if is_recent else "")
     return None
 
 
-def _confusion_columns(key: keys.ConfusionKey) -> _Columns:
+def _confusion_columns(key: keys.ConfusionKey) -> _TotalRow:
     detail = _text([key.label, key.decided_id, key.label_id])
-    return _Columns(TotalKind.CONFUSION.value, key.model, _text(key.decided), detail)
+    return _TotalRow(TotalKind.CONFUSION.value, key.model, _text(key.decided), detail)
 
 
 def _text(value: object) -> str:

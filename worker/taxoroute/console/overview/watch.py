@@ -7,12 +7,14 @@ from contextlib import closing
 from threading import Event
 from typing import NamedTuple
 
+from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.reading import read_topic
+from taxoroute.problems import ProblemKind
 
 LATE_SECONDS = 60
 _WATCHED_SECONDS, _UNWATCHED_SECONDS = 10, 60
@@ -115,7 +117,7 @@ class Watch:
             try:
                 self._latest = self.survey()
             except TaxorouteError as error:
-                self._latest = Unknown(str(error))
+                self._latest = Unknown(as_clause(error))
             for waited in range(1, _UNWATCHED_SECONDS):
                 if stop.wait(1) or (self._is_watched and waited >= self._pause()):
                     break
@@ -154,10 +156,10 @@ class Watch:
             self._brokers = self._brokers or Brokers(self._cluster)
             return self._brokers.group(group).members
         except BrokerError as error:
-            if "group authorization failed" in str(error).lower():
+            if error.problem.kind is ProblemKind.FORBIDDEN_GROUP:
                 return Unknown(f"its Kafka login lacks Describe on the group {group}")
             self._brokers = None
-            return Unknown(str(error))
+            return Unknown(as_clause(error))
 
     def _backlog(self, topic: Topic) -> Backlog | Unknown:
         cluster, lag = self._cluster, self._lags[topic]
@@ -174,5 +176,5 @@ class Watch:
                         lag.empty_until = ends
                         return Backlog(lost=backlog.lost)
         except BrokerError as error:
-            return Unknown(str(error))
+            return Unknown(as_clause(error))
         return backlog

@@ -7,7 +7,7 @@ from werkzeug.exceptions import HTTPException
 
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages import access, basics, overview, policy, review, sign_in, tickets
-from taxoroute.console.pages.rendering import problem_page
+from taxoroute.console.pages.frame import problem_page
 from taxoroute.console.problems import for_browser
 from taxoroute.console.workspace import Workspace
 from taxoroute.errors import TaxorouteError

@@ -9,6 +9,7 @@ from typing import TypeVar
 from flask import Flask, abort, current_app, g, redirect, request, session, url_for
 from werkzeug import Response
 
+from taxoroute.console.problems import as_clause
 from taxoroute.console.review.tickets import department_today, node_at
 from taxoroute.console.users import Grant, Role, User, combined_grant
 from taxoroute.console.workspace import Workspace
@@ -56,7 +57,9 @@ def policy() -> Policy:
     """The one in force when the request first asked."""
     if "policy" not in g:
         config = workspace().config
-        g.policy = config.current or abort(503, f"No policy is in force: {config.health.reason}")
+        g.policy = config.current or abort(
+            503, f"No policy is in force: {as_clause(config.problem or 'starting')}"
+        )
     found: Policy = g.policy
     return found
 

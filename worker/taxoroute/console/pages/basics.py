@@ -6,7 +6,7 @@ from flask import Blueprint, Response, abort
 from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import needs, user, workspace
-from taxoroute.console.pages.rendering import ASSETS, open_counts, trouble
+from taxoroute.console.pages.frame import ASSETS, open_counts, trouble
 from taxoroute.console.users import Role
 
 blueprint = Blueprint("basics", __name__)

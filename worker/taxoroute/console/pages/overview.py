@@ -8,13 +8,13 @@ from flask import Blueprint, abort, request
 from taxoroute.console.overview import charts
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.health import HEADLINES
-from taxoroute.console.overview.periods import Times
 from taxoroute.console.overview.requests import REQUESTS
+from taxoroute.console.overview.times import Times
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.pages import overview_choices as chosen
 from taxoroute.console.pages.access import needs, policy, workspace
+from taxoroute.console.pages.frame import render
 from taxoroute.console.pages.overview_choices import PAGE_SIZE, Rows, reader_times
-from taxoroute.console.pages.rendering import render
 from taxoroute.console.pages.ticket_rights import glimpse, must_stay_blind
 from taxoroute.console.users import Role
 from taxoroute.dashboard.nodes import NodeView
@@ -34,7 +34,7 @@ blueprint.teardown_app_request(lambda _: REQUESTS.end())
 @blueprint.get("/")
 @needs(Role.VIEWER)
 def home() -> str:
-    checks = workspace().board.checks(chosen.period())
+    checks = workspace().overview.checks(chosen.period())
     values: dict[str, Any] = {"checks": checks, "headline": HEADLINES[checks[0].level]}
     if chosen.has_figures():
         values |= _at_node(())
@@ -53,7 +53,7 @@ def node() -> str:
 def confusions() -> str:
     found = []
     if chosen.has_figures():
-        totals = Totals(workspace().board.ledger.index, chosen.period())
+        totals = Totals(workspace().overview.ledger.index, chosen.period())
         found = totals.confusions(chosen.model(), chosen.path(), PAGE_SIZE + 1, chosen.skip())
     return _page("overview_confusions.html", path=chosen.path(), rows=Rows.of(found))
 
@@ -61,7 +61,7 @@ def confusions() -> str:
 @blueprint.get("/overview/mix-up")
 @needs(Role.VIEWER)
 def confusion() -> str:
-    path, ledger, period = chosen.path(), workspace().board.ledger, chosen.period()
+    path, ledger, period = chosen.path(), workspace().overview.ledger, chosen.period()
     label = tuple(request.args.getlist("label")) or request.args.get("outside")
     if not path or label is None:
         abort(404, "This link names no mix-up. Choose one on the overview.")
@@ -89,26 +89,26 @@ def confusion() -> str:
 @blueprint.get("/overview/changes")
 @needs(Role.VIEWER)
 def changes() -> str:
-    board, by_people, found = workspace().board, "people" in request.args, []
+    overview, by_people, found = workspace().overview, "people" in request.args, []
     if chosen.has_figures():
-        every = board.changes.since(chosen.facts().extent.clock - chosen.period().length)
+        every = overview.changes.since(chosen.facts().extent.clock - chosen.period().length)
         found = [each for each in reversed(every) if not (by_people and each.by_tuner)]
     rows = Rows.of(found[chosen.skip() :])
     return _page("overview_changes.html", rows=rows, count=len(found), by_people=by_people)
 
 
 def _page(template: str, path: NamePath = (), **values: Any) -> str:
-    board, period, has_figures = workspace().board, chosen.period(), chosen.has_figures()
+    overview, period, has_figures = workspace().overview, chosen.period(), chosen.has_figures()
     model = chosen.model() if has_figures else DEFAULT_MODEL
     return render(
         template,
         path=path,
-        backlog=board.backlog,
+        backlog=overview.backlog,
         has_figures=has_figures,
         has_policy=bool(workspace().config.current),
         extent=chosen.facts().extent if has_figures else None,
         period=period,
-        periods=board.ledger.periods.values(),
+        periods=overview.ledger.periods.values(),
         model=model,
         models=chosen.models() if has_figures else {},
         is_shadow=has_figures and policy().model(model).shadow,
@@ -126,9 +126,9 @@ def _page(template: str, path: NamePath = (), **values: Any) -> str:
 
 def _at_node(path: NamePath) -> dict[str, Any]:
     choices = chosen.model(), chosen.period(), path, reader_times()
-    shared = workspace().board.recent(_view, policy(), *choices)
+    shared = workspace().overview.recent(_view, policy(), *choices)
     verdict = shared["verdict"]
-    if not workspace().board.is_current:
+    if not workspace().overview.is_current:
         verdict = verdict._replace(caveat="The console has not read the newest labels.")
     return shared | {"verdict": verdict, "parts": Rows.of(shared["parts"][chosen.skip() :])}
 
@@ -137,12 +137,12 @@ def _view(
     in_force: Policy, model: str, period: Window, path: NamePath, times: Times
 ) -> dict[str, Any]:
     """What is the same for every user. That includes the charts, which take longest to draw."""
-    board = workspace().board
-    figures = read_figures(board.ledger, model, period, path)
+    overview = workspace().overview
+    figures = read_figures(overview.ledger, model, period, path)
     budget = ModelBudget(in_force, model, figures.unknown_labels)
     shown = NodeView(in_force.tree, budget, figures.counts)
     parts = list({part.path: part for part in shown.parts()}.values())  # Namesakes share a row.
-    changes = board.changes.since(figures.start)
+    changes = overview.changes.since(figures.start)
     view: dict[str, Any] = {
         "figures": figures,
         "node": shown,

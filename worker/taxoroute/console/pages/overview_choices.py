@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from flask import g, request, url_for
 
 from taxoroute.console.overview.health import LedgerFacts
-from taxoroute.console.overview.periods import Times
+from taxoroute.console.overview.times import Times
 from taxoroute.console.pages.access import policy, workspace
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
@@ -41,20 +41,20 @@ def reader_times() -> Times:
 def has_figures() -> bool:
     """As when the request first asked."""
     if "has_figures" not in g:
-        g.has_figures = workspace().config.current and workspace().board.backlog.has_figures
+        g.has_figures = workspace().config.current and workspace().overview.backlog.has_figures
     return bool(g.has_figures)
 
 
 def period() -> Window:
     """A choice that does not exist is no error, since a link can outlive a setting."""
-    periods = workspace().board.ledger.periods
+    periods = workspace().overview.ledger.periods
     return periods.get(request.args.get("period", "")) or periods.get("24h") or periods["all"]
 
 
 def facts() -> LedgerFacts:
     """As when the request first asked."""
     if "facts" not in g:
-        g.facts = workspace().board.facts(period())
+        g.facts = workspace().overview.facts(period())
     found: LedgerFacts = g.facts
     return found
 

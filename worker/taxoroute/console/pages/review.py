@@ -9,7 +9,7 @@ from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import form_token, may_review, needs, policy, user, workspace
-from taxoroute.console.pages.rendering import render, reviewable
+from taxoroute.console.pages.frame import render, reviewable
 from taxoroute.console.pages.ticket_views import outcome_of, queue_warnings, ticket_view
 from taxoroute.console.review.actions import TooLateError
 from taxoroute.console.review.finder import find_nodes

@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from requests import RequestException
 
 from taxoroute.console.pages.access import begin_session, needs, workspace
-from taxoroute.console.pages.rendering import render
+from taxoroute.console.pages.frame import render
 from taxoroute.console.settings import Provider, variable
 from taxoroute.console.users import Role, combined_grant
 from taxoroute.logs import log

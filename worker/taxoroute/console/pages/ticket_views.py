@@ -4,6 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from taxoroute.console.pages.access import policy, user, workspace
+from taxoroute.console.problems import as_clause
 from taxoroute.console.review.content import Content, all_fields, chosen_fields
 from taxoroute.console.review.tickets import Queue, QueuedTicket, Settlement, candidates_of, node_at
 from taxoroute.hierarchy import ROOT
@@ -44,8 +45,10 @@ def ticket_view(ticket: QueuedTicket) -> TicketView:
     blind, routed = ticket.queue == "audit", ticket.routed
     try:
         content, unreadable = content_of(ticket, blind=blind), None
-    except (BadMessageError, RegistryError) as error:
+    except BadMessageError as error:
         content, unreadable = None, str(error)
+    except RegistryError as error:
+        content, unreadable = None, as_clause(error)
     returned = None if blind else routed.get("reassigned")
     return TicketView(
         _review_state(ticket),
@@ -77,7 +80,7 @@ def queue_warnings(queue: Queue) -> list[str]:
     topic = settings.triage_topic if queue == "triage" else settings.audit_topic
     if cause := space.tickets.unreadable.get(topic):
         found.append(f"This queue cannot be read: {cause}.")
-    if cause := space.board.ledger_indexer.unreadable.get(settings.ledger_topic):
+    if cause := space.overview.ledger_indexer.unreadable.get(settings.ledger_topic):
         found.append(f"Tickets that other tools settled may look open: {cause}.")
     losses = space.queues.losses(queue)
     if unreadable := losses.get("unreadable"):

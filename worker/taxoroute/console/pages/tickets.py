@@ -4,13 +4,13 @@ from typing import Any
 
 from flask import Blueprint, request
 
-from taxoroute.console.overview.periods import duration
 from taxoroute.console.pages.access import needs, policy, workspace
+from taxoroute.console.pages.frame import render
 from taxoroute.console.pages.overview_choices import has_figures, reader_times
-from taxoroute.console.pages.rendering import render
 from taxoroute.console.pages.ticket_rights import may_read, must_stay_blind, queued
 from taxoroute.console.pages.ticket_views import content_of
 from taxoroute.console.pages.ticket_words import compared, reasons_text
+from taxoroute.console.problems import as_clause
 from taxoroute.console.review.content import Content
 from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.users import Role
@@ -18,6 +18,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages.reassignments import read_routed
 from taxoroute.messages.rejects import BadMessageError
+from taxoroute.prose import duration
 from taxoroute.registry import RegistryError
 from taxoroute.tickets.account import TicketAccount
 
@@ -36,7 +37,7 @@ def ticket() -> str:
         "ticket.html",
         wanted=wanted,
         is_blind=is_blind,
-        backlog=space.board.backlog,
+        backlog=space.overview.backlog,
         has_figures=has_figures(),
         has_policy=bool(space.config.current),
         open_in=[
@@ -44,7 +45,7 @@ def ticket() -> str:
             for each in (queued(wanted) if has_figures() else ())
             if not space.queues.settlement(each)
         ],
-        horizon=duration(space.board.ledger.lifetimes.horizon),
+        horizon=duration(space.overview.ledger.lifetimes.horizon),
         times=reader_times(),
         **(_shown(account) if account and not is_blind else {"account": None}),
     )
@@ -83,4 +84,4 @@ def _content(account: TicketAccount) -> tuple[Content | None, str | None]:
             at_hand = QueuedTicket("triage", account.id, 0, "", key, read_routed(value, headers))
         return content_of(at_hand, blind=False), None
     except (BadMessageError, RegistryError, TaxorouteError) as error:
-        return None, str(error)
+        return None, str(error) if isinstance(error, BadMessageError) else as_clause(error)

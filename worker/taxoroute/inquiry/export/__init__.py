@@ -20,7 +20,7 @@ from taxoroute.figures.windows import Lookback
 from taxoroute.inquiry.export import folder as names
 from taxoroute.inquiry.export.folder import StagedFolder
 from taxoroute.inquiry.export.sources import Wanted, source_records
-from taxoroute.inquiry.export.writing import Writer
+from taxoroute.inquiry.export.writer import Writer
 from taxoroute.inquiry.shortfalls import ledger_cautions, why_empty
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger.join import JoinState

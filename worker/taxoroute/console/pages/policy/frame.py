@@ -9,8 +9,8 @@ from flask.typing import ResponseReturnValue
 
 from taxoroute.console.editing.drafts import DraftStep, OpenDraft
 from taxoroute.console.pages.access import user, workspace
+from taxoroute.console.pages.frame import problem_page, render
 from taxoroute.console.pages.policy.change_sentences import ChangeSentences, change_sentences
-from taxoroute.console.pages.rendering import problem_page, render
 from taxoroute.console.problems import for_browser
 from taxoroute.console.users import Role
 from taxoroute.policy import Policy

@@ -20,7 +20,7 @@ from taxoroute.policy.differences import address
 from taxoroute.policy.edits.phrases import summary
 from taxoroute.policy.version import Version
 from taxoroute.publishing.guard import TopicChange
-from taxoroute.publishing.planning import Plan, plan
+from taxoroute.publishing.plan import Plan, plan
 from taxoroute.publishing.replay import NOT_ROUTED
 from taxoroute.publishing.rollback import plan_rollback, rollback_note
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_blank, without_point_zero
-from taxoroute.files.opening import InputFile
+from taxoroute.files.input_file import InputFile
 from taxoroute.policy import Policy
 from taxoroute.problems import Option, Part, Problem
 from taxoroute.prose import quoted

@@ -4,9 +4,6 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from taxoroute.figures.windows import MINUTE, SECOND
-from taxoroute.prose import duration
-
-__all__ = ["Times", "duration"]
 
 _LAST_SECOND = 2**37
 

@@ -15,14 +15,14 @@ from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy
 from taxoroute.problems import Option, Problem
-from taxoroute.sheets.importing import (
+from taxoroute.sheets.outline_reader import read_outline
+from taxoroute.sheets.policy_import import (
     default_threshold,
     depth_first,
     imported_policy,
     node_routes,
     node_thresholds,
 )
-from taxoroute.sheets.reading import read_outline
 
 Form = Literal["levels", "paths", "parents"]
 Cells = list[str | float]

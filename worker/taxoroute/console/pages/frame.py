@@ -11,7 +11,7 @@ from taxoroute.console.pages import access
 from taxoroute.console.review.queues import Selection
 from taxoroute.console.review.tickets import QUEUES, Queue
 from taxoroute.console.users import Role
-from taxoroute.dashboard.templating import page_templates
+from taxoroute.dashboard.environment import page_templates
 from taxoroute.prose import span
 
 ASSETS = {

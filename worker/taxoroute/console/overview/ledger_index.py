@@ -16,9 +16,10 @@ from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.states import StoredState, decode_state, encode, id_in
 from taxoroute.figures.windows import Window, distinct_windows, tick_length
 from taxoroute.kafka.follower import position
-from taxoroute.ledger import LabelRecord, LedgerError, Move, unpack
+from taxoroute.ledger import LabelRecord, LedgerError, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
 from taxoroute.policy.history import History
+from taxoroute.tickets.account import HeldMove
 
 TABLES = f"""{totals.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
@@ -39,13 +40,6 @@ CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
-
-
-class Moved(NamedTuple):
-    at: int
-    policy: str
-    name: str | None
-    move: Move
 
 
 class Mistake(NamedTuple):
@@ -156,11 +150,11 @@ class LedgerIndex:
         found = decode_state(rows[0][0]) if rows else EMPTY
         return found.alive_at(self.extent().clock, self.lifetimes)
 
-    def moves(self, id_: str, most: int) -> list[Moved]:
+    def moves(self, id_: str, most: int) -> list[HeldMove]:
         """The latest, oldest first."""
         query = "SELECT move FROM moves WHERE id = ? AND expires > ? ORDER BY rowid DESC LIMIT ?"
         rows = self.index.rows(query, id_, self.extent().clock, most)
-        return [msgspec.msgpack.decode(move, type=Moved) for (move,) in reversed(rows)]
+        return [msgspec.msgpack.decode(move, type=HeldMove) for (move,) in reversed(rows)]
 
     def mistakes(
         self, period: Window, confusion: ConfusionKey, most: int, skip: int = 0
@@ -198,7 +192,7 @@ class LedgerIndex:
             return "last_decision"
         for each in record.labels:
             if each.move:
-                moved = encode(Moved(at, record.policy, each.name, each.move))
+                moved = encode(HeldMove(at, record.policy, each.name, each.move))
                 row = each.id, at + self.lifetimes.horizon, moved
                 database.execute("INSERT INTO moves VALUES (?, ?, ?)", row)
         return None

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer, Sink
-from taxoroute.console.overview import health, indexing, letters
+from taxoroute.console.overview import health, ledger_index, letters
 from taxoroute.console.overview.backlog import LedgerBacklog
 from taxoroute.console.overview.changes import PolicyChanges
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.overview.watch import Unknown, Watch
+from taxoroute.console.problems import as_clause
 from taxoroute.figures.windows import Window
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.ledger.join import Lifetimes
@@ -31,7 +32,7 @@ class _Kept(NamedTuple):
     """Empty until it has been read."""
 
 
-class Board:
+class Overview:
     def __init__(
         self, config: LiveConfig, folder: Path, labels_and_moves: Sink, first: Sequence[Indexer]
     ) -> None:
@@ -40,9 +41,11 @@ class Board:
         self._settings, self._config = settings, config
         lifetimes = Lifetimes.of(settings.label_horizon, settings.label_wait)
         index = Index(
-            folder / "overview.sqlite", indexing.TABLES, repr((settings.ledger_topic, lifetimes))
+            folder / "overview.sqlite",
+            ledger_index.TABLES,
+            repr((settings.ledger_topic, lifetimes)),
         )
-        self.ledger = indexing.LedgerIndex(index, config.history, lifetimes)
+        self.ledger = ledger_index.LedgerIndex(index, config.history, lifetimes)
         self.ledger_indexer = Indexer(
             cluster, [settings.ledger_topic], [labels_and_moves, self.ledger], 2000
         )
@@ -79,7 +82,9 @@ class Board:
                 health.check_workers(self._watch.look(), self._settings, time.monotonic()),
                 health.check_ledger(facts, period, now, is_current=self.is_current),
                 health.check_letters(self.recent(self._count_letters, period), period),
-                health.check_policy(config.current, config.refusal, config.health.reason or ""),
+                health.check_policy(
+                    config.current, config.refusal, as_clause(config.problem or "")
+                ),
             )
         )
 

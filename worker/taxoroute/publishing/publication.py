@@ -11,7 +11,7 @@ from taxoroute.kafka.topics import create_for_publishing
 from taxoroute.policy.history import same_but_thresholds
 from taxoroute.policy.version import TUNER, Version
 from taxoroute.problems import Problem, ProblemKind
-from taxoroute.publishing.planning import Plan
+from taxoroute.publishing.plan import Plan
 
 _MOST_ATTEMPTS = 5
 
