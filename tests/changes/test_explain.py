@@ -3,7 +3,8 @@ import json
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.changes.help_desk import document, output
+from tests.changes.help_desk import VPN_IS_DOWN, document
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 
 MODELS = {"input": {"model": "/model"}, "models": {"v2": {"shadow": True}}}
@@ -15,8 +16,16 @@ def explain(cli, id_, *flags):
 
 def test_explain_tells_every_decision_of_an_id_and_what_became_of_its_labels(cli, publish, system):
     publish(document(**MODELS))
-    outputs = [output(7, {"OS": 0.9}), output("7"), output("7", {"Web": 0.3}, model="v2")]
-    system.produce("model-outputs", [*outputs, output("70"), output("71")], partition=0)
+    outputs = [
+        output(7, {"OS": 0.9}),
+        output("7", VPN_IS_DOWN),
+        output("7", {"Web": 0.3}, model="v2"),
+    ]
+    system.produce(
+        "model-outputs",
+        [*outputs, output("70", VPN_IS_DOWN), output("71", VPN_IS_DOWN)],
+        partition=0,
+    )
     labels = [
         {"id": 7, "label": "Network"},
         {"id": 7, "label": "Web"},
@@ -60,7 +69,9 @@ def test_explain_tells_every_decision_of_an_id_and_what_became_of_its_labels(cli
 
 def test_explain_shows_what_the_ledger_holds_once_the_source_is_gone(cli, publish, system):
     publish(document())
-    system.produce("model-outputs", [output("t-1"), output("t-2")], partition=0)
+    system.produce(
+        "model-outputs", [output("t-1", VPN_IS_DOWN), output("t-2", VPN_IS_DOWN)], partition=0
+    )
     worker = system.start_worker("--role", "router")
     wait_until_routed(system)
     worker.kill()

@@ -2,7 +2,8 @@
 
 import json
 
-from tests.changes.help_desk import RENAMED, document, output, policy
+from tests.changes.help_desk import RENAMED, VPN_IS_DOWN, document, policy
+from tests.support.messages import output
 
 
 def history(cli):
@@ -25,7 +26,9 @@ def test_a_dry_run_and_a_refusal_write_nothing(publish, system):
 
 def test_publishing_warns_of_recent_traffic_and_goes_ahead(publish, system):
     publish(document())
-    system.produce("model-outputs", [output("a"), output("b", {"Fax": 0.3, "OS": 0.7})])
+    system.produce(
+        "model-outputs", [output("a", VPN_IS_DOWN), output("b", {"Fax": 0.3, "OS": 0.7})]
+    )
     printed = publish(document(thresholds=0.65))
     assert "Of 2 recent outputs, 1 (50.0%) would change queue." in printed
     assert "warning: recent outputs have classes that the policy lacks: Fax." in printed
@@ -97,7 +100,9 @@ def test_replay_last_takes_the_newest_committed_outputs_and_their_labels(cli, pu
     producer.init_transactions()
     for id_ in ("a", "b", "aborted", "c"):  # every record is followed by a marker
         producer.begin_transaction()
-        producer.produce(system.topic("model-outputs"), json.dumps(output(id_)), partition=0)
+        producer.produce(
+            system.topic("model-outputs"), json.dumps(output(id_, VPN_IS_DOWN)), partition=0
+        )
         producer.flush()
         producer.abort_transaction() if id_ == "aborted" else producer.commit_transaction()
     system.produce("labels", [{"id": "a", "label": "Web"}], partition=1)

@@ -14,8 +14,9 @@ from taxoroute.publishing import publication
 from taxoroute.publishing.plan import Risk, plan
 from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import Settings
-from tests.changes.help_desk import RENAMED, document, output, policy
+from tests.changes.help_desk import RENAMED, document, policy
 from tests.router.samples import policy_in_force
+from tests.support.messages import output
 
 MINE, THEIRS = policy(thresholds=0.7), policy(thresholds=0.8)
 

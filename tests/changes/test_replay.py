@@ -1,10 +1,11 @@
 from taxoroute.publishing.replay import NOT_ROUTED
 from taxoroute.publishing.replay import replay as replay_traffic
-from tests.changes.help_desk import DEPARTMENTS, RENAMED, SETTINGS, output, policy
+from tests.changes.help_desk import DEPARTMENTS, RENAMED, SETTINGS, VPN_IS_DOWN, policy
+from tests.support.messages import output
 from tests.traffic.sources import traffic
 
 OUTPUTS = [
-    output("unsure"),
+    output("unsure", VPN_IS_DOWN),
     output("sure", {"Network": 0.95}),
     output("fair", {"Network": 0.65, "Printer": 0.3}),
     {"id": "bad"},
@@ -50,7 +51,7 @@ def test_promoting_a_shadow_model_swaps_whose_outputs_are_routed():
     def with_shadow(name):
         return policy(input={"model": "/model"}, models={name: {"shadow": True}})
 
-    outputs = [output("t"), output("t", {"OS": 0.9}, model="v2")]
+    outputs = [output("t", VPN_IS_DOWN), output("t", {"OS": 0.9}, model="v2")]
     assert moves(replay(with_shadow("v2"), with_shadow("default"), outputs)) == {
         ("it.dept.hardware", NOT_ROUTED): 1,
         (NOT_ROUTED, "it.dept.software"): 1,
@@ -58,13 +59,13 @@ def test_promoting_a_shadow_model_swaps_whose_outputs_are_routed():
 
 
 def test_a_rejected_record_takes_all_its_outputs_to_the_dead_letters():
-    outputs = [{"all": [output("a"), output("b")]}]
+    outputs = [{"all": [output("a", VPN_IS_DOWN), output("b", VPN_IS_DOWN)]}]
     report = replay(policy(input={"each": "/all"}), policy(), outputs)
     assert moves(report) == {("it.dept.hardware", "it.dead-letters"): 2}
 
 
 def test_figures_count_the_newest_output_and_label_of_an_id_and_no_complaint():
-    outputs = [output("t", {"OS": 0.9}), output("t")]
+    outputs = [output("t", {"OS": 0.9}), output("t", VPN_IS_DOWN)]
     labels = [{"id": "t", "label": name} for name in ("OS", "Network")]
     complaint = {"id": "t", "label": "Web", "source": "complaint"}
     figures = replay(policy(), policy(), outputs, [*labels, complaint])["after"]["default"]

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from taxoroute.policy import load_policy
-from tests.changes.help_desk import RENAMED, document, output, policy, write_lines
+from tests.changes.help_desk import RENAMED, VPN_IS_DOWN, document, policy, write_lines
+from tests.support.messages import output
 
 
 @pytest.fixture
@@ -48,7 +49,9 @@ def test_a_shown_document_is_the_same_policy(run, saved, tmp_path, form):
 
 
 def test_diff_replays_a_file_with_its_labels(run, saved, tmp_path):
-    outputs = write_lines(tmp_path / "o.jsonl", [output("a"), output("b", {"Printer": 0.9})])
+    outputs = write_lines(
+        tmp_path / "o.jsonl", [output("a", VPN_IS_DOWN), output("b", {"Printer": 0.9})]
+    )
     labels = [{"id": "a", "label": "Web"}, {"id": "b", "label": "Printer"}]
     command = (
         *("policy", "diff", saved("a", document()), saved("b", document(RENAMED, thresholds=0.7))),
@@ -69,7 +72,7 @@ def test_diff_replays_a_file_with_its_labels(run, saved, tmp_path):
     write_lines(tmp_path / "l.jsonl", [*labels, {"id": "c"}])
     assert "l.jsonl, line 3: invalid_label" in run(*command, status=1)
     write_lines(tmp_path / "l.jsonl", labels)
-    write_lines(outputs, [output("a"), {"id": "b"}])
+    write_lines(outputs, [output("a", VPN_IS_DOWN), {"id": "b"}])
     assert "1 would be dead letters under either policy" in run(*command, status=1)
 
 

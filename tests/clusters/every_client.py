@@ -2,7 +2,8 @@
 
 import time
 
-from tests.router.samples import POLICY, ids_on, output, policy_in_force, route
+from tests.router.samples import POLICY, ids_on, policy_in_force, route
+from tests.support.messages import output
 
 HELD = POLICY | {"audit_rate": 1, "budget": {"max_error": 0.05, "hold": True}}
 

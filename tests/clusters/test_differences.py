@@ -12,8 +12,9 @@ from confluent_kafka.admin import ConfigResource
 from tests.clusters.every_client import HELD, tuner_acts
 from tests.doctor.patient import section
 from tests.router import secure
-from tests.router.samples import POLICY, ids_on, output, policy_in_force, route, unready_because
+from tests.router.samples import POLICY, ids_on, policy_in_force, route, unready_because
 from tests.support.coordinators import delete_group
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 from tests.support.proxy import WITHOUT_TOPIC_IDS, Proxy
 from tests.support.waiting import wait_until_equal

@@ -10,7 +10,7 @@ import orjson
 from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD, drifted, tickets
 from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.policy import Policy
-from tests.scorer.books import ledger_values
+from tests.support.messages import ledger_values
 
 PARTITIONS = 2
 

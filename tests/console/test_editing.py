@@ -7,8 +7,9 @@ from taxoroute.policy import Policy
 from tests.console.desk import POLICY
 from tests.console.drafting import publish_as, published
 from tests.console.looks import assert_usable
-from tests.router.samples import ids_on, output, policy_in_force, route, start_router
+from tests.router.samples import ids_on, policy_in_force, route, start_router
 from tests.support.console import Console
+from tests.support.messages import output
 
 HOSTILE = '=1+<img src=x onerror="throw 1"'
 

@@ -10,12 +10,12 @@ from playwright.sync_api import expect
 from taxoroute.console.overview import watch
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.settings import Settings
-from tests.console.desk import AUDITED, POLICY, send, unsure
+from tests.console.desk import AUDITED, POLICY, send
 from tests.console.looks import assert_usable
 from tests.console.past import install_past
-from tests.router.samples import output
 from tests.router.secure import login
 from tests.support.console import Console, words
+from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.waiting import wait_for, wait_until_equal
 

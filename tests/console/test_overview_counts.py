@@ -17,15 +17,8 @@ from taxoroute.policy import Policy
 from taxoroute.policy.history import UnknownPolicyError
 from tests.figures.readers import Overview
 from tests.scorer import tree_edits
-from tests.scorer.books import (
-    DOCUMENT,
-    POLICY,
-    Source,
-    fresh_scoring,
-    label,
-    output,
-    search,
-)
+from tests.scorer.books import DOCUMENT, POLICY, Source, fresh_scoring, search
+from tests.support.messages import label, scored
 
 LIFETIMES = [
     Lifetimes(30 * DAY, DAY),
@@ -99,7 +92,7 @@ def random_batch(random, versions):
     if random.random() < 0.5:
         shares = [random.choice([(0.9, 0.1), (0.5, 0.5)]) for _ in ids]
         scores = [dict(zip(random.sample(leaves, 2), each, strict=True)) for each in shares]
-        batch = [output(i, random.choice(MODELS), **s) for i, s in zip(ids, scores, strict=True)]
+        batch = [scored(i, random.choice(MODELS), **s) for i, s in zip(ids, scores, strict=True)]
     else:
         sources = ["audit", "audit", "audit", "complaint"]
         names += ["other", "Toaster", None]
@@ -139,7 +132,7 @@ def overview(tmp_path):
 
 def test_a_point_has_the_tickets_decided_in_it_and_the_labels_that_came_in_it(overview):
     scoring, hour = overview.scoring, overview.scoring.now // HOUR
-    scoring.send(output("a", Web=1), output("b", Web=0.5, Printer=0.5), at=scoring.now + HOUR)
+    scoring.send(scored("a", Web=1), scored("b", Web=0.5, Printer=0.5), at=scoring.now + HOUR)
     scoring.now += HOUR + 1
     scoring.send(label("a", "Printer"))
     overview.catch_up()
@@ -152,7 +145,7 @@ def test_a_node_has_nothing_of_one_whose_name_it_begins(overview):
     policy = Policy(
         DOCUMENT | {"taxonomy": {"root": "IT", "paths": [f"{n} > {n}s" for n in names]}}
     )
-    overview.scoring.send(*(output(name, **{f"{name}s": 1}) for name in names), policy=policy)
+    overview.scoring.send(*(scored(name, **{f"{name}s": 1}) for name in names), policy=policy)
     overview.catch_up()
     for name in names:
         figures = read_figures(overview.ledger, "default", overview.ledger.periods["1h"], (name,))
@@ -163,7 +156,7 @@ def test_siblings_of_one_name_have_mix_ups_and_tickets_of_their_own(overview):
     edges = {"IT": ["Desk", "Web"], "Desk": ["t1", "t2"]}
     taxonomy = {"root": "IT", "edges": edges, "names": {"t1": "Twin", "t2": "Twin"}}
     policy, scoring = Policy({"taxonomy": taxonomy, "thresholds": 0.6}), overview.scoring
-    scoring.send(output("a", t1=1), output("b", t2=1), policy=policy)
+    scoring.send(scored("a", t1=1), scored("b", t2=1), policy=policy)
     scoring.send(label("a", "t2"), label("b", "t1"), policy=policy)
     overview.catch_up()
     period, twin = overview.ledger.periods["1h"], ("Desk", "Twin")
@@ -175,7 +168,7 @@ def test_siblings_of_one_name_have_mix_ups_and_tickets_of_their_own(overview):
 
 def test_a_damaged_record_is_told_and_one_that_cannot_be_judged_yet_changes_nothing(overview):
     scoring, now = overview.scoring, overview.scoring.now
-    scoring.send(output("a", Web=1))
+    scoring.send(scored("a", Web=1))
     good = now, pack(scoring.ledger[0][1])
     unknown = good[1].replace(POLICY.id.encode(), b"0" * len(POLICY.id))
     for value, error in ((b"TXL\x02", NewerLedgerError), (unknown, UnknownPolicyError)):
@@ -200,6 +193,6 @@ def test_only_records_that_kafka_deleted_unread_make_a_gap(overview):
 
     assert [expire(5), expire(11)] == [0, 0]
     assert expire(12) > now
-    overview.scoring.send(output("a", Web=1))
+    overview.scoring.send(scored("a", Web=1))
     overview.catch_up()
     assert ledger.extent().whole_since == now

@@ -11,11 +11,12 @@ from taxoroute.console.pages import access, create_app
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Role
 from taxoroute.settings import Settings
-from tests.console.desk import LIKELY_SOFTWARE, POLICY, moves, send, unsure
+from tests.console.desk import LIKELY_SOFTWARE, POLICY, moves, send
 from tests.console.looks import assert_usable
 from tests.router.samples import start_router
 from tests.support.console import TOKEN, Console, Visitor
 from tests.support.identity_provider import OpenIdProvider
+from tests.support.messages import unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for

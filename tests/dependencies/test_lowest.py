@@ -8,11 +8,11 @@ import pytest
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tests.console.desk import unsure
 from tests.encodings.schemas import AVRO, PROTO, avro, framed, message_class
-from tests.router.samples import POLICY, headers, ids_on, output, route
+from tests.router.samples import POLICY, headers, ids_on, route
 from tests.support.console import Console, words
 from tests.support.lowest import EXTRAS, lowest_python, requirements, uv
+from tests.support.messages import output, unsure
 
 SCHEMAS = {
     "/schemas/ids/1": {"schema": json.dumps(AVRO)},

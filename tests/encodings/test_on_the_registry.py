@@ -27,7 +27,8 @@ from tests.encodings.schemas import (
 from tests.encodings.test_forms import corruptions
 from tests.encodings.test_framings import settings
 from tests.messages.batches import policy
-from tests.router.samples import POLICY, headers, output, start_router, unready_because
+from tests.router.samples import POLICY, headers, start_router, unready_because
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 from tests.support.registry import Registry
 

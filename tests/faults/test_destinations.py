@@ -12,12 +12,12 @@ from tests.router.samples import (
     ids_on,
     ledger,
     ledger_ids,
-    output,
     policy_in_force,
     route,
     start_router,
     unready_because,
 )
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 
 

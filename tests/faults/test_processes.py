@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 from tests.faults.test_scorer_state import REBUILD, expect, logged, send
-from tests.scorer.books import DOCUMENT, label, output
+from tests.scorer.books import DOCUMENT
+from tests.support.messages import label, scored
 from tests.support.waiting import wait_for
 
 
@@ -32,7 +33,7 @@ def worker(system):
 
 
 def test_one_port_shows_the_same_as_with_one_process_and_one_signal_stops_both(system, worker):
-    system.produce("model-outputs", [output("right", Web=1), output("wrong", Web=1)])
+    system.produce("model-outputs", [scored("right", Web=1), scored("wrong", Web=1)])
     system.produce("labels", [label("right", "Web"), label("wrong", "Printer")])
     expect(worker, 1, 2, 1)
     own, scorer = worker.processes()

@@ -10,7 +10,8 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from taxoroute.policy import Policy
-from tests.scorer.books import DOCUMENT, POLICY, label, ledger_values, output
+from tests.scorer.books import DOCUMENT, POLICY
+from tests.support.messages import label, ledger_values, scored
 from tests.support.offsets import ends, wait_until_routed
 from tests.support.waiting import wait_for, wait_until_equal
 
@@ -19,7 +20,7 @@ REBUILD = "rebuilding a partition"
 
 
 def outputs(start, stop):
-    return [output(number, Web=1) for number in range(start, stop)]
+    return [scored(number, Web=1) for number in range(start, stop)]
 
 
 def labels(start, stop):
@@ -164,7 +165,7 @@ def test_a_second_worker_with_the_same_instance_id_ends_the_first(system):
 
 def test_sigterm_during_a_rebuild_exits_cleanly_and_keeps_the_progress(system):
     ledger_only(system)
-    [(_, value)] = ledger_values(outputs(0, 250), range(250))
+    [(_, value)] = ledger_values(outputs(0, 250), range(250), POLICY)
     records = 500  # Many turns of the scorer, which stops only between two.
     system.produce("ledger", [value] * (records - 1))
     # The last is in an open transaction, so no machine is fast enough to finish before the signal.
@@ -222,7 +223,7 @@ def test_a_gap_or_a_foreign_record_is_reported_and_the_rest_is_scored(system):
 def test_an_unseen_policy_or_a_newer_format_holds_only_its_partition(system):
     ledger_only(system, partitions=2)
     unseen = Policy(DOCUMENT | {"thresholds": 0.5, "audit_rate": 0.5})
-    [(home, _)] = ledger_values(outputs(0, 1), [0], partitions=2)
+    [(home, _)] = ledger_values(outputs(0, 1), [0], POLICY, partitions=2)
     write(system, outputs(0, 1), 2, policy=unseen)
     write(system, outputs(1, 20), 2)
     worker = system.start_worker("--role", "scorer", wait=False)

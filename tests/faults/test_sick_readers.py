@@ -3,7 +3,8 @@
 import pytest
 
 from tests.clusters.every_client import HELD, tuner_acts
-from tests.router.samples import output, route, start_router
+from tests.router.samples import route, start_router
+from tests.support.messages import output
 from tests.support.network import Network
 from tests.support.wire import FETCH, LIST_OFFSETS
 

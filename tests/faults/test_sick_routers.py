@@ -10,8 +10,9 @@ from tests.faults.audit import audit
 from tests.faults.load import install_and_load
 from tests.faults.progress import decisions, kept_busy, wait_until_routing, wait_until_spread
 from tests.faults.stops import Stops
-from tests.router.samples import POLICY, ids_on, output, start_router
+from tests.router.samples import POLICY, ids_on, start_router
 from tests.support.cluster import Cluster
+from tests.support.messages import output
 from tests.support.network import Network
 from tests.support.offsets import assignments, wait_until_routed
 from tests.support.system import System

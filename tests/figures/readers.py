@@ -1,7 +1,8 @@
 """The console's index, `mistakes` and the status page, on a `Scoring`'s ledger and clock."""
 
 from contextlib import closing
-from types import SimpleNamespace
+
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
 
 from taxoroute.console.index import Index
 from taxoroute.console.overview import ledger_index
@@ -16,6 +17,7 @@ from taxoroute.settings import Settings
 from taxoroute.traffic.ledger_join import LedgerJoin
 from taxoroute.web.page import render_page
 from tests.scorer.books import LIFETIMES, POLICY
+from tests.support.messages import kafka_message
 
 WHOLE = Extent(begins=0, cut=False, damaged=0)
 READY = {"ready": True, "alive": True, "reason": None}
@@ -38,12 +40,7 @@ class Overview:
 
     def take(self, *records):
         messages = [
-            SimpleNamespace(
-                value=lambda value=value: value,
-                timestamp=lambda at=at: (2, at),
-                partition=lambda: 0,
-                offset=lambda: 0,
-            )
+            kafka_message(value, at, timestamp_type=TIMESTAMP_LOG_APPEND_TIME)
             for at, value in records
         ]
         with self.ledger.index.transaction() as database:

@@ -16,7 +16,8 @@ from taxoroute.figures.windows import MINUTE
 from taxoroute.inquiry.mistakes.report import report
 from taxoroute.policy import Policy
 from tests.figures.readers import WHOLE, Overview, count, render, scorer_status
-from tests.scorer.books import DOCUMENT, LIFETIMES, fresh_scoring, label, output, search
+from tests.scorer.books import DOCUMENT, LIFETIMES, fresh_scoring, search
+from tests.support.messages import label, scored
 
 DEPARTMENTS = {
     "Network": "Hardware",
@@ -56,7 +57,7 @@ def random_traffic(random):
             is_wrong = random.random() < errors[model, DEPARTMENTS[true]]
             first = random.choice(LEAVES) if is_wrong else true
             unsure = {first: 0.5, random.choice([each for each in LEAVES if each != first]): 0.5}
-            outputs.append(output(id_, model, **(unsure if random.random() < 0.1 else {first: 1})))
+            outputs.append(scored(id_, model, **(unsure if random.random() < 0.1 else {first: 1})))
         [name] = random.choices(
             [true, DEPARTMENTS[true], None, "other", "Toaster"], [1, 0.04, 0.02, 0.003, unknown]
         )

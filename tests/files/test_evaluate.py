@@ -7,21 +7,13 @@ from pathlib import Path
 import pytest
 
 from taxoroute.evaluation.reports import tables
-
-
-def output(id_, model=None, **scores):
-    return {"id": id_, "probabilities": scores} | ({"model": model} if model else {})
-
-
-def label(id_, name, **more):
-    return {"id": id_, "label": name, **more}
-
+from tests.support.messages import label, output
 
 OUTPUTS = [
-    output(1, Network=0.9, Web=0.1),
-    output(2, Network=0.45, Printer=0.25, Web=0.3),
-    output(3, Web=0.8, Network=0.2),
-    output(4, Web=0.5, Network=0.5),
+    output(1, {"Network": 0.9, "Web": 0.1}),
+    output(2, {"Network": 0.45, "Printer": 0.25, "Web": 0.3}),
+    output(3, {"Web": 0.8, "Network": 0.2}),
+    output(4, {"Web": 0.5, "Network": 0.5}),
 ]
 LABELS = [label(1, "Printer"), label(2, "Printer"), label(3, "Network"), label(4, "Web")]
 
@@ -40,7 +32,12 @@ def test_real_outputs_give_the_reference_reports(evaluate, shared_data, model):
 
 
 def test_the_newest_label_and_output_count_once(evaluate):
-    outputs = [output(1, Web=0.9), output(2, OS=0.9), output("1", OS=0.9, Web=0.1), output(3, OS=1)]
+    outputs = [
+        output(1, {"Web": 0.9}),
+        output(2, {"OS": 0.9}),
+        output("1", {"OS": 0.9, "Web": 0.1}),
+        output(3, {"OS": 1}),
+    ]
     labels = [
         *(label(1, "Web"), label("1", "OS"), label(1, "Admin", source="complaint")),
         *(label(2, "Web"), label(2, None), label(3, "Fax"), label(9, "Web")),
@@ -65,7 +62,7 @@ def test_files_are_measured_whatever_the_variables_for_kafka_say(evaluate, monke
 
 
 def test_rejected_rows_are_counted_and_fail_the_command(evaluate):
-    result = evaluate([*OUTPUTS, output(5, Web=2)], [*LABELS, {"id": 6}], status=1)
+    result = evaluate([*OUTPUTS, output(5, {"Web": 2})], [*LABELS, {"id": 6}], status=1)
     assert (result.report["count"], result.report["rejected"]) == (4, 2)
     assert "outputs.jsonl, line 5: sum_too_large" in result.errors
     assert "labels.jsonl, line 5: invalid_label" in result.errors
@@ -105,7 +102,7 @@ def test_departments_and_confusions_say_who_got_what(evaluate):
 
 
 def test_a_confusion_has_its_newest_ids_each_once(evaluate):
-    outputs = [output(id_, model, Web=1) for id_ in range(6) for model in ("v1", "v2")]
+    outputs = [output(id_, {"Web": 1}, model=model) for id_ in range(6) for model in ("v1", "v2")]
     labels = [label(id_, "Web" if id_ == 4 else "OS") for id_ in range(6)]
     report = evaluate(outputs, labels, input={"model": "/model"}).report
     for figures, count in ((report, 10), (report["by_model"]["v2"], 5)):
@@ -115,7 +112,10 @@ def test_a_confusion_has_its_newest_ids_each_once(evaluate):
 
 
 def test_an_id_cannot_command_the_terminal(cli, write, help_desk):
-    files = write("o.jsonl", [output("\x1b[2J", Web=1)]), write("l.jsonl", [label("\x1b[2J", "OS")])
+    files = (
+        write("o.jsonl", [output("\x1b[2J", {"Web": 1})]),
+        write("l.jsonl", [label("\x1b[2J", "OS")]),
+    )
     shown = cli("evaluate", files[0], "--labels", files[1], "--policy", write("p.json", help_desk))
     assert ("\x1b" in shown.stdout, "\\x1b[2J" in shown.stdout) == (False, True)
 

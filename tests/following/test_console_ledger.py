@@ -13,9 +13,10 @@ from taxoroute.policy import Policy
 from taxoroute.settings import Settings
 from taxoroute.threads import Threads
 from tests.console.desk import AUDITED, send
-from tests.router.samples import output, start_router
-from tests.scorer.books import POLICY, history_of, ledger_values
+from tests.router.samples import start_router
+from tests.scorer.books import POLICY, history_of
 from tests.support.console import Console, words
+from tests.support.messages import ledger_values, output
 from tests.support.offsets import wait_until_routed
 
 

@@ -19,9 +19,10 @@ from taxoroute.publishing.plan import plan
 from taxoroute.settings import Settings
 from tests.console.drafting import Form, node_form
 from tests.formats.samples import APP_ID, as_line, large_output
-from tests.router.samples import output, route
+from tests.router.samples import route
 from tests.support.broker import Broker
 from tests.support.console import Console
+from tests.support.messages import output
 from tests.support.offsets import committed, wait_until_routed
 from tests.support.system import System
 

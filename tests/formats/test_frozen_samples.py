@@ -15,7 +15,8 @@ from taxoroute.figures.windows import DAY
 from taxoroute.ledger import LabelEntry, unpack
 from taxoroute.messages import id_hashes
 from taxoroute.policy import Policy
-from tests.scorer.books import Scoring, label
+from tests.scorer.books import Scoring
+from tests.support.messages import label
 
 V1 = Path(__file__).parent / "v1"
 POLICY = Policy.parse((V1 / "policy.json").read_bytes())

@@ -24,7 +24,8 @@ from taxoroute.settings import Settings
 from taxoroute.tuner.store import AuditStore
 from tests.formats.samples import APP_ID, Release
 from tests.router.steps import step
-from tests.scorer.books import LIFETIMES, Scoring, label
+from tests.scorer.books import LIFETIMES, Scoring
+from tests.support.messages import label
 
 RELEASE = Release("0.2.0")
 SETTINGS = Settings(app_id=APP_ID)

@@ -7,10 +7,15 @@ from hypothesis import strategies as st
 
 from taxoroute.ledger import LabelEntry, LedgerError, NewerLedgerError, unpack
 from taxoroute.ledger.packing import MAX_RECORD_BYTES
-from tests.scorer.books import POLICY, label, ledger_values, output
+from tests.scorer.books import POLICY
+from tests.support.messages import label, ledger_values, scored
 
-[(_, DECISIONS)] = ledger_values([output("a", Web=0.75), output(7, Printer=0.5)], [1000, -1])
-[(_, LABELS)] = ledger_values([label("a", "Web"), label(7, None, source="complaint")], [5, 6])
+[(_, DECISIONS)] = ledger_values(
+    [scored("a", Web=0.75), scored(7, Printer=0.5)], [1000, -1], POLICY
+)
+[(_, LABELS)] = ledger_values(
+    [label("a", "Web"), label(7, None, source="complaint")], [5, 6], POLICY
+)
 
 
 def test_decisions_keep_their_source_position_place_and_confidence():
@@ -29,11 +34,13 @@ def test_labels_keep_their_class_source_and_order():
 
 def test_an_ids_decisions_and_labels_share_the_partition_of_its_crc():
     ids = [f"tícket-{number}" for number in range(100)]
-    outputs = [output(id_, model, Web=1) for id_ in ids for model in ("default", "mine")]
+    outputs = [scored(id_, model, Web=1) for id_ in ids for model in ("default", "mine")]
     homes = []
-    for partition, value in ledger_values(outputs, range(200), partitions=7):
+    for partition, value in ledger_values(outputs, range(200), POLICY, partitions=7):
         homes += [(id_, unpack(value).model, partition) for id_ in unpack(value).ids]
-    for partition, value in ledger_values([label(i, "Web") for i in ids], range(100), partitions=7):
+    for partition, value in ledger_values(
+        [label(i, "Web") for i in ids], range(100), POLICY, partitions=7
+    ):
         assert unpack(value).partitions == 7
         homes += [(each.id, "label", partition) for each in unpack(value).labels]
     kinds = ("default", "mine", "label")
@@ -42,7 +49,9 @@ def test_an_ids_decisions_and_labels_share_the_partition_of_its_crc():
 
 def test_a_large_batch_is_split_in_order_into_records_that_fit():
     ids = [f"{number}{'語' * 1000 * (number < 300)}" for number in range(1000)]
-    values = [value for _, value in ledger_values([output(i, Web=1) for i in ids], range(1000))]
+    values = [
+        value for _, value in ledger_values([scored(i, Web=1) for i in ids], range(1000), POLICY)
+    ]
     assert max(map(len, values)) <= MAX_RECORD_BYTES
     assert [id_ for value in values for id_ in unpack(value).ids] == ids
 

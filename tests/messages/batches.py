@@ -1,7 +1,8 @@
 import json
 
-from taxoroute.messages import Records, RoutedEncoder, decide_outputs
+from taxoroute.messages import RoutedEncoder, decide_outputs
 from taxoroute.policy import Policy
+from tests.support.messages import records
 
 EDGES = {"IT": ["Hardware", "Software"], "Hardware": ["Network", "Printer"], "Software": ["Web"]}
 CLASSES = ["Web", "Printer", "Network"]
@@ -9,11 +10,6 @@ CLASSES = ["Web", "Printer", "Network"]
 
 def policy(**keys):
     return Policy({"taxonomy": {"root": "IT", "edges": EDGES}, "thresholds": 0.6} | keys)
-
-
-def records(values, key=None, headers=None):
-    encoded = [v if isinstance(v, bytes | None) else json.dumps(v).encode() for v in values]
-    return Records(encoded, [key] * len(values), [headers] * len(values))
 
 
 def route(policy, values, key=None, headers=None):

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from taxoroute.messages import decide_outputs, read_labels
-from tests.messages.batches import CLASSES, policy, records
+from tests.messages.batches import CLASSES, policy
+from tests.support.messages import records
 
 WORDS = ["Web", "web", "Network", "Fax", "0", "2", "9", "", "label", "score", "id", "7.0", "0.5:1"]
 WORDS += ["probabilities", "op", "d", "after", "before", "payload", "shape", "data", "LABEL_1"]

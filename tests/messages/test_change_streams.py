@@ -6,8 +6,9 @@ import math
 import pytest
 
 from taxoroute.messages import read_labels
-from tests.messages.batches import policy, records
+from tests.messages.batches import policy
 from tests.messages.commands import evaluate
+from tests.support.messages import records
 from tests.support.waiting import wait_until_equal
 
 LAYOUT = {"preset": "debezium", "label": "/category"}

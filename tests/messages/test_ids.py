@@ -3,8 +3,9 @@
 import pytest
 
 from taxoroute.messages import read_labels, read_outputs
-from tests.messages.batches import policy, records, routed
+from tests.messages.batches import policy, routed
 from tests.messages.commands import evaluate
+from tests.support.messages import records
 
 SCORES = {"probabilities": {"Web": 0.9}}
 SEVENS = [7, "7", 7.0, "7.0", "7.00"]

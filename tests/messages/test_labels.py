@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from taxoroute.messages import PLAIN_LABEL_HEADER, Decoder, Label, Records, read_labels
 from taxoroute.policy import Policy
-from tests.messages.batches import CLASSES, policy, records
+from tests.messages.batches import CLASSES, policy
 from tests.messages.commands import evaluate
+from tests.support.messages import records
 
 POSITIONAL = policy(input={"classes": CLASSES, "strip_prefix": "__label__"})
 

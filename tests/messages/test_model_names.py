@@ -6,11 +6,12 @@ import pytest
 from taxoroute.ledger import LedgerError, unpack
 from taxoroute.ledger.join import events_about
 from taxoroute.messages import read_outputs
-from tests.messages.batches import policy, records, routed
-from tests.scorer.books import fresh_scoring, label, ledger_values, output
+from tests.messages.batches import policy, routed
+from tests.scorer.books import fresh_scoring
+from tests.support.messages import label, ledger_values, records, scored
 
 NAMED = policy(input={"model": "/model"}, models={"v2": {"thresholds": 0.95}})
-OUTPUTS = [output(str(n), f"run-{n}" if n % 10 else "v2", Web=0.9) for n in range(200)]
+OUTPUTS = [scored(str(n), f"run-{n}" if n % 10 else "v2", Web=0.9) for n in range(200)]
 
 
 def test_undeclared_models_are_decided_together_and_routed_under_their_names():
@@ -44,7 +45,7 @@ def test_a_record_of_one_model_has_the_seven_released_elements_and_a_shared_one_
 
 def test_two_undeclared_models_that_answer_one_id_both_count():
     with fresh_scoring() as scoring:
-        scoring.send(output("a", "x", Web=0.9), output("a", "y", Printer=0.9))
-        scoring.send(output("a", "x", Web=0.8))
+        scoring.send(scored("a", "x", Web=0.9), scored("a", "y", Printer=0.9))
+        scoring.send(scored("a", "x", Web=0.8))
         scoring.send(label("a", "Web"))
         assert scoring.outcomes(model="(other)") == {"correct": 1, "wrong_department": 1}

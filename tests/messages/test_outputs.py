@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxoroute.messages import decide_outputs
-from tests.messages.batches import CLASSES, policy, records, route, routed
+from tests.messages.batches import CLASSES, policy, route, routed
+from tests.support.messages import records
 
 GOOD = {"id": "t-1", "probabilities": {"Network": 0.45, "Printer": 0.18, "Web": 0.22}}
 

@@ -9,7 +9,8 @@ import pytest
 
 from taxoroute.messages import read_labels
 from taxoroute.policy.yaml_text import read_yaml
-from tests.messages.batches import CLASSES, policy, records, route, routed
+from tests.messages.batches import CLASSES, policy, route, routed
+from tests.support.messages import records
 
 WEB = {"Web": 0.9}
 PAIR = {"label": "Web", "score": 0.9}

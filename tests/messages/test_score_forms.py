@@ -6,15 +6,12 @@ import math
 import pytest
 
 from taxoroute.messages import decide_outputs
-from tests.messages.batches import CLASSES, policy, records, routed
+from tests.messages.batches import CLASSES, policy, routed
 from tests.messages.commands import evaluate, route
 from tests.support.command import run_command
+from tests.support.messages import output, records
 
 NUMBERED = {"root": "All", "edges": {"All": ["Odd", "Even"], "Odd": ["1", "3"], "Even": ["2"]}}
-
-
-def output(scores):
-    return {"id": 1, "probabilities": scores}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +31,7 @@ def output(scores):
 )
 def test_a_listed_class_is_that_class_and_a_position_is_a_position(layout, scores):
     layout = layout | {"classes": ["1", "2", "3"]}
-    assert route([output(scores)], taxonomy=NUMBERED, input=layout).decisions == [("2", 0.8)]
+    assert route([output(1, scores)], taxonomy=NUMBERED, input=layout).decisions == [("2", 0.8)]
 
 
 def test_numbered_columns_with_gaps_are_classes():
@@ -44,21 +41,21 @@ def test_numbered_columns_with_gaps_are_classes():
 
 def test_keys_that_may_be_names_or_positions_are_refused():
     keys = {"taxonomy": NUMBERED, "input": {"classes": ["1", "2", "3"]}}
-    result = route([output({"0": 0.1, "2": 0.8})], status=1, **keys)
+    result = route([output(1, {"0": 0.1, "2": 0.8})], status=1, **keys)
     assert "may be names or positions" in result.stderr
     assert "each of `classes` as its path" in result.stderr
     keys["input"] = {"classes": ["Odd > 1", "Even > 2", "Odd > 3"]}
-    assert route([output({"0": 0.1, "2": 0.8})], **keys).decisions == [("3", 0.8)]
+    assert route([output(1, {"0": 0.1, "2": 0.8})], **keys).decisions == [("3", 0.8)]
 
 
 def test_positions_may_be_padded_where_no_class_is_a_code():
-    outputs, labels = [output({"00": 0.1, "01": 0.9})], [{"id": 1, "label": "01"}]
+    outputs, labels = [output(1, {"00": 0.1, "01": 0.9})], [{"id": 1, "label": "01"}]
     assert evaluate(outputs, labels, input={"classes": ["Network", "Web"]}) == (1, 1)
 
 
 def test_a_code_with_a_leading_zero_is_no_position():
     rules = policy(input={"classes": CLASSES}, aliases={"01": "Network"})
-    assert routed(rules, [output({"01": 0.9})])[0]["node"] == "Network"
+    assert routed(rules, [output(1, {"01": 0.9})])[0]["node"] == "Network"
 
 
 @pytest.mark.parametrize(
@@ -119,7 +116,7 @@ def test_a_table_is_read_under_a_flat_layout():
         ({"scores": "/out"}, {"id": 1, "out": {"label": "Web", "score": 0.7}}),
         ({"scores": "", "score_field": "p"}, {"id": 1, "label": "web", "p": 0.7, "tokens": 41}),
         ({"scores": "", "kind": "logprobs"}, {"id": 1, "label": "Web", "score": math.log(0.7)}),
-        ({"classes": CLASSES}, output({"label": 0, "score": 0.7})),
+        ({"classes": CLASSES}, output(1, {"label": 0, "score": 0.7})),
     ],
 )
 def test_one_object_is_one_class_and_its_score(layout, message):
@@ -129,26 +126,26 @@ def test_one_object_is_one_class_and_its_score(layout, message):
 @pytest.mark.parametrize("count", [1, 5])
 def test_the_fast_path_reads_an_object_of_numbers_as_the_general_one_does(count):
     rules = policy(aliases={"4": "Web"})
-    found = routed(rules, [output({"label": 4, "score": 0.7})] * count)
+    found = routed(rules, [output(1, {"label": 4, "score": 0.7})] * count)
     assert [one["node"] for one in found] == ["Web"] * count
 
 
 def test_a_lone_log_probability_is_refused_as_a_logit_and_never_scaled_up():
-    lone = [output({"Network": math.log(0.25)})]
+    lone = [output(1, {"Network": math.log(0.25)})]
     assert "lone score" in route(lone, status=1, input={"kind": "logits"}).stderr
     [message] = route(lone, input={"kind": "logprobs"}).routed
     assert (message["node"], message["next"]["confidence"]) == ("IT", 0.25)
 
 
 def test_a_lone_positive_logit_is_not_called_a_percentage():
-    result = route([output({"Network": 2.0})], status=1, input={"kind": "logits"})
+    result = route([output(1, {"Network": 2.0})], status=1, input={"kind": "logits"})
     assert "Send a logit for each class" in result.stderr
 
 
 def test_tokens_of_one_class_add_up_and_others_reach_no_node():
     tokens = [("Web", 0.5), (" web", 0.2), ("?", 0.1), ("?", 0.1)]
     scores = [[token, math.log(chance)] for token, chance in tokens] + [["Printer", -9999.0]]
-    assert route([output(scores)], input={"kind": "logprobs"}).decisions == [("Web", 0.7)]
+    assert route([output(1, scores)], input={"kind": "logprobs"}).decisions == [("Web", 0.7)]
 
 
 @pytest.mark.parametrize("method", ["temperature", "isotonic"])
@@ -179,7 +176,7 @@ def test_tuning_gives_unlisted_mass_to_no_node(tmp_path, method):
 def test_an_invented_class_can_go_to_triage_at_any_threshold(rule, layout):
     rules = policy(input=layout | {"no_known_class": "triage"}, rule=rule, thresholds=0)
     for names in (["Fax"], ["Fax", "Pager"]):
-        decided = decide_outputs(rules, records([output({name: 0.9}) for name in names]))
+        decided = decide_outputs(rules, records([output(1, {name: 0.9}) for name in names]))
         assert (decided.rejects, decided.place.tolist()) == ([], [0] * len(names))
         assert decided.unknown_classes == {("default", name): 1 for name in names}
 
@@ -193,20 +190,20 @@ def test_triage_for_invented_classes_hides_no_wrong_layout():
 @pytest.mark.parametrize("name", ["Other", "other"])
 def test_an_ambiguous_class_is_not_also_called_missing(name):
     taxonomy = {"root": "All", "paths": ["Post > Other", "Phone > Other"]}
-    result = route([output({name: 0.9})], status=1, taxonomy=taxonomy)
+    result = route([output(1, {name: 0.9})], status=1, taxonomy=taxonomy)
     assert "is ambiguous" in result.stderr
     assert "lacks" not in result.stderr
 
 
 def test_a_class_that_is_ambiguous_only_by_case_does_not_spoil_its_neighbours():
     taxonomy = {"root": "All", "paths": ["Post > Other", "Post > Lost", "Phone > Other"]}
-    result = route([output({"Lost": 0.9, "other": 0.1})], taxonomy=taxonomy)
+    result = route([output(1, {"Lost": 0.9, "other": 0.1})], taxonomy=taxonomy)
     assert result.decisions == [("Lost", 0.9)]
     assert "'other'" in result.stderr
 
 
 def test_skip_empty_skips_and_counts_only_tombstones():
-    values = [None, b"", b"null", b"{", output({"Web": 1})]
+    values = [None, b"", b"null", b"{", output(1, {"Web": 1})]
     decided = decide_outputs(policy(input={"skip_empty": True}), records(values))
     assert (decided.skipped, [each.row for each in decided.rejects]) == (3, [3])
     assert decided.rows.tolist() == [4]

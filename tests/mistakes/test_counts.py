@@ -20,16 +20,9 @@ from taxoroute.ledger.reader import Extent
 from taxoroute.policy import Policy
 from taxoroute.traffic import ledger_join
 from tests.figures.readers import WHOLE, count
-from tests.scorer.books import (
-    DOCUMENT,
-    LIFETIMES,
-    POLICY,
-    fresh_scoring,
-    label,
-    output,
-    search,
-)
+from tests.scorer.books import DOCUMENT, LIFETIMES, POLICY, fresh_scoring, search
 from tests.scorer.tree_edits import history
+from tests.support.messages import label, scored
 
 
 @pytest.fixture
@@ -47,7 +40,7 @@ def tickets(scoring, prefix, number, decided, true, policy=POLICY, **more):
     """`decided` None is triage."""
     ids = [f"{prefix}{each}" for each in range(number)]
     scores = {decided: 1} if decided else {"Web": 0.5, "Printer": 0.5}
-    scoring.send(*(output(id_, **scores) for id_ in ids), policy=policy)
+    scoring.send(*(scored(id_, **scores) for id_ in ids), policy=policy)
     scoring.send(*(label(id_, true, **more) for id_ in ids), policy=policy)
 
 
@@ -80,7 +73,7 @@ def random_traffic(scoring, random, lifetimes):
         if random.random() < 0.5:
             models = random.choices(["default", "default", "v2", "new", "newer"], k=4)
             scores = [dict.fromkeys(random.sample(leaves, n), 1 / n) for n in (1, 1, 1, 2)]
-            batch = [output(*each, **s) for *each, s in zip(ids, models, scores, strict=True)]
+            batch = [scored(*each, **s) for *each, s in zip(ids, models, scores, strict=True)]
         else:
             sent = random.choices([*names, *["other", "Toaster", None] * 3], k=4)
             sources = random.choices(["audit", "complaint"], [3, 1], k=4)
@@ -176,7 +169,7 @@ def test_growth_is_of_the_share_of_labels_and_beyond_chance(scoring):
 
 
 def test_a_late_label_brings_an_old_decision_into_the_period(scoring):
-    scoring.send(output("old", Web=1), output("unlabelled", Web=1))
+    scoring.send(scored("old", Web=1), scored("unlabelled", Web=1))
     scoring.wait(20 * DAY)
     scoring.send(label("old", "Network"))
     data = found(scoring, HOUR)
@@ -264,7 +257,7 @@ def test_the_spellings_of_a_label_that_the_tree_lacks_are_one_row(scoring):
 
 def test_models_are_added_up_with_a_caution_or_chosen(scoring):
     answers = {"default": "Web", "v2": "Network", "new": "Network", "newer": "Printer"}
-    scoring.send(*(output("t", model, **{leaf: 1}) for model, leaf in answers.items()))
+    scoring.send(*(scored("t", model, **{leaf: 1}) for model, leaf in answers.items()))
     scoring.send(label("t", "Web"))
     data = found(scoring)
     assert data["confusions"][0]["examples"] == ["t"]
@@ -303,7 +296,7 @@ def test_without_a_label_there_is_no_figure_and_a_reason(scoring):
 def test_free_text_labels_are_all_counted_in_bounded_memory(scoring, monkeypatch):
     monkeypatch.setattr(groups, "MOST_NAMES", 20)
     tickets(scoring, "common", 100, "Web", "Toaster")
-    scoring.send(*(output(number, Web=1) for number in range(100)))
+    scoring.send(*(scored(number, Web=1) for number in range(100)))
     scoring.send(*(label(number, f"text {number}") for number in range(100)))
     data = found(scoring)
     assert (data["unknown"], len(data["unknown_labels"])) == (200, 20)

@@ -10,8 +10,9 @@ from confluent_kafka import TopicPartition
 from taxoroute.cli.views import progress
 from taxoroute.figures import windows
 from taxoroute.policy import policy_id
-from tests.router.samples import POLICY, delete_outputs_before, output, route, start_router
+from tests.router.samples import POLICY, delete_outputs_before, route, start_router
 from tests.support.figures import from_report, wait_until_scored
+from tests.support.messages import label, output
 from tests.support.offsets import ends, wait_until_routed
 
 FILES = "x/outputs.jsonl", "--labels", "x/labels.jsonl", "--policy", "x/policy.json"
@@ -20,10 +21,6 @@ SWAPPED = {"pay_bill": "traffic", "traffic": "pay_bill"}
 
 def data(system, *arguments, **options):
     return json.loads(system.cli(*arguments, "--json", **options).stdout)
-
-
-def label(id_, name, **more):
-    return {"id": id_, "label": name, **more}
 
 
 def test_two_swapped_classes_of_clinc150_are_named_first(system, shared_data):

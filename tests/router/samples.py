@@ -1,10 +1,11 @@
-"""A small policy, outputs for it, and ways to see what became of them."""
+"""A small policy, and ways to route outputs by it and see what became of them."""
 
 import json
 
 from confluent_kafka import TopicPartition
 
 from taxoroute.ledger import DecisionRecord, unpack
+from tests.support.messages import output  # noqa: F401
 from tests.support.offsets import wait_until_routed
 
 POLICY = {
@@ -18,10 +19,6 @@ POLICY = {
     },
     "thresholds": 0.6,
 }
-
-
-def output(id_, leaf="Network", **fields):
-    return {"id": id_, "probabilities": {leaf: 0.9}, **fields}
 
 
 def start_router(system, **options):

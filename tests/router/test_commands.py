@@ -7,7 +7,8 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import read_topic
 from taxoroute.kafka.topics import topic_hazards
 from taxoroute.settings import Settings
-from tests.router.samples import POLICY, output
+from tests.router.samples import POLICY
+from tests.support.messages import output
 
 DEPARTMENTS = ("dept.hardware", "dept.software", "triage")
 

@@ -12,7 +12,8 @@ from taxoroute.kafka.reading import read_topic
 from taxoroute.policy import Policy
 from taxoroute.router.inputs import Inputs
 from taxoroute.settings import Settings
-from tests.router.samples import POLICY, ids_on, output, route, start_router
+from tests.router.samples import POLICY, ids_on, route, start_router
+from tests.support.messages import output
 
 RECORDS = 5000  # Of 40 kB each.
 MOST_BYTES = 100_000_000  # The prefetch queue, and one fetch at 600 times its size.

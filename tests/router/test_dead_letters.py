@@ -5,15 +5,8 @@ import random
 import time
 
 from tests.faults.test_destinations import set_config
-from tests.router.samples import (
-    POLICY,
-    delete_outputs_before,
-    headers,
-    ids_on,
-    output,
-    route,
-    start_router,
-)
+from tests.router.samples import POLICY, delete_outputs_before, headers, ids_on, route, start_router
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 
 BAD = [

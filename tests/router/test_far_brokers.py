@@ -15,7 +15,8 @@ from taxoroute.kafka.reading import to_the_end
 from taxoroute.policy import Policy
 from taxoroute.router.inputs import Inputs
 from taxoroute.settings import Settings
-from tests.router.samples import POLICY, ids_on, output, start_router
+from tests.router.samples import POLICY, ids_on, start_router
+from tests.support.messages import output
 from tests.support.network import Network
 from tests.support.offsets import ends, wait_until_routed
 from tests.support.wire import OFFSET_FETCH

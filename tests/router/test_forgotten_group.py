@@ -8,8 +8,9 @@ from confluent_kafka.admin import NewPartitions
 
 from taxoroute.ledger import LabelRecord, unpack
 from taxoroute.router.bookmarks import Stop
-from tests.router.samples import POLICY, ids_on, output, route, start_router, unready_because
+from tests.router.samples import POLICY, ids_on, route, start_router, unready_because
 from tests.support.coordinators import delete_group
+from tests.support.messages import output
 from tests.support.offsets import assignments, ends, wait_until_routed
 
 LONG_AGO = 1_600_000_000_000

@@ -5,8 +5,9 @@ import pytest
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.settings import Settings, SettingsError
-from tests.router.samples import POLICY, headers, ids_on, output, route
+from tests.router.samples import POLICY, headers, ids_on, route
 from tests.router.test_settings import load
+from tests.support.messages import output
 
 
 def check(properties):

@@ -16,10 +16,10 @@ from tests.router.samples import (
     POLICY,
     delete_outputs_before,
     headers,
-    output,
     policy_in_force,
     start_router,
 )
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 
 DAY = 86_400_000

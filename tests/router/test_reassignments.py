@@ -12,8 +12,9 @@ from taxoroute.ledger import Move, unpack
 from taxoroute.messages.reassignments import order_for, routed_fields
 from taxoroute.policy import Policy
 from taxoroute.settings import Settings
-from tests.router.samples import POLICY, output
+from tests.router.samples import POLICY
 from tests.router.steps import SETTINGS, route_batch, step
+from tests.support.messages import output
 
 TICKET = b'{"id": 7,  "probabilities": {"Network": 0.7, "Web": 0.2}, "n": 1.10, "t": "\\u00e9"}'
 LISTED = [

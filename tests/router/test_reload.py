@@ -12,11 +12,11 @@ from tests.router.samples import (
     headers,
     ids_on,
     ledger_ids,
-    output,
     policy_in_force,
     route,
     start_router,
 )
+from tests.support.messages import output
 
 
 def put_in_force(system, policy):

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from taxoroute.messages.reassignments import routed_fields
-from tests.router.samples import POLICY, output, policy_in_force, route, start_router
+from tests.router.samples import POLICY, policy_in_force, route, start_router
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 
 HOUR = 3_600_000

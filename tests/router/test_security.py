@@ -2,7 +2,8 @@
 
 from tests.doctor.patient import section
 from tests.router import secure
-from tests.router.samples import POLICY, ids_on, output, route, unready_because
+from tests.router.samples import POLICY, ids_on, route, unready_because
+from tests.support.messages import output
 
 
 def test_a_worker_says_what_its_login_lacks_and_works_with_the_least_acls(

@@ -13,10 +13,10 @@ from tests.router.samples import (
     ids_on,
     ledger,
     ledger_ids,
-    output,
     start_router,
     unready_because,
 )
+from tests.support.messages import output
 from tests.support.offsets import ends, has_routed
 
 QUICK_TAKEOVER = {"kafka_session_timeout_ms": 6000, "kafka_heartbeat_interval_ms": 500}

@@ -6,7 +6,8 @@ import time
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from tests.router.samples import POLICY, ids_on, output, route, start_router, unready_because
+from tests.router.samples import POLICY, ids_on, route, start_router, unready_because
+from tests.support.messages import output
 from tests.support.offsets import committed, wait_until_routed
 
 

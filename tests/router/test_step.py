@@ -6,8 +6,8 @@ import pytest
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.ledger import unpack
-from tests.router.samples import output
 from tests.router.steps import step
+from tests.support.messages import output
 
 
 def test_a_routed_message_keeps_the_inputs_key_and_headers():

@@ -5,7 +5,8 @@ import re
 
 from taxoroute.messages.reassignments import routed_fields
 from tests.doctor.patient import section
-from tests.router.samples import POLICY, ids_on, output, policy_in_force, route
+from tests.router.samples import POLICY, ids_on, policy_in_force, route
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 
 AUDITED = POLICY | {"audit_rate": 1}

@@ -6,21 +6,18 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import orjson
-
 from taxoroute.figures.confusions import find_confusions
 from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, KeyCache
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY
-from taxoroute.ledger import pack_decisions, pack_labels, unpack
+from taxoroute.ledger import unpack
 from taxoroute.ledger.join import Lifetimes, events_about, settle
-from taxoroute.messages import Origins, Records, decide_outputs, read_labels
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
 from taxoroute.scorer.aggregator import Aggregator
 from taxoroute.scorer.folder import StateFolder
 from taxoroute.settings import Settings
+from tests.support.messages import ledger_values
 
 START = 20_000 * DAY
 LIFETIMES = Lifetimes(horizon=30 * DAY, wait=DAY)
@@ -40,32 +37,6 @@ DOCUMENT = {
 }
 POLICY = Policy(DOCUMENT)
 PLAN = Settings().topic_plan
-
-
-def output(id_, model="default", **scores):
-    return {"id": id_, "model": model, "probabilities": scores}
-
-
-def label(id_, name, **more):
-    return {"id": id_, "label": name, **more}
-
-
-def as_records(messages):
-    nothing = [None] * len(messages)
-    return Records([orjson.dumps(each) for each in messages], nothing, nothing)
-
-
-def ledger_values(messages, stamps, policy=POLICY, partitions=1):
-    """What the router writes for these outputs, or these labels: (partition, value) pairs."""
-    records = as_records(messages)
-    origins = Origins(np.array(stamps), np.zeros(len(stamps), int), np.arange(len(stamps)))
-    if "label" in messages[0]:
-        labels, rejects = read_labels(policy, records)
-        assert not rejects
-        return pack_labels(policy.id, "labels", labels, origins, partitions)
-    decided = decide_outputs(policy, records)
-    assert not decided.rejects
-    return pack_decisions(policy.id, "outputs", decided, origins, partitions)
 
 
 def history_of(*policies):

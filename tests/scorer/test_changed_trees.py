@@ -5,8 +5,9 @@ import json
 import pytest
 
 from taxoroute.policy import Policy
-from tests.scorer.books import DOCUMENT, POLICY, history_of, label, output
+from tests.scorer.books import DOCUMENT, POLICY, history_of
 from tests.support.command import run_command
+from tests.support.messages import label, scored
 from tests.support.waiting import wait_until_equal
 
 
@@ -97,7 +98,7 @@ def test_a_name_that_several_nodes_have_follows_its_renamed_parent():
 
 
 def test_a_verdict_is_taken_out_as_it_went_in_though_the_history_is_lost(scoring):
-    scoring.send(output("a", Printer=1))
+    scoring.send(scored("a", Printer=1))
     scoring.publish(ABSORBED)
     renamed = changed({"Network": "LAN"}, Hardware=["LAN"])
     scoring.send(label("a", "LAN"), policy=renamed)
@@ -118,7 +119,7 @@ def test_a_verdict_is_taken_out_as_it_went_in_though_the_history_is_lost(scoring
     ],
 )
 def test_files_of_old_outputs_convict_no_right_decision(tmp_path, policy, names, expected):
-    outputs = [output(0, Network=1), output(1, Printer=1), output(2, Web=1)]
+    outputs = [scored(0, Network=1), scored(1, Printer=1), scored(2, Web=1)]
     for name, rows in {"outputs": outputs, "labels": map(label, range(3), names)}.items():
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (tmp_path / "policy.json").write_bytes(policy.published())
@@ -131,7 +132,7 @@ def test_on_the_broker_a_merge_and_a_rename_convict_only_the_wrong_and_explain_a
     system.install(DOCUMENT, partitions=1)
     worker = system.start_worker()
     nodes = ["Network", "Printer", "Web"]
-    system.produce("model-outputs", [output(node, **{node: 1}) for node in nodes])
+    system.produce("model-outputs", [scored(node, **{node: 1}) for node in nodes])
     wait_until_equal(lambda: worker.metrics().sum("decided", window="all"), 3)
     # Only the first of these says that Printer went into Network.
     last = changed({"Network": "LAN", "Hardware": "Devices"}, **DEVICES, Devices=["LAN"])
@@ -140,11 +141,11 @@ def test_on_the_broker_a_merge_and_a_rename_convict_only_the_wrong_and_explain_a
     wait_until_equal(lambda: worker.metrics().sum("policy_info", policy=last.id), 1)
     system.produce("labels", [label(node, "LAN") for node in nodes])
 
-    def scored():
+    def outcomes():
         samples = worker.metrics().named("scored", window="all")
         return {each.labels["outcome"]: each.value for each in samples if each.value}
 
-    wait_until_equal(scored, {"undecided": 2, "wrong_department": 1})
+    wait_until_equal(outcomes, {"undecided": 2, "wrong_department": 1})
     stories = (json.loads(system.cli("explain", node, "--json").stdout) for node in nodes)
     explained = [story["decisions"][0]["outcome"] for story in stories]
     assert explained == ["undecided", "undecided", "wrong_department"]

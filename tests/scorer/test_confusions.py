@@ -14,17 +14,9 @@ from taxoroute.policy import Policy
 from taxoroute.scorer import aggregator
 from taxoroute.scorer.database import StoreError
 from tests.scorer import test_properties as random_traffic
-from tests.scorer.books import (
-    DOCUMENT,
-    POLICY,
-    Source,
-    fresh_scoring,
-    label,
-    output,
-    search,
-    wrong_by_node,
-)
+from tests.scorer.books import DOCUMENT, POLICY, Source, fresh_scoring, search, wrong_by_node
 from tests.scorer.test_changed_trees import MERGED
+from tests.support.messages import label, scored
 
 
 def examples_left(scoring):
@@ -32,13 +24,13 @@ def examples_left(scoring):
 
 
 def confuse(scoring, decided, name, ids):
-    scoring.send(*(output(id_, **{decided: 1}) for id_ in ids))
+    scoring.send(*(scored(id_, **{decided: 1}) for id_ in ids))
     scoring.send(*(label(id_, name) for id_ in ids))
 
 
 def test_only_wrong_decisions_are_confusions(scoring):
     names = ["Printer", "Web", "other", "Network", "Hardware", "Toaster"]
-    scoring.send(*(output(name, Network=1) for name in [*names, "complained"]))
+    scoring.send(*(scored(name, Network=1) for name in [*names, "complained"]))
     scoring.send(*(label(name, name) for name in names))
     scoring.send(label("complained", "Web", source="complaint"))
     assert scoring.confusions() == {
@@ -50,7 +42,7 @@ def test_only_wrong_decisions_are_confusions(scoring):
 
 def test_all_spellings_of_a_class_are_one_total(scoring):
     names = ["Web", "WEB", "IT > Software > Web", *(f"software{' ' * n}>web" for n in range(50))]
-    scoring.send(*(output(name, Network=1) for name in names))
+    scoring.send(*(scored(name, Network=1) for name in names))
     scoring.send(*(label(name, name) for name in names))
     assert scoring.confusions()["Network", "Web"][0] == 53
     assert len(scoring.aggregator.store.totals(CONFUSIONS)) == 1
@@ -60,7 +52,7 @@ def test_a_class_that_the_deciding_tree_lacks_has_its_name_from_the_labels_tree(
     edges = DOCUMENT["taxonomy"]["edges"] | {"IT": ["Hardware", "Software", "Legal"]}
     between = Policy(DOCUMENT | {"taxonomy": {"root": "IT", "edges": edges}})
     scoring.publish(between)
-    scoring.send(output("a", Web=1), output("b", Web=1), output("c", Web=1))
+    scoring.send(scored("a", Web=1), scored("b", Web=1), scored("c", Web=1))
     scoring.send(label("a", "equipment"), label("b", "LEGAL"), label("c", " Legal"), policy=MERGED)
     found = {each.label: each.decisions for each in search([scoring]).commonest}
     assert found == {("Devices", "Equipment"): 1, "legal": 2}
@@ -72,7 +64,7 @@ def test_an_older_id_takes_the_place_of_an_example_that_is_corrected(scoring):
         scoring.wait(MINUTE)
     assert scoring.confusions() == {("Network", "Web"): (6, ["f", "e", "d"])}
     scoring.send(label("f", "Printer"), label("e", None))
-    scoring.send(output("d", Web=1))
+    scoring.send(scored("d", Web=1))
     assert scoring.confusions() == {
         ("Network", "Web"): (3, ["c", "b", "a"]),
         ("Network", "Printer"): (1, ["f"]),
@@ -80,9 +72,9 @@ def test_an_older_id_takes_the_place_of_an_example_that_is_corrected(scoring):
 
 
 def test_the_newest_example_goes_when_its_decision_expires(scoring):
-    scoring.send(output("old", Network=1))
+    scoring.send(scored("old", Network=1))
     scoring.wait(29 * DAY)
-    scoring.send(output("old", "v2", Web=1))  # This keeps the id in the store.
+    scoring.send(scored("old", "v2", Web=1))  # This keeps the id in the store.
     confuse(scoring, "Network", "Web", ["new"])
     scoring.wait(MINUTE)
     scoring.send(label("old", "Web"))

@@ -10,14 +10,15 @@ from taxoroute.scorer import folder
 from taxoroute.scorer.database import StoreError
 from taxoroute.scorer.folder import StateFolder
 from taxoroute.scorer.store import NewerStoreError, Store
-from tests.scorer.books import LIFETIMES, START, Scoring, output
+from tests.scorer.books import LIFETIMES, START, Scoring
+from tests.support.messages import scored
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture
 def used(tmp_path):
     with closing(Scoring(tmp_path)) as scoring:
-        scoring.send(output("a", Web=1))
+        scoring.send(scored("a", Web=1))
         scoring.tend()
         scoring.crash()  # Opening again moves the log's content into a table file.
     return tmp_path
@@ -105,7 +106,7 @@ def test_only_stores_that_have_long_been_anothers_are_deleted(used, monkeypatch)
 
 def test_expiry_frees_the_disk_without_further_traffic(scoring):
     for batch in range(30):
-        scoring.send(*(output(f"{n * 7919 % 10007:x}-{batch}", Web=1) for n in range(4000)))
+        scoring.send(*(scored(f"{n * 7919 % 10007:x}-{batch}", Web=1) for n in range(4000)))
         scoring.wait(MINUTE)
     scoring.crash()
     full = size(scoring.path)

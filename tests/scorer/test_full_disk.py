@@ -12,7 +12,8 @@ import rocksdict
 
 from taxoroute.scorer.database import Database, DiskFullError, StoreError, store_errors
 from taxoroute.scorer.folder import StateFolder
-from tests.scorer.books import DOCUMENT, LIFETIMES, START, Scoring, output
+from tests.scorer.books import DOCUMENT, LIFETIMES, START, Scoring
+from tests.support.messages import scored
 from tests.support.waiting import wait_for, wait_until_equal
 
 MOUNTED = 'mount -t tmpfs -o size=8m,nr_inodes=200 disk "$0" && exec "$@"'
@@ -63,10 +64,10 @@ def test_only_a_lack_of_room_is_told_from_damage(code):
 @pytest.mark.parametrize("room", [0, 8192, 24_576])
 def test_a_store_outlasts_failed_writes_and_failed_openings(disk, room):
     with closing(Scoring(disk.path / "state")) as scoring:
-        scoring.send(output("saved", Web=1))
+        scoring.send(scored("saved", Web=1))
         scoring.tend()
         disk.fill(but=room)
-        scoring.send(*(output(number, Web=1) for number in range(2000)))
+        scoring.send(*(scored(number, Web=1) for number in range(2000)))
         for attempt in (scoring.tend, *[lambda: (scoring.crash(), scoring.tend())] * 2):
             with pytest.raises(DiskFullError):
                 attempt()
@@ -78,7 +79,7 @@ def test_a_store_outlasts_failed_writes_and_failed_openings(disk, room):
 
 def test_a_store_that_is_also_damaged_is_rebuilt_once_there_is_room(disk):
     with closing(Scoring(disk.path / "state")) as scoring:
-        scoring.send(output("a", Web=1))
+        scoring.send(scored("a", Web=1))
         scoring.tend()
     (disk.path / "state/partition-0/CURRENT").write_text("garbage")
     disk.fill()
@@ -118,7 +119,7 @@ def test_without_room_to_compact_nothing_waits_inside_rocksdb(disk):
 
 def test_a_worker_routes_on_says_why_it_waits_and_resumes_without_a_rebuild(system, disk):
     def send(start, stop):
-        system.produce("model-outputs", [output(number, Web=1) for number in range(start, stop)])
+        system.produce("model-outputs", [scored(number, Web=1) for number in range(start, stop)])
 
     def wait_until_waiting():
         wait_for(lambda: "(TAXOROUTE_STATE_DIR) is full" in worker.get("/readyz")[1])

@@ -8,7 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from taxoroute.figures.windows import WINDOWS
 from taxoroute.metrics import routing, scoring, tuning
 from taxoroute.metrics.series import declared_in
-from tests.scorer.books import DOCUMENT, label, output
+from tests.scorer.books import DOCUMENT
+from tests.support.messages import label, scored
 from tests.support.waiting import wait_until_equal
 
 PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
@@ -56,7 +57,7 @@ def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(
     assert ratios == {scoring.ERROR_BUDGET.name}
     assert metrics.sum("error_budget_ratio", model="default", error="node") == 0.05
 
-    system.produce("model-outputs", [output("a", Web=0.75)])
+    system.produce("model-outputs", [scored("a", Web=0.75)])
     system.produce("labels", [label("a", "Web")])
     wait_until_equal(lambda: exported(worker), documented())
     assert worker.metrics().sum("expected_error_ratio", window="all", model="default") == 0.25

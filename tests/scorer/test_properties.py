@@ -10,7 +10,8 @@ from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, WINDOWS
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.traffic import Join, Traffic
-from tests.scorer.books import POLICY, fresh_scoring, label, output
+from tests.scorer.books import POLICY, fresh_scoring
+from tests.support.messages import label, scored
 from tests.traffic.sources import Listed, Sent, traffic
 
 IDS = ["a", "b", "c", "7"]
@@ -23,7 +24,7 @@ SCORES = [
 ]
 ids = st.sampled_from([*IDS, 7])
 outputs = st.builds(
-    lambda id_, model, scores: output(id_, model, **scores),
+    lambda id_, model, scores: scored(id_, model, **scores),
     ids,
     st.sampled_from(["default", "default", "v2", "undeclared"]),
     st.sampled_from(SCORES),

@@ -4,7 +4,8 @@ from random import Random
 
 from taxoroute.figures.states import StoredState
 from taxoroute.ledger.join import MOST_MODELS, JoinState
-from tests.scorer.books import fresh_scoring, label, output
+from tests.scorer.books import fresh_scoring
+from tests.support.messages import label, scored
 
 
 def count_calls(monkeypatch, name, owner=JoinState):
@@ -17,7 +18,7 @@ def test_the_copies_in_a_record_are_joined_once_and_the_newest_counts(scoring, m
     joins = count_calls(monkeypatch, "alive_at")
     first_labels = count_calls(monkeypatch, "is_unlabelled", StoredState)
     stamps = [*range(500), 9999, *range(500)]
-    decided = [output("a", **{"Web" if stamp == 9999 else "Printer": 1}) for stamp in stamps]
+    decided = [scored("a", **{"Web" if stamp == 9999 else "Printer": 1}) for stamp in stamps]
     labels = [label("a", "Web" if stamp == 9999 else "Network") for stamp in stamps]
     for messages in (decided, labels, decided):
         scoring.send(*messages, stamps=stamps)
@@ -28,8 +29,8 @@ def test_the_copies_in_a_record_are_joined_once_and_the_newest_counts(scoring, m
 def test_an_id_keeps_only_its_newest_models_however_many_answer(scoring, monkeypatch):
     joins = count_calls(monkeypatch, "alive_at")
     scoring.send(label("a", "Web"))
-    scoring.send(*(output("a", f"model {number}", Web=1) for number in range(1000)))
-    scoring.send(*(output("a", f"late {n}", Printer=1) for n in range(1000)), stamps=[0] * 1000)
+    scoring.send(*(scored("a", f"model {number}", Web=1) for number in range(1000)))
+    scoring.send(*(scored("a", f"late {n}", Printer=1) for n in range(1000)), stamps=[0] * 1000)
     assert len(joins) <= 1 + 2 * MOST_MODELS
     assert scoring.outcomes(model="(other)") == {"correct": MOST_MODELS}
     assert scoring.counts(model="(other)").decided.total() == MOST_MODELS
@@ -38,7 +39,7 @@ def test_an_id_keeps_only_its_newest_models_however_many_answer(scoring, monkeyp
 def test_a_record_of_repeats_gives_what_its_rows_give_one_by_one(scoring):
     random = Random(0)
     outputs = [
-        output(random.choice("ab"), f"m{random.randrange(50)}", **{node: 1})
+        scored(random.choice("ab"), f"m{random.randrange(50)}", **{node: 1})
         for node in random.choices(["Web", "Printer", "Network"], k=300)
     ]
     labels = [

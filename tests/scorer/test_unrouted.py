@@ -4,7 +4,8 @@ from random import Random
 
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
 from taxoroute.policy import Policy
-from tests.scorer.books import DOCUMENT, POLICY, label, output
+from tests.scorer.books import DOCUMENT, POLICY
+from tests.support.messages import label, scored
 from tests.support.waiting import wait_until_equal
 
 CANARY = Policy(DOCUMENT | {"models": {"v2": {}}})
@@ -16,7 +17,7 @@ def unrouted(scoring):
 
 
 def test_an_id_counts_once_the_live_model_has_had_a_minute_and_leaves_with_each_window(scoring):
-    scoring.send(output("a", "v2", Web=1), output("a", "v2", Web=1))
+    scoring.send(scored("a", "v2", Web=1), scored("a", "v2", Web=1))
     assert unrouted(scoring) == [0, 0, 0]
     for pause, expected in [(MINUTE, [1, 1, 1]), (HOUR, [0, 1, 1]), (DAY, [0, 0, 1])]:
         scoring.wait(pause)
@@ -27,25 +28,25 @@ def test_an_id_counts_once_the_live_model_has_had_a_minute_and_leaves_with_each_
 
 def test_a_shadow_model_that_answers_just_before_or_after_the_live_one_never_counts(scoring):
     scoring.wait(MINUTE - SECOND)  # The windows step between the two answers.
-    scoring.send(output("before", "v2", Web=1))
-    scoring.send(output("after", Web=1))
+    scoring.send(scored("before", "v2", Web=1))
+    scoring.send(scored("after", Web=1))
     scoring.wait(5 * SECOND)
     assert unrouted(scoring) == [0, 0, 0]
-    scoring.send(output("before", "undeclared", Web=1), output("after", "v2", Web=1))
+    scoring.send(scored("before", "undeclared", Web=1), scored("after", "v2", Web=1))
     scoring.wait(10 * MINUTE)
     assert unrouted(scoring) == [0, 0, 0]
 
 
 def test_a_policy_that_is_shadow_as_a_whole_counts_nothing(scoring):
-    scoring.send(output("a", "v2", Web=1), output("b", Web=1), policy=ALL_SHADOW)
+    scoring.send(scored("a", "v2", Web=1), scored("b", Web=1), policy=ALL_SHADOW)
     scoring.wait(10 * MINUTE)
     assert unrouted(scoring) == [0, 0, 0]
 
 
 def test_an_id_that_is_sent_again_and_routed_stops_counting(scoring):
-    scoring.send(output("a", "v2", Web=1), output("b", "v2", Web=1))
+    scoring.send(scored("a", "v2", Web=1), scored("b", "v2", Web=1))
     scoring.wait(10 * MINUTE)
-    scoring.send(output("a", "v2", Web=1), stamps=[-1], policy=CANARY)
+    scoring.send(scored("a", "v2", Web=1), stamps=[-1], policy=CANARY)
     assert unrouted(scoring) == [1, 1, 1]
 
 
@@ -55,7 +56,7 @@ def test_the_count_is_exact_through_labels_crashes_and_rebuilds(scoring):
         id_, model = random.randrange(60), random.choice(["default", "v2", "v2", "v2"])
         policy = random.choice([POLICY, POLICY, CANARY])
         (shadowed if (model, policy) == ("v2", POLICY) else routed).add(id_)
-        scoring.send(output(id_, model, Web=1), stamps=[random.randrange(9)], policy=policy)
+        scoring.send(scored(id_, model, Web=1), stamps=[random.randrange(9)], policy=policy)
         scoring.send(label(random.randrange(60), "Web"))
         scoring.now += random.choice([0, SECOND, MINUTE])
         random.choices([scoring.tend, scoring.crash, list], [8, 1, 8])[0]()
@@ -70,7 +71,7 @@ def test_on_the_broker_a_stopped_canarys_tickets_are_counted(system):
     system.install(DOCUMENT, partitions=1)
     worker = system.start_worker(label_wait="1s")
     assert [each.value for each in worker.metrics().named("unrouted", model="v2")] == [0, 0, 0]
-    answers = [output(number, "v2", Web=1) for number in range(10)]
-    system.produce("model-outputs", answers + [output(number, Web=1) for number in range(7)])
+    answers = [scored(number, "v2", Web=1) for number in range(10)]
+    system.produce("model-outputs", answers + [scored(number, Web=1) for number in range(7)])
     wait_until_equal(lambda: worker.metrics().sum("decided", window="all"), 17)
     wait_until_equal(lambda: worker.metrics().sum("unrouted", window="1h", model="v2"), 3)

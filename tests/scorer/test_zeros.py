@@ -13,7 +13,7 @@ from taxoroute.router.metrics import PendingCounts, RouterMetrics
 from taxoroute.scorer.gauges import ScoringCollector, ScoringSnapshot
 from taxoroute.settings import Settings
 from taxoroute.web.losses import losses
-from tests.scorer.books import label, output
+from tests.support.messages import label, scored
 from tests.support.waiting import wait_until_equal
 from tests.support.wide_desk import WideDesk
 from tests.support.worker import Metrics
@@ -104,7 +104,7 @@ def test_the_status_lists_every_department_and_depth_under_any_policy(port):
 def test_a_gauge_that_falls_back_to_zero_stays_while_the_policy_implies_it(port, scoring):
     port.adopt(LARGE)
     assert not port.scrape().named("accuracy_denominator")
-    scoring.send(output("a", D1=1), policy=LARGE)
+    scoring.send(scored("a", D1=1), policy=LARGE)
     scoring.send(label("a", "D2"), label("a", "D2", source="complaint"), policy=LARGE)
     assert port.shown("scored", "outcome", window="all") == {"wrong_department": 1}
     assert port.shown("accuracy_numerator", "window") == {"1h": 0, "24h": 0, "all": 0}
@@ -125,7 +125,7 @@ def test_a_gauge_that_falls_back_to_zero_stays_while_the_policy_implies_it(port,
 
 
 def test_a_removed_department_is_shown_until_its_decisions_expire(port, scoring):
-    scoring.send(output("a", D1=1), policy=LARGE)
+    scoring.send(scored("a", D1=1), policy=LARGE)
     port.adopt(flat(400, "E"))
     assert port.shown("decided", window="all") == {"D1": 1}
     scoring.wait(31 * DAY)

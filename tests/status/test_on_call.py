@@ -15,8 +15,8 @@ from confluent_kafka import OFFSET_END
 
 from taxoroute.policy import Policy
 from tests.router.samples import delete_outputs_before
-from tests.scorer.books import label, ledger_values, output
 from tests.status.reading import refresh_until, row
+from tests.support.messages import label, ledger_values, scored
 from tests.support.system import System
 
 SWAPPED = {"transfer": "balance", "balance": "transfer"}
@@ -48,7 +48,7 @@ class Desk:
         system.create_topic("ledger", 2)  # Unlike taxoroute's own, it keeps the times that it gets.
         system.create_topic("model-outputs", 1)
         system.install(self.policy)
-        self._write_earlier([output(id_, timer=1) for id_ in EARLIER])
+        self._write_earlier([scored(id_, timer=1) for id_ in EARLIER])
         self._write_earlier([label(id_, "alarm") for id_ in EARLIER])
         self.worker = system.start_worker()
         lines = gzip.decompress((data / "logreg.test.jsonl.gz").read_bytes()).splitlines()
@@ -70,7 +70,7 @@ class Desk:
         return errors
 
     def confuse(self, model, decided, truth, ids):
-        sent = [output(id_, model, **{decided: 1}) | {"text": CONTENT} for id_ in ids]
+        sent = [scored(id_, model, **{decided: 1}) | {"text": CONTENT} for id_ in ids]
         self.system.produce("model-outputs", sent)
         self.system.produce("labels", [label(id_, truth) for id_ in ids])
 
@@ -291,7 +291,7 @@ def test_outputs_that_retention_deleted_are_the_first_thing_on_the_page(desk, pa
     page.get_by_role("button", name="Pause").click()  # An alarm must get through even so.
 
     worker.stop()
-    system.produce("model-outputs", [output(f"lost-{n}", timer=1) for n in range(5)])
+    system.produce("model-outputs", [scored(f"lost-{n}", timer=1) for n in range(5)])
     delete_outputs_before(system, OFFSET_END)
     worker.start()
     refresh_until(system, page, "#notices", "deleted")

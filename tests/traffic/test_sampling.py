@@ -10,16 +10,9 @@ from taxoroute.evaluation import OUT_OF_SCOPE, Truth
 from taxoroute.policy import Policy
 from taxoroute.traffic import sample
 from taxoroute.traffic.sample import draw_sample
+from tests.support.messages import label, output
 from tests.traffic.sources import traffic
 from tests.tuning.simulated import DOCUMENT, POLICY, Traffic
-
-
-def output(id_, score=0.9, **fields):
-    return {"id": id_, "probabilities": {"Web": score}, **fields}
-
-
-def label(id_, name, **fields):
-    return {"id": id_, "label": name, **fields}
 
 
 def rows(sample):
@@ -30,7 +23,7 @@ def rows(sample):
 @pytest.mark.parametrize("shuffle", range(4))
 def test_the_newest_output_and_label_count_in_any_order_of_arrival(shuffle):
     policy = Policy(DOCUMENT | {"out_of_scope": ["spam"]})
-    outputs = [output(id_, 0.1) for id_ in "abcdefg"] + [output("a", 0.8)]
+    outputs = [output(id_, {"Web": 0.1}) for id_ in "abcdefg"] + [output("a", {"Web": 0.8})]
     labels = [
         *(label("a", "OS"), label("a", "Web")),
         *(label("b", "OS"), label("b", None)),
@@ -58,7 +51,7 @@ def test_the_newest_output_and_label_count_in_any_order_of_arrival(shuffle):
 
 
 def test_outputs_of_different_widths_keep_their_own_classes_and_labels():
-    outputs = [{"id": "a", "probabilities": {"OS": 0.5, "Web": 0.4}}, output("b")]
+    outputs = [{"id": "a", "probabilities": {"OS": 0.5, "Web": 0.4}}, output("b", "Web")]
     outputs.append({"id": "c", "probabilities": {"Leave": 0.7, "New": 0.2}})
     labels = [label("a", "OS"), label("b", "Web"), label("c", "Leave")]
     sample = draw_sample(POLICY, "default", traffic(outputs, labels)).sample
@@ -69,7 +62,7 @@ def test_outputs_of_different_widths_keep_their_own_classes_and_labels():
 def test_a_long_stream_is_thinned_to_the_same_fair_sample_in_any_order(monkeypatch):
     monkeypatch.setattr(sample, "MOST_LABELS", 600)
     monkeypatch.setattr(sample, "MOST_OUTPUTS", 200)
-    outputs = [output(number, number / 2000) for number in range(2000)]
+    outputs = [output(number, {"Web": number / 2000}) for number in range(2000)]
     labels = [label(number, name) for name in ("OS", "Web") for number in range(2000)]
     one, other = (
         draw_sample(POLICY, "default", traffic(outputs, labels, order)) for order in (None, 1)
@@ -84,7 +77,7 @@ def test_a_long_stream_is_thinned_to_the_same_fair_sample_in_any_order(monkeypat
 
 def test_only_the_named_models_outputs_are_used():
     policy = Policy(DOCUMENT | {"input": {"model": "/model"}})
-    outputs = [output("a", 0.2, model="v2"), output("a", 0.9, model="v1")]
+    outputs = [output("a", {"Web": 0.2}, model="v2"), output("a", {"Web": 0.9}, model="v1")]
     found = draw_sample(policy, "v2", traffic(outputs, [label("a", "Web")]))
     assert found.sample.groups[0].values.tolist() == [[0.2]]
     with pytest.raises(TaxorouteError, match=r"they are from 'v1', 'v2'\. Choose one with --model"):

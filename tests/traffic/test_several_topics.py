@@ -24,8 +24,9 @@ from taxoroute.traffic.playback import Playback
 from taxoroute.traffic.topics import newest_traffic, period_traffic
 from taxoroute.tuner.store import AuditStore
 from tests.doctor.patient import section
-from tests.router.samples import POLICY, output
+from tests.router.samples import POLICY
 from tests.scorer import books
+from tests.support.messages import output
 from tests.support.offsets import ends, has_routed
 
 

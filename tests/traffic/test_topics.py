@@ -10,12 +10,9 @@ from taxoroute.tickets.ledger import MOST_DECISIONS
 from taxoroute.traffic import Join
 from taxoroute.traffic.evaluation import evaluate
 from taxoroute.traffic.topics import period_traffic
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 from tests.tuning.simulated import DOCUMENT, LEAVES, POLICY
-
-
-def output(id_, leaf):
-    return {"id": id_, "probabilities": {leaf: 0.9}}
 
 
 def test_the_topics_give_the_scorers_figures_whatever_the_order_and_partition(system):
