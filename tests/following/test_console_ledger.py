@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
-from taxoroute.console.overview.changes import Changes
+from taxoroute.console.overview.changes import PolicyChanges
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.ledger import LabelEntry, LabelRecord
 from taxoroute.ledger.records import pack
@@ -103,7 +103,7 @@ def test_an_index_is_not_whole_while_a_topic_that_was_missing_is_read(system, tm
 
 def test_the_charts_marks_follow_a_config_topic_that_lost_its_last_versions():
     history = history_of(POLICY, Policy(AUDITED))
-    changes = Changes(history, horizon=1)
+    changes = PolicyChanges(history, horizon=1)
     assert (changes.read_on(0), len(changes.since(-1))) == (True, 2)
     history.versions = history.versions[:1]
     assert (changes.read_on(0), len(changes.since(-1))) == (True, 1)
