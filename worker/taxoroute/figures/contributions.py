@@ -125,24 +125,24 @@ class Contributions:
             series = each.model if each.model in family.models else OTHER_MODEL
             if amount > 0:
                 found = keys.verdict(family, series, each.place, name, labelling)
-            elif translated and each.model in translated:
-                found = keys.stored_verdict(family, series, each.place, translated[each.model])
+            elif translated and each.key in translated:
+                found = keys.stored_verdict(family, series, each.place, translated[each.key])
             else:
                 found = keys.plain_verdict(family, series, each.place, name, labelling)
             if found:
                 scored, at_node, right, verdict, confusion = found
                 if verdict:
-                    translated = {**(translated or {}), each.model: verdict}
+                    translated = {**(translated or {}), each.key: verdict}
                 if confusion:
-                    confused = {**(confused or {}), each.model: confusion}
+                    confused = {**(confused or {}), each.key: confusion}
                 amounts[scored] += amount
                 amounts[at_node] += amount
                 if right is not None:
                     bins = keys.model(series).overconfidence
                     key = bins[max(each.chance * BINS - 1, 0) // MILLION]
                     amounts[key] += amount * (each.chance - right * MILLION)
-            if confused and each.model in confused:
-                amounts[confused[each.model]] += amount
+            if confused and each.key in confused:
+                amounts[confused[each.key]] += amount
         # The label itself counts once, with the decision that it will expire with.
         amounts[_MATCHED if found else _UNKNOWN] += amount
         return translated, confused

@@ -29,8 +29,9 @@ from taxoroute.ledger.join import (
     newest_decisions,
     newest_labels,
 )
+from taxoroute.messages import Rank
 
-_NOTHING = StoredState()
+_NOTHING, _TRIAGE = StoredState(), Rank.TRIAGE
 
 
 class States(Protocol):
@@ -56,6 +57,7 @@ class RunningJoin:
         self.expiries: defaultdict[int, list[str]] = defaultdict(list)
         """Ids by the tick at which they expire, unless a later record says otherwise."""
         self._count = Contributions(keys, lifetimes, self.pending.between)
+        self._node_of = keys.history.node
         self._delays: list[int] = []
 
     def add(self, record: LedgerRecord, at: int) -> list[int]:
@@ -97,20 +99,22 @@ class RunningJoin:
             self._count.shadow_only(*shadow_only, len(ids) - rejoined)
 
     def _add_labels(self, record: LabelRecord, at: int) -> None:
-        labels, policy, topic = newest_labels(record), record.policy, record.topic
+        labels, policy = newest_labels(record), record.policy
+        topic, topic_hash = record.topic, record.topic_hash
         keys = state_keys([each.id for each in labels])
         unsaved, saved, waiting = self.unsaved, self._store.encoded_states(keys), []
         for sent, key, stored in zip(labels, keys, saved, strict=True):
             known = decode_state(found) if (found := unsaved.get(key, stored)) else _NOTHING
-            label = HeldLabel(sent.name, policy, at, sent.order, topic)
-            names_a_class = sent.name is not None and not sent.complaint
+            name, rank = sent.name, sent.rank
+            label = HeldLabel(name, policy, at, sent.order, topic, topic_hash, rank, sent.source)
+            names_a_class = name is not None and not sent.complaint and rank is not _TRIAGE
             if names_a_class and not found:
                 unsaved[key] = encode(StoredState((), label))
                 waiting.append(sent.id)
             elif names_a_class and known.is_unlabelled(at, self._lifetimes):
                 self._match(key, known.decisions, label, known.shadow_only)
             else:
-                self._relabel(key, known, LabelArrival(sent, policy, at, topic))
+                self._relabel(key, known, LabelArrival(label, sent))
         if waiting:
             self._count.waiting(at, len(waiting))
             self.expiries[self.expiry_tick(JoinState((), label))] += waiting
@@ -120,7 +124,7 @@ class RunningJoin:
     ) -> None:
         """Join decisions, which have been counted, with their first label."""
         translated, confused = self._count.matched(decisions, label, 1)
-        state = StoredState(decisions, label, None, translated, shadow_only, confused)
+        state = StoredState(decisions, label, None, (), translated, shadow_only, confused)
         self.unsaved[key] = encode(state)
         self._delays.append(max(label.at - decisions[0].at, 0))
         if confused:
@@ -131,8 +135,8 @@ class RunningJoin:
     ) -> None:
         """Join a decision, which has been counted, with what is known of its id."""
         before = known.alive_at(decision.at, self._lifetimes)
-        after = before.with_decision(decision)
-        if loser := before.displaced_by(decision):
+        after = before.with_decision(decision, self._node_of)
+        if loser := before.displaced_by(decision, self._node_of):
             self._count.decisions(loser, [loser.place], [loser.chance], -1)
         if not before.decisions:
             self._delays += [0] if before.label else []
@@ -146,7 +150,7 @@ class RunningJoin:
 
     def _relabel(self, key: bytes, known: StoredState, label: LabelArrival) -> None:
         before = known.alive_at(label.at, self._lifetimes)
-        after = before.with_label(*label)
+        after = before.with_label(label)
         if before.decisions and after.label and not before.label:
             self._delays.append(max(label.at - before.decisions[0].at, 0))
         self._replace(key, known, before, after, known.shadow_only)
@@ -167,9 +171,8 @@ class RunningJoin:
             self._count.labels(before, -1, known.translated, known.confused)
         if after.label or after.complaint:
             translated, confused = self._count.labels(after, 1)
-        state = StoredState(
-            after.decisions, after.label, after.complaint, translated, shadow_only, confused
-        )
+        joined = after.decisions, after.label, after.complaint, after.other_labels
+        state = StoredState(*joined, translated, shadow_only, confused)
         self.unsaved[key] = encode(state)
         if confused or known.confused:
             self._store.replace_examples(id_in(key), known, state)

@@ -31,28 +31,29 @@ class StoredState(JoinState, frozen=True):
     """With what it takes to remove the id from the totals exactly as it was added."""
 
     translated: dict[str, Verdict] | None = None
-    """By model, each verdict that rests on the history of the taxonomy."""
+    """By `Decision.key`, each verdict that rests on the history of the taxonomy."""
     shadow_only: ShadowOnly = None
     """While only shadow models have answered: the first of them, and its ledger time."""
     confused: dict[str, bytes] | None = None
-    """By model, the key of the confusion under which a wrong decision is counted."""
+    """Likewise, the key of the confusion under which a wrong decision is counted."""
 
     def is_unlabelled(self, at: int, lifetimes: Lifetimes) -> bool:
         """Whether it has only decisions, all of which are still alive."""
-        if self.label or self.complaint or not self.decisions:
+        if self.label or self.complaint or self.other_labels or not self.decisions:
             return False
         return self.decisions[0].at + lifetimes.horizon > at
 
     def only_label(self, at: int, lifetimes: Lifetimes) -> HeldLabel | None:
         """Its label, if it has nothing else, and that names a class and is still waiting."""
-        if self.decisions or self.complaint or not (label := self.label) or label.name is None:
+        label, has_more = self.label, self.decisions or self.complaint or self.other_labels
+        if has_more or label is None or label.name is None:
             return None
         return label if label.at + lifetimes.wait > at else None
 
     def confusions(self) -> Iterator[tuple[bytes, int, Decision]]:
         """Each wrong decision, after its confusion's key and the time at which it had its label."""
         for each in self.decisions:
-            if self.label and self.confused and (confusion := self.confused.get(each.model)):
+            if self.label and self.confused and (confusion := self.confused.get(each.key)):
                 yield confusion, max(each.at, self.label.at), each
 
 
@@ -84,7 +85,7 @@ def first_states(
     for mark, kind in _NUMBERS.values():
         starts.append(len(text) + 1)
         text += bytes([mark]) + bytes(np.dtype(kind).itemsize)
-    text += _each(record.topic, None, None, None, shadow_only, None)
+    text += _each(record.topic, None, None, (), None, shadow_only, None)
     kinds = [kind for _, kind in _NUMBERS.values()]
     row = np.dtype(
         {"names": list(_NUMBERS), "formats": kinds, "offsets": starts, "itemsize": len(text)}

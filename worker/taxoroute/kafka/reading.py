@@ -1,5 +1,6 @@
 """Reading a topic up to the end that it has now."""
 
+import re
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
@@ -15,12 +16,13 @@ from taxoroute.kafka.fetches import FetchSizer
 from taxoroute.kafka.follower import Batching, Follower, position
 from taxoroute.kafka.properties import Properties
 from taxoroute.messages import Decoder, Headers, Origins, Records
-from taxoroute.messages.records import FIRST_SENT
+from taxoroute.messages.records import FIRST_REFUSED, FIRST_SENT
 from taxoroute.policy import Policy
 
 # A crashed producer's open transaction hides what follows it until it times out: 60 s by default.
 _PATIENCE_SECONDS = 75
 _SAMPLE_SECONDS = 0.1
+_FIRST_PLACE = re.compile(rb"(\d{1,9}),(\d{1,18}),")
 
 
 def read_topic(
@@ -115,6 +117,22 @@ def as_sent(origins: Origins, headers: list[Headers | None]) -> Origins:
         return origins
     firsts = map(first_timestamp, headers, origins.timestamps.tolist())
     return origins._replace(timestamps=np.fromiter(firsts, np.int64, len(headers)))
+
+
+def as_first_sent(origins: Origins, headers: list[Headers | None]) -> Origins:
+    """As `as_sent`, and with the first offset too, which orders the labels of a partition.
+
+    Where a replay did not tell it, the partition is made one of its own, so that times decide.
+    """
+    if not any(headers):
+        return origins
+    partitions, offsets = origins.partitions.copy(), origins.offsets.copy()
+    for row, own in enumerate(map(dict, (each or () for each in headers))):
+        if first := _FIRST_PLACE.match(own.get(FIRST_REFUSED) or b""):
+            partitions[row], offsets[row] = map(int, first.groups())
+        elif FIRST_SENT in own:
+            partitions[row], offsets[row] = -1, first_timestamp(headers[row], 0)
+    return Origins(as_sent(origins, headers).timestamps, partitions, offsets)
 
 
 def first_timestamp(headers: Headers | None, timestamp: int) -> int:

@@ -1,11 +1,14 @@
-"""The one rule for which decision and which label count, for the scorer and for recorded traffic.
+"""The one rule for which decisions and which label count, for the scorer and for recorded traffic.
 
-Times of arrival are in milliseconds. They decide what has expired; which of two records is
-newer is decided by their input positions alone. The field order is a stored format.
+An id names a ticket, which may have several messages. Each node that a model sent it to counts
+once, and the id's label judges them all.
+
+Times of arrival are in milliseconds, and decide what has expired. The field order is a stored
+format.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import timedelta
 from itertools import compress, repeat
 from operator import attrgetter
@@ -15,15 +18,16 @@ import numpy as np
 from msgspec import Struct, structs
 
 from taxoroute.ledger.records import DecisionRecord, LabelEntry, LabelRecord, LedgerRecord
+from taxoroute.messages import Rank
 
 Order = tuple[int, int, int, str]
-"""An input record's timestamp, partition, offset and topic.
+"""An input record's timestamp, partition, offset and topic."""
 
-The topic comes last, so a state that was stored without one keeps its place in the order.
-"""
+NodeOf = Callable[[str, int], Hashable]
+"""From a policy's id and a place to a value that is equal for the same node of any policy."""
 
-MOST_MODELS = 32
-"""An id keeps the newest decisions of this many models, so that its state is bounded."""
+MOST_DECISIONS, MOST_LABELS = 32, 16
+"""An id keeps no more than these, so that its state is bounded."""
 
 
 class Lifetimes(NamedTuple):
@@ -40,6 +44,7 @@ class Lifetimes(NamedTuple):
 FOREVER = Lifetimes(2**62, 2**62)
 
 _ARRIVAL, _ORDER = attrgetter("at"), attrgetter("timestamp", "partition", "offset", "topic")
+_RECENCY = attrgetter("recency")
 
 
 class Decision(Struct, array_like=True, frozen=True, gc=False):
@@ -59,6 +64,11 @@ class Decision(Struct, array_like=True, frozen=True, gc=False):
     def order(self) -> Order:
         return self.timestamp, self.partition, self.offset, self.topic
 
+    @property
+    def key(self) -> str:
+        """No other decision that counts for its id has the same."""
+        return f"{self.place} {self.policy} {self.model}"
+
 
 class HeldLabel(Struct, array_like=True, frozen=True, gc=False):
     name: str | None
@@ -66,104 +76,161 @@ class HeldLabel(Struct, array_like=True, frozen=True, gc=False):
     policy: str
     at: int
     order: tuple[int, int, int]
+    """The input record's timestamp, partition and offset."""
     topic: str = ""
+    topic_hash: int = 0
+    rank: Rank = Rank.TRUSTED
+    source: str = ""
+
+    @property
+    def stream(self) -> Hashable:
+        """Among the labels that share this, the offsets say which came later."""
+        return self.rank, self.topic, self.topic_hash, self.order[1]
+
+    @property
+    def recency(self) -> Order:
+        """Between streams only clocks can. None was sent later than it arrived."""
+        timestamp, partition, offset = self.order
+        return min(timestamp, self.at or timestamp), partition, offset, self.topic
+
+    def follows(self, other: "HeldLabel") -> bool:
+        if self.stream == other.stream:
+            return self.order[2] >= other.order[2]
+        return self.recency >= other.recency
+
+    def repeats(self, other: "HeldLabel") -> bool:
+        """Whether it is that record read again, perhaps under a policy that ranks it otherwise."""
+        return (self.name, self.order, self.topic) == (other.name, other.order, other.topic)
 
 
 class LabelArrival(NamedTuple):
+    label: HeldLabel
     sent: LabelEntry
-    policy: str
-    at: int
-    topic: str = ""
 
+    @classmethod
+    def of(cls, sent: LabelEntry, policy: str, at: int, topic: str, topic_hash: int = 0) -> Self:
+        origin = sent.order, topic, topic_hash
+        return cls(HeldLabel(sent.name, policy, at, *origin, sent.rank, sent.source), sent)
 
-def label_order(label: HeldLabel | LabelEntry, topic: str) -> Order:
-    """Of an id's labels the last in this order counts, and of equals the one that arrives last."""
-    return *label.order, topic
+    @property
+    def at(self) -> int:
+        return self.label.at
 
 
 class JoinState(Struct, array_like=True, frozen=True, gc=False):
-    """An id's newest decision by each model, its newest label and its newest complaint."""
+    """An id's newest decision for each model and node, its labels and its newest complaint."""
 
     decisions: tuple[Decision, ...] = ()
     """The one that expires last comes last."""
     label: HeldLabel | None = None
+    """The newest of the best rank that names a class. Failing that, a withdrawal."""
     complaint: HeldLabel | None = None
+    other_labels: tuple[HeldLabel, ...] = ()
+    """The last of each other stream. One of them counts if `label` is withdrawn."""
 
-    def after(self, event: Decision | LabelArrival, lifetimes: Lifetimes) -> "JoinState":
+    @property
+    def labels(self) -> tuple[HeldLabel, ...]:
+        return (self.label, *self.other_labels) if self.label else self.other_labels
+
+    def newest_by_rank(self) -> list[HeldLabel]:
+        """The best rank first, with withdrawals."""
+        newest = {each.rank: each for each in sorted(self.labels, key=_RECENCY)}
+        return [newest[rank] for rank in sorted(newest)]
+
+    def after(
+        self, event: Decision | LabelArrival, lifetimes: Lifetimes, node_of: NodeOf
+    ) -> "JoinState":
         alive = self.alive_at(event.at, lifetimes)
-        return (
-            alive.with_decision(event) if isinstance(event, Decision) else alive.with_label(*event)
-        )
+        if isinstance(event, Decision):
+            return alive.with_decision(event, node_of)
+        return alive.with_label(event)
 
-    def displaced_by(self, new: Decision) -> Decision | None:
+    def displaced_by(self, new: Decision, node_of: NodeOf) -> Decision | None:
         """The decision that stops counting when `new` arrives. It may be `new` itself."""
         for old in self.decisions:
-            if old.model == new.model:
+            if old.model == new.model and (
+                old.place == new.place
+                if old.policy == new.policy
+                else node_of(old.policy, old.place) == node_of(new.policy, new.place)
+            ):
                 return new if old.order > new.order else old
-        if len(self.decisions) < MOST_MODELS:
+        if len(self.decisions) < MOST_DECISIONS:
             return None
         return min(*self.decisions, new, key=_ORDER)
 
-    def with_decision(self, new: Decision) -> "JoinState":
-        if (displaced := self.displaced_by(new)) is new:
+    def with_decision(self, new: Decision, node_of: NodeOf) -> "JoinState":
+        if (displaced := self.displaced_by(new, node_of)) is new:
             return self
         kept = [old for old in self.decisions if old is not displaced]
         decisions = sorted([*kept, new], key=_ARRIVAL)
-        return JoinState(tuple(decisions), self.label, self.complaint)
+        return JoinState(tuple(decisions), self.label, self.complaint, self.other_labels)
 
-    def with_label(self, sent: LabelEntry, policy: str, at: int, topic: str) -> "JoinState":
-        old = self.complaint if sent.complaint else self.label
-        if old and label_order(old, old.topic) > label_order(sent, topic):
-            return self
-        new = HeldLabel(sent.name, policy, at, sent.order, topic)
-        if sent.complaint:
-            return JoinState(self.decisions, self.label, new)
-        return JoinState(self.decisions, new, self.complaint)
+    def with_label(self, arrival: LabelArrival) -> "JoinState":
+        new = arrival.label
+        if arrival.sent.complaint:
+            if self.complaint and not new.follows(self.complaint):
+                return self
+            return JoinState(self.decisions, self.label, new, self.other_labels)
+        if not (self.label or self.other_labels or new.rank is Rank.TRIAGE):
+            return JoinState(self.decisions, new, self.complaint)
+        held = [old for old in self.labels if not new.repeats(old)]
+        last = next((old for old in held if old.stream == new.stream and not new.follows(old)), new)
+        kept = [old for old in held if old.stream != new.stream]
+        worst_first = sorted([*kept, last], key=lambda each: (-each.rank, each.recency))
+        state = JoinState(self.decisions, None, self.complaint, tuple(worst_first[-MOST_LABELS:]))
+        ranked = [each for each in state.newest_by_rank() if each.rank is not Rank.TRIAGE]
+        label = next((each for each in ranked if each.name is not None), next(iter(ranked), None))
+        others = tuple(each for each in state.other_labels if each is not label)
+        return JoinState(self.decisions, label, self.complaint, others)
 
     def expires(self, lifetimes: Lifetimes) -> int:
         """When nothing of this state is left. The last decision takes the labels with it."""
         if self.decisions:
             return self.decisions[-1].at + lifetimes.horizon
-        labels = filter(None, (self.label, self.complaint))
+        labels = filter(None, (*self.labels, self.complaint))
         return max((label.at + lifetimes.wait for label in labels), default=0)
 
     def alive_at(self, at: int, lifetimes: Lifetimes) -> "JoinState":
-        """This state without what has expired by then."""
+        """This state without what has expired by then. Labels that wait expire together."""
         if not self.decisions:
-            label, complaint = (
-                each if each and each.at + lifetimes.wait > at else None
-                for each in (self.label, self.complaint)
-            )
-            return JoinState((), label, complaint)
+            since = at - lifetimes.wait
+            complaint = self.complaint if self.complaint and self.complaint.at > since else None
+            if any(each.at > since for each in self.labels):
+                return JoinState((), self.label, complaint, self.other_labels)
+            return JoinState((), None, complaint)
         if self.decisions[0].at + lifetimes.horizon > at:
             return self
         alive = tuple(each for each in self.decisions if each.at + lifetimes.horizon > at)
-        return JoinState(alive, self.label, self.complaint) if alive else EMPTY
+        return JoinState(alive, self.label, self.complaint, self.other_labels) if alive else EMPTY
 
     def without(self, alive: "JoinState") -> "JoinState":
-        """What has expired, when `alive` is left. A decision keeps the label that it had."""
+        """What has expired, when `alive` is left. A decision keeps the labels that it had."""
         gone = tuple(each for each in self.decisions if each not in alive.decisions)
-        label = self.label if gone or not alive.label else None
-        return JoinState(gone, label, None if alive.complaint else self.complaint)
+        complaint = None if alive.complaint else self.complaint
+        if gone or not alive.labels:
+            return JoinState(gone, self.label, complaint, self.other_labels)
+        return JoinState(gone, None, complaint)
 
 
 EMPTY = JoinState()
 
 
 def newest_decisions(record: DecisionRecord) -> DecisionRecord:
-    """The record without what its own decisions displace. Joined, it gives what the whole would.
+    """The record with only the newest decision for each id, model and place, oldest first.
 
     What is there for the tuner may be left out as well.
     """
     ids, models, rows = record.ids, record.models, record.rows
     if len(set(ids)) == len(ids):
         return record
-    newest_first = np.lexsort((rows["offset"], rows["partition"], rows["timestamp"]))[::-1]
-    by_id: defaultdict[str, dict[str | None, int]] = defaultdict(dict)
-    for row in newest_first.tolist():
-        if len(by_model := by_id[ids[row]]) < MOST_MODELS:
-            by_model.setdefault(models[row] if models else None, row)
-    kept = [row for by_model in by_id.values() for row in reversed(by_model.values())]
+    oldest_first = np.lexsort((rows["offset"], rows["partition"], rows["timestamp"])).tolist()
+    keys = list(zip(ids, models or repeat(None), rows["place"].tolist(), strict=False))
+    newest = {keys[row]: row for row in oldest_first}
+    by_id: defaultdict[str, list[int]] = defaultdict(list)
+    for row in oldest_first:
+        if newest[keys[row]] == row:
+            by_id[ids[row]].append(row)
+    kept = [row for own in by_id.values() for row in own[-MOST_DECISIONS:]]
     return structs.replace(
         record,
         ids=[ids[row] for row in kept],
@@ -175,11 +242,15 @@ def newest_decisions(record: DecisionRecord) -> DecisionRecord:
 
 
 def newest_labels(record: LabelRecord) -> list[LabelEntry]:
-    """Likewise, at most one label and one complaint for each id."""
+    """Likewise, only the last of each id's stream. Joined, they give what all would."""
     if len({each.id for each in record.labels}) == len(record.labels):
         return record.labels
-    oldest_first = sorted(record.labels, key=attrgetter("order"))
-    return list({(each.id, each.complaint): each for each in oldest_first}.values())
+    by_offset = sorted(record.labels, key=lambda each: each.order[2])
+    return list({(e.id, e.complaint, e.rank, e.order[1]): e for e in by_offset}.values())
+
+
+def arrival_in(record: LabelRecord, sent: LabelEntry, at: int) -> LabelArrival:
+    return LabelArrival.of(sent, record.policy, at, record.topic, record.topic_hash)
 
 
 def decisions_in(record: DecisionRecord, at: int, chances: Iterable[int]) -> Iterator[Decision]:
@@ -196,11 +267,17 @@ def events_about(id_: str, record: LedgerRecord, at: int) -> Iterator[Decision |
     """What a ledger record says of one id, with every `chance` left at 0."""
     if isinstance(record, DecisionRecord):
         return compress(decisions_in(record, at, repeat(0)), map(id_.__eq__, record.ids))
-    own = (sent for sent in record.labels if sent.id == id_)
-    return (LabelArrival(sent, record.policy, at, record.topic) for sent in own)
+    return (arrival_in(record, sent, at) for sent in record.labels if sent.id == id_)
 
 
-def settle(events: Iterable[Decision | LabelArrival], lifetimes: Lifetimes) -> Iterator[JoinState]:
+def in_one_tree(_: str, place: int) -> int:
+    """The `NodeOf` for decisions that were all made under one policy."""
+    return place
+
+
+def settle(
+    events: Iterable[Decision | LabelArrival], lifetimes: Lifetimes, node_of: NodeOf
+) -> Iterator[JoinState]:
     """All that ever counted for one id, given its events in their order of arrival.
 
     What expires on the way is yielded as it stood then. The state at the end comes last.
@@ -209,5 +286,5 @@ def settle(events: Iterable[Decision | LabelArrival], lifetimes: Lifetimes) -> I
     for event in events:
         if state is not EMPTY and (alive := state.alive_at(event.at, lifetimes)) != state:
             yield state.without(alive)
-        state = state.after(event, lifetimes)
+        state = state.after(event, lifetimes, node_of)
     yield state

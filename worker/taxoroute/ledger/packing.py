@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +68,7 @@ def pack_labels(
     origins: Origins,
     partitions: int,
     moves: Sequence[Move] = (),
+    topic_id: str = "",
 ) -> list[tuple[int, bytes]]:
     """Pack labels as (ledger partition, value). An id's labels keep their order.
 
@@ -74,13 +76,16 @@ def pack_labels(
     """
     orders = list(zip(*(column.tolist() for column in origins), strict=True))
     entries = [
-        LabelEntry(each.id, each.name, each.complaint, orders[each.row], move)
+        LabelEntry(
+            each.id, each.name, each.complaint, orders[each.row], move, each.rank, each.source
+        )
         for each, move in zip_longest(labels, moves)
     ]
     homes = id_hashes([label.id for label in labels]) % np.uint32(partitions)
 
     def record(positions: Positions) -> LabelRecord:
-        return LabelRecord(policy_id, topic, partitions, [entries[i] for i in positions.tolist()])
+        own = [entries[at] for at in positions.tolist()]
+        return LabelRecord(policy_id, topic, partitions, own, crc32(topic_id.encode()))
 
     return list(_pack_by_home(record, np.arange(len(labels)), homes))
 

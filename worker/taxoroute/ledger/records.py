@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy.ladders import RUNG, Rungs
+from taxoroute.messages import Rank
 
 SIGNATURE = b"TXL"
 VERSION = 1
@@ -104,18 +105,22 @@ class LabelEntry(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """The input record's timestamp, partition and offset."""
     move: Move | None = None
     """The reassignment that this complaint comes from."""
+    rank: Rank = Rank.TRUSTED
+    source: str = ""
 
 
 class LabelRecord(_Record, tag="labels", frozen=True):
     """The labels from one batch, for one ledger partition."""
 
     labels: list[LabelEntry]
+    topic_hash: int = 0
+    """Of the input topic's id. A topic that is created again counts its offsets anew."""
 
 
 LedgerRecord = DecisionRecord | LabelRecord
 
 _PREFIX = SIGNATURE + bytes([VERSION])
-_WITHOUT_MOVE = attrgetter("id", "name", "complaint", "order")
+_PLAIN_FIELDS = attrgetter("id", "name", "complaint", "order")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(LedgerRecord).decode
 
@@ -124,9 +129,9 @@ def pack(record: LedgerRecord) -> bytes:
     if isinstance(record, DecisionRecord) and record.packed_doubts is None:
         unused = 3 if record.models is None else 2  # They are left out, and not written as nil.
         return _PREFIX + _encode(("decisions", *msgspec.structs.astuple(record)[:-unused]))
-    if isinstance(record, LabelRecord) and not any(each.move for each in record.labels):
-        entries = list(map(_WITHOUT_MOVE, record.labels))
-        return _PREFIX + _encode(("labels", *msgspec.structs.astuple(record)[:-1], entries))
+    if isinstance(record, LabelRecord) and not any(e.move or e.source for e in record.labels):
+        *head, labels, topic_hash = msgspec.structs.astuple(record)
+        return _PREFIX + _encode(("labels", *head, list(map(_PLAIN_FIELDS, labels)), topic_hash))
     return _PREFIX + _encode(record)
 
 

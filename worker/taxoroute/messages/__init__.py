@@ -6,6 +6,7 @@ from taxoroute.messages.framing import Headers
 from taxoroute.messages.ids import id_hashes, id_text
 from taxoroute.messages.labels import PLAIN_LABEL_HEADER, Label, read_labels
 from taxoroute.messages.outputs import Group, Outputs, read_outputs
+from taxoroute.messages.provenance import Rank
 from taxoroute.messages.records import Origins, Records
 from taxoroute.messages.rejects import Reason, Reject
 from taxoroute.messages.routed import RoutedEncoder
@@ -20,6 +21,7 @@ __all__ = [
     "Label",
     "Origins",
     "Outputs",
+    "Rank",
     "Reason",
     "Records",
     "Reject",

@@ -17,6 +17,7 @@ from taxoroute.messages.encodings import JSON_ONLY, Decoder
 from taxoroute.messages.fields import MISSING, Location, Pointer, position_reader, whole
 from taxoroute.messages.framing import Headers
 from taxoroute.messages.ids import checked_id, id_text, read_id
+from taxoroute.messages.provenance import CHANGE_STREAM, Provenance, Rank, read_provenance
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError, Reason, Reject
 from taxoroute.messages.score_forms import POSITION_PREFIX
@@ -29,8 +30,6 @@ from taxoroute.policy.layout_spec import LabelsSpec
 PLAIN_LABEL_HEADER = ("taxoroute.layout", b"plain")
 """Marks a label that is read as plain JSON, whatever the policy's layout is."""
 
-_COMPLAINT = ("complaint", b"complaint")
-
 
 class Label(Struct, frozen=True, gc=False):
     row: int
@@ -38,6 +37,12 @@ class Label(Struct, frozen=True, gc=False):
     name: str | None
     """None withdraws the id's label."""
     complaint: bool
+    rank: Rank = Rank.TRUSTED
+    source: str = ""
+
+    @property
+    def feeds_figures(self) -> bool:
+        return not self.complaint and self.rank is not Rank.TRIAGE
 
 
 def read_labels(policy: Policy, records: Records) -> tuple[list[Label], list[Reject]]:
@@ -60,10 +65,6 @@ def _is_marked_plain(headers: Headers | None) -> bool:
     return headers is not None and PLAIN_LABEL_HEADER in headers
 
 
-def _says_complaint(source: Any) -> bool:
-    return isinstance(source, str | bytes) and source.strip().lower() in _COMPLAINT
-
-
 @lru_cache(maxsize=4)
 def _compile(policy: Policy, decoder: Decoder) -> tuple["_LabelLayout", "_LabelLayout"]:
     """The policy's layout, and the plain one."""
@@ -72,9 +73,12 @@ def _compile(policy: Policy, decoder: Decoder) -> tuple["_LabelLayout", "_LabelL
 
 
 class _LabelLayout:
+    unnamed = ""
+    """The source of a label that names none."""
+
     def __init__(self, policy: Policy, decoder: Decoder, *, plain: bool = False) -> None:
         spec = LabelsSpec() if plain else policy.spec.labels
-        self.skips_empty = spec.skips_empty
+        self.skips_empty, self._trust = spec.skips_empty, policy.spec.labels.trust
         self._decoder = decoder
         self._id, self._source = self._locate(spec.id), self._locate(spec.source)
         self._label = Pointer(self._locate(spec.label).text)
@@ -97,9 +101,9 @@ class _LabelLayout:
         distinct = list(set(classes))
         meanings, refused = sifted(self._class_name, distinct)
         names = dict(zip(without(distinct, refused), meanings, strict=True))
-        complaints = {source: _says_complaint(source) for source in set(sources)}
+        provenances = {source: read_provenance(source, self._trust) for source in set(sources)}
         labels = [
-            Label(row, id_, names[given], complaints[source])
+            Label(row, id_, names[given], *provenances[source])
             for row, id_, given, source in zip(rows, ids, classes, sources, strict=True)
             if given in names
         ]
@@ -113,8 +117,8 @@ class _LabelLayout:
         document = self._decoder.value(value, headers)
         try:
             id_ = id_text(read_id(self._id, document, key, headers, "labels"))
-            complaint = self._is_complaint(document, key, headers)
-            return (Label(row, id_, self._class_name(self._label.get(document)), complaint),)
+            name = self._class_name(self._label.get(document))
+            return (Label(row, id_, name, *self._provenance(document, key, headers)),)
         except BadMessageError as error:
             if not debezium.is_event(document):
                 raise
@@ -124,8 +128,8 @@ class _LabelLayout:
     def _locate(self, text: str) -> Location:
         return Location(text, self._decoder)
 
-    def _is_complaint(self, document: Any, key: bytes | None, headers: Headers | None) -> bool:
-        return _says_complaint(self._source.get(document, key, headers))
+    def _provenance(self, document: Any, key: bytes | None, headers: Headers | None) -> Provenance:
+        return read_provenance(self._source.get(document, key, headers), self._trust, self.unnamed)
 
     def _class_name(self, given: Any) -> str | None:
         if given is None or (type(given) is str and given in self._names.exact):
@@ -214,6 +218,8 @@ class _KeyColumns:
 class _ChangeLayout(_LabelLayout):
     """`preset: debezium`. A label is a row of a table, and lasts as long as the row says so."""
 
+    unnamed = CHANGE_STREAM
+
     def read(
         self, row: int, value: bytes | None, key: bytes | None, headers: Headers | None
     ) -> tuple[Label, ...]:
@@ -229,7 +235,7 @@ class _ChangeLayout(_LabelLayout):
         if self._label.get(before) not in (MISSING, None):
             with suppress(BadMessageError):  # A row without an id never gave a label.
                 old = self._of_row(row, before, None, key, headers)
-                if (old.id, old.complaint) != (label.id, label.complaint):
+                if (old.id, old.complaint, old.rank) != (label.id, label.complaint, label.rank):
                     return old, label
         return (label,)
 
@@ -250,7 +256,7 @@ class _ChangeLayout(_LabelLayout):
                 "REPLICA IDENTITY FULL",
             )
         text = id_text(checked_id(id_, self._id, "labels"))
-        return Label(row, text, name, self._is_complaint(columns, key, headers))
+        return Label(row, text, name, *self._provenance(columns, key, headers))
 
     def _id_in_key(self, key: bytes, headers: Headers | None) -> Any:
         """The key holds the primary key's columns, of which only the named one is the id."""

@@ -14,6 +14,10 @@ FIRST_SENT = "taxoroute.timestamp"
 """The header that a dead letter gets, and keeps when it is replayed."""
 
 
+FIRST_REFUSED = "taxoroute.first-refused"
+"""Of a replayed label or order: its first partition and offset, and when it was refused."""
+
+
 def without_headers(headers: Headers | None, *names: str) -> Headers:
     return [header for header in headers or () if header[0] not in names]
 

@@ -7,7 +7,7 @@ that did not lose lies between that offset and its own.
 
 import heapq
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain, dropwhile, groupby, islice, takewhile
 from operator import attrgetter
@@ -186,6 +186,13 @@ class History:
         except UnknownPolicyError:
             return False
         return True
+
+    def node(self, policy_id: str, place: int) -> Hashable:
+        """Equal for the same path in any policy. Without the policy, the place is like no other."""
+        tree = self.judge(policy_id).tree if self.knows(policy_id) else None
+        if tree is None or place >= tree.size:
+            return policy_id, place
+        return tuple(tree.path(place)[1:]), place in tree.namesakes and tree.key(place)
 
     def verdict(self, policy: str, place: int, label: str, label_policy: str) -> Verdict | None:
         """Judge a decision by a label that was read under `label_policy`. None if it is unknown."""

@@ -18,6 +18,18 @@ def _location(text: str) -> str:
 Location = Annotated[str, AfterValidator(_location)]
 
 
+def _trusted_source(text: str) -> str:
+    word = text.strip().lower()
+    if word in ("triage", "complaint"):
+        raise ValueError(f"labels from {text!r} are never a fair sample. Take it out")
+    if word == "all":
+        raise ValueError("to trust every source, write `trust: all`, without a list")
+    return text
+
+
+TrustedSource = Annotated[str, AfterValidator(_trusted_source)]
+
+
 def _unless_set(default: object) -> Any:
     """Left out of a dump at its default, so the schema keeps each section's default as released."""
     return Field(default, exclude_if=lambda value: value == default)
@@ -68,7 +80,9 @@ class LabelsSpec(Section):
     label: Pointer = "/label"
     """Where the true class is."""
     source: Location = "/source"
-    """Where the word "complaint" marks a label that exists because something went wrong."""
+    """Where a label says who made it: `audit`, `triage`, `complaint` or any other word."""
+    trust: Literal["all"] | list[TrustedSource] = Field([], exclude_if=lambda value: not value)
+    """The sources whose labels are a fair sample, though their makers saw the route."""
     classes: ClassList | None = None
     """The order for labels that are class indices. By default that of `input.classes`."""
     skip_empty: bool = _unless_set(False)

@@ -16,11 +16,10 @@ from typing import Any, Self
 import numpy as np
 from confluent_kafka import Message, TopicPartition
 
+from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.follower import PartitionKey
 from taxoroute.kafka.reading import as_records, origins_of
 from taxoroute.messages import Decoder, Origins, Records
-from taxoroute.settings import Settings
-
-PartitionKey = tuple[str, int]  # A topic and a partition.
 
 _BATCH_RECORDS, _BATCH_BYTES = 8000, 4 << 20
 _UNSENT_RECORDS, _UNSENT_BYTES = 64_000, 32 << 20  # What a transaction may hold in memory.
@@ -40,10 +39,11 @@ class TopicRecords:
     topic: str
     records: Records
     origins: Origins
+    topic_id: str = ""
 
     @classmethod
-    def of(cls, topic: str, messages: Sequence[Message], decoder: Decoder) -> Self:
-        return cls(topic, as_records(messages, decoder), origins_of(messages))
+    def of(cls, topic: str, messages: Sequence[Message], decoder: Decoder, id_: str = "") -> Self:
+        return cls(topic, as_records(messages, decoder), origins_of(messages), id_)
 
     def __len__(self) -> int:
         return len(self.records.values)
@@ -68,11 +68,14 @@ class InputBatch:
     reassignments: Sequence[TopicRecords] = ()
 
     @classmethod
-    def of(cls, messages: list[Message], settings: Settings, decoder: Decoder) -> Self:
+    def of(cls, messages: list[Message], cluster: Cluster, topics: Mapping[str, Topic]) -> Self:
+        settings, decoder = cluster.settings, cluster.decoder
         by_topic: dict[Any, list[Message]] = defaultdict(list)
         for topic, run in groupby(messages, Message.topic):  # They come in long runs.
             by_topic[topic] += run
-        parts = [TopicRecords.of(topic, own, decoder) for topic, own in by_topic.items()]
+        parts = [
+            TopicRecords.of(name, own, decoder, topics[name].id) for name, own in by_topic.items()
+        ]
         return cls(
             outputs=[part for part in parts if part.topic in settings.outputs_topics],
             labels=[part for part in parts if part.topic in settings.labels_topics],

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
+from confluent_kafka import Message
+
 from taxoroute.kafka.outgoing import Outgoing, stored_size
-from taxoroute.kafka.reading import first_timestamp
+from taxoroute.kafka.reading import first_timestamp, headers_of
 from taxoroute.messages import Headers, Reject
 from taxoroute.messages.fields import header
-from taxoroute.messages.records import FIRST_SENT
+from taxoroute.messages.records import FIRST_REFUSED, FIRST_SENT
 from taxoroute.router.batches import TopicRecords
 
 REASON = "taxoroute.reason"
@@ -17,7 +19,6 @@ PARTITION = "taxoroute.partition"
 OFFSET = "taxoroute.offset"
 TIMESTAMP = FIRST_SENT
 TRUNCATED = "taxoroute.truncated"
-FIRST_REFUSED = "taxoroute.first-refused"  # Of a replayed order: partition, offset and time.
 _OWN = frozenset((REASON, DETAIL, TOPIC, PARTITION, OFFSET, TIMESTAMP, TRUNCATED, FIRST_REFUSED))
 
 SUPERSEDED = ".superseded"
@@ -61,6 +62,12 @@ def dead_letters(
 def senders_headers(headers: Headers | None) -> Headers:
     """Without those that an earlier stay among the dead letters added."""
     return [each for each in headers or () if each[0] not in _OWN]
+
+
+def first_refusal(letter: Message, cause: "Rejection") -> tuple[str, bytes]:
+    """The header by which a replayed record keeps its turn."""
+    own = b"%d,%d,%d" % (cause.partition, cause.offset, letter.timestamp()[1])
+    return FIRST_REFUSED, header(headers_of(letter), FIRST_REFUSED) or own
 
 
 def as_superseded(headers: Headers) -> Headers:

@@ -8,10 +8,11 @@ from typing import Any
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.fetches import FetchSizer
+from taxoroute.kafka.follower import PartitionKey
 from taxoroute.kafka.properties import Properties
 from taxoroute.logs import log
 from taxoroute.policy import Policy
-from taxoroute.router.batches import BatchSizer, InputBatch, PartitionKey, extended, next_offsets
+from taxoroute.router.batches import BatchSizer, InputBatch, extended, next_offsets
 from taxoroute.router.bookmarks import RENEW_SECONDS
 from taxoroute.router.gaps import OnLost, reposition
 from taxoroute.router.membership import ANSWER_SECONDS, RouterMember
@@ -174,7 +175,7 @@ class Inputs:
         markers = self._markers_passed(member) if idle and not messages else {}
         if not (messages or markers):
             return None
-        batch = InputBatch.of(messages, self._cluster.settings, self._cluster.decoder)
+        batch = InputBatch.of(messages, self._cluster, self.topics)
         self._uncommitted = extended(self._uncommitted, batch.ranges)  # Markers need no rewind.
         # The broker checks the member, not who owns a partition: stale work would pass.
         group_metadata = None if member.revoked else member.group_metadata()

@@ -12,9 +12,9 @@ from taxoroute.kafka.admission import Admission
 from taxoroute.kafka.client_thread import ClientThread
 from taxoroute.kafka.clients import BrokerError, checked, explain
 from taxoroute.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from taxoroute.kafka.follower import PartitionKey
 from taxoroute.kafka.properties import Properties, gathered_fetches
 from taxoroute.logs import BoundedLog, log
-from taxoroute.router.batches import PartitionKey
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _REBALANCED = (

@@ -18,11 +18,11 @@ from taxoroute.kafka.reading import first_timestamp, headers_of, read_topic
 from taxoroute.kafka.ticket_topics import ledger_retention
 from taxoroute.ledger import LabelEntry, LabelRecord
 from taxoroute.ledger.reader import LedgerReader
-from taxoroute.messages import Headers
 from taxoroute.messages.fields import header
 from taxoroute.messages.reassignments import RoutedRecord, read_order
+from taxoroute.messages.records import FIRST_REFUSED
 from taxoroute.messages.rejects import BadMessageError
-from taxoroute.router.dead_letters import FIRST_REFUSED, Rejection
+from taxoroute.router.dead_letters import Rejection
 from taxoroute.router.offsets import routed_offsets
 
 OVERRIDE = "--override-newer-moves"
@@ -70,11 +70,6 @@ class DeadOrder(NamedTuple):
     @property
     def refused_at(self) -> int:
         return self.turn.handled_at or 0
-
-    @property
-    def headers(self) -> Headers:
-        """What keeps its turn when it is replayed."""
-        return [(FIRST_REFUSED, b"%d,%d,%d" % (*self.turn[:2], self.refused_at))]
 
     def may_precede(self, other: OrderTurn) -> bool:
         own = self.turn

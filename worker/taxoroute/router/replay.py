@@ -24,6 +24,7 @@ from taxoroute.router.dead_letters import (
     TIMESTAMP,
     Rejection,
     as_superseded,
+    first_refusal,
     senders_headers,
 )
 from taxoroute.router.newer_moves import DeadOrder, NewerMoves
@@ -174,7 +175,8 @@ def _originals(
         replayed.counts[cause.reason] += 1
         replayed.topics.add(cause.topic)
         headers = [*senders_headers(headers_of(original)), (TIMESTAMP, b"%d" % cause.timestamp)]
-        headers += order.headers if order else []
+        if cause.topic not in cluster.settings.outputs_topics:
+            headers.append(first_refusal(record, cause))
         if limit := configs.get(cause.topic, {}).get(SIZE):
             _require_room(cause, original, headers, int(limit))
         partition = cause.partition % sources[cause.topic].partitions

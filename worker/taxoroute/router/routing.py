@@ -8,7 +8,7 @@ import numpy as np
 from taxoroute.hierarchy.arrays import Bools
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.outgoing import Outgoing, too_large
-from taxoroute.kafka.reading import as_sent
+from taxoroute.kafka.reading import as_first_sent, as_sent
 from taxoroute.ledger import Move, pack_decisions, pack_labels
 from taxoroute.messages import (
     Decided,
@@ -145,8 +145,10 @@ class Routing:
         result.labels += len(labels)
         read = len({label.row for label in labels}) + len(rejects)
         result.labels_skipped += len(consumed.records.values) - read
+        origins = as_first_sent(consumed.origins, consumed.records.headers)
+        partitions, topic_id = destinations.ledger_partitions, consumed.topic_id
         entries = pack_labels(
-            self.policy.id, consumed.topic, labels, _order(consumed), destinations.ledger_partitions
+            self.policy.id, consumed.topic, labels, origins, partitions, topic_id=topic_id
         )
         self._add_entries(result, entries, destinations)
         self._add_rejects(result, consumed, rejects, destinations)
@@ -189,7 +191,13 @@ class Routing:
             result.moved_to.append(place)
         partitions = destinations.ledger_partitions
         entries = pack_labels(
-            self.policy.id, orders.topic, complaints, _order(orders), partitions, moves
+            self.policy.id,
+            orders.topic,
+            complaints,
+            _order(orders),
+            partitions,
+            moves,
+            orders.topic_id,
         )
         self._add_entries(result, entries, destinations)
 

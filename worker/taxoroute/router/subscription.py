@@ -7,8 +7,8 @@ from typing import Any
 
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
+from taxoroute.kafka.follower import PartitionKey
 from taxoroute.logs import log
-from taxoroute.router.batches import PartitionKey
 from taxoroute.router.offsets import stopping_points, unasked_backlog
 
 _RECHECK_SECONDS = 3

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from confluent_kafka import TopicPartition
 
 from taxoroute.kafka.clients import BrokerError
+from taxoroute.kafka.follower import PartitionKey
 from taxoroute.kafka.outgoing import Outgoing
 from taxoroute.kafka.transactions import GroupOffsets, Transactions
-from taxoroute.router.batches import InputBatch, PartitionKey, extended, next_offsets
+from taxoroute.router.batches import InputBatch, extended, next_offsets
 from taxoroute.router.inputs import Inputs
 from taxoroute.router.metrics import PendingCounts, RouterMetrics
 from taxoroute.router.routing import RoutedBatch

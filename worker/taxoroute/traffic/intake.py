@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from taxoroute.messages import Decided, Label, Outputs, Records, Reject
+from taxoroute.messages import Decided, Label, Outputs, Rank, Records, Reject
 from taxoroute.prose import counted, quoted
 
 # What the rules pass over on purpose is no sign of a fault in a file of a few trial rows.
@@ -21,6 +21,8 @@ class Dropped(StrEnum):
     REPLACED = "replaced"
     """A newer record has the same id."""
     COMPLAINT = "complaint"
+    TRIAGE = "triage"
+    """The answer of whoever settled a ticket in triage."""
     WITHDRAWAL = "withdrawal"
     UNMATCHED = "unmatched"
     """A label that meets no output in time."""
@@ -65,6 +67,7 @@ class Intake:
         self.dropped[Dropped.REJECTED] += len(rejects)
         self.dropped[Dropped.SKIPPED] += len(records.values) - read
         self.dropped[Dropped.COMPLAINT] += sum(label.complaint for label in labels)
+        self.dropped[Dropped.TRIAGE] += sum(label.rank is Rank.TRIAGE for label in labels)
 
     def commonest_unknown(self) -> str:
         return quoted(name for name, _ in self.unknown_names.most_common())

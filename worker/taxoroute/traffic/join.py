@@ -14,8 +14,8 @@ import numpy as np
 from taxoroute.hierarchy import UNKNOWN, Scores
 from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.ledger import LabelEntry
-from taxoroute.ledger.join import Decision, LabelArrival, settle
-from taxoroute.messages import Group, Outputs, read_labels, read_outputs
+from taxoroute.ledger.join import Decision, LabelArrival, in_one_tree, settle
+from taxoroute.messages import Group, Outputs, Rank, read_labels, read_outputs
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped, Intake
 from taxoroute.traffic.sources import RecordedBatch, Traffic
@@ -23,6 +23,7 @@ from taxoroute.traffic.spool import Row, ScoreSpool, SortedRows
 
 # In a label's row, these stand where an output's has the number of its matrix.
 _LABEL, _COMPLAINT = -1, -2
+_SCORES_AT_ONCE = 1_000_000
 
 
 class JoinedGroup(NamedTuple):
@@ -36,10 +37,12 @@ class JoinedGroup(NamedTuple):
     """As written in the label, or None for an output that has none."""
     timestamps: Ints
     """In a file, the lines."""
+    ranks: list[Rank | None]
+    """Of the labels."""
 
 
 class _Output(Decision, frozen=True):
-    """Not yet decided: the rule only asks for its model, its order and its time."""
+    """With where its scores were set aside."""
 
     matrix: int = 0
     row: int = 0
@@ -56,8 +59,8 @@ class Join:
         self.complaints = 0
         """How many ids have one."""
         self._lifetimes = traffic.lifetimes
-        self._arrivals = SortedRows(width=9, keys=2)
-        self._counted = SortedRows(width=6, keys=2)
+        self._arrivals = SortedRows(width=10, keys=2)
+        self._counted = SortedRows(width=7, keys=2)
         self._scores = ScoreSpool()
 
     @classmethod
@@ -84,13 +87,15 @@ class Join:
             batch.on_reject(reject)
         self.labels.count_unused_labels(batch.records, labels, rejects)
         if wanted:
-            fair = [label for label in labels if not label.complaint]
-            labels = [label for label in fair if wanted(label.id)]
-            self.labels.dropped[Dropped.UNSAMPLED] += len(fair) - len(labels)
+            scoring = [label for label in labels if label.feeds_figures]
+            labels = [label for label in scoring if wanted(label.id)]
+            self.labels.dropped[Dropped.UNSAMPLED] += len(scoring) - len(labels)
         times = _times(batch)
         self._arrivals.add(
-            (each.id, *times[each.row], each.name, _COMPLAINT if each.complaint else _LABEL, 0)
+            (each.id, *times[each.row], each.name, kind, each.source, each.rank)
             for each in labels
+            if each.rank is not Rank.TRIAGE
+            for kind in [_COMPLAINT if each.complaint else _LABEL]
         )
 
     def add_outputs(
@@ -101,7 +106,7 @@ class Join:
         for reject in outputs.rejects:
             batch.on_reject(reject)
         self.outputs.count_unused(outputs)
-        spooled: dict[int, tuple[int, int]] = {}
+        spooled: dict[int, tuple[int, int, int]] = {}
         for group in outputs.groups:
             positions, scores = group.positions.tolist(), group.scores
             self.outputs.unplaced_mass += float(scores.values.sum(where=scores.nodes == UNKNOWN))
@@ -109,8 +114,9 @@ class Join:
                 kept = wanted(group, [outputs.ids[position] for position in positions])
                 positions, scores = list(compress(positions, kept)), scores.take(kept)
             if positions:
-                matrix = self._scores.add(scores)
-                spooled.update((position, (matrix, row)) for row, position in enumerate(positions))
+                matrix, places = self._scores.add(scores), self._places(group.model, scores)
+                rows = zip(repeat(matrix), range(len(places)), places, strict=False)
+                spooled.update(zip(positions, rows, strict=True))
         times, records = _times(batch), outputs.rows.tolist()
         self._arrivals.add(
             (outputs.ids[at], *times[records[at]], outputs.models[at], *spooled[at])
@@ -128,20 +134,29 @@ class Join:
         matrices = enumerate(self._scores)
         for matrix, found in self._counted.grouped():
             scores = next(scores for number, scores in matrices if number == matrix)
-            _, rows, ids, models, labels, timestamps = map(list, zip(*found, strict=True))
+            _, rows, ids, models, labels, timestamps, ranks = map(list, zip(*found, strict=True))
             scores = scores.take(np.array(rows))
-            yield JoinedGroup(models[0], ids, scores, labels, np.array(timestamps))
+            ranks = [rank and Rank(rank) for rank in ranks]
+            yield JoinedGroup(models[0], ids, scores, labels, np.array(timestamps), ranks)
+
+    def _places(self, name: str, scores: Scores) -> list[int]:
+        """An id's outputs count once for each node that they go to."""
+        model, (rows, width) = self.policy.model(name), scores.values.shape
+        # A combiner fills a row as wide as the tree, however few nodes an output lists.
+        size = rows * (self.policy.tree.size if model.scale.every_node else width)
+        parts = np.array_split(np.arange(rows), min(1 + size // _SCORES_AT_ONCE, rows))
+        return [at for part in parts for at in model.decide(scores.take(part)).place.tolist()]
 
     def _leave_out(self, rows: Iterable[Row]) -> Iterable[Row]:
-        for *_, matrix, _ in rows:
+        for *_, matrix, _, _ in rows:
             (self.outputs if matrix >= 0 else self.labels).dropped[Dropped.UNSAMPLED] += 1
         return ()
 
     def _settle(self, id_: str, rows: Iterable[Row]) -> Iterator[Row]:
         """Apply the rule to one id, and move what it keeps out of the count of those replaced."""
         accounted = None
-        for state in settle(self._events(id_, rows), self._lifetimes):
-            name = state.label.name if state.label else None
+        for state in settle(self._events(id_, rows), self._lifetimes, in_one_tree):
+            name, rank = (state.label.name, state.label.rank) if state.label else (None, None)
             self.complaints += bool(state.complaint and state.complaint.name is not None)
             if state.label and state.label is not accounted:  # It may outlive one of its outputs.
                 accounted = state.label
@@ -152,19 +167,21 @@ class Join:
                 assert isinstance(each, _Output)
                 self.outputs.dropped[Dropped.REPLACED] -= 1
                 self.outputs.used += 1
-                yield each.matrix, each.row, id_, each.model, name, each.timestamp
+                yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank
 
     def _events(self, id_: str, rows: Iterable[Row]) -> Iterator[Decision | LabelArrival]:
-        for _, at, timestamp, partition, offset, topic, text, matrix, row in rows:
+        for _, at, timestamp, partition, offset, topic, text, matrix, *more in rows:
             if matrix >= 0:
+                row, place = more
                 self.outputs.dropped[Dropped.REPLACED] += 1
                 yield _Output(
-                    text, "", at, timestamp, partition, offset, UNKNOWN, 0, 0, topic, matrix, row
+                    text, "", at, timestamp, partition, offset, place, 0, 0, topic, matrix, row
                 )
             else:
                 self.labels.dropped[Dropped.REPLACED] += matrix == _LABEL
-                sent = LabelEntry(id_, text, matrix == _COMPLAINT, (timestamp, partition, offset))
-                yield LabelArrival(sent, "", at, topic)
+                (source, rank), order = more, (timestamp, partition, offset)
+                sent = LabelEntry(id_, text, matrix == _COMPLAINT, order, None, Rank(rank), source)
+                yield LabelArrival.of(sent, "", at, topic)
 
     def _account_for_label(self, id_: str, name: str | None, *, matched: bool) -> None:
         labels = self.labels

@@ -16,7 +16,7 @@ from taxoroute.ledger import (
     DecisionRecord,
     LabelEntry,
 )
-from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes
+from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes, NodeOf
 from taxoroute.ledger.reader import Extent, LedgerReader, Logged
 from taxoroute.traffic.progress import Progress, unwatched
 from taxoroute.traffic.spool import SortedRows
@@ -56,7 +56,7 @@ class LedgerJoin:
 
     def __init__(self, lifetimes: Lifetimes) -> None:
         self._lifetimes = lifetimes
-        self._sources: dict[tuple[str, str], int] = {}
+        self._sources: dict[tuple[str, str, int], int] = {}
         self._is_recent = bytearray(_MARKS)
         """By hash. An id that only shares one is joined too, and is too old to count."""
         self._spool = SortedRows(width=3, keys=2)
@@ -75,7 +75,8 @@ class LedgerJoin:
 
         # A quiet router writes a record for each ticket, so little may be set up for a record.
         for _, _, at, record in records:
-            source = sources.setdefault((record.policy, record.topic), len(sources))
+            topic_hash = 0 if isinstance(record, DecisionRecord) else record.topic_hash
+            source = sources.setdefault((record.policy, record.topic, topic_hash), len(sources))
             if isinstance(record, DecisionRecord):
                 for number, row in enumerate(record.rows.tolist()):
                     id_ = record.ids[number]
@@ -89,22 +90,27 @@ class LedgerJoin:
                 held = 0
         self._set_aside(buckets, recent=recent)
 
-    def states(self, progress: Progress = unwatched) -> Iterator[tuple[str, JoinState]]:
+    def states(
+        self, node_of: NodeOf, progress: Progress = unwatched
+    ) -> Iterator[tuple[str, JoinState]]:
         """Each id's state after its last event. Some of it may have expired since."""
         sources, lifetimes = list(self._sources), self._lifetimes
         for bucket, rows in self._spool.grouped():
             states: dict[str, JoinState] = {}
             for *_, packed in rows:
                 for each in _decode(packed):
-                    policy, topic = sources[each.source]
+                    policy, topic, topic_hash = sources[each.source]
                     if isinstance(each, _Labelled):
-                        label, id_ = LabelArrival(each.sent, policy, each.at, topic), each.sent.id
-                        states[id_] = states.get(id_, EMPTY).after(label, lifetimes)
+                        label = LabelArrival.of(each.sent, policy, each.at, topic, topic_hash)
+                        id_ = each.sent.id
+                        states[id_] = states.get(id_, EMPTY).after(label, lifetimes, node_of)
                         continue
                     decision = Decision(each.model, policy, each.at, *each.row, 0, topic)
                     known = states.get(each.id)
                     states[each.id] = (
-                        known.after(decision, lifetimes) if known else JoinState((decision,))
+                        known.after(decision, lifetimes, node_of)
+                        if known
+                        else JoinState((decision,))
                     )
             yield from states.items()
             progress("joining labels with decisions", (bucket + 1) / _BUCKETS)

@@ -10,8 +10,8 @@ import msgspec
 
 from taxoroute.hierarchy import UNKNOWN
 from taxoroute.ledger import LabelEntry
-from taxoroute.ledger.join import FOREVER, LabelArrival, settle
-from taxoroute.messages import Decoder, Headers, Outputs, Records, read_labels, read_outputs
+from taxoroute.ledger.join import FOREVER, LabelArrival, in_one_tree, settle
+from taxoroute.messages import Decoder, Headers, Outputs, Rank, Records, read_labels, read_outputs
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped, Intake
 from taxoroute.traffic.sources import FileSource, RecordedBatch, Source, Traffic
@@ -79,7 +79,7 @@ class Playback:
 
     def _newest_labels(self) -> Iterator[tuple[str, str]]:
         dropped = self.labels.dropped
-        with closing(SortedRows(width=6, keys=1)) as arrivals:
+        with closing(SortedRows(width=7, keys=1)) as arrivals:
             for batch in self._labels.batches(self._policy):
                 labels, rejects = read_labels(self._policy, batch.records)
                 for reject in rejects:
@@ -87,18 +87,21 @@ class Playback:
                 self.labels.count_unused_labels(batch.records, labels, rejects)
                 orders = list(zip(*(column.tolist() for column in batch.origins), strict=True))
                 fair = [
-                    (each.id, each.name, batch.topic, *orders[each.row])
+                    (each.id, each.name, batch.topic, each.rank, *orders[each.row])
                     for each in labels
-                    if not each.complaint
+                    if each.feeds_figures
                 ]
                 dropped[Dropped.REPLACED] += len(fair)
                 arrivals.add(fair)
             for id_, rows in arrivals.grouped():
                 sent = (
-                    LabelArrival(LabelEntry(id_, row[1], False, row[3:]), "", 0, row[2])
-                    for row in rows
+                    LabelArrival.of(
+                        LabelEntry(id_, name, False, order, None, Rank(rank)), "", 0, topic
+                    )
+                    for _, name, topic, rank, timestamp, partition, offset in rows
+                    for order in [(timestamp, partition, offset)]
                 )
-                [state] = settle(sent, FOREVER)
+                [state] = settle(sent, FOREVER, in_one_tree)
                 dropped[Dropped.REPLACED] -= 1
                 if state.label and state.label.name is not None:
                     yield id_, state.label.name

@@ -109,7 +109,9 @@ class _Drawing:
 
     def _rows(self) -> Iterator[_Row]:
         intake = self._join.outputs
-        for _, ids, (values, nodes), labels, timestamps in self._join.counted(self._has_room_for):
+        for _, ids, (values, nodes), labels, timestamps, _ in self._join.counted(
+            self._has_room_for
+        ):
             for at, (id_, label) in enumerate(zip(ids, labels, strict=True)):
                 truth = None if label is None else self._policy.judge.truth(label)
                 if truth is None:

@@ -14,7 +14,7 @@ from confluent_kafka import Message
 
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position
-from taxoroute.kafka.reading import as_records, as_sent, origins_of, read_topic
+from taxoroute.kafka.reading import as_first_sent, as_records, as_sent, origins_of, read_topic
 from taxoroute.ledger.join import Lifetimes, Order
 from taxoroute.policy import Policy
 from taxoroute.traffic.progress import Progress, unwatched
@@ -50,7 +50,8 @@ class _Topics:
         """The ledger's times are not on the input topics, so each record's own stands in."""
         for messages in filter(None, batches):
             records, origins = as_records(messages, self.cluster.decoder), origins_of(messages)
-            sent = as_sent(origins, records.headers)
+            is_labels = topic in self.cluster.settings.labels_topics
+            sent = (as_first_sent if is_labels else as_sent)(origins, records.headers)
             yield RecordedBatch(records, sent, origins.timestamps, topic=topic)
 
 

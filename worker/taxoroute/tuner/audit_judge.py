@@ -47,7 +47,8 @@ class AuditJudge:
                 for place, probability in decision.ladder
                 if place != ROOT
             ]
-        key, at = hash((id_, decision.model)), max(label.at, decision.at)
+        key = hash((id_, decision.model, self._history.node(decision.policy, decision.place)))
+        at = max(label.at, decision.at)
         return Labelled(key, decision.at, at, decision.place == ROOT, rungs)
 
     def _rung(self, policy: str, place: int, probability: float, label: str, under: str) -> Rung:

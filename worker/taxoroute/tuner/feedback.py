@@ -5,7 +5,8 @@ from itertools import islice
 from typing import NamedTuple, cast
 
 from taxoroute.ledger import DecisionRecord, LabelRecord, LedgerRecord
-from taxoroute.ledger.join import JoinState, LabelArrival
+from taxoroute.ledger.join import JoinState, arrival_in
+from taxoroute.messages import Rank
 from taxoroute.messages.ids import audited
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
@@ -102,16 +103,16 @@ class Feedback:
     def _take_decisions(self, record: DecisionRecord, at: int) -> None:
         series = self._policy.judge.series(record.model)
         if record.packed_rungs:
-            self._add_labelled(self._store.add_decisions(record, series, at))
+            self._add_labelled(self._store.add_decisions(record, series, at, self._history.node))
         model = self._models.get(series)
         if model and model.judge.is_comparable(record.policy, record.model):
             model.add_doubts(record.doubts.astype(float), at)
 
     def _take_labels(self, record: LabelRecord, at: int) -> None:
         fair = [
-            LabelArrival(each, record.policy, at, record.topic)
+            arrival_in(record, each, at)
             for each in record.labels
-            if not each.complaint
+            if not each.complaint and each.rank is not Rank.TRIAGE
         ]
         awaited = audited([each.sent.id for each in fair], self._policy.spec.audit_rate)
         self._add_labelled(self._store.add_labels(zip(fair, awaited.tolist(), strict=True)))

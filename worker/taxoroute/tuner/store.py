@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
+from msgspec import structs
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.ledger import DecisionRecord
-from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes
+from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes, NodeOf
 from taxoroute.ledger.records import DECISION_ROW
 
 FAULTS = (sqlite3.Error, OSError, msgspec.DecodeError)
 
-_FORMAT = 2
+_FORMAT = 3
 _TABLES = """
 CREATE TABLE IF NOT EXISTS origin (text TEXT);
 CREATE TABLE IF NOT EXISTS offsets (partition INTEGER PRIMARY KEY, next INTEGER);
@@ -90,7 +91,7 @@ class AuditStore:
         self._database.commit()
 
     def add_decisions(
-        self, record: DecisionRecord, series: str, at: int
+        self, record: DecisionRecord, series: str, at: int, node_of: NodeOf
     ) -> Iterator[tuple[str, JoinState]]:
         """Take in the audited ones. Like `add_labels`, it yields the ids that have a label."""
         ladders: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
@@ -108,20 +109,20 @@ class AuditStore:
             decision = AuditedDecision(
                 model, record.policy, at, **stored, chance=0, topic=record.topic, ladder=ladder
             )
-            yield from self._put(id_, self._state(id_).after(decision, self.lifetimes))
+            yield from self._put(id_, self._state(id_).after(decision, self.lifetimes, node_of))
 
     def add_labels(
         self, labels: Iterable[tuple[LabelArrival, bool]]
     ) -> Iterator[tuple[str, JoinState]]:
         """Each comes with whether to keep it for a decision that has yet to arrive."""
-        for label, awaited in labels:
-            id_ = label.sent.id
+        for (label, sent), awaited in labels:
+            id_ = sent.id
             if (state := self._state(id_)) is EMPTY and not awaited:
                 continue
-            held = state.alive_at(label.at, self.lifetimes).label
-            if held and held.name == label.sent.name:  # Sent again, it is no new evidence.
-                label = label._replace(at=held.at)
-            yield from self._put(id_, state.after(label, self.lifetimes))
+            state = state.alive_at(label.at, self.lifetimes)
+            if state.label and (state.label.name, state.label.rank) == (label.name, label.rank):
+                label = structs.replace(label, at=state.label.at)  # It is no new evidence.
+            yield from self._put(id_, state.with_label(LabelArrival(label, sent)))
 
     def has_label(self, id_: str) -> bool:
         return self._state(id_).label is not None

@@ -48,14 +48,15 @@ def export(
         wanted = stack.enter_context(closing(SortedRows(len(Wanted._fields), keys=4)))
         with closing(LedgerJoin(window.lifetimes)) as join:
             extent = read_ledger(config.cluster, window.start, join, progress)
-            wanted.add(_counting(join.states(progress), window, until if settle else inf))
+            config.refresh()  # A policy may have been published, and used, during the read.
+            states = join.states(config.history.node, progress)
+            wanted.add(_counting(states, window, until if settle else inf))
         if not (total := len(wanted)):
             if settle and extent.begins is not None:
                 period = f"from {moment(window.start)} to {moment(max(until, 0))}"
                 remedy = "Give a longer --since, or a shorter --settle"
                 raise TaxorouteError(f"nothing was decided {period}. {remedy}")
             raise TaxorouteError(why_empty(window, config.settings, extent))
-        config.refresh()
         policy = config.in_force()
         writer = stack.enter_context(closing(Writer(policy, config.cluster.decoder, folder)))
         for found in source_records(config.cluster, map(Wanted._make, wanted)):
@@ -84,10 +85,11 @@ def _counting(
     for id_, state in states:
         alive = state.alive_at(window.clock, window.lifetimes)
         label, complaint = (each.name if each else None for each in (alive.label, alive.complaint))
+        made_by = alive.label.source if alive.label else ""
         for each in alive.decisions:
             if window.start < each.at <= until:
                 source = each.topic, each.partition, each.offset, each.timestamp
-                yield Wanted(*source, id_, each.model, each.policy, label, complaint)
+                yield Wanted(*source, id_, each.model, each.policy, label, made_by, complaint)
 
 
 def _omission(writer: Writer, *, allow_partial: bool) -> str | None:

@@ -59,10 +59,9 @@ class Lines:
             readings[row][id_, model] = given
         return readings
 
-    def label(self, id_: Id, name: str, *, complaint: bool) -> bytes:
-        source = {"source": "complaint"} if complaint else {}
+    def label(self, id_: Id, name: str, source: str) -> bytes:
         label = {"id": id_, "label": name, "leaf": self._leaf(name)}
-        return orjson.dumps({**label, **source, **self._label_mark})
+        return orjson.dumps({**label, **({"source": source} if source else {}), **self._label_mark})
 
     def _leaf(self, label: str) -> str | None:
         """A label may be an alias or a path, and a training set needs one name for each class."""

@@ -26,6 +26,7 @@ class Wanted(NamedTuple):
     model: str
     policy: str
     label: str | None
+    label_source: str
     complaint: str | None
 
 

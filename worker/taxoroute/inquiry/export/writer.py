@@ -12,6 +12,7 @@ from taxoroute.inquiry.export.lines import Lines, Reading
 from taxoroute.inquiry.export.sources import SourceRecord, Wanted
 from taxoroute.kafka.reading import as_records
 from taxoroute.messages import Decoder, Headers
+from taxoroute.messages.provenance import COMPLAINT
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import Policy
 from taxoroute.traffic.progress import Progress
@@ -49,7 +50,7 @@ class Writer:
         # Beside the export, since the system's temporary folder may be small.
         self._unsorted = TemporaryFile(dir=folder.staging)  # noqa: SIM115 (`close` closes it)
         self._places = SortedRows(width=6, keys=4)
-        self._labels = SortedRows(width=5, keys=2)
+        self._labels = SortedRows(width=6, keys=2)
 
     @property
     def handled(self) -> int:
@@ -82,12 +83,11 @@ class Writer:
             self._folder.stage(names.LABELS_WITHOUT_OUTPUTS).open("wb") as others,
         ):
             for _, rows in self._labels.grouped():
-                _, lacks_output, spelled, label, complaint = next(rows)
-                for count, name in (("labels", label), ("complaints", complaint)):
+                _, lacks_output, spelled, label, source, complaint = next(rows)
+                both = ("labels", label, source), ("complaints", complaint, COMPLAINT)
+                for count, name, made_by in both:
                     if name is not None:
-                        line = self._lines.label(
-                            orjson.loads(spelled), name, complaint=count == "complaints"
-                        )
+                        line = self._lines.label(orjson.loads(spelled), name, made_by)
                         (others if lacks_output else labels).write(line + b"\n")
                         self.counts["labels_without_outputs" if lacks_output else count] += 1
 
@@ -143,6 +143,7 @@ class Writer:
                 lacks_output,
                 orjson.dumps(reading.get((each.id, each.model), each.id)),
                 each.label,
+                each.label_source,
                 each.complaint,
             )
             for each, reading in decisions

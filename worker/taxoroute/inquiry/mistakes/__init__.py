@@ -42,7 +42,7 @@ def mistakes(
         extent = read_ledger(config.cluster, window.previous_start, join, progress)
         config.refresh()  # A policy may have been published, and used, during the read.
         counts = MistakeGroups(config.history, window, chosen, model)
-        for id_, state in join.states(progress):
+        for id_, state in join.states(config.history.node, progress):
             counts.add(id_, state)
     found = {"model": model, "node": node} | report(counts, extent, policy, most)
     if not (found["decided"] or found["complained"] or has_labels(found)):
