@@ -72,10 +72,14 @@ def test_the_yield_comes_from_the_real_rates_of_outputs_and_audit_labels(system)
     assert "warning: no tuner is running" in report
     assert re.search("problem: about 100 audit labels come in 30 days .* last 3 days", report)
     assert "set `audit_rate: 0.39`" in report
+    assert re.search("a doubling of the error would not show -> `audit_rate: 0.2", report)
 
     raised = system.policy_file(HELD | {"audit_rate": 0.39})
     tried = system.cli("doctor", "--policy", raised, status=None).stdout
     assert re.search("ok +about 3,900 audit labels .* if every audited output is labelled", tried)
+    assert re.search(
+        r"130 audit labels a day, a doubling .* take (48 h|2 days) .*; `audit_rate: 0", tried
+    )
 
     # A second topic with the same ids doubles the outputs, and leaves the labelled share as it is.
     system.create_topic("copies")

@@ -92,3 +92,19 @@ def test_a_candidate_that_stops_a_canary_is_warned_of_the_ids_that_no_model_woul
     warning = "warning +5 of 50 recent ids would be routed by no model.*\n +fix: .*`max_depth: 0`"
     assert re.search(warning, tried(shadow=True))
     assert "routed by no model" not in tried(max_depth=0)
+
+
+def test_a_topic_keyed_by_customer_is_told_of_in_the_preview_and_by_doctor(system):
+    install(system)
+    for customer in range(3):
+        tickets = [{"ticket_id": f"T-{customer}-{n}"} for n in range(2 if customer else 1)]
+        scores = {"probabilities": {"Network": 0.9}}
+        system.produce("model-outputs", [each | scores for each in tickets], key=f"c{customer}")
+    words = "ids come from the record's key, and repeat: 5 recent tickets share 3 ids.* /ticket_id"
+
+    assert re.search(f"problem: {words}", section(system, "Recent outputs"))
+    shown = system.cli("policy", "publish", system.policy_file(POLICY | {"thresholds": 0.7}))
+    assert re.search(words, " ".join((shown.stdout + shown.stderr).split()))
+
+    system.produce("config", [POLICY | {"input": {"id": "/ticket_id"}}])
+    assert "problem" not in section(system, "Recent outputs")

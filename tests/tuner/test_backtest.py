@@ -114,3 +114,14 @@ def test_a_label_counts_once_though_two_models_answer_its_id(backtest):
     done = backtest("--json", outputs=outputs, labels=LABELS[:300], policy=policy)
     due = audited([each["id"] for each in OUTPUTS[:150]], 0.5).sum()
     assert json.loads(done.stdout)["audit_labels"] == due
+
+
+def test_labels_that_name_no_class_are_mistakes_on_both_sides(backtest):
+    def report(policy):
+        labels = [each if n % 20 else each | {"label": "Fax"} for n, each in enumerate(LABELS)]
+        return json.loads(backtest("--json", labels=labels, policy=policy).stdout)["models"]
+
+    unknown = report(POLICY)["default"]
+    declared = report(POLICY | {"out_of_scope": ["Fax"]})["default"]
+    assert (unknown["fixed"], unknown["held"]) == (declared["fixed"], declared["held"])
+    assert "'Fax'" in unknown["summary"]

@@ -96,11 +96,60 @@ def test_it_waits_for_slow_labels_before_it_first_loosens():
     assert desk.thresholds() < 0.99
 
 
-def test_labels_that_the_tree_lacks_neither_loosen_nor_tighten():
-    desk = Rehearsal(STRICT)
-    desk.play("calm", 600, label=lambda _, name: "Fax" if name == "Printer" else name)
-    assert desk.moves == []
-    assert "fit no class" in desk.review().summary()
+def test_labels_that_name_no_class_are_mistakes_and_the_commonest_are_named():
+    desk = Rehearsal()
+    ids, _, truths = desk.decide("calm", 1000)
+    truths[::10] = ["Fax"] * 70 + ["Loan"] * 30
+    desk.label(zip(ids, truths, strict=True))
+    desk.review()
+    [move] = desk.moves
+    assert move.note.startswith("Raised")
+    for words in (move.note, desk.review().summary()):
+        assert "'Fax', 'Loan'. Give each a new node or an alias, or list it under `out_of" in words
+
+
+@pytest.mark.parametrize(
+    ("remedy", "are_mistakes"),
+    [
+        ({"aliases": {"Fax": "Printer"}}, False),
+        ({"out_of_scope": ["Fax"]}, True),
+        ({"taxonomy": {"root": "IT", "edges": EDGES | {"IT": [*EDGES["IT"], "Fax"]}}}, True),
+    ],
+)
+def test_each_remedy_for_an_unknown_class_reaches_the_earlier_labels(remedy, are_mistakes):
+    desk = Rehearsal()
+    ids, _, truths = desk.decide("calm", 190)
+    desk.label(zip(ids, ("Fax" if each == "Printer" else each for each in truths), strict=True))
+    assert "'Fax'" in desk.review().summary()
+    desk.publish(HELD | remedy)
+    review = desk.review()
+    assert "Fax" not in review.summary()
+    assert (review.advice[0].error > 0.1) == are_mistakes
+
+
+@pytest.mark.parametrize(
+    ("rule", "budget"), [("descend", {}), ("deepest", {}), ("descend", {"min_coverage": 0.99})]
+)
+def test_others_labels_never_loosen_a_department(rule, budget):
+    # The others make no mistakes, so the pooled labels keep 1% at any threshold.
+    others = [Rung(0.5, True, 1, 1, True, False, False)]
+    labelled = [Labelled(key, 1, 1, False, others) for key in range(2000)]
+    spans = Spans.none().updated(labelled, descend=True, most=2000)
+    groups = [BudgetGroup("Security", [1], 0.01), BudgetGroup("Other", [2], 0.05)]
+    situation = Situation(
+        groups, np.full(2, 0.95), np.zeros(2, int), True, move_as_one=rule == "deepest", **budget
+    )
+    security, other = (each.threshold for each in advise(spans, situation)[0])
+    assert (security, other) == (0.95, 0.95 if rule == "deepest" else 0.5)
+
+
+def test_min_coverage_loosens_no_department_that_has_no_labels():
+    rungs = [[Rung(0.5, True, 1, 1, True, wrong, False)] for wrong in (True, False)]
+    labelled = [Labelled(key, 1, 1, False, rungs[key % 2]) for key in range(400)]
+    spans = Spans.none().updated(labelled, descend=True, most=400)
+    groups = [BudgetGroup("Security", [1], 0.01), BudgetGroup("Other", [2], 0.05)]
+    situation = Situation(groups, np.full(2, 0.95), np.zeros(2, int), True, min_coverage=0.5)
+    assert [each.threshold for each in advise(spans, situation)[0]] == [0.95, 0.5]
 
 
 @pytest.mark.parametrize("restart", [False, True])

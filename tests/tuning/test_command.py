@@ -87,7 +87,7 @@ def test_bad_lines_and_unknown_labels_are_reported_and_the_rest_is_used():
     assert result.exit_code == 1
     assert "outputs.jsonl, line 1501: invalid_scores" in result.stderr
     assert "labels.jsonl, line 1502: no_id" in result.stderr
-    assert "such as 'spam'" in result.stderr
+    assert "The commonest are 'spam'" in result.stderr
     assert load_policy("tuned.yaml").spec.budget.max_error == 0.05
 
 
@@ -266,3 +266,43 @@ def test_a_class_that_is_new_at_the_end_is_a_change_though_the_tree_lacks_it():
     write("labels.jsonl", [*LABELS[:1470], *misspelt(slice(1470, None), "Spam")])
     said = run("tune", *FILES, "--max-error", 0.2).stderr
     assert "change by line 1,47" in said
+
+
+def test_no_policy_is_written_under_min_coverage_and_both_remedies_work():
+    def tuned(max_error, least):
+        save_policy(
+            DOCUMENT | {"budget": {"max_error": 0.02, "min_coverage": least}}, "policy.yaml"
+        )
+        return run(
+            "tune", *FILES, "--max-error", max_error, "--calibration", "none", "-o", "t.json"
+        )
+
+    said = str(tuned(0.02, 0.9).exception)
+    assert not Path("t.json").exists()
+    assert re.search(r"route [\d.]+% of the outputs, and the policy's `min_coverage` is 90%", said)
+    floor, budget = re.search(r"to ([\d.]+), or repeat with --max-error ([\d.]+)", said).groups()
+    assert tuned(0.02, float(floor)).exit_code == 0
+    assert float(re.search(r"Coverage +\S+ +([\d.]+)%", tuned(budget, 0.9).stdout)[1]) >= 90
+
+
+@pytest.mark.parametrize("count", [210, 420])
+def test_a_few_unlucky_labels_are_told_how_many_it_takes(count):
+    sure = [{"id": n, "probabilities": {"Web": 0.99}} for n in range(count)]
+    write("outputs.jsonl", sure)
+    write("labels.jsonl", ({"id": n, "label": "Web" if n % 70 else "Leave"} for n in range(count)))
+    said = str(run("tune", *FILES, "--max-error", 0.01).exception)
+    assert re.search(r"1.4% at best .* may be chance. If so, it needs about [\d,]+ labels", said)
+
+
+@pytest.mark.parametrize("present", [0.999, "never"])
+def test_the_pooled_labels_do_not_loosen_a_department_that_leans(present):
+    budget = {"max_error": 0.08, "departments": {"People": 0.03}, "hold": True}
+    thresholds = {"default": 0.5} | dict.fromkeys(["People", *EDGES["People"]], present)
+    save_policy(DOCUMENT | {"thresholds": thresholds, "budget": budget}, "policy.yaml")
+    rare = [sum(output["probabilities"][n] for n in EDGES["People"]) > 0.3 for output in OUTPUTS]
+    write("labels.jsonl", [each for n, each in enumerate(LABELS) if n % 15 == 0 or not rare[n]])
+    assert run("tune", *FILES, "--max-error", 0.08, "-o", "tuned.yaml").exit_code == 0
+    before, after = (load_policy(name) for name in ("policy.yaml", "tuned.yaml"))
+    people = before.tree.department == before.names.find("People")
+    was, now = (each.model("default").thresholds[people] for each in (before, after))
+    assert (now >= was).all()

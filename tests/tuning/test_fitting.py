@@ -166,8 +166,8 @@ def test_the_number_of_labels_that_a_refusal_asks_for_is_usually_enough_and_not_
         return None
 
     asked = dict(enumerate((labels_asked_for(150, seed) for seed in range(10)), start=10))
-    assert sum(labels_asked_for(rows, seed) is None for seed, rows in asked.items()) >= 7
-    assert sum(labels_asked_for(rows // 5, seed) is None for seed, rows in asked.items()) <= 3
+    assert sum(labels_asked_for(rows, seed) is None for seed, rows in asked.items()) >= 9
+    assert sum(labels_asked_for(rows // 10, seed) is None for seed, rows in asked.items()) <= 3
 
 
 def test_a_refusal_names_only_the_departments_that_fall_short():

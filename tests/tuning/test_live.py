@@ -85,6 +85,23 @@ def test_only_settled_outputs_in_the_period_count_with_their_newest_labels(syste
     assert len({load_policy(system.folder / f"{n}.json").id for n in ("live", "files")}) == 1
 
 
+def test_todays_outputs_are_said_to_be_left_out_by_settle(system):
+    system.install(DOCUMENT | {"audit_rate": 1, "budget": {"max_error": 0.05}}, partitions=1)
+    send(system, Traffic(), 1000, seed=1, timestamp=hours_ago(1))
+    for command in (
+        TUNE,
+        ("backtest", "--from-kafka"),
+        ("evaluate", "--from-kafka", "--settle=1d"),
+    ):
+        said = system.cli(*command, status=1).stderr
+        assert "--settle leaves out the outputs of the last 1 day" in said
+        assert "Check its name" not in said
+    assert "Certified" in system.cli(*TUNE, "--settle", "0").stdout
+
+    send(system, Traffic(), 30, seed=2, timestamp=hours_ago(30))
+    assert "1,000 of the 1,030 outputs" in system.cli(*TUNE, status=1).stderr
+
+
 def test_a_policy_published_while_tuning_is_not_undone(system):
     settings, period = Settings(**system.settings), (timedelta(days=1), timedelta(0))
     system.create_topic("config")

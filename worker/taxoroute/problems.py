@@ -30,6 +30,7 @@ class ProblemKind(Enum):
     REJECTED_OUTPUTS = auto()
     UNDECLARED_MODELS = auto()
     ROUTED_TWICE = auto()
+    SHARED_KEYS = auto()
     NEEDS_TUNING = auto()
     NO_AUDIT_SAMPLE = auto()
     TUNER_OVERRULED = auto()

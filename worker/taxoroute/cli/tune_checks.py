@@ -89,16 +89,16 @@ def tune_steady_traffic(
     check_steady(tuned.policy, refuse=live and not allow_shift)
     if unplaced:
         warn(
-            f"{counted(len(unplaced), 'output')} with a label that the taxonomy lacks, such as "
-            f"{drawn.labels.commonest_unknown()}, had to be certified as mistakes."
+            f"{counted(len(unplaced), 'output')} with a label that the taxonomy lacks had to be "
+            f"certified as mistakes. {_unknown_names(drawn)}."
         )
     return tuned
 
 
 def _unknown_names(drawn: Drawn) -> str:
     return (
-        f"The commonest are {drawn.labels.commonest_unknown()}. Add them to it or to `aliases`, "
-        'or to `out_of_scope` if they mean "none of these"'
+        f"The commonest are {drawn.labels.commonest_unknown()}. Give each a new node, or add it to "
+        '`aliases`, or to `out_of_scope` if it means "none of these"'
     )
 
 

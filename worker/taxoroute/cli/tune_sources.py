@@ -1,8 +1,11 @@
 """Where commands read their policy and recorded traffic, and where `tune` writes."""
 
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import cast
 
 from taxoroute.cli.publishing import accepted_risks, carry_out
 from taxoroute.cli.tune_flags import DEFAULT_PERIOD, PERIOD_IS_FOR_TOPICS
@@ -13,14 +16,41 @@ from taxoroute.files import TableChoices
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.policy import Policy, load_document, load_policy
 from taxoroute.policy.file_updates import update_policy_file
+from taxoroute.prose import counted, span
 from taxoroute.publishing.plan import plan
 from taxoroute.settings import Settings
-from taxoroute.traffic import Traffic
+from taxoroute.traffic import RecordedBatch, Traffic
 from taxoroute.traffic.progress import Progress, unwatched
-from taxoroute.traffic.topics import period_traffic
+from taxoroute.traffic.topics import Period, period_traffic
 from taxoroute.tuning import Tuning
 
 _LARGE_COVERAGE_DROP = 0.1
+
+
+@dataclass(frozen=True)
+class _SettledOutputs:
+    """Says so when `--settle` leaves out most of the outputs."""
+
+    period: Period
+    settle: timedelta
+
+    @property
+    def name(self) -> str:
+        return self.period.name
+
+    def batches(self, policy: Policy) -> Iterator[RecordedBatch]:
+        yield from self.period.batches(policy)
+        within, later = self.period.seen["within"], self.period.seen["later"]
+        if later <= within:
+            return
+        text = (
+            f"--settle leaves out the outputs of the last {span(self.settle.total_seconds())}, "
+            f"which are {later:,} of the {counted(within + later, 'output')} in {self.name}. "
+            "If their labels have come, repeat with a shorter one, such as --settle 0"
+        )
+        if not within:
+            raise TaxorouteError(text)
+        warn(f"{text}.")
 
 
 class LiveTopics:
@@ -44,6 +74,9 @@ class LiveTopics:
             )
         self.policy = policy or self._config.in_force()
         self.traffic = period_traffic(self._config.cluster, _ago(since), _ago(settle), progress)
+        if settle:
+            outputs = cast(Period, self.traffic.outputs)
+            self.traffic = self.traffic._replace(outputs=_SettledOutputs(outputs, settle))
 
     def publish(
         self, tuning: Tuning, *, allow_coverage_drop: bool, allow_unrouted: bool = False

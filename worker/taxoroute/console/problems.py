@@ -73,6 +73,8 @@ def _words(problem: Problem) -> str:
             return f"{cause}. {_OPERATOR} declare them"
         case ProblemKind.ROUTED_TWICE:
             return f"{cause}. {_OPERATOR} make all but one shadow"
+        case ProblemKind.SHARED_KEYS:
+            return f"{cause}. {_OPERATOR} take the id from there"
         case ProblemKind.NEEDS_TUNING:
             return f"{cause}. {_OPERATOR} tune the policy again"
         case ProblemKind.NO_AUDIT_SAMPLE:

@@ -11,6 +11,7 @@ from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.differences import Difference
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import counted, listed
+from taxoroute.publishing.key_ids import shared_keys
 
 
 def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
@@ -33,6 +34,8 @@ def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
             reason=reason,
             example=example,
         )
+    if shared := shared_keys(policy, recent):
+        yield shared
     yield from _of_models(policy, outputs)
     for name in policy.models:
         yield from _of_calibration(policy, name, outputs)

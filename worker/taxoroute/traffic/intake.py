@@ -80,7 +80,8 @@ class Intake:
 def omissions(outputs: Intake, labels: Intake, *, same_period: bool) -> list[str]:
     """Why figures from this join would stand for little of its input, each with a remedy."""
     if not outputs.read:
-        return [f"there are no outputs in {outputs.source}. Check its name, and any period given"]
+        period = "" if same_period else ", and that --since reaches back to them"
+        return [f"there are no outputs in {outputs.source}. Check its name{period}"]
     return [*output_omissions(outputs), *label_omissions(outputs, labels, same_period=same_period)]
 
 

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
 from itertools import chain
@@ -62,15 +62,21 @@ class Period(_Topics):
     since: int
     until: float = inf
     progress: Progress = unwatched
+    seen: Counter[str] = field(default_factory=Counter, compare=False)
+    """How many records the last reading found `within` the period, and how many `later`."""
 
     def batches(self, policy: Policy) -> Iterator[RecordedBatch]:
+        self.seen.clear()
         for topic in self.topics:
             yield from self._recorded(topic, self._messages(topic))
 
     def _messages(self, topic: str) -> Iterator[list[Message]]:
         told = partial(self.progress, f"reading {topic}")
         for batch in read_topic(self.cluster, topic, since=self.since, progress=told):
-            yield [each for each in batch if self.since <= each.timestamp()[1] <= self.until]
+            due = [each for each in batch if each.timestamp()[1] <= self.until]
+            within = [each for each in due if self.since <= each.timestamp()[1]]
+            self.seen.update(within=len(within), later=len(batch) - len(due))
+            yield within
 
 
 @dataclass(frozen=True)

@@ -89,8 +89,11 @@ class Comparison:
         return [np.bincount(each, minlength=self._departments) for each in chosen]
 
     def _judge(self, place: int, label: str | None) -> Outcome | None:
-        verdict = None if label is None else self._policy.judge.verdict(place, label)
-        return verdict.outcome if verdict else None
+        """A label that names no class counts as a mistake, as it does for the tuner."""
+        if label is None:
+            return None
+        verdict = self._policy.judge.verdict(place, label)
+        return verdict.outcome if verdict else Outcome.WRONG_DEPARTMENT
 
 
 def _merged(

@@ -1,9 +1,11 @@
 """One model's labels, brake and safeguards, from one publish by a person to the next."""
 
 import heapq
+from collections import Counter
 from itertools import count
 
 import numpy as np
+from msgspec.structs import replace
 
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.ledger.join import HeldLabel
@@ -27,6 +29,7 @@ from taxoroute.tuning.holding.thresholds import GroupThresholds
 # Labels are overdue after twice the time that nine in ten take, and after so many intervals.
 _DELAY_QUANTILE, _DELAYS, _INTERVALS = 0.9, 2, 12
 _UNLABELLED_AUDITS = 50
+_LONGEST_NAME = 80
 _MOST_DOUBTS, _MOST_RECORDS = 400_000, 50_000
 
 
@@ -50,6 +53,8 @@ class ModelTuner:
         self.follow(history)
         self._spans = Spans.none()
         self._arrived: list[Labelled] = []
+        self._unknown_names: dict[int, str] = {}
+        """By key, the labels that name no class."""
         self._brake = Brake()
         self._watch_from = int(self._moves.tightened_at.max())
         self._shifted_at = 0
@@ -60,7 +65,14 @@ class ModelTuner:
         self._moves = last_moves(history, self.thresholds)
 
     def add_label(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> None:
-        self._arrived.append(self.judge.labelled(id_, decision, label))
+        labelled, today = self.judge.labelled(id_, decision, label), self.thresholds.policy
+        self._unknown_names.pop(labelled.key, None)
+        if label.name is not None and any(rung.unknown for rung in labelled.rungs or ()):
+            if today.judge.truth(label.name) is None:
+                self._unknown_names[labelled.key] = label.name[:_LONGEST_NAME]
+            else:  # A node or an alias was added since, which must mend the earlier labels too.
+                labelled = self.judge.labelled(id_, decision, replace(label, policy=today.id))
+        self._arrived.append(labelled)
         if len(self._arrived) >= self.capacity:
             self._absorb_labels()
 
@@ -96,6 +108,7 @@ class ModelTuner:
                 alarm = self._brake.alarm = None
             wanted = np.maximum(wanted, braked)
         best_guesses = used.at(0.0) & ~used.labels
+        names = map(self._unknown_names.get, used.key[used.labels].tolist())
         return ModelReview(
             self._series,
             self.thresholds.groups,
@@ -106,8 +119,8 @@ class ModelTuner:
             caution,
             has_traffic=first is not None or self._series == self.thresholds.policy.held_models[0],
             labels=used.label_count,
-            unknown_labels=len(np.unique(used.key[used.unknown])),
-            shallow_labels=int((best_guesses & ~used.judged & ~used.unknown).sum()),
+            unknown_labels=Counter(name for name in names if name is not None),
+            shallow_labels=int((best_guesses & ~used.judged).sum()),
             label_age=age,
             coverage=(coverage(used, self._moves.thresholds), coverage(used, wanted)),
             min_coverage=self.thresholds.budget.min_coverage,
@@ -117,6 +130,8 @@ class ModelTuner:
         if self._arrived:
             descend = self.thresholds.policy.spec.rule == "descend"
             self._spans = self._spans.updated(self._arrived, descend=descend, most=self.capacity)
+            kept = set(self._spans.key[self._spans.unknown].tolist())
+            self._unknown_names = {k: name for k, name in self._unknown_names.items() if k in kept}
             self._arrived = []
 
     def _watch(self, spans: Spans) -> None:

@@ -1,5 +1,6 @@
 """What the tuner found for one model, as data and in plain words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,11 +11,11 @@ from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.hierarchy.thresholds import as_written, threshold_text
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.policy.budgets import ALL, REST, BudgetGroup
-from taxoroute.prose import counted, listed
+from taxoroute.prose import counted, listed, quoted
 from taxoroute.tuning.holding.brake import Alarm
 from taxoroute.tuning.holding.controller import LEAST_LABELS, Advice, Reason
 
-_MOST_GROUPS_NAMED = 6
+_MOST_GROUPS_NAMED, _MOST_LABELS_NAMED = 6, 3
 _SAME_FIGURE = 0.003
 
 
@@ -52,7 +53,8 @@ class ModelReview:
     has_traffic: bool
     """False for a model that has sent nothing, which is not worth a word. One model always is."""
     labels: int
-    unknown_labels: int
+    unknown_labels: Counter[str]
+    """Those that name no class of today's tree, by name."""
     shallow_labels: int
     """They name a node above the model's best guess, and cannot say whether that is right."""
     label_age: int | None
@@ -80,7 +82,7 @@ class ModelReview:
         if not self.alarm:
             before, after = self.coverage
             sentences.append(f"Coverage goes from about {before:.0%} to {after:.0%}.")
-        return self._about_model(" ".join([*sentences, *self._limit()]))
+        return self._about_model(" ".join([*sentences, *self._limit(), *self._unknown()]))
 
     def summary(self) -> str:
         """How things stand."""
@@ -141,9 +143,9 @@ class ModelReview:
                 g.name for g, a in zip(self.groups, self.advice, strict=True) if a.leans
             ]:
                 yield f"With few labels of their own, these lean on the pooled: {listed(leaning)}."
+                yield "That can tighten them, and only their own labels can loosen them."
         yield from self._limit()
-        if self.unknown_labels:
-            yield f"{counted(self.unknown_labels, 'label')} of {self.labels:,} fit no class."
+        yield from self._unknown()
         if self.shallow_labels > self.labels / 2:
             yield (
                 f"{counted(self.shallow_labels, 'label')} of {self.labels:,} are too shallow to "
@@ -152,6 +154,15 @@ class ModelReview:
             )
         if self.caution:
             yield _CAUTIONS[self.caution]
+
+    def _unknown(self) -> Iterator[str]:
+        if count := self.unknown_labels.total():
+            names = quoted((n for n, _ in self.unknown_labels.most_common()), _MOST_LABELS_NAMED)
+            yield (
+                f"Labels that fit no class count as mistakes, and are {count:,} of "
+                f"{self.labels:,}: {names}. Give each a new node or an alias, or list it under "
+                "`out_of_scope`."
+            )
 
     def _limit(self) -> Iterator[str]:
         failing = [g for g, a in zip(self.groups, self.advice, strict=True) if a.unreachable]

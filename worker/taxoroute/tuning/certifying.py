@@ -64,7 +64,9 @@ def growth_needed(table: Counts, max_error: float, risk: float) -> float | None:
     from scipy.stats import binom  # slow to load, and only a failure needs it
 
     judged = np.maximum(table.judged, 1)
-    error = np.maximum(table.wrong / judged, _smoothed_error(table, max_error))
+    # A few hundred labels often miss the rare mistakes of a model that is sure of itself.
+    unseen = (table.wrong + 1) / (table.judged + 2 / max_error)
+    error = np.maximum.reduce([table.wrong / judged, _smoothed_error(table, max_error), unseen])
     sizes = np.unique(np.geomspace(1, _MOST_DECISIONS, 300).round())
     allowed = binom.ppf(risk, sizes, max_error) - 1
     enough = np.asarray(binom.cdf(allowed, sizes, error[..., None])) >= _POWER

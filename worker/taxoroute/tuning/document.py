@@ -56,7 +56,8 @@ def written_budget(
         del budget["departments"]
     if before:
         budget |= before.model_dump(include={"hold", "min_coverage"}, exclude_unset=True)
-    return budget if goal.is_pooled else budget | {"tuned": tuned}
+    in_reach = {department: value for department, value in tuned.items() if value <= 1}
+    return budget if goal.is_pooled else budget | {"tuned": in_reach}
 
 
 def with_tuning(

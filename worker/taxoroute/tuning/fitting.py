@@ -12,6 +12,7 @@ from taxoroute.hierarchy.arrays import Floats
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
 from taxoroute.prose import listed
 from taxoroute.tuning.calibrating import AUTO, choose_method, fit_calibrator
+from taxoroute.tuning.coverage_floor import require_coverage
 from taxoroute.tuning.document import (
     owners_thresholds,
     with_tuning,
@@ -22,8 +23,8 @@ from taxoroute.tuning.goal import Goal
 from taxoroute.tuning.groups import claim, of_groups, title
 from taxoroute.tuning.performance import Performance
 from taxoroute.tuning.sample import Sample
-from taxoroute.tuning.shortfall import Shortfall
-from taxoroute.tuning.thresholds import choose_thresholds
+from taxoroute.tuning.shortfall import NotCertifiedError, Shortfall
+from taxoroute.tuning.thresholds import Choice, choose_thresholds
 from taxoroute.tuning.trial import Trial, is_decisive
 
 FITTING_SHARE = 0.3
@@ -84,6 +85,7 @@ def tune(
     Raises `NotCertifiedError` if the labels do not show that any threshold keeps the budget.
     `unplaced` are outputs whose labels the taxonomy lacks. They are certified as mistakes, so that
     the claim holds whatever they mean. Raises `UnplacedLabelsError` if they could break the budget.
+    Raises `UnderCoverageError` if the thresholds would route less than the policy's `min_coverage`.
     """
     current, tree = policy.model(model), policy.tree
     goal = goal.with_budgets_of(policy, model)
@@ -98,23 +100,42 @@ def tune(
 
     owners = owners_thresholds(policy, model)
     kept = np.array([owners.get(node, 0.0) for node in tree.node.tolist()])
-    guide, proof = Trial(calibrated, fitting), Trial(calibrated, certifying)
-    chosen, leaning = choose_thresholds(guide, proof, kept, goal)
+    guide, placed = Trial(calibrated, fitting), Trial(calibrated, certifying)
     if unplaced:
-        thresholds = np.maximum(chosen[tree.department - 1], kept)
-        _refuse_remnant(Trial(calibrated, sample), Trial(calibrated, unplaced), thresholds, goal)
         certifying += unplaced.split(1 - FITTING_SHARE, random)[0]
-        proof = Trial(calibrated, certifying)
-        chosen, leaning = choose_thresholds(guide, proof, kept, goal)
+    proof = Trial(calibrated, certifying) if unplaced else placed
+
+    def in_effect(choice: Choice) -> Floats:
+        return np.asarray(np.maximum(choice.thresholds[tree.department - 1], kept))
+
+    def certify(goal: Goal) -> Choice:
+        if unplaced:
+            thresholds = in_effect(choose_thresholds(guide, placed, kept, goal))
+            trials = Trial(calibrated, sample), Trial(calibrated, unplaced)
+            _refuse_remnant(*trials, thresholds, goal)
+        return choose_thresholds(guide, proof, kept, goal)
+
+    def coverage(choice: Choice) -> float:
+        return float((proof.decide(in_effect(choice)).place != ROOT).mean())
+
+    def coverage_under(goal: Goal) -> float:
+        try:
+            return coverage(certify(goal))
+        except (NotCertifiedError, UnplacedLabelsError):
+            return 0
+
+    chosen, leaning = choice = certify(goal)
+    if (before := policy.judge.budget(model)) and before.min_coverage:
+        require_coverage(coverage(choice), before.min_coverage, goal, coverage_under)
     by_place = chosen[tree.department - 1]
-    calibrated = replace(calibrated, thresholds=np.maximum(by_place, kept))
+    calibrated = replace(calibrated, thresholds=in_effect(choice))
 
     by_department = dict(zip(map(tree.key, tree.children(ROOT)), chosen.tolist(), strict=True))
-    budget = written_budget(policy.judge.budget(model), goal, by_department, certified=not leaning)
+    budget = written_budget(before, goal, by_department, certified=not leaning)
     fitted = {
         "budget": budget,
         "calibration": None if calibrator is None else calibrator.to_data(),
-        "reliability": _reliability(calibrated, sample),
+        "reliability": _reliability(calibrated, sample + unplaced if unplaced else sample),
     }
     document = with_tuning(policy, model, written_thresholds(tree, chosen, owners), fitted)
     return Tuning(

@@ -13,19 +13,20 @@ from taxoroute.tuning.leaning import fewest_decisions, is_shown_over
 from taxoroute.tuning.trial import Counts
 
 # The threshold that looks best on a small sample flatters itself, and the search may miss it.
-_MARGIN = 2
+_MARGIN = 3
 
 
 class Shortfall(NamedTuple):
     labels: float | None
-    """How many in all would probably do. None if no threshold is seen to keep the budget."""
-    least_error: float | None
-    """At the best threshold. None if nothing is routed at any."""
-    routed: int
-    """At the loosest threshold."""
+    """How many in all would probably do. None if nothing is routed, or more would not help."""
+    least_error: Ratio
+    """At the best threshold."""
+    over: bool
+    """No threshold is seen to keep the budget, so `labels` supposes half the allowed error."""
     fewest: int
     """How many routed outputs would do, if none were wrong."""
     hopeless: bool
+    """The labels are over the budget, and too many for a department to lean on others'."""
 
     @classmethod
     def of(cls, counts: Counts, max_error: float, risk: float, labels: int, share: float) -> Self:
@@ -33,24 +34,33 @@ class Shortfall(NamedTuple):
         judged, wrong = (each[counts.judged > 0] for each in counts)
         fewest = int(np.ceil(fewest_decisions(max_error, risk) / share))
         if not len(judged):
-            return cls(None, None, 0, fewest, hopeless=False)
-        growth = growth_needed(counts, max_error, risk)
-        needed = None if growth is None else labels * _MARGIN * max(growth / share, 1)
-        best, routed = (wrong / judged).argmin(), int(judged.max())
+            return cls(None, Ratio(0, 0), over=False, fewest=fewest, hopeless=False)
+        best = (wrong / judged).argmin()
         least = Ratio(int(wrong[best]), int(judged[best]))
-        hopeless = needed is None and (routed >= fewest or is_shown_over(least, max_error, risk))
-        return cls(needed, least.value, routed, fewest, hopeless)
+        growth, shown = (
+            growth_needed(counts, max_error, risk),
+            is_shown_over(least, max_error, risk),
+        )
+        if (over := growth is None) and not shown:
+            hoped = counts._replace(wrong=counts.judged * max_error / 2)
+            growth = growth_needed(hoped, max_error, risk)
+        needed = None if growth is None else labels * _MARGIN * max(growth / share, 1)
+        return cls(needed, least, over, fewest, over and (shown or int(judged.max()) >= fewest))
 
     def describe(self) -> str:
-        if self.labels is not None:
-            return f"it needs about {float(f'{self.labels:.2g}'):,.0f} labels in all"
-        if self.hopeless:
-            return f"the error is {self.least_error:.1%} at best, so more labels will not help"
-        found = f"only {self.routed:,}" if self.routed else "none"
-        return (
-            f"it needs at least {counted(self.fewest, 'labelled output')} routed there, "
-            f"and has {found} at any threshold"
-        )
+        wrong, judged = self.least_error
+        if not judged:
+            return (
+                f"it needs at least {counted(self.fewest, 'labelled output')} routed there, "
+                "and has none at any threshold"
+            )
+        best = f"the error is {wrong / judged:.1%} at best"
+        if self.labels is None:
+            return f"{best}, so more labels will not help"
+        needs = f"it needs about {float(f'{self.labels:.2g}'):,.0f} labels in all"
+        if self.over:
+            return f"{best} ({wrong:,} of {judged:,}), which may be chance. If so, {needs}"
+        return needs
 
 
 class NotCertifiedError(TaxorouteError):

@@ -46,7 +46,9 @@ def choose_thresholds(fitting: Trial, certifying: Trial, kept: Floats, goal: Goa
     # A department that the model never scores stays shut to all but certainty.
     chosen, failed = np.ones(len(seen.departments)), []
     for group, own in zip(groups, found, strict=True):
-        if (threshold := search.lean(group) if own is None else own) is None:
+        # Others' labels may tighten a department, and never loosen it.
+        present = fitting.model.thresholds[np.isin(fitting.tree.department, group.departments)]
+        if (threshold := search.lean(group, float(present.min())) if own is None else own) is None:
             failed.append(group)
         else:
             chosen[np.subtract(group.departments, 1)] = threshold
@@ -99,7 +101,7 @@ class _Search:
             for candidate in CANDIDATES[(start < CANDIDATES) & (threshold >= CANDIDATES)].tolist()
         )
 
-    def lean(self, group: BudgetGroup) -> float | None:
+    def lean(self, group: BudgetGroup, at_least: float = 0) -> float | None:
         """The threshold of a department that could not be certified, if it may have one."""
         if not self._can_lean(group):
             return None
@@ -107,7 +109,8 @@ class _Search:
         pooled = self.loosest([BudgetGroup(ALL, self._seen.departments, budget)], budget)
         if pooled is None:
             return None
-        return leaning_threshold(partial(self._error, group), pooled, budget, self._risk)
+        least = max(pooled, at_least)
+        return leaning_threshold(partial(self._error, group), least, budget, self._risk)
 
     def may_lean_at(self, group: BudgetGroup, threshold: float) -> bool:
         if (loosest := self.lean(group)) is None or loosest > threshold:

@@ -28,7 +28,7 @@ def note_intake(outputs: Intake | None = None, labels: Intake | None = None) -> 
     sys.stdout.flush()
     for intake, consequence in (
         (outputs, "those scores add to no node"),
-        (labels, "those labels are not scored"),
+        (labels, "against a budget, those labels count as mistakes"),
     ):
         if intake:
             _note(intake, _account(intake))

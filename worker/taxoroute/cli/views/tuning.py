@@ -48,8 +48,8 @@ def _verdict(tuning: Tuning) -> Iterator[Text]:
         yield Text(f"Not certified: {name}, as {shortfall.describe()}.", "bold")
     if tuning.leaning:
         yield Text(
-            "A department that is not certified leans on the pooled labels of all departments, and "
-            "may be over its budget. So the policy states no confidence."
+            "A department that is not certified leans on the pooled labels of all departments, "
+            "which never loosen it, and may be over its budget. So the policy states no confidence."
         )
 
 

@@ -12,13 +12,15 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.messages import Records, decide_outputs, read_labels
 from taxoroute.messages.ids import audited
 from taxoroute.policy import DEFAULT_MODEL, Policy
-from taxoroute.policy.budgets import BudgetGroup
+from taxoroute.policy.budgets import REST, BudgetGroup
 from taxoroute.prose import listed, percent
 from taxoroute.settings import spelling
 from taxoroute.tuning.holding.controller import LEAST_LABELS, labels_remembered
 from taxoroute.tuning.holding.curves import labels_to_stand_alone
+from taxoroute.tuning.holding.reaction import reaction_to_doubling
 
 _SPARE = 1.1  # A remedy must still be enough when the sample falls a little short.
+_SLOW = timedelta(days=7)
 _IDS = ("", -1)
 """Among the counts by model and department, that of ids. Several models may answer one."""
 
@@ -87,7 +89,8 @@ def check_audit(cluster: Cluster, policy: Policy, in_force: Policy | None) -> Fi
         groups = policy.judge.budget_groups(budget)
         shares = [sum(own.get(at, 0) for at in g.departments) / supply.outputs for g in groups]
         whose = "" if series == DEFAULT_MODEL else f"model {series}: "
-        for level, text, remedy in judge_supply(supply, groups, shares, basis):
+        found = *judge_supply(supply, groups, shares, basis), *_reaction(supply, groups, shares)
+        for level, text, remedy in found:
             yield Finding(level, whose + text, remedy)
 
 
@@ -128,6 +131,32 @@ def judge_supply(
     if groups[1:] and (idle := [group.name for group in groups if group.name not in needs]):
         text = f"no recent output is routed to {listed(idle)}, so the labels there are not counted"
         yield Finding(Level.SKIPPED, text)
+
+
+def _reaction(supply: Supply, groups: list[BudgetGroup], shares: list[float]) -> Findings:
+    horizon = supply.horizon / timedelta(days=1)
+    daily = supply.labels / horizon
+    if not (found := reaction_to_doubling(daily, supply.audit_rate, horizon, groups, shares)):
+        return
+    name = "the other departments" if found.group.name == REST else found.group.name
+    text = (
+        f"at about {daily:,.{0 if daily >= 10 else 1}f} audit labels a day, "
+        f"a doubling of the error{f' in {name}' if groups[1:] else ''} would "
+    )
+    if found.days is None:
+        slow, gain = True, "make it show"
+        text += "not show"
+    else:
+        wait = timedelta(days=found.days)
+        slow, gain = wait > _SLOW, "halve that"
+        text += f"typically take {_spelled(wait)} to show, plus the time that a label takes"
+    if found.halving_rate:
+        remedy = f"`audit_rate: {found.halving_rate:g}` would {gain}"
+    else:
+        remedy = f"no audit rate would {gain}"
+        if supply.labelled < 1:
+            remedy += f", while {percent(supply.labelled)} of the audited outputs get a label"
+    yield Finding(Level.WARNING, text, remedy) if slow else Finding(Level.OK, f"{text}; {remedy}")
 
 
 def _measure_outputs(cluster: Cluster, policy: Policy) -> dict[str, Rate[tuple[str, int]]]:
@@ -172,4 +201,6 @@ def _count_labels(policy: Policy, records: Records) -> Counter[str]:
 
 def _spelled(period: timedelta) -> str:
     hours = period / timedelta(hours=1)
+    if hours < 1:
+        return f"{max(hours * 60, 1):.0f} min"
     return f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.2g} h"

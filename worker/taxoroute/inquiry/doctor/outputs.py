@@ -10,12 +10,13 @@ from itertools import combinations
 from confluent_kafka import Message
 
 from taxoroute.hierarchy import ROOT
-from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, by_topic
+from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, by_topic, from_problem
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Decided, Records, Reject, decide_outputs
 from taxoroute.policy import Policy
 from taxoroute.prose import counted, listed, moment, percent
+from taxoroute.publishing.key_ids import shared_keys
 from taxoroute.publishing.unrouted import may_leave_unrouted, search_unrouted
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 10 << 20
@@ -52,6 +53,7 @@ def check_outputs(cluster: Cluster, policy: Policy, *, is_candidate: bool = Fals
         yield from _check_copies({name: own for name, (_, own) in samples.items()})
     if decided.ids:
         yield from _check_decisions(decided, policy)
+        yield from _check_ids(records, decided, policy)
     # Not for the policy in force: older outputs may have been routed under the one before.
     if is_candidate and may_leave_unrouted(policy):
         yield from _check_unrouted(cluster, policy, records)
@@ -136,7 +138,7 @@ def _check_copies(decided: dict[str, Decided]) -> Findings:
         if both := answers[one] & answers[other]:
             text = (
                 f"{one} and {other} share {counted(len(both), 'id')} of one model, such as "
-                f"{reprlib.repr(min(both)[0])}: both outputs are decided, and only the newer scored"
+                f"{reprlib.repr(min(both)[0])}: both outputs are decided, as one ticket's"
             )
             remedy = "make ids unique over all topics, or tell the models apart with `input.model`"
             yield Finding(Level.WARNING, text, remedy)
@@ -168,9 +170,12 @@ def _check_decisions(decided: Decided, policy: Policy) -> Findings:
     if undeclared := sorted(set(decided.models) - policy.models.keys()):
         text = f"undeclared models are routed uncalibrated: {listed(map(reprlib.repr, undeclared))}"
         yield Finding(Level.WARNING, text, "declare each under `models`")
-    distinct = len(set(zip(decided.ids, decided.models, strict=True)))
-    if 2 * distinct < count:
-        text = (
-            f"{count:,} outputs share {counted(distinct, 'id')}: only the newest of each is scored"
-        )
+
+
+def _check_ids(records: Records, decided: Decided, policy: Policy) -> Findings:
+    count, distinct = len(decided.ids), len(set(zip(decided.ids, decided.models, strict=True)))
+    if shared := shared_keys(policy, records):
+        yield from_problem(Level.PROBLEM, shared)
+    elif 2 * distinct < count:
+        text = f"{count:,} outputs share {counted(distinct, 'id')}: each id is taken for one ticket"
         yield Finding(Level.WARNING, text, "point `input.id` at a field that is unique")

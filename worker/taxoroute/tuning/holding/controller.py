@@ -16,7 +16,7 @@ from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.policy.budgets import BudgetGroup
 from taxoroute.tuning.certifying import CANDIDATES
-from taxoroute.tuning.holding.curves import Curve, labels_to_stand_alone
+from taxoroute.tuning.holding.curves import Curve, labels_to_stand_alone, margin_among
 from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.holding.windows import since_last_change
 
@@ -24,7 +24,7 @@ LEAST_LABELS = 200
 GRID: Floats = np.append(CANDIDATES[::-1], OUT_OF_REACH)
 
 # The error's distance from the budget, in standard errors.
-_AIM, _LOOSEN_BELOW, _ALIKE = -0.9, -2.1, 0.5
+AIM, _LOOSEN_BELOW, _ALIKE = -0.9, -2.1, 0.5
 _FAR_ENOUGH = 0.85
 """Of the budget. On few labels the aim lies far lower, and tightening to it would overshoot."""
 _PATIENT_MISTAKES = 30
@@ -92,8 +92,13 @@ def advise(spans: Spans, situation: Situation) -> tuple[list[Advice], Spans]:
 
 
 def coverage(spans: Spans, thresholds: Floats) -> float:
+    return int(_routed(spans, thresholds).sum()) / max(spans.label_count, 1)
+
+
+def _routed(spans: Spans, thresholds: Floats) -> Ints:
+    """By group."""
     routed = spans.at(thresholds[spans.group]) & ~spans.labels
-    return int(routed.sum()) / max(spans.label_count, 1)
+    return np.bincount(spans.group[routed], minlength=len(thresholds))
 
 
 class _Pool:
@@ -114,26 +119,26 @@ class _Pool:
         if several := len(situation.groups) > 1:
             own = since_last_change(own, present)
 
-        def curve(since: int | None = None, *, cautious: bool = False) -> Curve:
-            found = _curve(own, grid, since, cautious=cautious)
+        def curves(since: int | None = None) -> tuple[Curve, Curve]:
+            """By the group's own labels, and leaning on those of all."""
+            alone = _curve(own, grid, since)._replace(margin=margin_among(len(situation.groups)))
             if not several:
-                return found
-            pooled = self._pooled(since, cautious)
+                return alone, alone
+            pooled = self._pooled(since)
             if situation.move_as_one:  # Else a group with nothing to gain would hold back the rest.
-                found = found._replace(depth=pooled.depth)
-            return found.leaning_on(pooled, budget, len(situation.groups))
+                alone = alone._replace(depth=pooled.depth)
+            return alone, alone.leaning_on(pooled, budget)
 
-        known, now = curve(), int(grid.searchsorted(present))
+        (alone, known), now = curves(), int(grid.searchsorted(present))
+        # Others' labels may tighten a group, or hold it back. Only its own can loosen it.
+        looser = max(_looser(each, now, budget) for each in (alone, known))
         choice, reason = now, Reason.STEADY
-        if self._enough and known.excess(budget)[now] > _patience(known, now, budget):
+        if self._enough and known.excess(budget)[now] > patience(known.size[now], budget):
             choice, reason = _tighter(known, now, budget), Reason.OVER_BUDGET
-        elif self._enough and situation.may_loosen:
+        elif self._enough and situation.may_loosen and looser < now:
             since = int(situation.tightened_at[number])
-            choice = _looser(curve(cautious=True), now, budget)
-            if choice < now:
-                recent = curve(since, cautious=True)
-                fresh = (self._spans.labels & (self._spans.decided_at > since)).sum()
-                choice = max(choice, _loosest(recent, budget)) if fresh >= LEAST_LABELS else now
+            if (self._spans.labels & (self._spans.decided_at > since)).sum() >= LEAST_LABELS:
+                choice = max(looser, *(_loosest(each, budget) for each in curves(since)))
             choice = choice if _gains(known, now, choice, self._labels) else now
             reason = Reason.ROOM_TO_SPARE
         own_labels = known.judged[0 if present > 1 else now]
@@ -146,17 +151,15 @@ class _Pool:
             float(known.error[now]) if known.size[now] else None,
             float(known.size[now]),
             leans=bool(several and own_labels < labels_to_stand_alone(budget)),
-            unreachable=bool(shut and (choice > now or _looser(known, now, budget) == now)),
+            unreachable=bool(shut and (choice > now or looser == now)),
         )
 
-    def _pooled_curve(self, since: int | None, cautious: bool) -> Curve:
-        return _curve(self._spans, self._grid, since, cautious=cautious)
+    def _pooled_curve(self, since: int | None) -> Curve:
+        return _curve(self._spans, self._grid, since)
 
 
-def _curve(spans: Spans, grid: Floats, since: int | None, *, cautious: bool) -> Curve:
-    """A label that the taxonomy lacks may not loosen a threshold, nor tighten one."""
-    chosen = spans if since is None else spans.take(spans.decided_at > since)
-    return Curve.of(chosen, grid, unknown_is_wrong=cautious)
+def _curve(spans: Spans, grid: Floats, since: int | None) -> Curve:
+    return Curve.of(spans if since is None else spans.take(spans.decided_at > since), grid)
 
 
 def _loosest(curve: Curve, budget: float, first: int = 0, enough: float = -1) -> int:
@@ -164,7 +167,7 @@ def _loosest(curve: Curve, budget: float, first: int = 0, enough: float = -1) ->
 
     Of several that decide alike it is the strictest. Failing all, it is the one out of reach.
     """
-    meets = (curve.excess(budget) <= _AIM) | (curve.error <= enough)
+    meets = (curve.excess(budget) <= AIM) | (curve.error <= enough)
     # A handful of decisions without a mistake shows nothing.
     meets &= curve.size >= labels_to_stand_alone(budget)
     if not len(found := np.flatnonzero(meets[first:]) + first):
@@ -176,7 +179,7 @@ def _tighter(curve: Curve, now: int, budget: float) -> int:
     """Coverage is not halved at a stroke on labels that leave room for doubt."""
     choice = _loosest(curve, budget, now, enough=_FAR_ENOUGH * budget)
     excess = curve.excess(budget)[now:][curve.size[now:] >= curve.size[now] / 2]
-    surely_over = excess.min() - curve.margin > 2 * _patience(curve, now, budget)
+    surely_over = excess.min() - curve.margin > 2 * patience(curve.size[now], budget)
     if choice < now + len(excess) or surely_over:
         return choice
     return now + int((excess <= excess.min() + _ALIKE).argmax())
@@ -193,9 +196,9 @@ def _gains(curve: Curve, now: int, choice: int, labels: int) -> bool:
     return bool(gain > curve.depth[choice] * _LEAST_GAIN / labels**0.5)
 
 
-def _patience(curve: Curve, now: int, budget: float) -> float:
+def patience(labels: float, budget: float) -> float:
     """How many standard errors over the budget to bear: one on few labels, less on many."""
-    return _PATIENT_MISTAKES / max(float(curve.size[now]) * budget, _PATIENT_MISTAKES)
+    return _PATIENT_MISTAKES / max(float(labels) * budget, _PATIENT_MISTAKES)
 
 
 def _keeping_coverage(
@@ -216,6 +219,11 @@ def _keeping_coverage(
     chosen = under(grid[max(highest, 0)])
     if not short and abs(coverage(spans, present) - coverage(spans, chosen)) < 2 * margin:
         chosen = np.minimum(present, chosen)
+    if not situation.move_as_one:
+        # A group whose own labels show no gain in coverage would be loosened for nothing.
+        unforced = np.minimum(present, wanted)
+        gains = _routed(spans, chosen) > _routed(spans, unforced)
+        chosen = np.where(gains, chosen, np.maximum(chosen, unforced))
     return [
         each
         if new == each.threshold

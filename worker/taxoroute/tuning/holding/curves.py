@@ -27,13 +27,11 @@ class Curve(NamedTuple):
     """In standard errors. Of many groups one is always unlucky, so each keeps further off."""
 
     @classmethod
-    def of(cls, spans: Spans, grid: Floats, *, unknown_is_wrong: bool = False) -> Self:
-        doubtful = spans.unknown & unknown_is_wrong
-        columns = spans.judged | doubtful, spans.wrong | doubtful, spans.depth
-        judged, wrong, depth = spans.totals(grid, *columns)
+    def of(cls, spans: Spans, grid: Floats) -> Self:
+        judged, wrong, depth = spans.totals(grid, spans.judged, spans.wrong, spans.depth)
         return cls(judged, wrong, depth, wrong / np.maximum(judged, 1), judged)
 
-    def leaning_on(self, pooled: "Curve", max_error: float, groups: int) -> Self:
+    def leaning_on(self, pooled: "Curve", max_error: float) -> Self:
         """Drawn towards the pooled curve, the more so the fewer labels the group has.
 
         Strict thresholds route few of any group's labels. So that a bad group cannot hide there,
@@ -45,8 +43,6 @@ class Curve(NamedTuple):
         return self._replace(
             error=own * self.error + (1 - own) * np.minimum(pooled.error + worse, 1),
             size=np.where(pooled.size > 0, 1 / variance, 0),
-            depth=self.depth if self.depth.any() else pooled.depth,
-            margin=_MARGIN * math.log(groups),
         )
 
     def excess(self, max_error: float) -> Floats:
@@ -54,6 +50,10 @@ class Curve(NamedTuple):
         variance = max(max_error * (1 - max_error), 1e-9)
         found = (self.error - max_error) * np.sqrt(self.size / variance)
         return found + self.margin * (self.size > 0)
+
+
+def margin_among(groups: int) -> float:
+    return _MARGIN * math.log(groups)
 
 
 def labels_to_stand_alone(max_error: float) -> float:

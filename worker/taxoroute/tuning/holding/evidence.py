@@ -26,7 +26,7 @@ class Rung(NamedTuple):
     judged: bool
     wrong: bool
     unknown: bool
-    """The taxonomy lacks the label's class, so it may be wrong."""
+    """The taxonomy lacks the label's class, so the decision counts as a mistake."""
 
 
 class Labelled(NamedTuple):
@@ -114,6 +114,7 @@ def _spans(labelled: Iterable[Labelled], *, descend: bool) -> Iterator[tuple[flo
             [*zip(accumulate(highs, min) if descend else highs, rungs, strict=True)]
         ):
             if high > low:
-                yield *label, low, high, *rung[2:]
+                judged, wrong = rung.judged or rung.unknown, rung.wrong or rung.unknown
+                yield *label, low, high, rung.group, rung.depth, judged, wrong, rung.unknown
                 low = high
         yield *label, low, np.inf, TRIAGE, 0, False, False, False

@@ -7,9 +7,9 @@ from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.shares import likelihood_ratio
 
 # Twice the log-likelihood ratio. A false alarm costs only the older labels.
-_BEYOND_CHANCE = 19
-_SHORTEST = 200
-_LENGTHS = np.unique(np.geomspace(_SHORTEST, 10**6, 80).astype(int))
+BEYOND_CHANCE = 19
+SHORTEST = 200
+_LENGTHS = np.unique(np.geomspace(SHORTEST, 10**6, 80).astype(int))
 
 
 def since_last_change(spans: Spans, thresholds: Floats | float) -> Spans:
@@ -25,9 +25,9 @@ def _last_change(spans: Spans, decisions: Bools) -> int:
     rows = np.flatnonzero(decisions & spans.judged)[::-1]
     sums = np.stack([np.arange(1, len(rows) + 1), np.cumsum(spans.wrong[rows])])
     kept = len(rows)
-    while len(lengths := _LENGTHS[kept - _SHORTEST >= _LENGTHS]):
+    while len(lengths := _LENGTHS[kept - SHORTEST >= _LENGTHS]):
         evidence = likelihood_ratio(sums[:, lengths - 1], sums[:, [kept - 1]])
-        if evidence.max() < _BEYOND_CHANCE:
+        if evidence.max() < BEYOND_CHANCE:
             break
         kept = int(lengths[evidence.argmax()])
     return int(rows[kept - 1]) if kept < len(rows) else 0
