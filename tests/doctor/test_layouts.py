@@ -56,7 +56,7 @@ def test_classes_that_all_go_to_triage_are_blamed_and_not_the_thresholds(system)
     system.produce("model-outputs", [output(n, Netz=math.log(0.95)) for n in range(5)])
     report = section(system, "Recent outputs")
     assert re.search("nearly all goes to triage.* -> add the unknown classes", report)
-    assert re.search("problem: classes .* 'Netz'.* 95%", report)
+    assert re.search("problem: classes .* 'Netz'.* 95.0%", report)
 
     system.produce("config", [policy | {"aliases": {"Netz": "Network"}}])
     assert "ok: 5 outputs decided, 100.0%" in section(system, "Recent outputs")
