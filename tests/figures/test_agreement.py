@@ -50,9 +50,9 @@ def random_traffic(random):
         (m, d): random.choice([0, 0, 0.02, 0.15]) for m in models for d in DEPARTMENTS.values()
     }
     weights, unknown = random.choice([(1, 1, 1, 1), (1, 1, 6, 6)]), random.choice([0, 0, 0.06])
-    outputs, labels = [], []
+    outputs, labels, truths = [], [], random.choices(LEAVES, weights, k=800)
     for id_ in random.choices(range(800), k=420):
-        [true] = random.choices(LEAVES, weights)
+        true = truths[id_]
         for model in models:
             is_wrong = random.random() < errors[model, DEPARTMENTS[true]]
             first = random.choice(LEAVES) if is_wrong else true

@@ -33,7 +33,7 @@ def test_real_outputs_give_the_reference_reports(evaluate, shared_data, model):
 
 def test_the_newest_label_and_output_count_once(evaluate):
     outputs = [
-        output(1, {"Web": 0.9}),
+        output(1, {"OS": 0.8}),
         output(2, {"OS": 0.9}),
         output("1", {"OS": 0.9, "Web": 0.1}),
         output(3, {"OS": 1}),

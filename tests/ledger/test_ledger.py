@@ -22,13 +22,14 @@ def test_decisions_keep_their_source_position_place_and_confidence():
     record = unpack(DECISIONS)
     assert (record.policy, record.topic, record.model) == (POLICY.id, "outputs", "default")
     assert record.ids == ["a", "7"]
-    assert record.rows.tolist() == [(1000, 0, 0, POLICY.names.find("Web"), 0.75), (-1, 0, 1, 0, 1)]
+    web = POLICY.names.find("Web")
+    assert record.rows.tolist() == [(1000, 0, 1000, web, 0.75), (-1, 0, -1, 0, 1)]
 
 
 def test_labels_keep_their_class_source_and_order():
     assert unpack(LABELS).labels == [
-        LabelEntry("a", "Web", False, (5, 0, 0)),
-        LabelEntry("7", None, True, (6, 0, 1)),
+        LabelEntry("a", "Web", False, (5, 0, 5)),
+        LabelEntry("7", None, True, (6, 0, 6)),
     ]
 
 

@@ -39,7 +39,7 @@ def source(policy, value, key=None, headers=None, *, timestamp=0, label=None, co
     """A record, with the decisions that a router would have made of it."""
     decided = decide_outputs(policy, Records([value], [key], [headers]))
     wanted = [
-        Wanted("outputs", 0, 0, timestamp, id_, model, policy.id, label, complaint)
+        Wanted("outputs", 0, 0, timestamp, id_, model, policy.id, label, "", complaint)
         for id_, model in zip(decided.ids, decided.models, strict=True)
     ]
     return SourceRecord(Message(value=value, key=key, headers=headers), wanted)

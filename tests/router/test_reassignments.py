@@ -81,14 +81,14 @@ def test_a_move_is_a_routed_message_for_the_new_node_and_a_complaint_in_the_ledg
 
 
 def test_a_reader_that_knows_no_moves_finds_a_plain_complaint():
-    class Entry(msgspec.Struct, array_like=True):  # As release 0.1.0 declares it.
+    class Entry(msgspec.Struct, array_like=True):
         id: str
         name: str | None
         complaint: bool
         order: tuple[int, int, int]
 
     [(value, _, _)] = step(orders=[bare(to=None, note="why")])["a.ledger"]
-    *_, entries = msgspec.msgpack.decode(value[4:], type=tuple[str, str, str, int, list[Entry]])
+    entries = msgspec.convert(msgspec.msgpack.decode(value[4:])[4], list[Entry])
     assert entries == [Entry("7", "IT", True, (5000, 2, 0))]
 
 

@@ -113,7 +113,7 @@ class Scoring:
     def replayed(self, id_, lifetimes=LIFETIMES):
         """An id's state, from nothing but the ledger."""
         events = (each for at, record in self.ledger for each in events_about(id_, record, at))
-        *_, state = settle(events, lifetimes)
+        *_, state = settle(events, lifetimes, self.history.node)
         return state
 
     def close(self):

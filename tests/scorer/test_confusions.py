@@ -64,7 +64,7 @@ def test_an_older_id_takes_the_place_of_an_example_that_is_corrected(scoring):
         scoring.wait(MINUTE)
     assert scoring.confusions() == {("Network", "Web"): (6, ["f", "e", "d"])}
     scoring.send(label("f", "Printer"), label("e", None))
-    scoring.send(scored("d", Web=1))
+    scoring.send(label("d", "Network"))
     assert scoring.confusions() == {
         ("Network", "Web"): (3, ["c", "b", "a"]),
         ("Network", "Printer"): (1, ["f"]),

@@ -140,7 +140,7 @@ def test_recorded_traffic_joins_as_the_scorer_does_through_late_records_and_expi
             # Records of two topics that arrive in the same millisecond have no order.
             scoring.now += pause + 1
             scoring.send(message, stamps=[stamp])
-            sides["label" in message].append(Sent(message, stamp, arrival=scoring.now))
+            sides["label" in message].append(Sent(message, stamp, stamp, scoring.now))
             arrivals[stamp] = scoring.now
         scoring.now += -scoring.now % MINUTE  # Windows move by whole minutes.
         counts = TotalsSummary(scoring.totals()).counts

@@ -3,7 +3,7 @@
 from random import Random
 
 from taxoroute.figures.states import StoredState
-from taxoroute.ledger.join import MOST_MODELS, JoinState
+from taxoroute.ledger.join import MOST_DECISIONS, JoinState
 from tests.scorer.books import fresh_scoring
 from tests.support.messages import label, scored
 
@@ -18,12 +18,13 @@ def test_the_copies_in_a_record_are_joined_once_and_the_newest_counts(scoring, m
     joins = count_calls(monkeypatch, "alive_at")
     first_labels = count_calls(monkeypatch, "is_unlabelled", StoredState)
     stamps = [*range(500), 9999, *range(500)]
-    decided = [scored("a", **{"Web" if stamp == 9999 else "Printer": 1}) for stamp in stamps]
+    decided = [scored("a", Web=1 if stamp == 9999 else 0.7) for stamp in stamps]
     labels = [label("a", "Web" if stamp == 9999 else "Network") for stamp in stamps]
     for messages in (decided, labels, decided):
         scoring.send(*messages, stamps=stamps)
     assert (len(first_labels), len(joins)) == (1, 1)
     assert (scoring.counts().decided.total(), scoring.outcomes()) == (1, {"correct": 1})
+    assert scoring.counts().ratios()["expected_error"] == (0, 1)
 
 
 def test_an_id_keeps_only_its_newest_models_however_many_answer(scoring, monkeypatch):
@@ -31,9 +32,9 @@ def test_an_id_keeps_only_its_newest_models_however_many_answer(scoring, monkeyp
     scoring.send(label("a", "Web"))
     scoring.send(*(scored("a", f"model {number}", Web=1) for number in range(1000)))
     scoring.send(*(scored("a", f"late {n}", Printer=1) for n in range(1000)), stamps=[0] * 1000)
-    assert len(joins) <= 1 + 2 * MOST_MODELS
-    assert scoring.outcomes(model="(other)") == {"correct": MOST_MODELS}
-    assert scoring.counts(model="(other)").decided.total() == MOST_MODELS
+    assert len(joins) <= 1 + 2 * MOST_DECISIONS
+    assert scoring.outcomes(model="(other)") == {"correct": MOST_DECISIONS}
+    assert scoring.counts(model="(other)").decided.total() == MOST_DECISIONS
 
 
 def test_a_record_of_repeats_gives_what_its_rows_give_one_by_one(scoring):
@@ -43,7 +44,7 @@ def test_a_record_of_repeats_gives_what_its_rows_give_one_by_one(scoring):
         for node in random.choices(["Web", "Printer", "Network"], k=300)
     ]
     labels = [
-        label(random.choice("abc"), name, source=random.choice(["audit", "complaint"]))
+        label(random.choice("abc"), name, source=random.choice(["audit", "agent", "", "complaint"]))
         for name in random.choices(["Web", "Printer", None], k=30)
     ]
     with fresh_scoring() as one_by_one:

@@ -156,7 +156,11 @@ def test_replaying_one_id_gives_the_state_in_the_store(scoring):
     scoring.tend()
     state, stored = scoring.replayed("a"), scoring.aggregator.store.states(["a"])["a"]
     assert state.label == stored.label
-    assert [POLICY.tree.name(each.place) for each in state.decisions] == ["Printer", "Web"]
+    assert [POLICY.tree.name(each.place) for each in state.decisions] == [
+        "Printer",
+        "Web",
+        "Network",
+    ]
     assert [each.order for each in state.decisions] == [each.order for each in stored.decisions]
 
 

@@ -37,8 +37,11 @@ def records(values, key=None, headers=None):
 
 
 def ledger_values(messages, stamps, policy, partitions=1):
-    """What the router writes for these outputs, or these labels: (partition, value) pairs."""
-    origins = Origins(np.array(stamps), np.zeros(len(stamps), int), np.arange(len(stamps)))
+    """What the router writes for these outputs, or these labels: (partition, value) pairs.
+
+    A stamp is both the record's time and its offset.
+    """
+    origins = Origins(np.array(stamps), np.zeros(len(stamps), int), np.array(stamps))
     if "label" in messages[0]:
         labels, rejects = read_labels(policy, records(messages))
         assert not rejects

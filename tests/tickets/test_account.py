@@ -22,7 +22,7 @@ def decided(node, at, model="default", offset=None, under=LIVE.id):
 
 
 def complained(node, at, move=None, under=LIVE.id):
-    return LabelArrival(LabelEntry("t", node, True, (at, 0, at), move), under, at)
+    return LabelArrival.of(LabelEntry("t", node, True, (at, 0, at), move), under, at, "")
 
 
 def moved(node, at, under=LIVE.id):
@@ -32,11 +32,11 @@ def moved(node, at, under=LIVE.id):
 def facts(*events, id_="t"):
     state, decisions, moves = EMPTY, [], []
     for event in events:
-        state = state.after(event, FOREVER)
+        state = state.after(event, FOREVER, HISTORY.node)
         if isinstance(event, Decision):
             decisions.append(event)
         elif event.sent.move:
-            moves.append(HeldMove(event.at, event.policy, event.sent.name, event.sent.move))
+            moves.append(HeldMove(event.at, event.label.policy, event.sent.name, event.sent.move))
     return TicketFacts(id_, state, decisions, moves, expired_until=0)
 
 

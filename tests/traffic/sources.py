@@ -37,7 +37,7 @@ def traffic(outputs, labels=(), shuffle=None):
     """Each message is newer than the one before it, in whatever order they are read."""
     sources = []
     for name, messages in (("outputs", outputs), ("labels", labels)):
-        sent = [Sent(message, line) for line, message in enumerate(messages)]
+        sent = [Sent(message, line, line) for line, message in enumerate(messages)]
         if shuffle is not None:
             random.Random(shuffle).shuffle(sent)
         sources.append(Listed(name, sent))

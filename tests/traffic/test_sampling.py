@@ -23,7 +23,8 @@ def rows(sample):
 @pytest.mark.parametrize("shuffle", range(4))
 def test_the_newest_output_and_label_count_in_any_order_of_arrival(shuffle):
     policy = Policy(DOCUMENT | {"out_of_scope": ["spam"]})
-    outputs = [output(id_, {"Web": 0.1}) for id_ in "abcdefg"] + [output("a", {"Web": 0.8})]
+    outputs = [output("a", {"Web": 0.7}), *(output(id_, {"Web": 0.1}) for id_ in "bcdefg")]
+    outputs.append(output("a", {"Web": 0.8}))
     labels = [
         *(label("a", "OS"), label("a", "Web")),
         *(label("b", "OS"), label("b", None)),

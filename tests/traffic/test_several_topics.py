@@ -47,7 +47,7 @@ def test_of_records_at_one_position_the_later_topic_counts_whichever_comes_first
     audits = AuditStore(books.LIFETIMES, interval=10)
     with books.fresh_scoring() as scoring, closing(audits):
         for topic in topics:
-            rows = np.array([(5, 0, 0, policy.names.find(leaves[topic]), 1)], DECISION_ROW)
+            rows = np.array([(5, 0, 0, policy.names.find("Web"), 1)], DECISION_ROW)
             common = policy.id, topic, 1
             decided = DecisionRecord(*common, "default", ["t"], rows.tobytes(), None, b"..", rungs)
             labelled = LabelRecord(*common, [LabelEntry("t", leaves[topic], False, (5, 0, 0))])
@@ -55,13 +55,13 @@ def test_of_records_at_one_position_the_later_topic_counts_whichever_comes_first
                 scoring.ledger.append((scoring.now, record))
             scoring.crash()  # So that the second meets the first as it was stored.
             scoring.tend()
-            list(audits.add_decisions(decided, "default", scoring.now))
+            list(audits.add_decisions(decided, "default", scoring.now, scoring.history.node))
             [arrival] = events_about("t", labelled, scoring.now)
             list(audits.add_labels([(arrival, True)]))
         [(_, tuners)] = audits.labelled()
         for state in (scoring.aggregator.store.states(["t"])["t"], scoring.replayed("t"), tuners):
             [decision] = state.decisions
-            assert (policy.tree.name(decision.place), state.label.name) == ("Web", "Web")
+            assert (decision.topic, state.label.name) == ("b", "Web")
         assert scoring.outcomes() == {"correct": 1}
 
 

@@ -6,7 +6,7 @@ import time
 
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.settings import Settings
-from taxoroute.tickets.ledger import MOST_DECISIONS
+from taxoroute.tickets.ledger import MOST_LATEST_DECISIONS
 from taxoroute.traffic import Join
 from taxoroute.traffic.evaluation import evaluate
 from taxoroute.traffic.topics import period_traffic
@@ -53,7 +53,7 @@ def test_explain_shows_the_newest_copies_of_a_repeated_id_and_counts_the_rest(sy
 
     found = json.loads(system.cli("explain", "t", "--json").stdout)
     shown = [(each["source"]["offset"], each["standing"]) for each in found["decisions"]]
-    latest = range(2001 - MOST_DECISIONS, 2001)
+    latest = range(2001 - MOST_LATEST_DECISIONS, 2001)
     assert shown == [(0, "counts"), *((offset, "replaced") for offset in latest)]
-    assert found["decisions_left_out"] == 2000 - MOST_DECISIONS
+    assert found["decisions_left_out"] == 2000 - MOST_LATEST_DECISIONS
     assert "1,990 earlier decisions" in system.cli("explain", "t").stdout

@@ -19,7 +19,7 @@ from taxoroute.ledger.records import DECISION_ROW
 
 FAULTS = (sqlite3.Error, OSError, msgspec.DecodeError)
 
-_FORMAT = 3
+_FORMAT = 2
 _TABLES = """
 CREATE TABLE IF NOT EXISTS origin (text TEXT);
 CREATE TABLE IF NOT EXISTS offsets (partition INTEGER PRIMARY KEY, next INTEGER);

@@ -21,9 +21,10 @@ from taxoroute.console.review.tickets import (
 from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import headers_of
-from taxoroute.ledger.join import Order, label_order
+from taxoroute.ledger.join import EMPTY, JoinState, LabelArrival, arrival_in
 from taxoroute.ledger.reader import unpack_all
 from taxoroute.ledger.records import LabelRecord, holds_decisions
+from taxoroute.messages import Rank
 from taxoroute.messages.reassignments import RoutedRecord, read_routed
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import DEFAULT_MODEL
@@ -38,9 +39,8 @@ CREATE INDEX serving ON tickets (queue, rank, id, department, model, arrived) WH
 CREATE INDEX sifting ON tickets (queue, department, model, arrived, rank) WHERE open;
 CREATE TABLE records (queue TEXT, id TEXT, record BLOB, UNIQUE (queue, id));
 CREATE TABLE labels_and_moves (
-    queue TEXT, id TEXT, sent_at INTEGER, sent_partition INTEGER, sent_offset INTEGER,
-    sent_topic TEXT, name TEXT, author TEXT, covers_until INTEGER, partition INTEGER,
-    offset INTEGER, PRIMARY KEY (queue, id)
+    queue TEXT, id TEXT, name TEXT, author TEXT, sent_at INTEGER, covers_until INTEGER,
+    partition INTEGER, offset INTEGER, labels BLOB, PRIMARY KEY (queue, id)
 ) WITHOUT ROWID;
 CREATE TABLE open_counts (
     queue TEXT, department TEXT, model TEXT, count INTEGER, PRIMARY KEY (queue, department, model)
@@ -67,11 +67,12 @@ LEFT JOIN journal j ON j.subject = t.queue || '/' || t.id
 LEFT JOIN labels_and_moves m ON m.queue = t.queue AND m.id = t.id
 WHERE t.queue = ? AND t.id IN ({})
 """
-_LABEL_ORDERS = """
-SELECT id, sent_at, sent_partition, sent_offset, sent_topic FROM labels_and_moves
-WHERE queue = 'audit' AND id IN ({})
-"""
-_LabelOrMoveRow = tuple[Order, str | None, str | None, int, int, int]
+_HELD_LABELS = "SELECT id, labels FROM labels_and_moves WHERE queue = 'audit' AND id IN ({})"
+_encode, _decode_labels = (
+    msgspec.msgpack.Encoder().encode,
+    msgspec.msgpack.Decoder(JoinState).decode,
+)
+_LabelOrMoveRow = tuple[str | None, str | None, int, int, int, int, bytes | None]
 """The columns of `labels_and_moves` that follow the id."""
 
 
@@ -128,21 +129,36 @@ class LabelAndMoveSink:
         self._wait = settings.label_wait // timedelta(milliseconds=1)
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
-        """Moves count as they were delivered, and labels by the join's order."""
+        """Moves count as they were delivered, and labels by the join's rule."""
         moves: dict[str, _LabelOrMoveRow] = {}
-        labels: list[tuple[str, _LabelOrMoveRow]] = []
+        labels: list[tuple[LabelArrival, int, int]] = []
         unpacked = unpack_all(each for each in messages if not holds_decisions(each.value()))
         for partition, offset, at, record in unpacked:
-            for each in record.labels if isinstance(record, LabelRecord) else ():
-                order = label_order(each, record.topic)
+            if not isinstance(record, LabelRecord):
+                continue
+            for each in record.labels:
                 if move := each.move:
                     name = None if move.place == ROOT else each.name
-                    moves[each.id] = order, name, move.by, at, partition, offset
-                elif not each.complaint:
-                    row = order, each.name, None, at + self._wait, partition, offset
-                    labels.append((each.id, row))
+                    moves[each.id] = name, move.by, each.order[0], at, partition, offset, None
+                elif not each.complaint and each.rank is not Rank.TRIAGE:
+                    labels.append((arrival_in(record, each, at), partition, offset))
         _put_labels_or_moves(database, "triage", moves)
-        _put_labels_or_moves(database, "audit", _newest_labels(database, labels))
+        _put_labels_or_moves(database, "audit", self._joined(database, labels))
+
+    def _joined(
+        self, database: sqlite3.Connection, labels: list[tuple[LabelArrival, int, int]]
+    ) -> dict[str, _LabelOrMoveRow]:
+        """Only a fair label settles an audit: whoever saw the route has audited nothing."""
+        held = rows_about(database, _HELD_LABELS, [arrival.sent.id for arrival, _, _ in labels])
+        states = {id_: _decode_labels(state) for id_, state in held}
+        rows: dict[str, _LabelOrMoveRow] = {}
+        for arrival, partition, offset in labels:
+            id_ = arrival.sent.id
+            state = states[id_] = states.get(id_, EMPTY).with_label(arrival)
+            label = state.label or arrival.label
+            said = label.name if label.rank.is_fair else None, None, label.order[0]
+            rows[id_] = *said, label.at + self._wait, partition, offset, _encode(state)
+        return rows
 
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
         """A ticket that outlives what settled it stays settled, until the index is built again."""
@@ -204,26 +220,11 @@ def _row(queue: Queue, routed: RoutedRecord, message: Message) -> tuple[object, 
     return queue, routed.id, rank, arrived, *position(message), department, model
 
 
-def _newest_labels(
-    database: sqlite3.Connection, labels: list[tuple[str, _LabelOrMoveRow]]
-) -> dict[str, _LabelOrMoveRow]:
-    """Those that overrule what is held."""
-    held = {
-        id_: tuple(order)
-        for id_, *order in rows_about(database, _LABEL_ORDERS, [id_ for id_, _ in labels])
-    }
-    newest = {}
-    for id_, row in labels:
-        if row[0] >= held.get(id_, ()):
-            held[id_], newest[id_] = row[0], row
-    return newest
-
-
 def _put_labels_or_moves(
     database: sqlite3.Connection, queue: Queue, by_id: dict[str, _LabelOrMoveRow]
 ) -> None:
-    rows = [(queue, id_, *order, *rest) for id_, (order, *rest) in by_id.items()]
-    database.executemany(f"REPLACE INTO labels_and_moves VALUES (?{', ?' * 10})", rows)
+    rows = [(queue, id_, *row) for id_, row in by_id.items()]
+    database.executemany(f"REPLACE INTO labels_and_moves VALUES (?{', ?' * 8})", rows)
     reconsider(database, queue, list(by_id))
 
 
