@@ -58,7 +58,7 @@ def test_the_console_accepts_its_variables_and_only_it_has_its_secrets(objects, 
         assert private not in json.dumps(others)
 
 
-def test_the_ingress_leads_to_the_console_and_prometheus_does_not(objects):
+def test_the_ingress_and_prometheus_lead_to_the_console(objects):
     ingress, service = named(objects, "Ingress"), named(objects, "Service")
     assert ingress["tls"] == [{"hosts": ["tools.example"], "secretName": "tools"}]
     [path], [port] = ingress["rules"][0]["http"]["paths"], service["ports"]
@@ -68,7 +68,7 @@ def test_the_ingress_leads_to_the_console_and_prometheus_does_not(objects):
     assert port["targetPort"] == console["spec"]["containers"][0]["ports"][0]["name"]
 
     [monitor] = of_kind(objects, "ServiceMonitor")
-    assert port["name"] not in [each["port"] for each in monitor["spec"]["endpoints"]]
+    assert port["name"] in [each["port"] for each in monitor["spec"]["endpoints"]]
     for each in of_kind(objects, "Service"):
         selected = each["spec"]["selector"].items() <= console["metadata"]["labels"].items()
         assert selected == (each["spec"] == service)
@@ -79,9 +79,10 @@ def test_strimzi_makes_its_topic_and_a_user_that_writes_nothing_else(objects):
     own, ledger = topics["desk.console"], topics["desk.ledger"]
     assert (own["partitions"], own["config"]["cleanup.policy"]) == (1, "delete")
     assert own["config"]["retention.ms"] == ledger["config"]["retention.ms"]
+    assert topics["desk.console-open"]["config"]["cleanup.policy"] == "compact"
     acls = named(objects, "KafkaUser")["authorization"]["acls"]
     written = {acl["resource"]["name"] for acl in acls if "Write" in acl["operations"]}
-    names = ("labels", "reassignments", "config", "console", "console.journal")
+    names = ("labels", "reassignments", "config", "console", "console-open", "console.journal")
     assert written == {f"desk.{name}" for name in names}
 
 

@@ -12,6 +12,8 @@ from ruamel.yaml import YAML
 from deploy.checks.servers import DEPLOY, prometheus, run
 from deploy.grafana.build import FILE, dashboard_json
 from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, tickets
+from taxoroute.metrics import console
+from taxoroute.metrics.series import declared_in
 from tests.support.figures import wait_until_scored
 from tests.support.system import System
 from tests.support.waiting import wait_for, wait_until_equal
@@ -25,6 +27,7 @@ SELECTORS = {
     for selector in re.findall(r"[\w:]*taxoroute_[\w:]+(?:\{.*?\})?", rule["expr"])
 }
 TUNERS_SELECTORS = {each for each in SELECTORS if re.search("taxoroute_(tuner|held)_", each)}
+CONSOLES_SELECTORS = {each for each in SELECTORS if "taxoroute_console_" in each}
 VARIABLES = {
     "$job": "taxoroute",
     "$model": ".*",
@@ -227,6 +230,8 @@ def test_a_policy_change_is_marked_once(live):
 
 def test_every_series_that_a_rule_names_exists(live):
     selectors = SELECTORS - TUNERS_SELECTORS  # test_tuner_monitoring.py looks for those.
+    assert {each.name for each in declared_in(console)} >= CONSOLES_SELECTORS
+    selectors -= CONSOLES_SELECTORS
     wait_until_equal(lambda: [each for each in selectors if not live.server.query(each)], [])
 
 

@@ -6,4 +6,4 @@ rule_files: [rules.yaml]
 scrape_configs:
   - job_name: taxoroute
     static_configs:
-      - targets: ["worker:9464"]
+      - targets: ["worker:9464", "console:9465"]

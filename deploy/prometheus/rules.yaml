@@ -291,3 +291,21 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: part of the ledger is not scored, so the figures are incomplete"
           runbook: docs/runbook.md#taxoroutescorerpartitionsmissing
+      - alert: TaxorouteTriageWaiting
+        expr: max by (job) (taxoroute_console_oldest_open_seconds) > 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: a ticket has waited in triage for {{ $value | humanizeDuration }}"
+          runbook: docs/runbook.md#taxoroutetriagewaiting
+      - alert: TaxorouteTriageNotKept
+        # A console that has stopped answering keeps nothing new, and cannot tell a ticket's age.
+        expr: |
+          max by (job) (taxoroute_console_keeping * taxoroute_console_current) == 0
+          or group by (job) (last_over_time(taxoroute_console_current[1d]))
+            unless group by (job) (taxoroute_console_keeping)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: no console is keeping the open tickets of triage safe"
+          runbook: docs/runbook.md#taxoroutetriagenotkept

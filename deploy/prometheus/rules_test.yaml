@@ -351,3 +351,22 @@ tests:
           - {labels: '{alertname="TaxorouteTunerLabelsStopped",job="bad"}', value: 1}
           - {labels: '{alertname="TaxorouteBudgetUnreachable",job="bad"}', value: 1}
           - {labels: '{alertname="TaxorouteBudgetUnreachable",job="bad-never"}', value: 1}
+
+  - name: a ticket that waits alerts, and so does a console that cannot keep it or is gone
+    interval: 1m
+    input_series:
+      - {series: 'taxoroute_console_oldest_open_seconds{job="bad-old"}', values: 86000+60x30}
+      - {series: 'taxoroute_console_oldest_open_seconds{job="ok"}', values: 3600+60x30}
+      - {series: 'taxoroute_console_current{job="ok"}', values: 1x30}
+      - {series: 'taxoroute_console_keeping{job="ok"}', values: 1x30}
+      - {series: 'taxoroute_console_current{job="bad-topic"}', values: 1x30}
+      - {series: 'taxoroute_console_keeping{job="bad-topic"}', values: 0x30}
+      - {series: 'taxoroute_console_current{job="bad-gone"}', values: 1x2}
+      - {series: 'taxoroute_console_keeping{job="bad-gone"}', values: 1x2}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="TaxorouteTriageWaiting",job="bad-old"}', value: 1}
+          - {labels: '{alertname="TaxorouteTriageNotKept",job="bad-topic"}', value: 1}
+          - {labels: '{alertname="TaxorouteTriageNotKept",job="bad-gone"}', value: 1}

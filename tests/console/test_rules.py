@@ -3,7 +3,9 @@
 import itertools
 import json
 import sqlite3
+import time
 from pathlib import Path
+from threading import Event
 from types import SimpleNamespace
 
 import msgspec
@@ -11,7 +13,7 @@ import pytest
 
 from taxoroute.console import journal
 from taxoroute.console.index import Index
-from taxoroute.console.review import tables
+from taxoroute.console.review import keeper, tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
@@ -134,17 +136,16 @@ def test_an_entry_that_cannot_be_read_leaves_its_ticket_open(arrivals):
 
 def test_a_console_that_lags_does_not_leave_a_newer_record_open(arrivals):
     def write(subject, author, compose):
-        review = compose(arrivals.journal.get(subject)).body
-        arrivals.review("triage", "a", review.action, review.upto, 50)
+        for part, review in compose(None).parts.items():
+            arrivals.review(*part.split("/"), review.action, review.upto, 50)
 
     arrivals.ticket("triage", "a", 10)
     arrivals.review("triage", "a", "reopened", 30, 40)  # On another console, which has read more.
     writer, feed = SimpleNamespace(write=write), SimpleNamespace(current=None)
-    actions = ReviewActions(
-        arrivals.queues, arrivals.journal, writer, feed, ReviewTopics("labels", "moves")
-    )
+    kept, topics = keeper.Keeper(None, arrivals.index, "open"), ReviewTopics("labels", "moves")
+    actions = ReviewActions(arrivals.queues, writer, kept, None, feed, topics)
     policy, user = Policy(POLICY), User("second", "second", Role.REVIEWER)
-    actions.settle(arrivals.queues.ticket("triage", "a"), policy.names.find("Web"), user, policy)
+    actions.send([arrivals.queues.ticket("triage", "a")], policy.names.find("Web"), user, policy)
     arrivals.ticket("triage", "a", 30)
     assert arrivals.queues.count(Selection("triage")) == 0
 
@@ -181,7 +182,7 @@ def test_the_audit_order_depends_on_the_ids_alone(arrivals, tmp_path):
     assert sorted(order) == ids != order
 
 
-def test_tickets_that_expire_while_open_and_foreign_records_are_counted(arrivals):
+def test_only_settled_tickets_leave_with_their_records_and_foreign_records_are_counted(arrivals):
     sink = tables.TicketSink(arrivals.index, SETTINGS)
     for id_ in "abc":
         arrivals.ticket("triage", id_, 1)
@@ -189,9 +190,10 @@ def test_tickets_that_expire_while_open_and_foreign_records_are_counted(arrivals
     arrivals.take(sink, "taxoroute.triage", b"\xff", 3)
     with arrivals.index.transaction() as database:
         sink.expire(database, "taxoroute.triage", {0: 2})
-    assert arrivals.queues.losses("triage") == {"expired": 1, "unreadable": 1}
-    assert arrivals.queues.count(Selection("triage")) == 1
-    assert arrivals.index.rows("SELECT id FROM records") == [("c",)]
+    keeper.Keeper(None, arrivals.index, "open").write_due([], Event(), 1000 * (time.time() + 1))
+    assert arrivals.queues.losses("triage") == {"unreadable": 1}
+    assert arrivals.queues.count(Selection("triage")) == 2
+    assert [bool(arrivals.queues.ticket("triage", id_)) for id_ in "abc"] == [False, True, True]
 
 
 def test_an_index_that_is_damaged_or_of_another_format_is_made_anew(tmp_path):

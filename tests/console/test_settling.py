@@ -173,11 +173,12 @@ def test_odd_ids_nesting_and_times_keep_no_ticket_from_being_settled_once(system
     system.produce("labels", [{"id": "stamped", "label": "OS"}], timestamp=time.time_ns())
     visitor = Console(system).visitor()
     wait_until_equal(visitor.open_tickets, {"triage": 1, "audit": 1})
-    assert "too deeply nested" in words(visitor.get("/review/triage", id=odd))
     assert "What is it about?" in words(visitor.get("/review/audit"))
     assert "labelled it OS at an unknown time" in words(
         visitor.get("/review/audit", id=" stamped ")
     )
+    visitor.act("audit", "settle", odd, node="Web")  # Until then, triage hides what it cannot read.
+    assert "too deeply nested" in words(visitor.get("/review/triage", id=odd))
     for node in ("Web", "OS"):
         visitor.act("triage", "settle", odd, node=node)
     assert [json.loads(each.value())["to"] for each in system.read("reassignments")] == ["Web"]

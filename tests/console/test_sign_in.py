@@ -21,7 +21,15 @@ from tests.support.offsets import wait_until_routed
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for
 
-OPEN_TO_ALL = {"/healthz", "/readyz", "/static/x", "/sign-in", "/sign-in/return", "/signed-out"}
+OPEN_TO_ALL = {
+    "/healthz",
+    "/metrics",
+    "/readyz",
+    "/static/x",
+    "/sign-in",
+    "/sign-in/return",
+    "/signed-out",
+}
 ROLES = "{leads: publisher, support: reviewer, hardware: [Hardware], staff: viewer}"
 LOGIN_PAGE = """<!doctype html><form method="post"><input name="username">
 <textarea name="claims"></textarea><button>Go</button></form>"""

@@ -6,7 +6,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from taxoroute.figures.windows import WINDOWS
-from taxoroute.metrics import routing, scoring, tuning
+from taxoroute.metrics import console, routing, scoring, tuning
 from taxoroute.metrics.series import declared_in
 from tests.scorer.books import DOCUMENT
 from tests.support.messages import label, scored
@@ -36,7 +36,7 @@ def exported(worker):
 
 
 def test_the_page_lists_the_catalogue():
-    catalogue = [*declared_in(routing, scoring, tuning), *scoring.FIGURE_SERIES]
+    catalogue = [*declared_in(routing, scoring, tuning, console), *scoring.FIGURE_SERIES]
     assert documented() == {each.name: (each.kind, set(each.labels)) for each in catalogue}
 
 
@@ -59,7 +59,8 @@ def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(
 
     system.produce("model-outputs", [scored("a", Web=0.75)])
     system.produce("labels", [label("a", "Web")])
-    wait_until_equal(lambda: exported(worker), documented())
+    own = {name: each for name, each in documented().items() if "_console_" not in name}
+    wait_until_equal(lambda: exported(worker), own)
     assert worker.metrics().sum("expected_error_ratio", window="all", model="default") == 0.25
     [node] = worker.status()["stages"]["scorer"]["nodes"]
     assert (node["path"], node["decided"], node["correct"]) == (["IT", "Software", "Web"], 1, 1)

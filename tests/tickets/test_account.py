@@ -70,7 +70,7 @@ def test_where_a_ticket_is_follows_from_the_decisions_that_count(events, sent_to
 def test_a_ticket_that_a_shadow_run_decided_again_is_still_where_it_was_delivered():
     found = account(decided("OS", 1), decided("Web", 2, under=SHADOW_RUN.id))
     assert [each.is_shadow for each in found.decisions] == [False, True]
-    assert (found.deciding.path[-1], found.deciding.standing) == ("OS", "replaced")
+    assert (found.deciding.path[-1], found.deciding.standing) == ("OS", "counts")
 
 
 def test_a_policy_that_is_refused_here_gives_the_path_but_no_topic():

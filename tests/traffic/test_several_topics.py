@@ -69,7 +69,7 @@ def test_the_scorer_explain_and_recorded_traffic_agree_on_records_at_one_positio
     cluster, policy = Cluster(install(system)), Policy(POLICY)
     same = {"partition": 0, "timestamp": round(time.time() * 1000)}
     system.produce("mail", [output("t", "Web")], **same)
-    system.produce("chat", [output("t", "Printer"), output("u", "OS")], **same)
+    system.produce("chat", [output("t", "Web"), output("u", "OS")], **same)
     system.produce("desk", [{"id": "t", "label": "Web"}], **same)
     system.produce("crm", [{"id": "t", "label": "Network"}, {"id": "u", "label": "OS"}], **same)
     worker = system.start_worker(wait=False)

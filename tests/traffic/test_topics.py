@@ -46,7 +46,7 @@ def test_the_topics_give_the_scorers_figures_whatever_the_order_and_partition(sy
 def test_explain_shows_the_newest_copies_of_a_repeated_id_and_counts_the_rest(system):
     system.install(DOCUMENT, partitions=1)
     now = round(time.time() * 1000)
-    system.produce("model-outputs", [output("t", "OS")], timestamp=now)
+    system.produce("model-outputs", [output("t", "Web")], timestamp=now)
     system.produce("model-outputs", [output("t", "Web")] * 2000, timestamp=now - 1000)
     system.start_worker("--role", "router")
     wait_until_routed(system)

@@ -7,7 +7,7 @@ and what one person settled cannot be settled again, however many consoles run.
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -41,6 +41,8 @@ class JournalWrite(NamedTuple):
     body: object
     """The entry's, as anything that msgspec writes as JSON."""
     records: Sequence[Outgoing] = ()
+    parts: Mapping[str, object] = {}
+    """More entries' bodies, by subject. Those subjects must be written under this one alone."""
 
 
 Compose = Callable[[JournalEntry | None], JournalWrite]
@@ -112,7 +114,7 @@ class JournalWriter:
 
     def _commit(self, requests: list[_Request]) -> None:
         """Of several on one subject only the first is taken, so that the next sees its entry."""
-        taken: dict[str, tuple[_Request, JournalEntry]] = {}
+        taken: dict[str, tuple[_Request, list[JournalEntry]]] = {}
         outgoing: list[Outgoing] = []
         for request in requests:
             if request.subject not in taken and (prepared := self._prepare(request)):
@@ -120,31 +122,35 @@ class JournalWriter:
                 outgoing += prepared[1]
         if not taken:
             return
-        for request, entry in taken.values():
-            request.attempt = entry
+        for request, entries in taken.values():
+            request.attempt = entries[0]
         self._transactions.write(outgoing)
         self._transactions.commit([])
         try:
-            self._journal.note([entry for _, entry in taken.values()])
+            self._journal.note([entry for _, entries in taken.values() for entry in entries])
         except Exception:
             log.exception("a committed entry was not indexed")
             self._is_sole_writer = False  # So nothing more is written until it has been read back.
-        for request, entry in taken.values():
-            request.outcome.set_result(entry)
+        for request, entries in taken.values():
+            request.outcome.set_result(entries[0])
 
-    def _prepare(self, request: _Request) -> tuple[JournalEntry, list[Outgoing]] | None:
+    def _prepare(self, request: _Request) -> tuple[list[JournalEntry], list[Outgoing]] | None:
         """None for a request that has its outcome without a write."""
         try:
             last = self._journal.get(request.subject)
             if last and last == request.attempt:  # Only the commit's answer was lost.
                 request.outcome.set_result(last)
                 return None
-            body, records = request.compose(last)
-            at = max(time.time_ns() // 1_000_000, last.at + 1 if last else 0)
-            entry = JournalEntry(request.subject, at, request.author, msgspec.Raw(_encode(body)))
-            own = Outgoing(
-                [self._journal.topic], [_encode(entry)], [entry.subject.encode()], None, [0]
-            )
+            body, records, parts = request.compose(last)
+            earlier = filter(None, (last, *map(self._journal.get, parts)))
+            at = max([time.time_ns() // 1_000_000, *(each.at + 1 for each in earlier)])
+            entries = [
+                JournalEntry(subject, at, request.author, msgspec.Raw(_encode(each)))
+                for subject, each in {request.subject: body, **parts}.items()
+            ]
+            keys, count = [each.subject.encode() for each in entries], len(entries)
+            values = list(map(_encode, entries))
+            own = Outgoing([self._journal.topic] * count, values, keys, None, [0] * count)
             for each in (own, *records):
                 self._check(each)
         except BrokerError:
@@ -152,7 +158,7 @@ class JournalWriter:
         except Exception as error:
             request.outcome.set_exception(error)
             return None
-        return entry, [own, *records]
+        return entries, [own, *records]
 
     def _check(self, records: Outgoing) -> None:
         """A record that its topic cannot take would fail the others of its transaction too."""

@@ -99,6 +99,11 @@ class ConsoleSettings:
         )
 
     @property
+    def open_topic(self) -> str:
+        """Where the open messages of triage are kept."""
+        return f"{self.topic}-open"
+
+    @property
     def prefix(self) -> str:
         return urlsplit(self.url).path
 

@@ -13,6 +13,8 @@ from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.overview import Overview
 from taxoroute.console.review import tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
+from taxoroute.console.review.keeper import Keeper
+from taxoroute.console.review.orders import OrderSink
 from taxoroute.console.review.queues import Queues
 from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.settings import ConsoleSettings
@@ -34,17 +36,19 @@ class Workspace:
 
         schema = journal.TABLES + tables.TABLES
         origin = repr((settings.triage_topic, settings.audit_topic, settings.ledger_topic))
-        origin += repr((options.topic, settings.label_wait))
+        origin += repr((options.topic, settings.label_wait, settings.reassignments_topic))
         index = Index(self.folder / "queues.sqlite", schema, origin)
         self.journal = journal.Journal(cluster, index, options.topic)
         self.journal.on_change = tables.on_reviews
         self.writer = JournalWriter(cluster, self.journal)
         tickets = tables.TicketSink(index, settings)
         self.tickets = Indexer(cluster, list(tickets.queues), [tickets])
+        self.orders = OrderSink(index, settings).indexer(cluster)
+        self.keeper = Keeper(cluster, index, options.open_topic)
         self.queues = Queues(index)
         topics = ReviewTopics(options.labels_topic, settings.reassignments_topic)
         self.review_actions = ReviewActions(
-            self.queues, self.journal, self.writer, self.config, topics
+            self.queues, self.writer, self.keeper, self.orders, self.config, topics
         )
         labels_and_moves = tables.LabelAndMoveSink(index, settings)
         self.overview = Overview(
@@ -59,6 +63,9 @@ class Workspace:
             "journal": self.journal.run,
             "writer": self.writer.run,
             "tickets": self.tickets.run,
+            "orders": self.orders.run,
+            "kept tickets": self.keeper.run,
+            "keeper": lambda stop: self.keeper.keep(self.review_indexers, stop),
             **self.overview.jobs,
             "history": self.config.history.check_ahead,
         }
@@ -67,7 +74,7 @@ class Workspace:
     @property
     def review_indexers(self) -> tuple[Indexer, ...]:
         """Until all of them have loaded, a ticket that is settled may look open."""
-        return self.journal, self.tickets, self.overview.ledger_indexer
+        return self.journal, self.tickets, self.orders, self.keeper, self.overview.ledger_indexer
 
     @property
     def has_whole_queues(self) -> bool:

@@ -39,7 +39,6 @@ spec:
     {{- include "taxoroute.labels" . | nindent 4 }}
     app.kubernetes.io/component: console
   ports:
-    # The ServiceMonitor scrapes every port named http, and the console has no metrics.
     - {name: http-console, port: 9465, targetPort: console}
 {{- $ingress := $console.ingress | default dict }}
 {{- if $ingress.enabled }}

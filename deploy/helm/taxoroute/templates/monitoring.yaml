@@ -11,10 +11,12 @@ spec:
   selector:
     matchLabels: {{- include "taxoroute.labels" . | nindent 6 }}
   endpoints:
-    - port: http
+    {{- range ternary (list "http" "http-console") (list "http") (not (not (.Values.console).enabled)) }}
+    - port: {{ . }}
       relabelings:
         # Figures are summed by job, so two namespaces must not share one.
-        - {targetLabel: job, replacement: {{ .Release.Namespace }}/{{ $name }}}
+        - {targetLabel: job, replacement: {{ $.Release.Namespace }}/{{ $name }}}
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.rules }}
 ---

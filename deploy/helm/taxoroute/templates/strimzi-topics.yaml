@@ -23,6 +23,8 @@
 {{- if (.Values.console).enabled }}
 {{- $single = append $single (include "taxoroute.consoleTopic" .) }}
 {{- $_ := set $topics (last $single) $kept }}
+{{- $single = append $single (print (last $single) "-open") }}
+{{- $_ := set $topics (last $single) (merge (dict "cleanup.policy" "compact" "max.compaction.lag.ms" "86400000") $roomy) }}
 {{- end }}
 {{- $departments := list }}
 {{- range .Values.strimzi.destinations }}

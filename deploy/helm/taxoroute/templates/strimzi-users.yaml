@@ -9,7 +9,7 @@
 {{- end }}
 {{- $read := list "Read" "DescribeConfigs" }}
 {{- if (.Values.console).enabled }}
-{{- $_ := set $users "console" (dict "outputs" (list "Read") "labels" (list "Read") "config" (append $write "Read") "ledger" $read "triage" $read "audit" $read "dead-letters" $read "reassignments" $write) }}
+{{- $_ := set $users "console" (dict "outputs" (list "Read") "labels" (list "Read") "config" (append $write "Read") "ledger" $read "triage" $read "audit" $read "dead-letters" $read "reassignments" (append $write "Read")) }}
 {{- end }}
 {{- $departments := get .Values.settings "department-prefix" | default (print $prefix "dept.") }}
 {{- range $user, $topics := $users }}
@@ -49,6 +49,8 @@ spec:
       - resource: {type: transactionalId, name: {{ print $prefix "console.journal" | quote }}, patternType: literal}
         operations: [Write]
       - resource: {type: topic, name: {{ include "taxoroute.consoleTopic" $ | quote }}, patternType: literal}
+        operations: {{ append $write "Read" | toJson }}
+      - resource: {type: topic, name: {{ print (include "taxoroute.consoleTopic" $) "-open" | quote }}, patternType: literal}
         operations: {{ append $write "Read" | toJson }}
       - resource: {type: topic, name: {{ include "taxoroute.consoleLabelsTopic" $ | quote }}, patternType: literal}
         operations: {{ toJson $write }}

@@ -1,13 +1,18 @@
-"""What every page needs: its styles and scripts, its pulse, and the probes."""
+"""What every page needs: its styles and scripts, its pulse, the probes and the metrics."""
 
 import mimetypes
+import time
 
 from flask import Blueprint, Response, abort
 from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.frame import ASSETS, open_counts, trouble
+from taxoroute.console.review.queues import Selection
+from taxoroute.console.review.tickets import QUEUES
 from taxoroute.console.users import Role
+from taxoroute.metrics import console as series
 
 blueprint = Blueprint("basics", __name__)
 
@@ -24,6 +29,23 @@ def asset(name: str) -> Response:
 @needs(Role.VIEWER)
 def pulse() -> ResponseReturnValue:
     return {"trouble": trouble(), "open": open_counts() if user().role >= Role.REVIEWER else {}}
+
+
+@blueprint.get("/metrics")
+@needs(None)
+def metrics() -> Response:
+    """Anyone may ask, so it names no ticket and no department."""
+    space, registry = workspace(), CollectorRegistry()
+    is_current = space.has_whole_queues and not trouble()
+    series.CURRENT.gauge(registry).set(is_current)
+    if space.has_whole_queues:
+        waiting, oldest = series.OPEN.gauge(registry), space.queues.oldest_in_triage()
+        for queue in QUEUES:
+            waiting.labels(queue).set(space.queues.count(Selection(queue)))
+        age = 0 if oldest is None else max(0, time.time() - oldest / 1000)
+        series.OLDEST.gauge(registry).set(age)
+        series.KEEPING.gauge(registry).set(not space.keeper.obstacle)
+    return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
 
 
 @blueprint.get("/healthz")

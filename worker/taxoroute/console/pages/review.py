@@ -10,10 +10,15 @@ from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import form_token, may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render, reviewable
-from taxoroute.console.pages.ticket_views import outcome_of, queue_warnings, ticket_view
-from taxoroute.console.review.actions import TooLateError
+from taxoroute.console.pages.ticket_views import (
+    outcome_of,
+    own_departments,
+    queue_warnings,
+    ticket_view,
+)
+from taxoroute.console.review.actions import TooLateError, UnseenMessageError
 from taxoroute.console.review.finder import find_nodes
-from taxoroute.console.review.queues import MOST_COUNTED, Selection
+from taxoroute.console.review.queues import MOST_COUNTED, PAGE, Selection
 from taxoroute.console.review.tickets import Queue, QueuedTicket, department_today
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
@@ -53,7 +58,7 @@ def next_ticket(queue: Queue) -> str:
         "review.html",
         queue=queue,
         wanted=wanted,
-        view=ticket and ticket_view(ticket),
+        view=ticket and ticket_view(ticket, args.get("page", 1, int)),
         last=last and outcome_of(last, args["did"]),
         count=_count(selection),
         filters=_filters(),
@@ -77,11 +82,19 @@ def settle(queue: Queue) -> ResponseReturnValue:
             raise TaxorouteError(
                 "That is the whole taxonomy. Choose a part of it, or Out of scope."
             )
+    actions, did = workspace().review_actions, "settled"
     try:
-        workspace().review_actions.settle(ticket, node, user(), policy())
+        if queue == "triage":
+            actions.send(_ticked(ticket), node, user(), policy())
+        else:
+            actions.label(ticket, request.form.get("seen", 1, int), node, user(), policy())
     except TooLateError:
-        return _go(queue, after=ticket.id, did="late")
-    return _go(queue, after=ticket.id, did="settled")
+        did = "late"
+    except UnseenMessageError:
+        did = "unseen"
+    if (rest := _permitted(queue, ticket.id)) and not workspace().queues.settlement(rest):
+        return _go(queue, id=ticket.id, after=ticket.id, did=did)
+    return _go(queue, after=ticket.id, did=did)
 
 
 @blueprint.post("/review/audit/move")
@@ -89,7 +102,9 @@ def settle(queue: Queue) -> ResponseReturnValue:
 def move() -> ResponseReturnValue:
     ticket = _posted("audit")
     with suppress(TooLateError):
-        workspace().review_actions.move_audited(ticket, user(), policy())
+        workspace().review_actions.move_audited(
+            ticket, user(), policy(), own_departments("audit", ticket.id)
+        )
         return _go("audit", after=ticket.id, did="moved")
     return _go("audit", after=ticket.id, did="moved-late")
 
@@ -98,10 +113,10 @@ def move() -> ResponseReturnValue:
 @needs(Role.REVIEWER)
 def undo(queue: Queue) -> ResponseReturnValue:
     space, ticket = workspace(), _posted(queue)
-    space.review_actions.undo(ticket, user())
+    undone = space.review_actions.undo(ticket, user(), policy())
     # A ticket that was moved is open again only when the router has brought it back.
     deadline = time.monotonic() + _RETURN_SECONDS
-    while space.queues.settlement(_posted(queue)) and time.monotonic() < deadline:
+    while any(map(space.queues.settlement, undone)) and time.monotonic() < deadline:
         time.sleep(0.02)
     return _go(queue, id=ticket.id, after=ticket.id, did="undone")
 
@@ -113,10 +128,28 @@ def nodes() -> ResponseReturnValue:
 
 
 def _permitted(queue: Queue, id_: str) -> QueuedTicket | None:
-    ticket = workspace().queues.ticket(queue, id_text(id_))
-    if ticket and not may_review(ticket.department):
+    queues, id_ = workspace().queues, id_text(id_)
+    ticket = queues.ticket(queue, id_, own_departments(queue, id_))
+    if ticket is None and queues.ticket(queue, id_):
         abort(403, "This ticket is of a department that you do not review.")
     return ticket
+
+
+def _ticked(ticket: QueuedTicket) -> list[QueuedTicket]:
+    """The messages that the form names. One that names none can mean only an id's sole message."""
+    queues, digests = workspace().queues, list(dict.fromkeys(request.form.getlist("message")))
+    if "seen" not in request.form and not digests:
+        if sum(each.open for each in queues.tally("triage", ticket.id).values()) > 1:
+            raise UnseenMessageError
+        return [ticket]
+    if not digests:
+        raise TaxorouteError("Nothing was sent: tick the messages that this answer is for.")
+    found = queues.messages("triage", digests[:PAGE])
+    if len(found) < len(digests) or any(each.id != ticket.id for each in found):
+        abort(404, "Nothing was sent: a message has left the queue. Reload the page.")
+    if not all(may_review(each.department) for each in found):
+        abort(403, "This ticket is of a department that you do not review.")
+    return found
 
 
 def _posted(queue: Queue) -> QueuedTicket:

@@ -3,7 +3,7 @@
 import time
 
 from taxoroute.console.pages.access import may_review, user, workspace
-from taxoroute.console.pages.ticket_views import content_of
+from taxoroute.console.pages.ticket_views import content_of, own_departments
 from taxoroute.console.review.tickets import QUEUES, QueuedTicket
 from taxoroute.console.users import Role
 from taxoroute.messages.rejects import BadMessageError
@@ -17,8 +17,8 @@ def queued(id_: str) -> list[QueuedTicket]:
     """Its records in the queues, settled or not, that the user may review."""
     if user().role < Role.REVIEWER:
         return []
-    found = (workspace().queues.ticket(queue, id_) for queue in QUEUES)
-    return [each for each in found if each and may_review(each.department)]
+    found = (workspace().queues.ticket(each, id_, own_departments(each, id_)) for each in QUEUES)
+    return list(filter(None, found))
 
 
 def may_read(account: TicketAccount) -> bool:
@@ -38,7 +38,9 @@ def must_stay_blind(id_: str, account: TicketAccount | None = None) -> bool:
     if not space.tickets.loaded:
         return True
     if ticket := space.queues.ticket("audit", id_):
-        return may_review(ticket.department) and not space.queues.settlement(ticket)
+        return any(
+            map(may_review, space.queues.tally("audit", id_))
+        ) and not space.queues.settlement(ticket)
     if account is None or (account.label and account.label.name):
         return False
     # The ledger and the audit topic are read apart, so the ticket may be about to join the queue.

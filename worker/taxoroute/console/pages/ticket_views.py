@@ -1,18 +1,25 @@
 """What the review page says of a ticket, of the last one, and of the queue as a whole."""
 
-import time
 from typing import Any, NamedTuple
 
-from taxoroute.console.pages.access import policy, user, workspace
+from taxoroute.console.pages.access import may_review, policy, user, workspace
 from taxoroute.console.problems import as_clause
 from taxoroute.console.review.content import Content, all_fields, chosen_fields
-from taxoroute.console.review.tickets import Queue, QueuedTicket, Settlement, candidates_of, node_at
+from taxoroute.console.review.queues import PAGE
+from taxoroute.console.review.tickets import (
+    Queue,
+    QueuedTicket,
+    SeenOrder,
+    Settlement,
+    candidates_of,
+    node_at,
+)
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.prose import counted, span
 from taxoroute.registry import RegistryError
 
-_NEARLY_EXPIRED = 0.75
+_MOST_CHOICES = 9
 
 
 class CandidateChoice(NamedTuple):
@@ -28,35 +35,82 @@ class ReviewState(NamedTuple):
     can_undo: bool
     belongs_at: list[str] | None
     """Where an audit ticket could be moved to. Triage is the root alone."""
+    astray: list[QueuedTicket]
+    """The messages that would be moved there."""
     move: Settlement | None
+
+
+class MessageView(NamedTuple):
+    message: QueuedTicket
+    content: Content | None
+    unreadable: str | None
+    model: Any
+    returned: Any
+    settled: Settlement | None
+    refused: SeenOrder | None
+    """The move of it that became a dead letter."""
 
 
 class TicketView(NamedTuple):
     state: ReviewState
-    content: Content | None
-    unreadable: str | None
-    model: Any
+    messages: list[MessageView]
     choices: list[CandidateChoice]
-    returned: Any
+    is_blind: bool
+    total: int
+    """All of the id's messages, of which `readable` are of the user's departments."""
+    readable: int
+    page: int
+    pages: int
 
 
-def ticket_view(ticket: QueuedTicket) -> TicketView:
-    """An audit ticket shows nothing of the model's answer, so that the label is the reviewer's."""
-    blind, routed = ticket.queue == "audit", ticket.routed
+def own_departments(queue: Queue, id_: str) -> list[str] | None:
+    """Those of an id's messages that the user may review. None is all."""
+    if user().departments is None:
+        return None
+    return list(filter(may_review, workspace().queues.tally(queue, id_)))
+
+
+def ticket_view(ticket: QueuedTicket, page: int) -> TicketView:
+    queues, own = workspace().queues, own_departments(ticket.queue, ticket.id)
+    tally = queues.tally(ticket.queue, ticket.id)  # First, so that it counts nothing unseen.
+    readable = sum(each.messages for name, each in tally.items() if own is None or name in own)
+    pages = max(1, -(-readable // PAGE))
+    page = min(max(page, 1), pages)
+    messages = queues.page(ticket.queue, ticket.id, own, page - 1)
+    is_blind = ticket.queue == "audit" or _awaits_audit(ticket.id, messages)
+    views = [_message_view(each, is_blind=is_blind) for each in messages]
+    choices = [] if is_blind else _choices([each.message for each in views if not each.settled])
+    total = sum(each.messages for each in tally.values())
+    return TicketView(_review_state(ticket), views, choices, is_blind, total, readable, page, pages)
+
+
+def _awaits_audit(id_: str, messages: list[QueuedTicket]) -> bool:
+    """Then triage too hides the model's answer, since the same people label the sample."""
+    queues = workspace().queues
+    if audited := queues.ticket("audit", id_):
+        return not queues.settlement(audited)
+    return any("audit" in each.routed.fields for each in messages)  # Its copy is on its way.
+
+
+def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:
+    queues, routed, in_triage = workspace().queues, message.routed, message.queue == "triage"
     try:
-        content, unreadable = content_of(ticket, blind=blind), None
+        content, unreadable = content_of(message, blind=is_blind), None
     except BadMessageError as error:
         content, unreadable = None, str(error)
     except RegistryError as error:
         content, unreadable = None, as_clause(error)
-    returned = None if blind else routed.get("reassigned")
-    return TicketView(
-        _review_state(ticket),
+    returned = routed.get("reassigned") if in_triage else None
+    settled = queues.settlement(message)
+    is_waiting = not settled if in_triage else settled and queues.last_refusal(message.id)
+    return MessageView(
+        message,
         content,
         unreadable,
         routed.get("model"),
-        [] if blind else _choices(ticket),
         returned if isinstance(returned, dict) else None,
+        settled if in_triage else None,
+        queues.moves(message).refused if is_waiting else None,
     )
 
 
@@ -70,7 +124,13 @@ def content_of(ticket: QueuedTicket, *, blind: bool) -> Content:
 
 def outcome_of(ticket: QueuedTicket, did: str) -> dict[str, Any]:
     """The link only says what was tried. What happened is read from the index."""
-    return {"did": did, "state": _review_state(ticket)}
+    queues, own = workspace().queues, own_departments(ticket.queue, ticket.id)
+    last = queues.last_settled(ticket.queue, ticket.id, user().id if did == "settled" else None)
+    last = [each for each in last if own is None or each.department in own]
+    about = last[0] if last and did != "undone" else ticket
+    several = sum(each.messages for each in queues.tally(ticket.queue, ticket.id).values()) > 1
+    count = len(last) if several and ticket.queue == "triage" else 0
+    return {"did": did, "state": _review_state(about), "count": count}
 
 
 def queue_warnings(queue: Queue) -> list[str]:
@@ -87,27 +147,28 @@ def queue_warnings(queue: Queue) -> list[str]:
         found.append(f"{topic} has {counted(unreadable, 'record')} that taxoroute did not route.")
     life = space.tickets.retention.get(topic, 0)
     journal_life = space.journal.retention.get(space.journal.topic)
-    if journal_life and (life is None or life > journal_life):
+    outlives = journal_life and (life is None or life > journal_life)
+    if journal_life and outlives and (queue == "audit" or space.keeper.obstacle):
         found.append(
             f"Settled tickets will open again after {span(journal_life / 1000)}. Ask whoever runs "
             f"Kafka to give {space.journal.topic} a retention at least as long as that of {topic}."
         )
     if queue == "triage":
-        found += _triage_warnings(topic, life, losses.get("expired", 0))
+        found += _triage_warnings(topic)
     return found
 
 
-def _triage_warnings(topic: str, life: int | None, expired: int) -> list[str]:
-    found, oldest = [], workspace().queues.oldest_in_triage()
-    remedy = f"To keep tickets for longer, raise the retention of {topic}."
-    if expired:
+def _triage_warnings(topic: str) -> list[str]:
+    space, found = workspace(), []
+    if cause := space.keeper.obstacle:
         found.append(
-            f"Kafka deleted {counted(expired, 'ticket')} that nobody had settled. {remedy}"
+            f"Open tickets are not safely kept. One that {topic} has dropped would be lost with "
+            f"this console's folder. Tell whoever runs Kafka: {cause}."
         )
-    if life and oldest and time.time() * 1000 - oldest > life * _NEARLY_EXPIRED:
-        found.append(
-            f"Kafka deletes tickets after {span(life / 1000)}, and some are near it. {remedy}"
-        )
+    if cause := space.orders.unreadable.get(space.settings.dead_letters_topic):
+        found.append(f"A move that could not be delivered will look settled: {cause}.")
+    if cause := space.orders.unreadable.get(space.settings.reassignments_topic):
+        found.append(f"The console cannot tell which message another tool has moved: {cause}.")
     if (elsewhere := policy().routes.get(ROOT, topic)) != topic:
         found.append(
             f"The policy sends triage to {elsewhere}, but this console reads {topic}. "
@@ -120,22 +181,23 @@ def _review_state(ticket: QueuedTicket) -> ReviewState:
     space, in_force = workspace(), policy()
     settled = space.queues.settlement(ticket)
     if settled is None:
-        return ReviewState(ticket, None, False, None, None)
-    node = move = None
+        return ReviewState(ticket, None, False, None, [], None)
+    actions, belongs_at, astray, move = space.review_actions, None, list[QueuedTicket](), None
     if ticket.queue == "audit":
-        node = space.review_actions.misrouted_to(ticket, in_force)
-        move = space.review_actions.move_of(ticket, in_force)
-    belongs_at = None if node is None else in_force.tree.path(node)
-    return ReviewState(
-        ticket, settled, space.review_actions.can_undo(ticket, user()), belongs_at, move
-    )
+        own = own_departments("audit", ticket.id)
+        if found := actions.misrouted(ticket, in_force, own):
+            belongs_at, astray = in_force.tree.path(found[0]), found[1]
+        moves = (actions.move_of(m, in_force) for m in space.queues.page("audit", ticket.id, own))
+        move = max(filter(None, moves), key=lambda each: each.at, default=None)
+    return ReviewState(ticket, settled, actions.can_undo(ticket, user()), belongs_at, astray, move)
 
 
-def _choices(ticket: QueuedTicket) -> list[CandidateChoice]:
-    tree, choices = policy().tree, []
-    for each in candidates_of(ticket.routed)[:9]:
-        if node := node_at(each.path, policy().names):
-            choices.append(CandidateChoice(tree.key(node), tree.path(node), each.confidence))
-        else:
-            choices.append(CandidateChoice(None, each.path, each.confidence))
-    return choices
+def _choices(messages: list[QueuedTicket]) -> list[CandidateChoice]:
+    """Each candidate once, with the confidence of the message that is surest of it."""
+    tree, choices = policy().tree, dict[tuple[str, ...], CandidateChoice]()
+    candidates = (each for message in messages for each in candidates_of(message.routed))
+    for each in sorted(candidates, key=lambda each: -each.confidence):
+        node = node_at(each.path, policy().names)
+        key, path = (tree.key(node), tree.path(node)) if node else (None, each.path)
+        choices.setdefault(tuple(path), CandidateChoice(key, path, each.confidence))
+    return list(choices.values())[:_MOST_CHOICES]

@@ -37,6 +37,11 @@ def ticket() -> str:
         "ticket.html",
         wanted=wanted,
         is_blind=is_blind,
+        refused=space.queues.last_refusal(wanted),
+        in_queues={
+            each.queue: sum(n.messages for n in space.queues.tally(each.queue, wanted).values())
+            for each in (queued(wanted) if has_figures() else ())
+        },
         backlog=space.overview.backlog,
         has_figures=has_figures(),
         has_policy=bool(space.config.current),

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from threading import Lock
 from typing import NamedTuple
 
@@ -10,24 +10,30 @@ import msgspec
 import orjson
 
 from taxoroute.console.index import Index
-from taxoroute.console.journal import JournalEntry
-from taxoroute.console.review.tables import LOSS_SECONDS, settlement_facts
+from taxoroute.console.review.tables import LOSS_SECONDS, indexed, rank_of, unpacked
 from taxoroute.console.review.tickets import (
-    LabelOrMove,
+    MessageFacts,
     Queue,
     QueuedTicket,
+    SeenOrder,
     Settlement,
-    settlement,
 )
+from taxoroute.errors import TaxorouteError
 from taxoroute.messages import Headers
 from taxoroute.messages.reassignments import read_routed
 
 MOST_COUNTED = 1000
+PAGE = 10
+"""How many of an id's messages are shown, and so can be sent, at once."""
 _CLAIM_SECONDS = 120
 # Reads only the tickets that fit a selection, though not in the order that they are served in.
 _SIFTED = """
 FROM open_counts CROSS JOIN tickets INDEXED BY sifting USING (queue, department, model)
-WHERE count AND open
+WHERE count
+"""
+_MESSAGES = """
+FROM messages m INDEXED BY threads WHERE queue = ? AND id = ?
+AND EXISTS (SELECT 1 FROM records r WHERE (r.queue, r.digest) = (m.queue, m.digest))
 """
 _Record = tuple[bytes | None, bytes | None, Headers]
 
@@ -52,6 +58,12 @@ class Selection(NamedTuple):
         return " AND ".join(text for text, _ in clauses), [v for _, own in clauses for v in own]
 
 
+class Tally(NamedTuple):
+    messages: int
+    open: int
+    newest: int
+
+
 class Queues:
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -59,36 +71,91 @@ class Queues:
         """The ticket that each browser was last given, and until when it is kept for it."""
         self._claiming = Lock()
 
-    def ticket(self, queue: Queue, id_: str) -> QueuedTicket | None:
-        for arrived, department, record in self._index.rows(
-            "SELECT arrived, department, record FROM tickets JOIN records USING (queue, id)"
-            " WHERE queue = ? AND id = ?",
-            *(queue, id_),
+    def ticket(
+        self, queue: Queue, id_: str, departments: Collection[str] | None = None
+    ) -> QueuedTicket | None:
+        """The id's oldest open message, or else the one that was settled last."""
+        order = "open DESC, settled_at DESC, since, offset"
+        return next(iter(self._messages(queue, id_, departments, order, 1)), None)
+
+    def page(
+        self, queue: Queue, id_: str, departments: Collection[str] | None = None, number: int = 0
+    ) -> list[QueuedTicket]:
+        """In the order that they came. In triage, those that are open go first."""
+        order = ("open DESC, " if queue == "triage" else "") + "first, partition, offset"
+        return self._messages(queue, id_, departments, order, PAGE, number * PAGE)
+
+    def message(self, queue: Queue, digest: str) -> QueuedTicket | None:
+        for id_, arrived, department, record, copies, since in self._index.rows(
+            "SELECT id, arrived, department, record, max(copies, kept_copies, 1), since"
+            " FROM messages JOIN records USING (queue, digest) WHERE queue = ? AND digest = ?",
+            *(queue, digest),
         ):
             key, value, headers = msgspec.msgpack.decode(record, type=_Record)
-            return QueuedTicket(queue, id_, arrived, department, key, read_routed(value, headers))
+            routed = read_routed(value, headers)
+            return QueuedTicket(queue, id_, arrived, department, key, routed, digest, copies, since)
         return None
 
-    def settlement(self, ticket: QueuedTicket) -> Settlement | None:
-        with self._index.transaction() as database:
-            for *_, entry, on_ledger in settlement_facts(database, ticket.queue, [ticket.id]):
-                return settlement(ticket.queue, ticket.arrived, entry, on_ledger)
-        return None
+    def messages(self, queue: Queue, digests: Sequence[str]) -> list[QueuedTicket]:
+        return [found for each in digests if (found := self.message(queue, each))]
 
-    def move_of(self, ticket: QueuedTicket, entry: JournalEntry | None) -> Settlement | None:
-        """As `settlement` in triage, but also for an audit ticket that was never there."""
+    def tally(self, queue: Queue, id_: str) -> dict[str, Tally]:
+        """An id's messages, by department."""
+        query = f"SELECT department, count(*), sum(open), max(arrived) {_MESSAGES} GROUP BY 1"
+        return {name: Tally(*rest) for name, *rest in self._index.rows(query, queue, id_)}
+
+    def settlement(self, message: QueuedTicket) -> Settlement | None:
+        query = "SELECT settled FROM messages WHERE queue = ? AND digest = ?"
+        rows = self._index.rows(query, message.queue, message.digest)
+        return unpacked(rows[0][0]) if rows else None
+
+    def last_settled(self, queue: Queue, id_: str, user: str | None = None) -> list[QueuedTicket]:
+        """The messages of the id's latest settlement, or of that user's latest."""
         rows = self._index.rows(
-            "SELECT name, author, sent_at, covers_until FROM labels_and_moves"
-            " WHERE queue = 'triage' AND id = ?",
-            ticket.id,
+            f"SELECT digest, settled_at {_MESSAGES} AND settled_at IS NOT NULL"
+            " AND (?3 IS NULL OR settled_by = ?3) ORDER BY settled_at DESC, first, offset LIMIT ?",
+            *(queue, id_, user, PAGE),
         )
-        return settlement("triage", ticket.arrived, entry, LabelOrMove(*rows[0]) if rows else None)
+        return self.messages(queue, [digest for digest, at in rows if at == rows[0][1]])
+
+    def moves(self, message: QueuedTicket) -> MessageFacts:
+        """What is known of its moves, also for an audit message that was never in triage."""
+        with self._index.transaction() as database:
+            for each in indexed(database, "triage", message.queue, [message.digest]):
+                return each.facts
+        raise TaxorouteError("Nothing was sent: the ticket has left the queue.")
+
+    def last_refusal(self, id_: str) -> SeenOrder | None:
+        """The id's latest order that became a dead letter, unless its message has moved since."""
+        rows = self._index.rows(
+            f"SELECT {', '.join(SeenOrder._fields)} FROM orders o WHERE id = ?"
+            " AND cause IS NOT NULL"
+            " AND NOT EXISTS (SELECT 1 FROM orders later WHERE later.digest = o.digest"
+            " AND later.cause IS NULL AND later.sent_at >= o.sent_at)"
+            " ORDER BY refused_at DESC LIMIT 1",
+            id_,
+        )
+        return SeenOrder(*rows[0]) if rows else None
+
+    def _messages(
+        self,
+        queue: Queue,
+        id_: str,
+        departments: Collection[str] | None,
+        order: str,
+        most: int,
+        start: int = 0,
+    ) -> list[QueuedTicket]:
+        where, values = Selection(queue, departments).condition()
+        query = f"SELECT digest {_MESSAGES} AND {where} ORDER BY {order} LIMIT ? OFFSET ?"
+        rows = self._index.rows(query, queue, id_, *values, most, start)
+        return self.messages(queue, [digest for (digest,) in rows])
 
     def count(self, selection: Selection) -> int:
         """Within a period, counting stops just past `MOST_COUNTED`."""
         where, values = selection.condition()
         query = (
-            f"SELECT count(*) FROM (SELECT 1 {_SIFTED} AND {where} LIMIT {MOST_COUNTED + 1})"
+            f"SELECT total(open) FROM (SELECT open {_SIFTED} AND {where} LIMIT {MOST_COUNTED + 1})"
             if selection.period
             else f"SELECT total(count) FROM open_counts WHERE {where}"
         )
@@ -101,12 +168,12 @@ class Queues:
         return Counter(dict(self._index.rows(query, *values)))
 
     def oldest_in_triage(self) -> int | None:
-        query = "SELECT min(rank) FROM tickets INDEXED BY serving WHERE open AND queue = 'triage'"
+        query = "SELECT min(rank) FROM tickets INDEXED BY serving WHERE queue = 'triage'"
         oldest: int | None = self._index.rows(query)[0][0]
         return oldest
 
     def losses(self, queue: Queue) -> dict[str, int]:
-        """Records that `expired` while open, or were `unreadable`, if any did so lately."""
+        """Records that were `unreadable`, if any were so lately."""
         query = "SELECT cause, count FROM losses WHERE queue = ? AND at > ?"
         return dict(self._index.rows(query, queue, time.time() - LOSS_SECONDS))
 
@@ -117,8 +184,10 @@ class Queues:
 
         One that another browser was just given is passed over, if there is any other.
         """
-        query = "SELECT rank, id FROM tickets WHERE queue = ? AND id = ?"
+        query = "SELECT rank, id FROM tickets WHERE queue = ? AND id = ? LIMIT 1"
         starts = self._index.rows(query, selection.queue, after) if after else []
+        if after and not starts and (settled := self.ticket(selection.queue, after)):
+            starts = [(rank_of(settled.queue, after, settled.since), after)]
         wanted, few = len(self._claims) + 2, self.count(selection) <= MOST_COUNTED
         ids: list[str] = []
         for start in (*starts, (-(2**63), "")):
@@ -127,22 +196,23 @@ class Queues:
         if not ids:
             return None
         others = [id_ for id_ in ids if id_ != after]
-        return self.ticket(selection.queue, self._claim(selection.queue, others or ids, browser))
+        chosen = self._claim(selection.queue, others or ids, browser)
+        return self.ticket(selection.queue, chosen, selection.departments)
 
     def _open_after(
         self, selection: Selection, start: tuple[int, str], most: int, *, few: bool
     ) -> list[str]:
         """Where many tickets fit, the next is soon met in the queue's order. A few are sorted."""
         where, values = selection.condition()
-        source = _SIFTED if few else "FROM tickets INDEXED BY serving WHERE open"
+        source = _SIFTED if few else "FROM tickets INDEXED BY serving WHERE true"
         last = 2**63 - 1
-        if selection.queue == "triage" and selection.period:  # There, the rank is the arrival.
-            start, last = max(start, (selection.period[0], "")), selection.period[1]
+        if selection.queue == "triage" and selection.period:  # No rank is after its arrival.
+            last = selection.period[1]
         query = (
-            f"SELECT id {source} AND {where} AND (rank, id) > (?, ?) AND rank <= ?"
+            f"SELECT DISTINCT rank, id {source} AND {where} AND (rank, id) > (?, ?) AND rank <= ?"
             " ORDER BY rank, id LIMIT ?"
         )
-        return [id_ for (id_,) in self._index.rows(query, *values, *start, last, most)]
+        return [id_ for _, id_ in self._index.rows(query, *values, *start, last, most)]
 
     def _claim(self, queue: Queue, ids: list[str], browser: str) -> str:
         with self._claiming:

@@ -1,5 +1,7 @@
-"""A ticket in a queue, and the one rule for whether it is still open. All of it is pure."""
+"""A ticket's messages in a queue, and the rules for whether one is open. All of it is pure."""
 
+import hashlib
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -7,6 +9,7 @@ import msgspec
 from taxoroute.console.journal import UNREADABLE, JournalEntry
 from taxoroute.hierarchy import ROOT, NameIndex
 from taxoroute.hierarchy.paths import join_path
+from taxoroute.ledger.records import Int64
 from taxoroute.messages.reassignments import RoutedRecord
 
 Queue = Literal["triage", "audit"]
@@ -14,16 +17,18 @@ QUEUES: tuple[Queue, ...] = ("triage", "audit")
 Action = Literal["moved", "labelled", "closed", "returned", "reopened"]
 
 
-class Review(msgspec.Struct, frozen=True):
-    """The body of a journal entry about a ticket. This is a stored format (docs/formats.md)."""
+class Review(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The body of a journal entry on a ticket or message. A stored format (docs/formats.md)."""
 
     action: Action
     """`closed` is out of scope in triage, and `returned` is sent back there."""
     path: list[str]
     """The chosen node's, from the root. It is empty for out of scope."""
     upto: int
-    """The timestamp of the record that was reviewed. A later one of that id is open again."""
+    """The timestamp of the record that was reviewed. A later one is open again."""
     user: str
+    shown_to: tuple[str, ...] = ()
+    """In audit, the users who were shown the model's answer, and then undid their label."""
 
 
 class LabelOrMove(NamedTuple):
@@ -41,18 +46,75 @@ class Settlement(NamedTuple):
     action: Action
     path: list[str]
     author: str | None
-    at: int
+    at: Int64
     user: str | None = None
     """Set if it was settled in a console."""
 
 
+class SeenOrder(NamedTuple):
+    """An order about a message, from any tool."""
+
+    partition: Int64
+    offset: Int64
+    sent_at: Int64
+    delivery: str | None
+    from_triage: int
+    name: str | None
+    author: str | None
+    refused_at: Int64 | None
+    cause: str | None
+    """Why it became a dead letter, if it did."""
+
+
+class MessageFacts(NamedTuple):
+    """All that may have settled a message in triage, or moved one that went elsewhere."""
+
+    arrived: int
+    delivery: str | None
+    returned: bool
+    entry: JournalEntry | None
+    """The message's own, or else one about all of its id, as earlier releases wrote them."""
+    kept: Settlement | None
+    kept_upto: int
+    orders: Sequence[SeenOrder]
+    """Oldest first."""
+    on_ledger: LabelOrMove | None
+    """Only where the id has no other message that it could be about."""
+
+    @property
+    def refused(self) -> SeenOrder | None:
+        """The last failed order to take it from where it is, or to bring it back to triage."""
+        own = (
+            each
+            for each in self.orders
+            if each.cause and (each.from_triage or not each.name or each.delivery == self.delivery)
+        )
+        last = max(own, key=lambda each: each.refused_at or 0, default=None)
+        return last if last and (last.refused_at or 0) >= self.arrived else None
+
+    @property
+    def upto(self) -> int:
+        """What a review must cover. A dead letter counts as another arrival."""
+        return (
+            max(self.arrived, refused.refused_at or 0)
+            if (refused := self.refused)
+            else self.arrived
+        )
+
+
 class QueuedTicket(NamedTuple):
+    """One message of a ticket, by its newest record. Exact copies are one message."""
+
     queue: Queue
     id: str
     arrived: int
     department: str
     key: bytes | None
     routed: RoutedRecord
+    digest: str = ""
+    copies: int = 1
+    since: int = 0
+    """When it began to wait."""
 
 
 class Candidate(msgspec.Struct):
@@ -73,6 +135,36 @@ def subject(queue: Queue, id_: str) -> str:
     return f"{queue}/{id_}"
 
 
+def message_subject(digest: str) -> str:
+    return f"message/{digest}"
+
+
+def digest_of(routed: RoutedRecord) -> str:
+    """What exact copies share, even after a tool has parsed one and written it again."""
+    content = _canonical(routed.value or b"" if routed.original else routed.fields["message"])
+    is_empty = content in (b"", b"null", b"{}")  # Then nothing says that two are the same.
+    source = _canonical(routed.fields.get("source", b"")) if is_empty else b""
+    return _hashed(routed.id.encode(), content, source)
+
+
+def delivery_of(routed: RoutedRecord) -> str | None:
+    """What a record shares with the orders that were made from it, and with no other record."""
+    if "source" not in routed.fields:
+        return None
+    return _hashed(*(_canonical(routed.fields.get(n, b"")) for n in ("source", "reassigned")))
+
+
+def _canonical(text: bytes | msgspec.Raw) -> bytes:
+    try:
+        return msgspec.json.encode(msgspec.json.decode(text), order="sorted") if text else b""
+    except UNREADABLE:
+        return bytes(text)
+
+
+def _hashed(*parts: bytes) -> str:
+    return hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=16).hexdigest()
+
+
 def review_in(entry: JournalEntry | None) -> Review | None:
     try:
         return msgspec.json.decode(entry.body, type=Review) if entry else None
@@ -80,25 +172,47 @@ def review_in(entry: JournalEntry | None) -> Review | None:
         return None  # Not ours. The ticket stays open, where someone will see it.
 
 
-def settlement(
-    queue: Queue, arrived: int, entry: JournalEntry | None, on_ledger: LabelOrMove | None
+def triage_settlement(facts: MessageFacts) -> Settlement | None:
+    """None while the message is open."""
+    review, upto, refused = review_in(facts.entry), facts.upto, facts.refused
+    if facts.entry and review and review.upto >= upto:
+        if review.action != "reopened":
+            return _reviewed(facts.entry, review)
+    elif facts.kept and facts.kept_upto >= upto:
+        return facts.kept
+    undone_at = refused.sent_at if refused and refused.name is None else -1
+    for order in reversed(facts.orders):
+        is_own = order.delivery is not None and order.delivery == facts.delivery
+        is_of_a_copy = not facts.returned and order.sent_at >= facts.arrived
+        if (
+            order.name
+            and not order.cause
+            and order.sent_at > undone_at
+            and (is_own or is_of_a_copy)
+        ):
+            return Settlement("moved", [order.name], order.author, order.sent_at)
+    move = facts.on_ledger
+    if move and move.name is not None and move.covers_until >= upto:
+        return Settlement("moved", [move.name], move.author, move.sent_at)
+    return None
+
+
+def audit_settlement(
+    arrived: int, entry: JournalEntry | None, label: LabelOrMove | None
 ) -> Settlement | None:
-    """None while the ticket is open."""
-    review = review_in(entry)
-    if entry and review and review.action != "reopened" and review.upto >= arrived:
-        return Settlement(review.action, review.path, entry.author, entry.at, review.user)
-    if on_ledger is None or on_ledger.name is None or on_ledger.covers_until < arrived:
+    """None while the message is open. One label judges all of an id's messages."""
+    if entry and (review := review_in(entry)) and review.upto >= arrived:
+        if review.action != "reopened":
+            return _reviewed(entry, review)
+        if label and label.sent_at <= entry.at:
+            return None  # The ledger has yet to hear that this label was undone.
+    if label is None or label.name is None or label.covers_until < arrived:
         return None
-    if (
-        queue == "audit"
-        and entry
-        and on_ledger.sent_at <= entry.at
-        and review
-        and review.upto >= arrived
-    ):
-        return None  # The ledger has yet to hear that this label was undone.
-    action: Action = "moved" if queue == "triage" else "labelled"
-    return Settlement(action, [on_ledger.name], on_ledger.author, on_ledger.sent_at)
+    return Settlement("labelled", [label.name], label.author, label.sent_at)
+
+
+def _reviewed(entry: JournalEntry, review: Review) -> Settlement:
+    return Settlement(review.action, review.path, entry.author, entry.at, review.user)
 
 
 def node_at(path: list[str], names: NameIndex) -> int | None:

@@ -51,8 +51,12 @@ addEventListener("keydown", async (event) => {
   const box = $("#typed");
   if (!box || event.isComposing || event.ctrlKey || event.metaKey) return;
   if (event.target !== box) {
+    // A tick box takes no text, so the page's keys go on working while one has the focus.
+    const isTick = event.target.matches("[type=checkbox]");
+    if (isTick && !event.repeat) $(`[data-key="${CSS.escape(event.key)}"]`)?.click();
+    if (isTick && event.key === "Enter") event.preventDefault();
     // Digits are answers, so a name that starts with one needs "/" first.
-    if (event.target.matches("input, select, textarea") || !/^(\p{L}|\/)$/u.test(event.key)) return;
+    if ((!isTick && event.target.matches("input, select, textarea")) || !/^(\p{L}|\/)$/u.test(event.key)) return;
     if (event.key === "/") event.preventDefault();
     return box.focus();
   }
