@@ -87,7 +87,15 @@ def test_the_triage_queue_is_worked_by_keyboard_alone(system, open_page):
     ]
     [returned] = [each for each in system.routed() if each["node"] == "IT" and "reassigned" in each]
     assert returned["reassigned"]["from"] == ["IT", "Software", "Web"]
-    assert labels(system) == [{"id": "t-2", "label": "other", "by": "first", "source": "complaint"}]
+    assert {each["source"] for each in labels(system)} == {"triage"}
+    assert sorted(((each["id"], each["label"]) for each in labels(system)), key=lambda p: p[0]) == [
+        ("t-0", "Web"),
+        ("t-0", None),
+        ("t-0", "Network"),
+        ("t-1", "Printer"),
+        ("t-2", "other"),
+        ("t-3", "OS"),
+    ]
 
 
 def test_an_audit_ticket_is_labelled_blind_and_then_moved(system, open_page):

@@ -86,7 +86,7 @@ def test_people_work_both_queues_and_the_summary_stays_true(tmp_path):
     sent = list(islice(tickets(seed=1), outputs))
     assert decisions == outputs - dead_letters == sum(not each.broken for each in sent)
     assert labelled == sum(bool(each.label) for each in sent) + 1
-    assert "gave or withdrew a label 3 times" in summary
+    assert "gave or withdrew a label 5 times" in summary
 
 
 def test_it_goes_on_under_a_persons_policy_and_claims_nothing_for_the_tuner(tmp_path):

@@ -76,11 +76,11 @@ class ReviewActions:
             now = self._queues.messages("triage", [each.digest for each in messages])
             if len(now) < len(messages) or any(map(self._queues.settlement, now)):
                 raise TooLateError
-            if node is None:  # Triage is no fair sample, so this label must feed no figure.
-                labels = [self._label(now[0], name, user, "complaint")] if name else []
+            labels = [self._label(now[0], name, user, "triage")] if name else []
+            if node is None:
                 return self._review(now, "closed", path, user, labels)
             orders = [self._order(each, name, user) for each in now]
-            return self._review(now, "moved", path, user, orders)
+            return self._review(now, "moved", path, user, [*orders, *labels])
 
         self._writer.write(_moves_subject(messages[0]), user.name, compose)
 
@@ -170,10 +170,14 @@ class ReviewActions:
                 raise TaxorouteError("There is nothing of yours to undo on this ticket.")
             if ticket.queue == "audit":
                 return self._withdrawal(undone[0], review_in(last), user, policy)
+            entry = self._queues.moves(undone[0]).entry
+            # Earlier releases, which reviewed a whole id, closed it with a complaint.
+            is_old = entry is not None and entry.subject == subject("triage", ticket.id)
+            source = "complaint" if is_old and settled.action == "closed" else "triage"
+            withdrawal = self._label(ticket, None, user, source)
             if settled.action == "moved":
                 orders = [self._order(each, None, user, "undone", settled.path) for each in undone]
-                return self._review(undone, "returned", [], user, orders)
-            withdrawal = self._label(ticket, None, user, "complaint")
+                return self._review(undone, "returned", [], user, [*orders, withdrawal])
             return self._review(undone, "reopened", [], user, [withdrawal])
 
         about = subject("audit", ticket.id) if ticket.queue == "audit" else _moves_subject(ticket)
