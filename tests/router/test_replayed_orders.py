@@ -162,3 +162,11 @@ def test_without_the_ledger_no_order_is_replayed_unasked(system, worker):
     system.delete_topic("ledger")
     assert OVERRIDE in system.cli("dead-letters", "replay", status=1).stderr
     assert system.cli("dead-letters", "replay", OVERRIDE).stdout == "unknown_node: 1 replayed\n"
+
+
+def test_of_two_failed_tries_to_move_one_message_only_the_last_is_replayed(system, worker):
+    for name in ("LAN", "Paper"):
+        order(system, name, source={"topic": "outputs", "partition": 0, "offset": 7})
+    mend(system, worker)
+    replay(system)
+    assert moves(system) == ["Printer"]

@@ -4,6 +4,7 @@ Offsets decide. Only where they cannot, as between partitions, do times, and an 
 as the newer only if its sender's clock and the router's agree on that.
 """
 
+import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -57,6 +58,8 @@ class DeadOrder(NamedTuple):
     turn: OrderTurn
     follows: Position | None
     """The order that had moved the ticket to where this one found it."""
+    made_from: bytes | None = None
+    """The same for all orders that were made from one record in triage."""
 
     @classmethod
     def read(cls, letter: Message, cause: Rejection, original: Message) -> Self | None:
@@ -65,7 +68,7 @@ class DeadOrder(NamedTuple):
             return None
         turn = OrderTurn(cause.partition, cause.offset, letter.timestamp()[1], cause.timestamp)
         first = turn.or_first(header(headers_of(letter), FIRST_REFUSED))
-        return cls(ticket.id, first, _last_order(ticket, cause.topic))
+        return cls(ticket.id, first, _last_order(ticket, cause.topic), _triage_record(ticket))
 
     @property
     def refused_at(self) -> int:
@@ -92,6 +95,7 @@ class NewerMoves:
         self._cluster = cluster
         self._topic = cluster.settings.reassignments_topic
         self._due: dict[str, set[OrderTurn]] = defaultdict(set)
+        self._tries: dict[tuple[str, bytes | None], set[OrderTurn]] = defaultdict(set)
         self._moves: dict[str, set[OrderTurn]] = defaultdict(set)
 
     def expect(self, orders: Iterable[DeadOrder]) -> None:
@@ -100,6 +104,8 @@ class NewerMoves:
             self._look_up(new)
         for order in new:
             self._due[order.ticket].add(order.turn)
+            if order.made_from:
+                self._tries[order.ticket, order.made_from].add(order.turn)
 
     def admit(self, order: DeadOrder) -> bool:
         """Whether the order may be sent. If so, it counts as a move from now on."""
@@ -107,7 +113,9 @@ class NewerMoves:
         racing = (
             each for each in self._due[order.ticket] if each.partition != order.turn.partition
         )
-        if any(map(order.may_precede, (*self._moves[order.ticket], *racing))):
+        # A message whose move failed is open again, so it may have been sent a second time.
+        retries = self._tries.get((order.ticket, order.made_from), ())
+        if any(map(order.may_precede, (*self._moves[order.ticket], *racing, *retries))):
             return False
         self._moves[order.ticket].add(order.turn)
         return True
@@ -178,6 +186,13 @@ def _ticket(record: Message) -> RoutedRecord | None:
         return read_order(record.value(), headers_of(record)).ticket
     except BadMessageError:
         return None
+
+
+def _triage_record(ticket: RoutedRecord) -> bytes | None:
+    if len(ticket.path) > 1 or "source" not in ticket.fields:
+        return None
+    parts = [bytes(ticket.fields.get(name, b"")) for name in ("source", "reassigned", "message")]
+    return hashlib.blake2b(b"\n".join(parts)).digest()
 
 
 def _last_order(ticket: RoutedRecord, topic: str) -> Position | None:
