@@ -2,7 +2,6 @@
 
 import json
 
-from taxoroute.messages import Records
 from taxoroute.policy import Policy
 from taxoroute.settings import Settings
 
@@ -20,15 +19,6 @@ def document(departments=DEPARTMENTS, deeper=None, **keys):
 
 def policy(*arguments, **keys):
     return Policy(document(*arguments, **keys))
-
-
-def output(id_, scores=VPN_IS_DOWN, **fields):
-    return {"id": id_, "probabilities": scores, **fields}
-
-
-def records(*messages):
-    nothing = [None] * len(messages)
-    return Records([json.dumps(each).encode() for each in messages], nothing, nothing)
 
 
 def write_lines(path, messages):

@@ -3,13 +3,14 @@ import pytest
 from taxoroute.calibration.temperature import Temperature
 from taxoroute.policy.differences import differences
 from taxoroute.publishing.hazards import hazards, outdated_budgets
-from tests.changes.help_desk import DEPARTMENTS, PLAN, RENAMED, output, policy, records
+from tests.changes.help_desk import DEPARTMENTS, PLAN, RENAMED, VPN_IS_DOWN, policy
+from tests.support.messages import output, records
 
 LEAVES = [leaf for leaves in DEPARTMENTS.values() for leaf in leaves]
 SCORES = [[0.6, 0.1, 0.1, 0.1, 0.1]] * 4
 CALIBRATED = {"calibration": Temperature.fit(SCORES, ["Network"] * 3 + ["OS"], LEAVES).to_data()}
 SPLIT = {"Web": ["Shop", "Blog"]}
-TWO_MODELS = [output("t-1", model="v1"), output("t-1", model="v2")]
+TWO_MODELS = [output("t-1", VPN_IS_DOWN, model="v1"), output("t-1", VPN_IS_DOWN, model="v2")]
 
 
 def with_models(**models):
@@ -20,7 +21,7 @@ WARNED = {
     "classes that the policy lacks: Fax.": (policy(), [output("t", {"Fax": 0.5, "OS": 0.5})]),
     "1 recent output would be rejected as no_scores": (
         policy(input={"scores": "/scores"}),
-        [output("t")],
+        [output("t", VPN_IS_DOWN)],
     ),
     "does not declare: v2.": (with_models(v1={"shadow": True}), TWO_MODELS),
     "1 recent id would be routed once for each of the models v1, v2": (
@@ -38,7 +39,7 @@ WARNED = {
             aliases={"Network": "Equipment", "Printer": "Equipment"},
             **CALIBRATED,
         ),
-        [output("t")],
+        [output("t", VPN_IS_DOWN)],
     ),
     "was not fitted on Fax.": (policy(DEPARTMENTS | {"Office": ["Fax"]}, **CALIBRATED), []),
     "was not fitted on Shop.": (policy(deeper=SPLIT, **CALIBRATED), [output("t", {"Shop": 0.9})]),
@@ -48,13 +49,15 @@ WARNED = {
 @pytest.mark.parametrize("words", WARNED)
 def test_each_hazard_gives_one_warning(words):
     candidate, recent = WARNED[words]
-    [warning] = hazards(candidate, records(*recent))
+    [warning] = hazards(candidate, records(recent))
     assert words in str(warning)
 
 
 def test_a_rename_a_split_and_a_shadow_model_give_no_warning():
-    assert not list(hazards(policy(RENAMED, SPLIT, **CALIBRATED), records(output("t"))))
-    assert not list(hazards(with_models(v1={}, v2={"shadow": True}), records(*TWO_MODELS)))
+    assert not list(
+        hazards(policy(RENAMED, SPLIT, **CALIBRATED), records([output("t", VPN_IS_DOWN)]))
+    )
+    assert not list(hazards(with_models(v1={}, v2={"shadow": True}), records(TWO_MODELS)))
 
 
 def test_a_certified_budget_outlives_a_rename_but_not_a_move():

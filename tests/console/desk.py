@@ -10,11 +10,6 @@ LIKELY_SOFTWARE = ("Web", "Printer", "Network")
 AUDITED = POLICY | {"audit_rate": 1}
 
 
-def unsure(id_, leaves=("Printer", "Web", "OS"), **fields):
-    """An output that goes to triage."""
-    return {"id": id_, "probabilities": dict(zip(leaves, (0.45, 0.35, 0.2), strict=True)), **fields}
-
-
 def send(system, outputs, **record):
     system.produce("model-outputs", outputs, **record)
     wait_until_routed(system)

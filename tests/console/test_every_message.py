@@ -7,10 +7,11 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import AdminClient
 from playwright.sync_api import expect
 
-from tests.console.desk import AUDITED, POLICY, labels, send, unsure
+from tests.console.desk import AUDITED, POLICY, labels, send
 from tests.console.looks import assert_usable
-from tests.router.samples import output, start_router
+from tests.router.samples import start_router
 from tests.support.console import Console, words
+from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.waiting import wait_for, wait_until_equal
 

@@ -2,10 +2,11 @@
 
 from playwright.sync_api import expect
 
-from tests.console.desk import AUDITED, LIKELY_SOFTWARE, POLICY, labels, moves, send, unsure
+from tests.console.desk import AUDITED, LIKELY_SOFTWARE, POLICY, labels, moves, send
 from tests.console.looks import assert_usable
-from tests.router.samples import output, start_router
+from tests.router.samples import start_router
 from tests.support.console import Console
+from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.waiting import wait_until_equal
 

@@ -27,6 +27,7 @@ from taxoroute.ledger.records import Move, pack
 from taxoroute.policy import Policy
 from taxoroute.settings import Settings, SettingsError
 from tests.console.desk import POLICY
+from tests.support.messages import kafka_message
 
 SETTINGS = Settings()
 PROVIDER = {
@@ -49,13 +50,7 @@ class Arrivals:
 
     def take(self, sink, topic, value, at):
         offset = next(self.offsets)
-        message = SimpleNamespace(
-            value=lambda: value,
-            key=lambda: None,
-            timestamp=lambda: (1, at),
-            partition=lambda: 0,
-            offset=lambda: offset,
-        )
+        message = kafka_message(value, at, offset)
         with self.index.transaction() as database:
             sink.take(database, topic, [message])
 

@@ -9,9 +9,10 @@ from threading import Barrier
 
 import requests
 
-from tests.console.desk import AUDITED, POLICY, labels, moves, send, unsure
-from tests.router.samples import output, start_router
+from tests.console.desk import AUDITED, POLICY, labels, moves, send
+from tests.router.samples import start_router
 from tests.support.console import Console, words
+from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.system import System
 from tests.support.waiting import wait_for, wait_until_equal

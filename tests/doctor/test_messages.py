@@ -7,10 +7,7 @@ from rich.console import Console
 from taxoroute.cli.views.findings import print_findings
 from taxoroute.inquiry.doctor import Finding, Level, labels
 from tests.doctor.patient import POLICY, install, output, section
-
-
-def label(id_, name="Network", **more):
-    return {"id": id_, "label": name, **more}
+from tests.support.messages import label
 
 
 def test_a_wrong_layout_is_a_problem_and_a_candidate_policy_can_be_tried_on_it(system):
@@ -51,7 +48,7 @@ def test_traffic_from_shadow_models_alone_is_warned_of(system):
 def test_labels_whose_ids_meet_no_output_are_shown_beside_an_outputs_id(system):
     install(system)
     system.produce("model-outputs", [output("TICKET-1")])
-    system.produce("labels", [label(1), label(2, "Netwrok"), {"id": 3}])
+    system.produce("labels", [label(1, "Network"), label(2, "Netwrok"), {"id": 3}])
 
     report = section(system, "Recent labels")
 
@@ -63,7 +60,7 @@ def test_labels_whose_ids_meet_no_output_are_shown_beside_an_outputs_id(system):
 def test_the_search_goes_back_past_recent_outputs_and_says_when_it_gave_up(system, monkeypatch):
     install(system)
     system.produce("model-outputs", [output(number) for number in range(5000)])
-    system.produce("labels", [label(0, source="complaint")])
+    system.produce("labels", [label(0, "Network", source="complaint")])
     report = section(system, "Recent labels")
     assert "ok: 1 of 1 id match" in report
     assert "warning: all are complaints" in report

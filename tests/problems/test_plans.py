@@ -8,10 +8,11 @@ from taxoroute.errors import PolicyError
 from taxoroute.kafka.topics import planned_topics
 from taxoroute.messages import Records
 from taxoroute.publishing.hazards import hazards
-from tests.changes.help_desk import SETTINGS, output, policy, records
+from tests.changes.help_desk import SETTINGS, VPN_IS_DOWN, policy
 from tests.problems.words import browser_words
+from tests.support.messages import output, records
 
-TWO_MODELS = records(output("t", model="v1"), output("t", model="v2"))
+TWO_MODELS = records([output("t", VPN_IS_DOWN, model="v1"), output("t", VPN_IS_DOWN, model="v2")])
 FITTED = Temperature.fit([[0.6, 0.4]] * 4, ["OS"] * 3 + ["Web"], ["OS", "Web"]).to_data()
 BY_MODEL = {"input": {"model": "/model"}}
 
@@ -19,12 +20,12 @@ BY_MODEL = {"input": {"model": "/model"}}
 @pytest.mark.parametrize(
     ("keys", "recent", "remedy"),
     [
-        ({}, records(output("t", {"Fax": 0.5, "OS": 0.5})), "to triage. Add each as a category"),
-        ({}, records(output("t", {"Fax": 1})), "is known. Add each as a category"),
+        ({}, records([output("t", {"Fax": 0.5, "OS": 0.5})]), "to triage. Add each as a category"),
+        ({}, records([output("t", {"Fax": 1})]), "is known. Add each as a category"),
         ({}, Records([b"Obj\1"], [None], [None]), "(unsupported format). Tell whoever runs"),
         (BY_MODEL | {"models": {"v1": {"shadow": True}}}, TWO_MODELS, "taxoroute to declare them"),
         (BY_MODEL | {"models": {"v1": {}, "v2": {}}}, TWO_MODELS, "make all but one shadow"),
-        ({"calibration": FITTED}, records(), "taxoroute to tune the policy again"),
+        ({"calibration": FITTED}, records([]), "taxoroute to tune the policy again"),
     ],
 )
 def test_a_hazard_has_a_remedy_for_a_browser(keys, recent, remedy):
@@ -32,7 +33,7 @@ def test_a_hazard_has_a_remedy_for_a_browser(keys, recent, remedy):
 
 
 def test_a_warning_about_broken_messages_is_addressed_to_whoever_can_mend_them():
-    [hazard] = hazards(policy(), records(*[output("t", {"OS": 0.9, "Web": 0.9})] * 2))
+    [hazard] = hazards(policy(), records([output("t", {"OS": 0.9, "Web": 0.9})] * 2))
     assert for_browser(hazard) == (
         "2 recent tickets could not be routed (sum too large). "
         f"Whoever runs taxoroute will want this example: {str(hazard).partition('such as: ')[2]}."

@@ -5,7 +5,6 @@ import json
 from confluent_kafka import TopicPartition
 
 from taxoroute.ledger import DecisionRecord, unpack
-from tests.support.messages import output  # noqa: F401
 from tests.support.offsets import wait_until_routed
 
 POLICY = {

@@ -3,8 +3,9 @@
 import json
 import re
 
-from tests.router.samples import POLICY, output, route, start_router
+from tests.router.samples import POLICY, route, start_router
 from tests.support.console import Console, words
+from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
 from tests.support.waiting import wait_until_equal
 
