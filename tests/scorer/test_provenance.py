@@ -74,6 +74,16 @@ def test_a_labels_rank_follows_from_its_source_and_the_policys_trust(keys, sourc
     assert found.rank == rank
 
 
+@pytest.mark.parametrize("source", ["agent", "bot"])
+def test_a_delete_that_holds_only_the_key_withdraws_its_rows_label(source):
+    policy = Policy(DOCUMENT | {"labels": {"preset": "debezium", "trust": ["agent"]}})
+    created = {"op": "c", "after": label("a", "Web", source=source)}
+    (made, *withdrawals), _ = read_labels(
+        policy, records([created, {"op": "d", "before": {"id": "a"}}])
+    )
+    assert made.rank in [each.rank for each in withdrawals if each.name is None]
+
+
 @pytest.mark.parametrize("source", ["triage", "complaint", "all"])
 def test_a_source_that_cannot_be_trusted_by_name_is_refused(source):
     with pytest.raises(PolicyError, match=r"never a fair sample|without a list"):

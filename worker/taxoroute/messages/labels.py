@@ -8,7 +8,7 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from taxoroute.hierarchy import ROOT, AmbiguousNameError
 from taxoroute.hierarchy.paths import join_path
@@ -228,7 +228,7 @@ class _ChangeLayout(_LabelLayout):
             return ()
         before, after = change
         if after is None:
-            return (self._of_row(row, before, None, key, headers),)
+            return self._withdrawals(self._of_row(row, before, None, key, headers))
         if (given := self._label.get(after)) == debezium.UNCHANGED:
             return ()
         label = self._of_row(row, after, self._class_name(given), key, headers)
@@ -238,6 +238,12 @@ class _ChangeLayout(_LabelLayout):
                 if (old.id, old.complaint, old.rank) != (label.id, label.complaint, label.rank):
                     return old, label
         return (label,)
+
+    def _withdrawals(self, deleted: Label) -> tuple[Label, ...]:
+        """A delete that holds only the key does not say whether its row's source was trusted."""
+        if deleted.source != CHANGE_STREAM or self._trust in ("all", []):
+            return (deleted,)
+        return tuple(structs.replace(deleted, rank=each) for each in (Rank.TRUSTED, Rank.SAW_ROUTE))
 
     def _locate(self, text: str) -> Location:
         return Location(debezium.in_row(text), _KeyColumns(self._decoder))
