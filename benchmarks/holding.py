@@ -95,11 +95,13 @@ def _outputs(prefix, first, scores):
 
 
 def false_alarms(world):
-    _, doubts = world.policy.model(DEFAULT_MODEL).decide_with_doubts(world.calm.scores)
-    doubts, random = doubts.astype(np.float16), np.random.default_rng(0)
+    _, uncertainties = world.policy.model(DEFAULT_MODEL).decide_with_uncertainties(
+        world.calm.scores
+    )
+    uncertainties, random = uncertainties.astype(np.float16), np.random.default_rng(0)
     brake, alarms = Brake(), 0
     for at in range(0, STEADY_OUTPUTS, INTERVAL):
-        brake.watch(random.choice(doubts, INTERVAL), at)
+        brake.watch(random.choice(uncertainties, INTERVAL), at)
         alarms, brake.alarm = alarms + bool(brake.alarm), None
     return alarms
 

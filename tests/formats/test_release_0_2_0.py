@@ -109,7 +109,7 @@ def test_the_policies_still_route_originals_skip_empty_records_and_read_a_change
     assert [(each.id, each.name) for each in unpack(value).labels] == [("t", "Web")]
 
 
-def test_the_ledgers_decisions_keep_their_models_doubts_and_rungs():
+def test_the_ledgers_decisions_keep_their_models_uncertainties_and_level_choices():
     records = ledger(DecisionRecord)
     assert [(r.policy, r.model, r.ids, r.models, r.rows["place"].tolist()) for r in records] == [
         (ORIGINAL, "default", ["original"], None, [4]),
@@ -177,7 +177,7 @@ def test_the_tuners_file_keeps_its_labelled_sample(tmp_path):
     file = RELEASE.state(tmp_path) / f"{APP_ID}.tuner.sqlite"
     with closing(AuditStore.open(file, RELEASE.topic_ids["ledger"], LIFETIMES, 500)) as store:
         found = {
-            id_: (state.label.name, [place for place, _ in state.decisions[0].ladder])
+            id_: (state.label.name, [place for place, _ in state.decisions[0].choices])
             for id_, state in store.labelled()
             if state.label.name
         }

@@ -9,7 +9,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from taxoroute.hierarchy.ladders import RUNG
+from taxoroute.hierarchy.level_choices import LEVEL_CHOICE
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger import DecisionRecord, LabelEntry, LabelRecord
@@ -43,13 +43,15 @@ def install(system, policy=POLICY):
 @pytest.mark.parametrize("topics", list(permutations("ab")))
 def test_of_records_at_one_position_the_later_topic_counts_whichever_comes_first(topics):
     policy, leaves = books.POLICY, {"a": "Printer", "b": "Web"}
-    rungs = np.zeros(1, RUNG).tobytes()
+    choices = np.zeros(1, LEVEL_CHOICE).tobytes()
     audits = AuditStore(books.LIFETIMES, interval=10)
     with books.fresh_scoring() as scoring, closing(audits):
         for topic in topics:
             rows = np.array([(5, 0, 0, policy.names.find("Web"), 1)], DECISION_ROW)
             common = policy.id, topic, 1
-            decided = DecisionRecord(*common, "default", ["t"], rows.tobytes(), None, b"..", rungs)
+            decided = DecisionRecord(
+                *common, "default", ["t"], rows.tobytes(), None, b"..", choices
+            )
             labelled = LabelRecord(*common, [LabelEntry("t", leaves[topic], False, (5, 0, 0))])
             for record in (decided, labelled):
                 scoring.ledger.append((scoring.now, record))

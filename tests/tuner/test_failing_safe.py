@@ -12,7 +12,7 @@ from taxoroute.messages.ids import audited
 from taxoroute.policy.budgets import BudgetGroup
 from taxoroute.tuner.reviews import Caution
 from taxoroute.tuning.holding.controller import Situation, advise
-from taxoroute.tuning.holding.evidence import Labelled, Rung, Spans
+from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled, Spans
 from tests.tuner.rehearsal import HELD, INTERVAL, Rehearsal, held, traffic
 from tests.tuning.simulated import EDGES, LEAVES
 
@@ -132,7 +132,7 @@ def test_each_remedy_for_an_unknown_class_reaches_the_earlier_labels(remedy, are
 )
 def test_others_labels_never_loosen_a_department(rule, budget):
     # The others make no mistakes, so the pooled labels keep 1% at any threshold.
-    others = [Rung(0.5, True, 1, 1, True, False, False)]
+    others = [JudgedChoice(0.5, True, 1, 1, True, False, False)]
     labelled = [Labelled(key, 1, 1, False, others) for key in range(2000)]
     spans = Spans.none().updated(labelled, descend=True, most=2000)
     groups = [BudgetGroup("Security", [1], 0.01), BudgetGroup("Other", [2], 0.05)]
@@ -144,8 +144,8 @@ def test_others_labels_never_loosen_a_department(rule, budget):
 
 
 def test_min_coverage_loosens_no_department_that_has_no_labels():
-    rungs = [[Rung(0.5, True, 1, 1, True, wrong, False)] for wrong in (True, False)]
-    labelled = [Labelled(key, 1, 1, False, rungs[key % 2]) for key in range(400)]
+    choices = [[JudgedChoice(0.5, True, 1, 1, True, wrong, False)] for wrong in (True, False)]
+    labelled = [Labelled(key, 1, 1, False, choices[key % 2]) for key in range(400)]
     spans = Spans.none().updated(labelled, descend=True, most=400)
     groups = [BudgetGroup("Security", [1], 0.01), BudgetGroup("Other", [2], 0.05)]
     situation = Situation(groups, np.full(2, 0.95), np.zeros(2, int), True, min_coverage=0.5)
@@ -268,8 +268,8 @@ def test_it_says_when_labels_are_too_shallow_for_the_budget():
 
 
 def test_a_department_with_nothing_to_gain_does_not_keep_a_shared_threshold_strict():
-    sure = [Rung(0.999, True, 0, 1, True, False, False)]
-    unsure = [Rung(0.8, True, 1, 1, True, False, False)]
+    sure = [JudgedChoice(0.999, True, 0, 1, True, False, False)]
+    unsure = [JudgedChoice(0.8, True, 1, 1, True, False, False)]
     labelled = [Labelled(key, 1, 1, False, [sure, unsure][key % 2]) for key in range(1000)]
     spans = Spans.none().updated(labelled, descend=False, most=1000)
     groups = [BudgetGroup("Security", [1], 0.02), BudgetGroup("Other", [2], 0.05)]

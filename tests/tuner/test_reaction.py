@@ -7,7 +7,7 @@ import pytest
 
 from taxoroute.policy.budgets import BudgetGroup
 from taxoroute.tuning.holding.controller import Situation, advise, labels_remembered
-from taxoroute.tuning.holding.evidence import Labelled, Rung, Spans
+from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled, Spans
 from taxoroute.tuning.holding.reaction import reaction_to_doubling
 
 HORIZON = 30
@@ -25,11 +25,19 @@ def days_until_it_tightens(daily, max_error, seed):
 
     def review(count, factor):
         nonlocal spans, sent
-        doubts = np.minimum(random.exponential(1.5 * max_error, count), 0.45)
-        wrong = random.random(count) < factor * doubts
+        uncertainties = np.minimum(random.exponential(1.5 * max_error, count), 0.45)
+        wrong = random.random(count) < factor * uncertainties
         labelled = [
-            Labelled(key, key, key, False, [Rung(1 - doubt, True, 0, 1, True, mistake, False)])
-            for key, (doubt, mistake) in enumerate(zip(doubts, wrong, strict=True), sent + 1)
+            Labelled(
+                key,
+                key,
+                key,
+                False,
+                [JudgedChoice(1 - uncertainty, True, 0, 1, True, mistake, False)],
+            )
+            for key, (uncertainty, mistake) in enumerate(
+                zip(uncertainties, wrong, strict=True), sent + 1
+            )
         ]
         spans, sent = spans.updated(labelled, descend=True, most=window), sent + count
         situation = Situation(groups, np.array([threshold]), np.zeros(1, int), True)

@@ -7,7 +7,7 @@ from taxoroute.evaluation import Truth
 from taxoroute.hierarchy import Scores
 from taxoroute.policy import Policy
 from taxoroute.tuning import Goal, NotCertifiedError, Sample, tune
-from taxoroute.tuning.certifying import loosest_certified
+from taxoroute.tuning.learn_then_test import loosest_certified
 from taxoroute.tuning.trial import Counts
 from tests.tuning.simulated import DOCUMENT, EDGES, NODES, POLICY, Traffic
 

@@ -10,7 +10,7 @@ from taxoroute.cli.views.intake import note_intake, refuse_omissions, warn
 from taxoroute.errors import TaxorouteError
 from taxoroute.policy import Policy
 from taxoroute.policy.budgets import budget_groups
-from taxoroute.prose import counted, moment
+from taxoroute.prose import counted, moment, percent
 from taxoroute.traffic.intake import omissions
 from taxoroute.traffic.sample import Drawn
 from taxoroute.tuning import Goal, NotCertifiedError, Tuning, UnplacedLabelsError, tune
@@ -119,7 +119,7 @@ def _in_a_file(shift: Shift) -> str:
 
 
 def _change(shift: Shift) -> str:
-    return f"the {shift.figure} went from {shift.earlier:.1%} to {shift.later:.1%}"
+    return f"the {shift.figure} went from {percent(shift.earlier)} to {percent(shift.later)}"
 
 
 def since_flag(shift: Shift, newest: int, now: int) -> str:

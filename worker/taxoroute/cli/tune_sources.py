@@ -16,7 +16,7 @@ from taxoroute.files import TableChoices
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.policy import Policy, load_document, load_policy
 from taxoroute.policy.file_updates import update_policy_file
-from taxoroute.prose import counted, span
+from taxoroute.prose import counted, percent, span
 from taxoroute.publishing.plan import plan
 from taxoroute.settings import Settings
 from taxoroute.traffic import RecordedBatch, Traffic
@@ -84,8 +84,9 @@ class LiveTopics:
         before, after = tuning.before.report["coverage"], tuning.after.report["coverage"]
         if before - after > _LARGE_COVERAGE_DROP and not allow_coverage_drop:
             raise TaxorouteError(
-                f"not published: coverage would fall from {before:.1%} to {after:.1%}, and the "
-                "rest would go to triage. If it can take that, repeat with --allow-coverage-drop"
+                f"not published: coverage would fall from {percent(before)} to {percent(after)}, "
+                "and the rest would go to triage. "
+                "If it can take that, repeat with --allow-coverage-drop"
             )
         accepted = accepted_risks(unrouted=allow_unrouted)
         planned = plan(self._config, tuning.policy, accepted=accepted)

@@ -8,10 +8,10 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from taxoroute.hierarchy.ladders import NO_RUNGS, rungs_of
+from taxoroute.hierarchy.level_choices import NO_CHOICES, choices_of
 from taxoroute.ledger.records import (
     DECISION_ROW,
-    DOUBT,
+    UNCERTAINTY,
     DecisionRecord,
     LabelEntry,
     LabelRecord,
@@ -40,7 +40,7 @@ def pack_decisions(
     rows["confidence"] = decided.confidence
     ids = np.array(decided.ids, object)
     homes = decided.hashes % np.uint32(partitions)
-    rungs = np.concatenate(decided.rungs) if decided.rungs else NO_RUNGS
+    choices = np.concatenate(decided.choices) if decided.choices else NO_CHOICES
     one_model = all_alike(decided.models)
 
     def record(series: str, positions: Positions) -> DecisionRecord:
@@ -48,10 +48,10 @@ def pack_decisions(
         named = positions[:1] if one_model else positions
         models = list(map(decided.models.__getitem__, named.tolist()))
         model, each = (models[0], None) if all_alike(models) else (series, models)
-        if series not in decided.doubts:
+        if series not in decided.uncertainties:
             return DecisionRecord(policy_id, topic, partitions, model, *packed, each)
-        doubts = decided.doubts[series].take(positions).astype(DOUBT)
-        held = doubts.tobytes(), rungs_of(rungs, positions).tobytes()
+        uncertainties = decided.uncertainties[series].take(positions).astype(UNCERTAINTY)
+        held = uncertainties.tobytes(), choices_of(choices, positions).tobytes()
         return DecisionRecord(policy_id, topic, partitions, model, *packed, each, *held)
 
     return [

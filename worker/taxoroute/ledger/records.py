@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.hierarchy.ladders import RUNG, Rungs
+from taxoroute.hierarchy.level_choices import LEVEL_CHOICE, LevelChoices
 from taxoroute.messages import Rank
 
 SIGNATURE = b"TXL"
@@ -26,7 +26,7 @@ DECISION_ROW = np.dtype(
         ("confidence", "<f4"),
     ]
 )
-DOUBT = np.dtype("<f2")
+UNCERTAINTY = np.dtype("<f2")
 
 Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -67,12 +67,13 @@ class DecisionRecord(_Record, tag="decisions", frozen=True):
 
     @property
     def doubts(self) -> NDArray[np.float16]:
-        return np.frombuffer(self.packed_doubts or b"", DOUBT)
+        """Each output's uncertainty: 1 less the probability of its likeliest department."""
+        return np.frombuffer(self.packed_doubts or b"", UNCERTAINTY)
 
     @property
-    def rungs(self) -> Rungs:
-        """The ladders of the audited decisions."""
-        return np.frombuffer(self.packed_rungs, RUNG)
+    def rungs(self) -> LevelChoices:
+        """The level choices of the audited decisions."""
+        return np.frombuffer(self.packed_rungs, LEVEL_CHOICE)
 
     def __post_init__(self) -> None:
         if len(self.packed_rows) != len(self.ids) * DECISION_ROW.itemsize:
@@ -80,9 +81,9 @@ class DecisionRecord(_Record, tag="decisions", frozen=True):
         if self.models is not None and len(self.models) != len(self.ids):
             raise ValueError("it has not one model for each id")
         if self.packed_doubts is not None and len(self.doubts) != len(self.ids):
-            raise ValueError("it has not one doubt for each id")
+            raise ValueError("it has not one uncertainty for each id")
         if self.packed_rungs and self.rungs["row"].max() >= len(self.ids):
-            raise ValueError("it has a rung without an id")
+            raise ValueError("it has a level choice without an id")
 
 
 class Move(msgspec.Struct, array_like=True, frozen=True, gc=False):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from taxoroute.hierarchy import ROOT, UNKNOWN, Probabilities, Scores
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
 from taxoroute.hierarchy.candidates import CANDIDATES, top_leaves
-from taxoroute.hierarchy.ladders import Rungs, doubts, rungs_of
+from taxoroute.hierarchy.level_choices import LevelChoices, choices_of, uncertainties
 from taxoroute.messages.ids import Id, audited_by_hash, id_hashes
 from taxoroute.messages.outputs import Outputs, read_outputs
 from taxoroute.messages.records import Records
@@ -57,10 +57,10 @@ class Decided:
     """By (model series, class)."""
     unplaced_mass: dict[str, float]
     """By model series, the probability of classes that the taxonomy lacks."""
-    doubts: dict[str, Floats] = field(default_factory=dict)
+    uncertainties: dict[str, Floats] = field(default_factory=dict)
     """For each series that a tuner holds, a column in which its own decisions are filled in."""
-    rungs: list[Rungs] = field(default_factory=list)
-    """The ladders of those series' audited decisions."""
+    choices: list[LevelChoices] = field(default_factory=list)
+    """The level choices of those series' audited decisions."""
 
     @cached_property
     def hashes(self) -> NDArray[np.uint32]:
@@ -73,9 +73,9 @@ class Decided:
         keep = mask.tolist()
         columns = {name: getattr(self, name)[mask] for name in _ARRAYS + _ARRAYS_FOR_PEOPLE}
         columns |= {name: list(compress(getattr(self, name), keep)) for name in _LISTS}
-        held = {series: column[mask] for series, column in self.doubts.items()}
-        rungs = [rungs_of(each, np.flatnonzero(mask)) for each in self.rungs]
-        return replace(self, **columns, doubts=held, rungs=rungs)
+        held = {series: column[mask] for series, column in self.uncertainties.items()}
+        choices = [choices_of(each, np.flatnonzero(mask)) for each in self.choices]
+        return replace(self, **columns, uncertainties=held, choices=choices)
 
     def own(self, column: Sequence[_T]) -> Sequence[_T]:
         """Each decision's entry in a column that has one for each record."""
@@ -127,7 +127,7 @@ def decide_all(policy: Policy, outputs: Outputs, *, all_candidates: bool = False
         for first, part in model.in_parts(scores):
             _decide(decided, positions[first : first + len(part.rows)], model, part, all_candidates)
         if model.held:
-            _add_ladders(decided, positions, model, scores)
+            _add_level_choices(decided, positions, model, scores)
         decided.shadow[positions] = model.shadow
         if model.series not in decided.series_names:
             decided.series_names.append(model.series)
@@ -145,17 +145,17 @@ def _decide(
     for column, values in found._asdict().items():
         getattr(decided, column)[positions] = values
     if model.held:
-        own = decided.doubts.setdefault(model.series, np.empty(len(decided.ids)))
-        own[positions] = doubts(part)
+        own = decided.uncertainties.setdefault(model.series, np.empty(len(decided.ids)))
+        own[positions] = uncertainties(part)
     seen_by_people = (found.place == ROOT) | decided.audit[positions]
     if len(rows := part.rows if all_candidates else np.flatnonzero(seen_by_people)):
         at, best = positions[rows], top_leaves(part, rows, found.place[rows])
         decided.candidates[at], decided.candidate_confidence[at] = best
 
 
-def _add_ladders(decided: Decided, positions: Ints, model: Model, scores: Scores) -> None:
+def _add_level_choices(decided: Decided, positions: Ints, model: Model, scores: Scores) -> None:
     """What the tuner needs to know of the audited decisions."""
     if len(audited := np.flatnonzero(decided.audit[positions])):
-        rungs = model.ladders(scores.take(audited))
-        rungs["row"] = positions[audited][rungs["row"]]
-        decided.rungs.append(rungs)
+        choices = model.level_choices(scores.take(audited))
+        choices["row"] = positions[audited][choices["row"]]
+        decided.choices.append(choices)

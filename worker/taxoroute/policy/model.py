@@ -17,7 +17,7 @@ from taxoroute.hierarchy import (
     roll_up,
 )
 from taxoroute.hierarchy.arrays import Floats, Ints
-from taxoroute.hierarchy.ladders import Rungs, doubts, ladders
+from taxoroute.hierarchy.level_choices import LevelChoices, level_choices, uncertainties
 from taxoroute.hierarchy.scores import Scale
 from taxoroute.policy.spec import PolicySpec
 
@@ -62,14 +62,14 @@ class Model:
     def decide(self, scores: Scores) -> Decisions:
         return _joined([self.choose(part) for _, part in self.in_parts(scores)])
 
-    def decide_with_doubts(self, scores: Scores) -> tuple[Decisions, Floats]:
-        found = [(self.choose(part), doubts(part)) for _, part in self.in_parts(scores)]
+    def decide_with_uncertainties(self, scores: Scores) -> tuple[Decisions, Floats]:
+        found = [(self.choose(part), uncertainties(part)) for _, part in self.in_parts(scores)]
         return _joined([each for each, _ in found]), np.concatenate([each for _, each in found])
 
-    def ladders(self, scores: Scores) -> Rungs:
+    def level_choices(self, scores: Scores) -> LevelChoices:
         found = []
         for first, part in self.in_parts(scores):
-            found.append(ladders(part, self.spec.rule, self.max_depth))
+            found.append(level_choices(part, self.spec.rule, self.max_depth))
             found[-1]["row"] += first
         return np.concatenate(found)
 

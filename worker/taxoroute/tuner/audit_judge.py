@@ -1,4 +1,4 @@
-"""Judges each rung of an audited decision by its label, and places it in the tree of today."""
+"""Judges each level choice of an audited decision by its label, and places it in today's tree."""
 
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ from taxoroute.policy.counterparts import Counterparts
 from taxoroute.policy.history import History
 from taxoroute.policy.vocabulary import Vocabulary
 from taxoroute.tuner.store import AuditedDecision
-from taxoroute.tuning.holding.evidence import Labelled, Rung
+from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled
 from taxoroute.tuning.holding.thresholds import TRIAGE, GroupThresholds, scale_of
 
 _JUDGEMENTS_KEPT = 20_000
@@ -25,7 +25,7 @@ class AuditJudge:
         self._thresholds, self._history = thresholds, history
         self._scale = scale_of(thresholds.policy.document, thresholds.series)
         self._comparable: dict[tuple[str, str], bool] = {}
-        self._steps = lru_cache(_JUDGEMENTS_KEPT)(self._judge_step)
+        self._places = lru_cache(_JUDGEMENTS_KEPT)(self._judge_place)
         self._counterparts = lru_cache(8)(Counterparts)
 
     def is_comparable(self, policy: str, model: str) -> bool:
@@ -39,23 +39,27 @@ class AuditJudge:
         return self._comparable[policy, declared]
 
     def labelled(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> Labelled:
-        rungs = None
+        choices = None
         if label.name is not None and self.is_comparable(decision.policy, decision.model):
             labelling = label.policy if self._history.knows(label.policy) else decision.policy
-            rungs = [
-                self._rung(decision.policy, place, probability, label.name, labelling)
-                for place, probability in decision.ladder
+            choices = [
+                self._choice(decision.policy, place, probability, label.name, labelling)
+                for place, probability in decision.choices
                 if place != ROOT
             ]
         key = hash((id_, decision.model, self._history.node(decision.policy, decision.place)))
         at = max(label.at, decision.at)
-        return Labelled(key, decision.at, at, decision.place == ROOT, rungs)
+        return Labelled(key, decision.at, at, decision.place == ROOT, choices)
 
-    def _rung(self, policy: str, place: int, probability: float, label: str, under: str) -> Rung:
-        floor, rung = self._steps(policy, place, label, under)
-        return Rung(probability, probability >= floor - SLACK, *rung[2:])
+    def _choice(
+        self, policy: str, place: int, probability: float, label: str, under: str
+    ) -> JudgedChoice:
+        floor, choice = self._places(policy, place, label, under)
+        return JudgedChoice(probability, probability >= floor - SLACK, *choice[2:])
 
-    def _judge_step(self, policy: str, place: int, label: str, under: str) -> tuple[float, Rung]:
+    def _judge_place(
+        self, policy: str, place: int, label: str, under: str
+    ) -> tuple[float, JudgedChoice]:
         """All that does not depend on the probability, and the least that it must be."""
         thresholds, then = self._thresholds, self._history.judge(policy).vocabulary
         today = self._place_today(then, place)
@@ -63,11 +67,11 @@ class AuditJudge:
         floor = OUT_OF_REACH if group == TRIAGE else float(thresholds.floors[today])
         known = (0, True, group, int(then.tree.depth[place]))
         if (verdict := self._history.verdict(policy, place, label, under)) is None:
-            return floor, Rung(*known, judged=False, wrong=False, unknown=True)
+            return floor, JudgedChoice(*known, judged=False, wrong=False, unknown=True)
         judged, wrong = verdict.outcome != Outcome.UNDECIDED, verdict.outcome in WRONG
         if thresholds.budget.error == "department":
             judged, wrong = True, verdict.outcome == Outcome.WRONG_DEPARTMENT
-        return floor, Rung(*known, judged, wrong, unknown=False)
+        return floor, JudgedChoice(*known, judged, wrong, unknown=False)
 
     def _place_today(self, then: Vocabulary, place: int) -> int:
         """A node that is gone counts under its nearest ancestor that is not."""

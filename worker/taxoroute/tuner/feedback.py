@@ -106,7 +106,7 @@ class Feedback:
             self._add_labelled(self._store.add_decisions(record, series, at, self._history.node))
         model = self._models.get(series)
         if model and model.judge.is_comparable(record.policy, record.model):
-            model.add_doubts(record.doubts.astype(float), at)
+            model.add_uncertainties(record.doubts.astype(float), at)
 
     def _take_labels(self, record: LabelRecord, at: int) -> None:
         fair = [

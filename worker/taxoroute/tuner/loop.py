@@ -20,7 +20,7 @@ from taxoroute.metrics.tuning import tuner_families
 from taxoroute.policy.version import TUNER
 
 if TYPE_CHECKING:
-    from taxoroute.tuner.term import Term
+    from taxoroute.tuner.acting_tuner import ActingTuner
 
 _IDLE_SECONDS = 0.25
 _RETRY_SECONDS = 2
@@ -43,7 +43,7 @@ class Tuner(Collector):
     def __init__(self, config: LiveConfig, registry: CollectorRegistry) -> None:
         self.health = Health()
         self._config, self._settings = config, config.cluster.settings
-        self._term: Term | None = None
+        self._acting: ActingTuner | None = None
         self._next_leaders_check = 0.0
         self._log = BoundedLog()
         self.health.reason = None
@@ -83,20 +83,20 @@ class Tuner(Collector):
                 self.health.reason = election.admission.obstacle
 
     def _act(self, election: Election, stop: Event) -> None:
-        from taxoroute.tuner.term import open_term  # Most workers never need it.
+        from taxoroute.tuner.acting_tuner import open_acting_tuner  # Most workers never need it.
 
         log.info("this tuner acts")
         try:
-            with open_term(self._config) as term:
-                self._term = term
+            with open_acting_tuner(self._config) as acting:
+                self._acting = acting
                 while election.poll() and self._holding() and not stop.is_set():
                     self.health.beat()
                     if time.monotonic() > self._next_leaders_check:
                         self._check_leaders()
-                    term.turn()
-                    self._report(term.obstacle)
+                    acting.turn()
+                    self._report(acting.obstacle)
         finally:
-            self._term = None
+            self._acting = None
 
     def _check_leaders(self) -> None:
         """One that is cut off from a broker steps down, and does not stand."""
@@ -115,32 +115,32 @@ class Tuner(Collector):
             self._log.warning("the tuner is stalled, and will resume by itself", cause=obstacle)
 
     def status(self) -> dict[str, Any]:
-        term = self._term
-        reviews = term.reviews if term else None
+        acting = self._acting
+        reviews = acting.reviews if acting else None
         moves = [
             each for each in self._config.history.versions if each.author == TUNER and not each.lost
         ]
         last = moves[-1] if moves else None
         return {
-            "state": self._state(term),
+            "state": self._state(acting),
             "models": {each.series: each.to_data() for each in reviews or () if each.has_traffic},
             "policies_published": len(moves),
             "last_action": last
             and {"policy": last.policy_id, "at": last.timestamp / 1000, "note": last.note},
         }
 
-    def _state(self, term: "Term | None") -> State:
+    def _state(self, acting: "ActingTuner | None") -> State:
         if not self._holding():
             return State.IDLE
         if self.health.obstacle:
             return State.STALLED
-        if term is None:
+        if acting is None:
             return State.STANDBY
-        return State.CATCHING_UP if term.reviews is None else State.ACTING
+        return State.CATCHING_UP if acting.reviews is None else State.ACTING
 
     def lag(self) -> dict[tuple[str, int], int]:
-        term = self._term
-        return term.lag if term else {}
+        acting = self._acting
+        return acting.lag if acting else {}
 
     def collect(self) -> Iterator[Metric]:
         return tuner_families(self.status())

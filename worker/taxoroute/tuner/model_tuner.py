@@ -30,7 +30,7 @@ from taxoroute.tuning.holding.thresholds import GroupThresholds
 _DELAY_QUANTILE, _DELAYS, _INTERVALS = 0.9, 2, 12
 _UNLABELLED_AUDITS = 50
 _LONGEST_NAME = 80
-_MOST_DOUBTS, _MOST_RECORDS = 400_000, 50_000
+_MOST_UNCERTAINTIES, _MOST_RECORDS = 400_000, 50_000
 
 
 class ModelTuner:
@@ -58,8 +58,8 @@ class ModelTuner:
         self._brake = Brake()
         self._watch_from = int(self._moves.tightened_at.max())
         self._shifted_at = 0
-        self._doubts: list[tuple[int, int, Floats]] = []
-        self._doubts_held, self._serial = 0, count()
+        self._uncertainties: list[tuple[int, int, Floats]] = []
+        self._uncertainties_held, self._serial = 0, count()
 
     def follow(self, history: History) -> None:
         self._moves = last_moves(history, self.thresholds)
@@ -67,7 +67,7 @@ class ModelTuner:
     def add_label(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> None:
         labelled, today = self.judge.labelled(id_, decision, label), self.thresholds.policy
         self._unknown_names.pop(labelled.key, None)
-        if label.name is not None and any(rung.unknown for rung in labelled.rungs or ()):
+        if label.name is not None and any(choice.unknown for choice in labelled.choices or ()):
             if today.judge.truth(label.name) is None:
                 self._unknown_names[labelled.key] = label.name[:_LONGEST_NAME]
             else:  # A node or an alias was added since, which must mend the earlier labels too.
@@ -76,13 +76,16 @@ class ModelTuner:
         if len(self._arrived) >= self.capacity:
             self._absorb_labels()
 
-    def add_doubts(self, doubts: Floats, at: int) -> None:
+    def add_uncertainties(self, uncertainties: Floats, at: int) -> None:
         """The ledger's partitions are read unevenly, so the newest wait to be put in order."""
         if at >= self._watch_from:
-            heapq.heappush(self._doubts, (at, next(self._serial), doubts.copy()))
-            self._doubts_held += len(doubts)
-        while self._doubts_held > _MOST_DOUBTS or len(self._doubts) > _MOST_RECORDS:
-            self._doubts_held -= len(heapq.heappop(self._doubts)[-1])
+            heapq.heappush(self._uncertainties, (at, next(self._serial), uncertainties.copy()))
+            self._uncertainties_held += len(uncertainties)
+        while (
+            self._uncertainties_held > _MOST_UNCERTAINTIES
+            or len(self._uncertainties) > _MOST_RECORDS
+        ):
+            self._uncertainties_held -= len(heapq.heappop(self._uncertainties)[-1])
 
     def published(self) -> None:
         self._brake.alarm = None
@@ -135,9 +138,9 @@ class ModelTuner:
             self._arrived = []
 
     def _watch(self, spans: Spans) -> None:
-        for at, _, doubts in sorted(self._doubts):
-            self._brake.watch(doubts, at)
-        self._doubts, self._doubts_held = [], 0
+        for at, _, uncertainties in sorted(self._uncertainties):
+            self._brake.watch(uncertainties, at)
+        self._uncertainties, self._uncertainties_held = [], 0
         if alarm := self._brake.alarm:
             self._shifted_at = alarm.at
             if (spans.labels & (spans.decided_at > alarm.at)).sum() >= LEAST_LABELS:

@@ -11,9 +11,9 @@ from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.hierarchy.thresholds import as_written, threshold_text
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.policy.budgets import ALL, REST, BudgetGroup
-from taxoroute.prose import counted, listed, quoted
+from taxoroute.prose import counted, listed, percent, quoted, stated_percent
 from taxoroute.tuning.holding.brake import Alarm
-from taxoroute.tuning.holding.controller import LEAST_LABELS, Advice, Reason
+from taxoroute.tuning.holding.controller import LEAST_LABELS, Advice, MoveReason
 
 _MOST_GROUPS_NAMED, _MOST_LABELS_NAMED = 6, 3
 _SAME_FIGURE = 0.003
@@ -81,7 +81,7 @@ class ModelReview:
             sentences.append(f"Moved {counted(len(more), 'other department')}.")
         if not self.alarm:
             before, after = self.coverage
-            sentences.append(f"Coverage goes from about {before:.0%} to {after:.0%}.")
+            sentences.append(f"Coverage goes from about {percent(before)} to {percent(after)}.")
         return self._about_model(" ".join([*sentences, *self._limit(), *self._unknown()]))
 
     def summary(self) -> str:
@@ -121,8 +121,8 @@ class ModelReview:
         move = f"{verb} the threshold{whose} from {threshold_text(old)} to {threshold_text(new)}"
         if new != advice.threshold:
             return f"{move}, until labels say more."
-        if advice.reason == Reason.UNDER_MIN_COVERAGE:
-            return f"{move}, to route at least {_percent(self.min_coverage or 0)}."
+        if advice.reason == MoveReason.UNDER_MIN_COVERAGE:
+            return f"{move}, to route at least {stated_percent(self.min_coverage or 0)}."
         if advice.error is None:
             return f"{move}: {counted(self.labels, 'audit label')} show that it holds the budget."
         return f"{move}: {_evidence(group, old, advice)}."
@@ -168,7 +168,7 @@ class ModelReview:
         failing = [g for g, a in zip(self.groups, self.advice, strict=True) if a.unreachable]
         where = f" of {listed(each.name for each in failing)}" if self.groups[1:] else ""
         if failing and self.min_coverage:
-            least = _percent(self.min_coverage)
+            least = stated_percent(self.min_coverage)
             yield f"The budget{where} cannot be held while at least {least} is routed."
         elif failing:
             yield f"No threshold holds the budget{where}, so those tickets all go to triage."
@@ -179,22 +179,19 @@ def _whose(group: BudgetGroup) -> str:
 
 
 def _evidence(group: BudgetGroup, threshold: float, advice: Advice) -> str:
-    budget = f"against a budget of {_percent(group.max_error)}"
+    budget = f"against a budget of {stated_percent(group.max_error)}"
     routed = counted(advice.judged, "audited output")
     own = f"a threshold of {threshold_text(threshold)} routes {routed}"
     own += f", {advice.wrong:,} of them wrongly"
     plain = Ratio(advice.wrong, advice.judged).value
     if advice.leans or plain is None or abs(plain - (advice.error or 0)) > _SAME_FIGURE:
-        return f"{own}. With the pooled labels, that suggests {advice.error:.1%}, {budget}"
-    return f"{own} ({plain:.1%}), {budget}"
+        return f"{own}. With the pooled labels, that suggests {percent(advice.error)}, {budget}"
+    return f"{own} ({percent(plain)}), {budget}"
 
 
 def _shift(alarm: Alarm) -> str:
     return (
-        f"The scores shifted: {alarm.recent_share:.0%} of the last {alarm.outputs:,} outputs had "
-        f"no department above {alarm.below:g}, against {alarm.usual_share:.0%} before."
+        f"The scores shifted: {percent(alarm.recent_share)} of the last {alarm.outputs:,} "
+        f"outputs had no department above {alarm.below:g}, "
+        f"against {percent(alarm.usual_share)} before."
     )
-
-
-def _percent(share: float) -> str:
-    return f"{share * 100:g}%"

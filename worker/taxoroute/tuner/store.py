@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS audits (
 
 
 class AuditedDecision(Decision, frozen=True):
-    ladder: list[tuple[int, float]] = msgspec.field(default_factory=list)
+    choices: list[tuple[int, float]] = msgspec.field(default_factory=list)
     """Places and probabilities, from the top down."""
 
 
@@ -94,20 +94,20 @@ class AuditStore:
         self, record: DecisionRecord, series: str, at: int, node_of: NodeOf
     ) -> Iterator[tuple[str, JoinState]]:
         """Take in the audited ones. Like `add_labels`, it yields the ids that have a label."""
-        ladders: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
+        by_row: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
         for row, place, probability in sorted(record.rungs.tolist()):
-            ladders[row].append((place, probability))
-        rows = record.rows[list(ladders)]
+            by_row[row].append((place, probability))
+        rows = record.rows[list(by_row)]
         self._database.execute(
             "INSERT INTO audits VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET outputs = outputs + excluded.outputs, triaged = triaged + excluded.triaged",
             [series, at - at % self.step, len(rows), int((rows["place"] == ROOT).sum())],
         )
-        for (row, ladder), columns in zip(ladders.items(), rows.tolist(), strict=True):
+        for (row, choices), columns in zip(by_row.items(), rows.tolist(), strict=True):
             id_, model = record.ids[row], record.models[row] if record.models else record.model
             stored = dict(zip(DECISION_ROW.names or (), columns, strict=True))
             decision = AuditedDecision(
-                model, record.policy, at, **stored, chance=0, topic=record.topic, ladder=ladder
+                model, record.policy, at, **stored, chance=0, topic=record.topic, choices=choices
             )
             yield from self._put(id_, self._state(id_).after(decision, self.lifetimes, node_of))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.prose import stated_percent
+from taxoroute.prose import percent, stated_percent
 from taxoroute.tuning.goal import Goal
 
 _BUDGETS = [
@@ -40,7 +40,7 @@ def require_coverage(
     shown = math.floor(coverage * 1000) / 1000
     raise UnderCoverageError(
         f"the thresholds that keep the {goal.figure} within {stated_percent(goal.max_error)} "
-        f"route {shown:.1%} of the outputs, and the policy's `min_coverage` is "
+        f"route {percent(shown)} of the outputs, and the policy's `min_coverage` is "
         f"{stated_percent(least)}. Nothing was written.\n"
         f"Lower `min_coverage` to {math.floor(coverage * 100) / 100:g}, or {other}."
     )

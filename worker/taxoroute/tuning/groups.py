@@ -9,8 +9,8 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.policy.budgets import BudgetGroup
 from taxoroute.prose import listed
-from taxoroute.tuning.certifying import STARTS
 from taxoroute.tuning.goal import Goal
+from taxoroute.tuning.learn_then_test import STARTS
 from taxoroute.tuning.trial import Counts, Trial
 
 OTHERS = "the other departments together"

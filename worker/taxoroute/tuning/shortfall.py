@@ -7,9 +7,9 @@ import numpy as np
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import Ratio
-from taxoroute.prose import counted
-from taxoroute.tuning.certifying import growth_needed
-from taxoroute.tuning.leaning import fewest_decisions, is_shown_over
+from taxoroute.prose import counted, percent
+from taxoroute.tuning.leaning_threshold import fewest_decisions, is_shown_over
+from taxoroute.tuning.learn_then_test import growth_needed
 from taxoroute.tuning.trial import Counts
 
 # The threshold that looks best on a small sample flatters itself, and the search may miss it.
@@ -54,7 +54,7 @@ class Shortfall(NamedTuple):
                 f"it needs at least {counted(self.fewest, 'labelled output')} routed there, "
                 "and has none at any threshold"
             )
-        best = f"the error is {wrong / judged:.1%} at best"
+        best = f"the error is {percent(wrong / judged)} at best"
         if self.labels is None:
             return f"{best}, so more labels will not help"
         needs = f"it needs about {float(f'{self.labels:.2g}'):,.0f} labels in all"

@@ -8,10 +8,10 @@ import numpy as np
 from taxoroute.evaluation import Ratio
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.policy.budgets import ALL, BudgetGroup, departments_interact
-from taxoroute.tuning.certifying import CANDIDATES, best_start, loosest_certified, passes
 from taxoroute.tuning.goal import Goal
 from taxoroute.tuning.groups import OTHERS, Sweep, claim, of_group, of_groups, title
-from taxoroute.tuning.leaning import is_shown_over, leaning_threshold
+from taxoroute.tuning.leaning_threshold import is_shown_over, leaning_threshold
+from taxoroute.tuning.learn_then_test import CANDIDATES, best_start, loosest_certified, passes
 from taxoroute.tuning.shortfall import NotCertifiedError, Shortfall
 from taxoroute.tuning.trial import Counts, Trial
 

@@ -8,8 +8,9 @@ from rich.text import Text
 
 from taxoroute.evaluation import Ratio
 from taxoroute.hierarchy.thresholds import NEVER
-from taxoroute.tuning.fitting import Tuning
+from taxoroute.prose import percent
 from taxoroute.tuning.performance import Performance
+from taxoroute.tuning.tuned_policy import Tuning
 
 _FIGURES = {
     "routed_error": "Routed error",
@@ -33,7 +34,7 @@ def summary(tuning: Tuning) -> Group:
     for figure, title in _FIGURES.items():
         # Labels that name only departments can show mistakes, but no success.
         if figure != "routed_error" or tuning.inner_labels < tuning.certifying_rows:
-            table.add_row(title, *(_percent(side.report[figure]) for side in sides))
+            table.add_row(title, *(percent(side.report[figure], "-") for side in sides))
     table.add_row("Worst department", *map(_worst, sides))
     lines = [Text(line) for line in _choices(tuning)]
     budgets: list[Table | str] = [_budgets(tuning), ""] if tuning.goal.departments else []
@@ -103,12 +104,8 @@ def _worst(side: Performance) -> Text:
 
 
 def _error(error: Ratio) -> str:
-    return f"{_percent(error.value)} of {error.denominator:,}" if error.denominator else "-"
+    return f"{percent(error.value, '-')} of {error.denominator:,}" if error.denominator else "-"
 
 
 def _threshold(value: float) -> str:
     return NEVER if value > 1 else f"{value:.7g}"
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"

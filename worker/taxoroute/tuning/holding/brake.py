@@ -53,9 +53,9 @@ class Brake:
         self._sums = deque([np.zeros(len(GRID), int)], _USUAL_BLOCKS + _RECENT_BLOCKS[-1] + 1)
         """After each block, how many outputs so far each threshold would send to triage."""
 
-    def watch(self, doubts: Floats, at: int) -> None:
+    def watch(self, uncertainties: Floats, at: int) -> None:
         """Take in outputs in the order of their decisions."""
-        missed = GRID.searchsorted(1 - doubts.astype(float), "right")
+        missed = GRID.searchsorted(1 - uncertainties.astype(float), "right")
         waiting = np.append(self._waiting, missed)
         whole = len(waiting) // BLOCK * BLOCK
         for block in waiting[:whole].reshape(-1, BLOCK):

@@ -15,10 +15,10 @@ import numpy as np
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.policy.budgets import BudgetGroup
-from taxoroute.tuning.certifying import CANDIDATES
-from taxoroute.tuning.holding.curves import Curve, labels_to_stand_alone, margin_among
+from taxoroute.tuning.holding.curves import ErrorCurve, labels_to_stand_alone, margin_among
 from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.holding.windows import since_last_change
+from taxoroute.tuning.learn_then_test import CANDIDATES
 
 LEAST_LABELS = 200
 GRID: Floats = np.append(CANDIDATES[::-1], OUT_OF_REACH)
@@ -34,7 +34,7 @@ _MISTAKES_REMEMBERED = 175
 _FEWEST_REMEMBERED, _MOST_REMEMBERED = 2000, 20_000
 
 
-class Reason(StrEnum):
+class MoveReason(StrEnum):
     STEADY = "steady"
     OVER_BUDGET = "over_budget"
     ROOM_TO_SPARE = "room_to_spare"
@@ -45,7 +45,7 @@ class Advice(NamedTuple):
     """For one budget group."""
 
     threshold: float
-    reason: Reason
+    reason: MoveReason
     judged: int
     wrong: int
     """The group's own labelled decisions under the present threshold."""
@@ -119,7 +119,7 @@ class _Pool:
         if several := len(situation.groups) > 1:
             own = since_last_change(own, present)
 
-        def curves(since: int | None = None) -> tuple[Curve, Curve]:
+        def curves(since: int | None = None) -> tuple[ErrorCurve, ErrorCurve]:
             """By the group's own labels, and leaning on those of all."""
             alone = _curve(own, grid, since)._replace(margin=margin_among(len(situation.groups)))
             if not several:
@@ -132,20 +132,20 @@ class _Pool:
         (alone, known), now = curves(), int(grid.searchsorted(present))
         # Others' labels may tighten a group, or hold it back. Only its own can loosen it.
         looser = max(_looser(each, now, budget) for each in (alone, known))
-        choice, reason = now, Reason.STEADY
+        choice, reason = now, MoveReason.STEADY
         if self._enough and known.excess(budget)[now] > patience(known.size[now], budget):
-            choice, reason = _tighter(known, now, budget), Reason.OVER_BUDGET
+            choice, reason = _tighter(known, now, budget), MoveReason.OVER_BUDGET
         elif self._enough and situation.may_loosen and looser < now:
             since = int(situation.tightened_at[number])
             if (self._spans.labels & (self._spans.decided_at > since)).sum() >= LEAST_LABELS:
                 choice = max(looser, *(_loosest(each, budget) for each in curves(since)))
             choice = choice if _gains(known, now, choice, self._labels) else now
-            reason = Reason.ROOM_TO_SPARE
+            reason = MoveReason.ROOM_TO_SPARE
         own_labels = known.judged[0 if present > 1 else now]
         shut = self._enough and grid[choice] > 1
         return Advice(
             float(grid[choice]),
-            Reason.STEADY if choice == now else reason,
+            MoveReason.STEADY if choice == now else reason,
             int(known.judged[now]),
             int(known.wrong[now]),
             float(known.error[now]) if known.size[now] else None,
@@ -154,15 +154,15 @@ class _Pool:
             unreachable=bool(shut and (choice > now or looser == now)),
         )
 
-    def _pooled_curve(self, since: int | None) -> Curve:
+    def _pooled_curve(self, since: int | None) -> ErrorCurve:
         return _curve(self._spans, self._grid, since)
 
 
-def _curve(spans: Spans, grid: Floats, since: int | None) -> Curve:
-    return Curve.of(spans if since is None else spans.take(spans.decided_at > since), grid)
+def _curve(spans: Spans, grid: Floats, since: int | None) -> ErrorCurve:
+    return ErrorCurve.of(spans if since is None else spans.take(spans.decided_at > since), grid)
 
 
-def _loosest(curve: Curve, budget: float, first: int = 0, enough: float = -1) -> int:
+def _loosest(curve: ErrorCurve, budget: float, first: int = 0, enough: float = -1) -> int:
     """The loosest threshold from `first` on that meets the aim, or has an error under `enough`.
 
     Of several that decide alike it is the strictest. Failing all, it is the one out of reach.
@@ -175,7 +175,7 @@ def _loosest(curve: Curve, budget: float, first: int = 0, enough: float = -1) ->
     return int(found[curve.depth[found] == curve.depth[found[0]]][-1])
 
 
-def _tighter(curve: Curve, now: int, budget: float) -> int:
+def _tighter(curve: ErrorCurve, now: int, budget: float) -> int:
     """Coverage is not halved at a stroke on labels that leave room for doubt."""
     choice = _loosest(curve, budget, now, enough=_FAR_ENOUGH * budget)
     excess = curve.excess(budget)[now:][curve.size[now:] >= curve.size[now] / 2]
@@ -185,13 +185,13 @@ def _tighter(curve: Curve, now: int, budget: float) -> int:
     return now + int((excess <= excess.min() + _ALIKE).argmax())
 
 
-def _looser(curve: Curve, now: int, budget: float) -> int:
+def _looser(curve: ErrorCurve, now: int, budget: float) -> int:
     choice = _loosest(curve, budget)
     room = choice < now and curve.excess(budget)[choice : now + 1].min() <= _LOOSEN_BELOW
     return choice if room else now
 
 
-def _gains(curve: Curve, now: int, choice: int, labels: int) -> bool:
+def _gains(curve: ErrorCurve, now: int, choice: int, labels: int) -> bool:
     gain = curve.depth[choice] - curve.depth[now]
     return bool(gain > curve.depth[choice] * _LEAST_GAIN / labels**0.5)
 
@@ -230,13 +230,13 @@ def _keeping_coverage(
         else each._replace(
             threshold=new,
             reason=_reason(old, new),
-            unreachable=each.reason == Reason.OVER_BUDGET or each.threshold > 1,
+            unreachable=each.reason == MoveReason.OVER_BUDGET or each.threshold > 1,
         )
         for each, old, new in zip(advice, present.tolist(), chosen.tolist(), strict=True)
     ]
 
 
-def _reason(old: float, new: float) -> Reason:
+def _reason(old: float, new: float) -> MoveReason:
     if new == old:
-        return Reason.STEADY
-    return Reason.OVER_BUDGET if new > old else Reason.UNDER_MIN_COVERAGE
+        return MoveReason.STEADY
+    return MoveReason.OVER_BUDGET if new > old else MoveReason.UNDER_MIN_COVERAGE

@@ -13,7 +13,7 @@ _POOLED_MISTAKES = 2.5
 _MARGIN = 0.25
 
 
-class Curve(NamedTuple):
+class ErrorCurve(NamedTuple):
     """Each column goes with a grid of thresholds."""
 
     judged: Floats
@@ -31,7 +31,7 @@ class Curve(NamedTuple):
         judged, wrong, depth = spans.totals(grid, spans.judged, spans.wrong, spans.depth)
         return cls(judged, wrong, depth, wrong / np.maximum(judged, 1), judged)
 
-    def leaning_on(self, pooled: "Curve", max_error: float) -> Self:
+    def leaning_on(self, pooled: "ErrorCurve", max_error: float) -> Self:
         """Drawn towards the pooled curve, the more so the fewer labels the group has.
 
         Strict thresholds route few of any group's labels. So that a bad group cannot hide there,

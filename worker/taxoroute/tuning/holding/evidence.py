@@ -15,8 +15,8 @@ from taxoroute.hierarchy.rules import SLACK
 from taxoroute.tuning.holding.thresholds import TRIAGE
 
 
-class Rung(NamedTuple):
-    """A step of an output's ladder, judged by its label."""
+class JudgedChoice(NamedTuple):
+    """What the rule would choose for an output at one depth, judged by its label."""
 
     probability: float
     allowed: bool
@@ -35,7 +35,7 @@ class Labelled(NamedTuple):
     decided_at: int
     labelled_at: int
     was_triage: bool
-    rungs: list[Rung] | None
+    choices: list[JudgedChoice] | None
     """From the top down. None withdraws the label."""
 
 
@@ -105,16 +105,16 @@ class Spans(NamedTuple):
 
 
 def _spans(labelled: Iterable[Labelled], *, descend: bool) -> Iterator[tuple[float, ...]]:
-    for *label, rungs in labelled:
-        if rungs is None:
+    for *label, choices in labelled:
+        if choices is None:
             continue
-        highs = [rung.probability + SLACK if rung.allowed else -1.0 for rung in rungs]
+        highs = [choice.probability + SLACK if choice.allowed else -1.0 for choice in choices]
         low = -1.0
-        for high, rung in reversed(
-            [*zip(accumulate(highs, min) if descend else highs, rungs, strict=True)]
+        for high, choice in reversed(
+            [*zip(accumulate(highs, min) if descend else highs, choices, strict=True)]
         ):
             if high > low:
-                judged, wrong = rung.judged or rung.unknown, rung.wrong or rung.unknown
-                yield *label, low, high, rung.group, rung.depth, judged, wrong, rung.unknown
+                judged, wrong = choice.judged or choice.unknown, choice.wrong or choice.unknown
+                yield *label, low, high, choice.group, choice.depth, judged, wrong, choice.unknown
                 low = high
         yield *label, low, np.inf, TRIAGE, 0, False, False, False

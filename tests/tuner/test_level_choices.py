@@ -1,4 +1,4 @@
-"""A ladder on the ledger says what any threshold would have decided."""
+"""The level choices on the ledger say what any threshold would have decided."""
 
 import json
 
@@ -12,7 +12,7 @@ from taxoroute.ledger.records import pack
 from taxoroute.messages import Origins, Records, decide_outputs
 from taxoroute.messages.ids import audited
 from taxoroute.policy import Policy
-from taxoroute.tuning.holding.evidence import Labelled, Rung, Spans
+from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled, Spans
 from tests.tuner.rehearsal import HELD, traffic
 
 EDGES = {"r": ["a", "b", "c"], "a": ["d", "e"], "b": ["e", "f"], "d": ["g", "h", "i"], "f": ["j"]}
@@ -21,7 +21,7 @@ EDGES = {"r": ["a", "b", "c"], "a": ["d", "e"], "b": ["e", "f"], "d": ["g", "h",
 @pytest.mark.parametrize("rule", ["descend", "climb", "deepest"])
 @pytest.mark.parametrize("max_depth", [None, 2, 0])
 @pytest.mark.parametrize("layout", [{}, {"combiner": "multiply"}, {"top": 3}])
-def test_the_spans_of_a_ladder_are_the_decisions_at_every_threshold(rule, max_depth, layout):
+def test_the_spans_of_the_choices_are_the_decisions_at_every_threshold(rule, max_depth, layout):
     taxonomy, layout = {"root": "r", "edges": EDGES, "dag": True}, dict(layout)
     top, random = layout.pop("top", None), np.random.default_rng(0)
     if layout:
@@ -32,11 +32,11 @@ def test_the_spans_of_a_ladder_are_the_decisions_at_every_threshold(rule, max_de
     if top:
         nodes = np.array([random.choice(nodes, top, replace=False) for _ in range(200)])
     scores = Scores(random.dirichlet([0.3] * nodes.shape[-1], 200), nodes)
-    model, rungs = policy.model("default"), [[] for _ in range(200)]
-    for row, place, probability in sorted(model.ladders(scores).tolist()):
+    model, choices = policy.model("default"), [[] for _ in range(200)]
+    for row, place, probability in sorted(model.level_choices(scores).tolist()):
         if place != ROOT:  # The place travels in `depth`, to be read back.
-            rungs[row].append(Rung(probability, True, 0, place, True, False, False))
-    labelled = [Labelled(row, 0, 0, False, each) for row, each in enumerate(rungs)]
+            choices[row].append(JudgedChoice(probability, True, 0, place, True, False, False))
+    labelled = [Labelled(row, 0, 0, False, each) for row, each in enumerate(choices)]
     spans = Spans.none().updated(labelled, descend=rule == "descend", most=200)
 
     for threshold in (0.001, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, OUT_OF_REACH):
@@ -54,7 +54,7 @@ def packed(document, keep=None):
     return [v for _, v in pack_decisions(policy.id, "", decided, Origins(rows, rows, rows), 3)]
 
 
-def test_each_audited_decision_takes_its_own_ladder_to_its_partition():
+def test_each_audited_decision_takes_its_own_choices_to_its_partition():
     document = HELD | {"audit_rate": 0.5, "thresholds": 0}
     records = list(map(unpack, packed(document, keep=np.arange(60) % 4 > 0)))
     assert sum(len(each.ids) for each in records) == 45
@@ -72,7 +72,7 @@ def test_without_hold_a_record_has_only_the_released_elements():
 
 
 @pytest.mark.parametrize("damage", [(b"\0", b""), (b"", b"\0" * 12), (b"", b"\0")])
-def test_a_record_whose_ladders_do_not_fit_its_ids_is_damaged(damage):
+def test_a_record_whose_choices_do_not_fit_its_ids_is_damaged(damage):
     record = DecisionRecord("p", "t", 1, "default", [], b"", None, b"", b"")
     value = pack(record)[:-4] + b"".join(b"\xc4%c%b" % (len(each), each) for each in damage)
     with pytest.raises(LedgerError, match="damaged"):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from scipy.special import bdtrc
 
 from taxoroute.evaluation import Ratio
-from taxoroute.tuning.certifying import CANDIDATES
+from taxoroute.tuning.learn_then_test import CANDIDATES
 
 # A threshold strict enough to route next to nothing looks flawless in any department.
 _LEAST_SHARE = 0.25

@@ -10,8 +10,8 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
-from taxoroute.prose import listed
-from taxoroute.tuning.calibrating import AUTO, choose_method, fit_calibrator
+from taxoroute.prose import listed, percent
+from taxoroute.tuning.calibrators import AUTO, choose_method, fit_calibrator
 from taxoroute.tuning.coverage_floor import require_coverage
 from taxoroute.tuning.document import (
     owners_thresholds,
@@ -177,8 +177,8 @@ def _refuse_remnant(placed: Trial, unplaced: Trial, thresholds: Floats, goal: Go
         labels = "1 label names a class" if count == 1 else f"{count:,} labels name classes"
         raise UnplacedLabelsError(
             f"{labels} that the taxonomy lacks. If their "
-            f"outputs are mistakes, the {goal.figure}{where} is {error[worst]:.1%}, which is over "
-            "the budget"
+            f"outputs are mistakes, the {goal.figure}{where} is {percent(error[worst])}, "
+            "which is over the budget"
         )
 
 

@@ -79,7 +79,7 @@ def growth_needed(table: Counts, max_error: float, risk: float) -> float | None:
 def _smoothed_error(table: Counts, max_error: float) -> Floats:
     """Drawn towards a guess, lest a lucky few decisions make a loose threshold look safe.
 
-    Most decisions clear a threshold amply, so the guess is a quarter of the doubt that it allows.
+    Most decisions clear a threshold amply, so the guess is a quarter of the error that it allows.
     Only the choice of a start rests on this, and never the guarantee.
     """
     guess, weight = np.minimum((1 - STARTS[:, None]) / 4, max_error), _PRIOR_MISTAKES / max_error

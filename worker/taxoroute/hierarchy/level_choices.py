@@ -1,8 +1,8 @@
 """What any other threshold would have decided for an output, in a few numbers.
 
-An output's *ladder* has a rung for each depth: the place that the rule would choose there, and its
-probability. Under a threshold, the decision is the deepest rung that clears. Under `descend`, the
-rungs above it must clear too.
+An output has a *level choice* for each depth: the place that the rule would choose there, and its
+probability. Under a threshold, the decision is the deepest choice that clears. Under `descend`, the
+choices above it must clear too.
 """
 
 from collections.abc import Iterator
@@ -15,37 +15,37 @@ from taxoroute.hierarchy.probabilities import Probabilities, most_probable
 from taxoroute.hierarchy.rules import Rule, decide
 from taxoroute.hierarchy.tree import ROOT
 
-RUNG = np.dtype([("row", "<u4"), ("place", "<u4"), ("probability", "<f4")])
-"""The ledger stores rungs in this form."""
+LEVEL_CHOICE = np.dtype([("row", "<u4"), ("place", "<u4"), ("probability", "<f4")])
+"""The ledger stores choices in this form."""
 
-Rungs = NDArray[np.void]
-NO_RUNGS: Rungs = np.empty(0, RUNG)
+LevelChoices = NDArray[np.void]
+NO_CHOICES: LevelChoices = np.empty(0, LEVEL_CHOICE)
 
 
-def ladders(probabilities: Probabilities, rule: Rule, max_depth: int | None) -> Rungs:
-    """Every output's rungs, in no order. One that no threshold would route has the root alone."""
+def level_choices(probabilities: Probabilities, rule: Rule, max_depth: int | None) -> LevelChoices:
+    """Every output's, in no order. One that no threshold would route has the root alone."""
     deepest = decide(probabilities, np.zeros(probabilities.tree.size), rule, max_depth)
     above = _best_of_each_level if rule == "deepest" else _ancestors
     levels = [(probabilities.rows, deepest.place, deepest.confidence)]
     levels += above(probabilities, deepest.place)
-    rungs = np.empty(sum(len(rows) for rows, _, _ in levels), RUNG)
-    for name, column in zip(RUNG.names or (), zip(*levels, strict=True), strict=True):
-        rungs[name] = np.concatenate(column)
-    return rungs
+    choices = np.empty(sum(len(rows) for rows, _, _ in levels), LEVEL_CHOICE)
+    for name, column in zip(LEVEL_CHOICE.names or (), zip(*levels, strict=True), strict=True):
+        choices[name] = np.concatenate(column)
+    return choices
 
 
-def rungs_of(rungs: Rungs, rows: Ints) -> Rungs:
-    """The rungs of some rows, given in rising order, which are numbered anew."""
-    if not (len(rungs) and len(rows)):
-        return NO_RUNGS
-    numbers = rows.searchsorted(rungs["row"])
-    kept = np.flatnonzero(rows.take(numbers, mode="clip") == rungs["row"])
-    chosen = rungs.take(kept)
+def choices_of(choices: LevelChoices, rows: Ints) -> LevelChoices:
+    """The choices of some rows, given in rising order, which are numbered anew."""
+    if not (len(choices) and len(rows)):
+        return NO_CHOICES
+    numbers = rows.searchsorted(choices["row"])
+    kept = np.flatnonzero(rows.take(numbers, mode="clip") == choices["row"])
+    chosen = choices.take(kept)
     chosen["row"] = numbers.take(kept)
     return chosen
 
 
-def doubts(probabilities: Probabilities) -> Floats:
+def uncertainties(probabilities: Probabilities) -> Floats:
     """For each output, 1 less the probability of its likeliest department."""
     _, found = probabilities.level(1)
     best: Floats = found[probabilities.rows, found.argmax(axis=1)]

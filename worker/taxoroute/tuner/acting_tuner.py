@@ -1,4 +1,4 @@
-"""One tuner's time in office: read the ledger to its end, review, and publish if need be."""
+"""The tuner that was elected: it reads the ledger to its end, reviews, and publishes if need be."""
 
 import time
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _CLOCK_SKEW = 600_000
 
 
 @contextmanager
-def open_term(config: LiveConfig) -> Iterator["Term"]:
+def open_acting_tuner(config: LiveConfig) -> Iterator["ActingTuner"]:
     settings = config.settings
     if config.history.ruling is None:
         raise TaxorouteError(
@@ -44,7 +44,7 @@ def open_term(config: LiveConfig) -> Iterator["Term"]:
             closing(AuditStore.open(path, ledger.id, lifetimes, interval)) as store,
             closing(Follower(config.cluster, _BATCHING)) as follower,
         ):
-            yield Term(config, ledger, store, follower, interval)
+            yield ActingTuner(config, ledger, store, follower, interval)
     except FAULTS as error:
         with suppress(OSError):
             if is_damage(error):
@@ -58,7 +58,7 @@ def open_term(config: LiveConfig) -> Iterator["Term"]:
         ) from None
 
 
-class Term:
+class ActingTuner:
     """Works in rounds. A round ends when all that the ledger held at its start has been read."""
 
     def __init__(
