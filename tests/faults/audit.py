@@ -1,4 +1,4 @@
-"""The promise, checked from outside: every id exactly once and in order, and exact metrics."""
+"""The promise, seen from outside: every message exactly once and in order, and exact metrics."""
 
 import json
 from collections import Counter
@@ -43,16 +43,17 @@ def audit_delivery(system, load, timeout=90):
         if order := message if "to" in message else message.get("reassigned"):
             moves.append((int(order["note"]), message["id"], record.topic()))
             continue
-        number = int(message["id"])
+        number = message.get("message", message)["number"]
         if "audit" in message:
             audited[record.value()] += 1
         copies[number] += 1
         misplaced += (record.topic() == dead_letters) != (number in load.bad)
-        # A key has one input partition, and its ids were sent in rising order.
+        # A key has one input partition, and its outputs were numbered in rising order.
         stream = record.topic(), record.key()
         out_of_order += copies[number] == 1 and number < latest.get(stream, 0)
-        latest[stream] = number
-    sent = _as_sent(system, "model-outputs", "id", load.sent, copies)
+        latest[stream] = max(number, latest.get(stream, 0))
+    numbers = (load.retries.get(number, number) for number in range(load.sent))
+    sent = _as_sent(system, "model-outputs", "number", numbers, copies)
     return Findings(
         lost=(sent - copies).total(),
         doubled=(copies - sent).total(),
@@ -62,15 +63,15 @@ def audit_delivery(system, load, timeout=90):
     )
 
 
-def _as_sent(system, topic, field, count, found):
+def _as_sent(system, topic, field, numbers, found):
     """How often each number is on an input topic.
 
     When a leader dies, even an idempotent producer may begin a new epoch and send a batch again.
     """
-    once = Counter(range(count))
-    if found == once:
-        return once
-    return once | Counter(int(orjson.loads(each.value())[field]) for each in system.scan(topic))
+    produced = Counter(numbers)
+    if found == produced:
+        return produced
+    return produced | Counter(int(orjson.loads(each.value())[field]) for each in system.scan(topic))
 
 
 def _audit_people(system, load, moves, audited):
@@ -82,7 +83,7 @@ def _audit_people(system, load, moves, audited):
         homes |= dict.fromkeys([department, *leaves], f"dept.{department.lower()}")
     due = {(at, number, system.topic(homes[to])) for at, (number, to) in enumerate(load.orders)}
     seen = Counter(at for at, _, _ in moves)
-    sent = _as_sent(system, "reassignments", "note", len(load.orders), seen)
+    sent = _as_sent(system, "reassignments", "note", range(len(load.orders)), seen)
     copies = Counter(record.value() for record in system.scan("audit"))
     return {
         "orders_lost": (sent - seen).total(),
@@ -97,12 +98,14 @@ def audit_metrics(system, load, timeout=90):
     files = (load.outputs_file, "--labels", load.labels_file)
     evaluated = system.cli("evaluate", *files, "--policy", system.policy_file(POLICY), "--json")
     report = json.loads(evaluated.stdout)
-    assert report["count"] == load.sent - len(load.bad)
+    assert report["rows"]["outputs"]["read"] == load.sent - len(load.bad)
+    assert report["count"] == sum(map(len, load.nodes.values()))
     assert report["scored"]
     wait_until_scored(system, report, timeout)
-    moved = {number for number, to in load.orders if to != TARGETS[-1]}
+    moved = {ticket for ticket, to in load.orders if to != TARGETS[-1]}
 
     def complaints():
         return system.metrics().sum("complaints", window="all")
 
-    wait_until_equal(complaints, len(moved), timeout=timeout, interval=0.5)
+    decisions = sum(len(load.nodes[ticket]) for ticket in moved)
+    wait_until_equal(complaints, decisions, timeout=timeout, interval=0.5)

@@ -5,9 +5,10 @@ import os
 import random
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 
@@ -19,12 +20,15 @@ DEPARTMENTS = {
     "Software": ["Database", "OS", "Web"],
 }
 LEAVES = [leaf for leaves in DEPARTMENTS.values() for leaf in leaves]
+THRESHOLD = 0.6
 POLICY = {
     "taxonomy": {"root": "IT", "edges": {"IT": list(DEPARTMENTS), **DEPARTMENTS}},
-    "thresholds": 0.6,
+    "thresholds": THRESHOLD,
 }
 KEYS = 101
-BAD_SHARE = 0.01
+BAD_SHARE, RETRIED_SHARE, FOLLOW_UP_SHARE = 0.01, 0.03, 0.1
+SOURCES = ["audit", None, "agent", "triage"]  # one of each rank
+SLOW_CLOCK = 3_600_000
 AUDIT_RATE, MOVED_SHARE = 0.1, 0.05
 TARGETS = [*LEAVES, *DEPARTMENTS, None, "No such node"]
 LABEL_DELAY = 500  # in labels: long enough for a late one to fall in another transaction
@@ -33,11 +37,27 @@ TICK = 0.02
 PAUSE = 0.5
 
 
-class Load:
-    """Sends `rate` outputs a second, with the ids 0, 1, 2…, from `start` until `stop`.
+class Output(NamedTuple):
+    ticket: int
+    number: int
+    scores: bytes
 
-    Some outputs are bad. Labels are unkeyed and come early, late, corrected and withdrawn.
-    They go out in bursts `pause` seconds apart, and there are `limit` outputs at most.
+
+class Label(NamedTuple):
+    ticket: int
+    name: str | None
+    source: str | None
+    keyed: bool = False  # Only within a partition can a slow clock's label be seen to be later.
+    behind: int = 0
+
+
+class Load:
+    """Sends `rate` outputs a second, numbered 0, 1, 2…, from `start` until `stop`.
+
+    Some outputs are bad, some follow up an earlier ticket, and some are exact copies. A ticket's
+    id is the number of its first output. Labels are of every rank, and come early, late,
+    corrected, withdrawn and from a slow clock.
+    All go out in bursts `pause` seconds apart, and there are `limit` outputs at most.
     With `people`, some tickets are reassigned, some of them twice and some to no node.
     """
 
@@ -62,12 +82,17 @@ class Load:
         self.orders = []  # Each reassignment's ticket and `to`. Its note is its position here.
         self.sent = 0
         self.bad = set()
+        self.retries = {}  # The number that each took up, and that of the output that it repeats.
+        self.nodes = defaultdict(set)  # Where each ticket's outputs must go.
+        self._keeps_copy = keep_copy
+        self._recent = deque(maxlen=LABEL_DELAY)
         self.outputs_file = system.folder / "outputs.jsonl" if keep_copy else Path(os.devnull)
         self.labels_file = system.folder / "labels.jsonl" if keep_copy else Path(os.devnull)
         self._random = random.Random(seed)
         self._samples = [self._sample() for _ in range(1000)]
         self._late_labels = deque()
-        # Each label is stamped after the one before, so the file's order is the topic's.
+        # But for the slow clock's, each label is stamped after the one before,
+        # so the file's order is the topic's.
         self._label_time = int((time.time() - 86_400) * 1000)
         self._errors = []
         self._stopping = threading.Event()
@@ -96,10 +121,15 @@ class Load:
         self._thread.join()
 
     def _sample(self):
-        """One output's scores as JSON, and its true class."""
+        """One output's scores as JSON, the node that they lead to, and its true class."""
         weights = [self._random.gammavariate(0.3, 1) for _ in LEAVES]
         scores = {leaf: round(w / sum(weights), 4) for leaf, w in zip(LEAVES, weights, strict=True)}
-        return orjson.dumps(scores), self._random.choices(LEAVES, weights)[0]
+        sums = {name: sum(map(scores.get, leaves)) for name, leaves in DEPARTMENTS.items()}
+        chances = scores | sums
+        if any(abs(chance - THRESHOLD) < 0.001 for chance in chances.values()):
+            return self._sample()  # Rounding would decide.
+        node = next((name for name, chance in chances.items() if chance > THRESHOLD), "IT")
+        return orjson.dumps(scores), node, self._random.choices(LEAVES, weights)[0]
 
     def _run(self):
         with (
@@ -115,55 +145,80 @@ class Load:
                     self._send_next()
                 self._producer.poll(0)
             while self._late_labels:
-                self._send_label(*self._late_labels.popleft())
+                self._send_label(self._late_labels.popleft())
 
     def _send_next(self):
-        number = self.sent
-        scores, truth = self._random.choice(self._samples)
-        if self._random.random() < BAD_SHARE:
-            self.bad.add(number)
-            scores = b'{"Web":-1}'
-        elif self._random.random() < self.labelled:
-            self._plan_labels(number, truth)
-        value = b'{"id":%d,"probabilities":%s}' % (number, scores)
-        self._producer.produce(self.system.topic("model-outputs"), value, b"%d" % (number % KEYS))
-        if number not in self.bad:
-            self._outputs.write(value + b"\n")
-        self.sent += 1
-        while self.people and self._random.random() < MOVED_SHARE:
-            self._send_order(max(0, number - self._random.randrange(LABEL_DELAY)))
-
-    def _send_order(self, number):
-        """The router keeps no state, so this need not wait for the ticket's own routed message."""
-        if number in self.bad:
-            return
-        to, routed = self._random.choice(TARGETS), b'{"id":%d,"path":["IT"],"message":{}}' % number
-        value, _ = order_for(routed, None, to=to, by="load", note=str(len(self.orders)))
-        self._producer.produce(self.system.topic("reassignments"), value, b"%d" % (number % KEYS))
-        self.orders.append((number, to))
-
-    def _plan_labels(self, number, truth):
         chance = self._random.random()
-        if chance < 0.1:
-            self._send_label(number, truth)
-        elif chance < 0.2:
-            self._send_label(number, self._random.choice(LEAVES))
-            self._late_labels.append((number, truth))
-        elif chance < 0.25:
-            self._send_label(number, truth)
-            self._late_labels.append((number, None))
-        elif chance < 0.3:
-            self._late_labels.append((number, self._random.choice(list(DEPARTMENTS))))
+        if chance < BAD_SHARE:
+            self.bad.add(self.sent)
+            self._send_output(Output(self.sent, self.sent, b'{"Web":-1}'))
+        elif chance < BAD_SHARE + RETRIED_SHARE and self._recent:
+            earlier = self._random.choice(self._recent)
+            self.retries[self.sent] = earlier.number
+            self._send_output(earlier)
+        elif chance < BAD_SHARE + RETRIED_SHARE + FOLLOW_UP_SHARE and self._recent:
+            self._send_message(self._random.choice(self._recent).ticket)
         else:
-            self._late_labels.append((number, truth))
-        if len(self._late_labels) > LABEL_DELAY:
-            self._send_label(*self._late_labels.popleft())
+            self._send_message(self.sent)
+        self.sent += 1
+        while self.people and self._recent and self._random.random() < MOVED_SHARE:
+            self._send_order(self._random.choice(self._recent).ticket)
 
-    def _send_label(self, number, label):
-        value = orjson.dumps({"id": number, "label": label})
+    def _send_message(self, ticket):
+        scores, node, truth = self._random.choice(self._samples)
+        if ticket == self.sent and self._random.random() < self.labelled:
+            self._plan_labels(ticket, truth)
+        self._recent.append(Output(ticket, self.sent, scores))
+        self._send_output(self._recent[-1])
+        if self._keeps_copy:
+            self.nodes[ticket].add(node)
+
+    def _send_output(self, output):
+        value, key = b'{"id":%d,"number":%d,"probabilities":%s}' % output, _key(output.ticket)
+        self._producer.produce(self.system.topic("model-outputs"), value, key)
+        if output.number not in self.bad:
+            self._outputs.write(value + b"\n")
+
+    def _send_order(self, ticket):
+        """The router keeps no state, so this need not wait for the ticket's own routed message."""
+        to, routed = self._random.choice(TARGETS), b'{"id":%d,"path":["IT"],"message":{}}' % ticket
+        value, _ = order_for(routed, None, to=to, by="load", note=str(len(self.orders)))
+        self._producer.produce(self.system.topic("reassignments"), value, _key(ticket))
+        self.orders.append((ticket, to))
+
+    def _plan_labels(self, ticket, truth):
+        guess, department = self._random.choice(LEAVES), self._random.choice(list(DEPARTMENTS))
+        source, other = self._random.sample(SOURCES, 2)
+        right, guessed = Label(ticket, truth, source), Label(ticket, guess, source)
+        withdrawal, rival = Label(ticket, None, source), Label(ticket, guess, other)
+        plans = [
+            ([right], []),
+            ([], [right]),
+            ([], [Label(ticket, department, source)]),
+            ([guessed], [right]),
+            ([right], [withdrawal]),
+            ([right], [rival]),
+            ([right, rival], [withdrawal]),
+            ([guessed._replace(keyed=True)], [right._replace(keyed=True, behind=SLOW_CLOCK)]),
+        ]
+        early, late = self._random.choice(plans)
+        for label in early:
+            self._send_label(label)
+        self._late_labels.extend(late)
+        if len(self._late_labels) > LABEL_DELAY:
+            self._send_label(self._late_labels.popleft())
+
+    def _send_label(self, label):
+        source = {"source": label.source} if label.source else {}
+        value = orjson.dumps({"id": label.ticket, "label": label.name} | source)
         self._label_time += 1
-        self._producer.produce(self.system.topic("labels"), value, timestamp=self._label_time)
+        key, stamp = _key(label.ticket) if label.keyed else None, self._label_time - label.behind
+        self._producer.produce(self.system.topic("labels"), value, key, timestamp=stamp)
         self._labels.write(value + b"\n")
+
+
+def _key(ticket):
+    return b"%d" % (ticket % KEYS)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ _REASONS = {
     Dropped.SKIPPED: "skipped, as the policy says",
     Dropped.REPLACED: "replaced by a newer one with the same id",
     Dropped.COMPLAINT: "marked as a complaint",
+    Dropped.TRIAGE: "given by whoever settled the ticket in triage",
     Dropped.WITHDRAWAL: "withdrawn",
     Dropped.UNMATCHED: "with an id that no output has",
     Dropped.UNLABELLED: "without a label",
