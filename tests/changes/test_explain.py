@@ -18,6 +18,7 @@ def test_explain_tells_every_decision_of_an_id_and_what_became_of_its_labels(cli
     publish(document(**MODELS))
     outputs = [
         output(7, {"OS": 0.9}),
+        output(7, {"OS": 0.8}),
         output("7", VPN_IS_DOWN),
         output("7", {"Web": 0.3}, model="v2"),
     ]
@@ -43,6 +44,7 @@ def test_explain_tells_every_decision_of_an_id_and_what_became_of_its_labels(cli
         (d["model"], d["path"][-1], d["standing"], d["outcome"]) for d in found["decisions"]
     ] == [
         ("default", "OS", "replaced", None),
+        ("default", "OS", "counts", "wrong_within"),
         ("default", "Hardware", "counts", "wrong_department"),
         ("v2", "IT", "counts", "correct"),
     ]

@@ -64,12 +64,12 @@ def test_a_rejected_record_takes_all_its_outputs_to_the_dead_letters():
     assert moves(report) == {("it.dept.hardware", "it.dead-letters"): 2}
 
 
-def test_figures_count_the_newest_output_and_label_of_an_id_and_no_complaint():
-    outputs = [output("t", {"OS": 0.9}), output("t", VPN_IS_DOWN)]
+def test_figures_count_each_node_of_an_id_its_newest_label_and_no_complaint():
+    outputs = [output("t", {"OS": 0.9}), output("t", VPN_IS_DOWN), output("t", VPN_IS_DOWN)]
     labels = [{"id": "t", "label": name} for name in ("OS", "Network")]
     complaint = {"id": "t", "label": "Web", "source": "complaint"}
     figures = replay(policy(), policy(), outputs, [*labels, complaint])["after"]["default"]
-    assert (figures["count"], figures["accuracy"]) == (1, 1)
+    assert (figures["count"], figures["accuracy"]) == (2, 0.5)
 
 
 def test_a_merge_that_keeps_a_name_warns_that_labels_may_be_from_either_tree():

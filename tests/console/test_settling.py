@@ -109,6 +109,7 @@ def test_with_kafka_down_it_says_so_and_the_same_review_works_afterwards(start_b
 
 def test_reviews_work_whatever_the_layouts_and_beside_other_tools(system):
     layouts = {"emit": "original", "labels": {"preset": "debezium", "label": "/category"}}
+    layouts["labels"]["trust"] = ["lab"]
     system.install(AUDITED | layouts)
     system.start_worker()
     send(system, [unsure(7, subject="Nothing prints"), unsure("by hand"), output("a\r\nb", "Web")])
@@ -117,7 +118,8 @@ def test_reviews_work_whatever_the_layouts_and_beside_other_tools(system):
     assert "subjectNothing prints" in words(visitor.get("/review/triage", id="7.0"))
 
     system.cli("reassign", "by hand", "OS")
-    system.produce("labels", [{"op": "c", "after": {"id": "by hand", "category": "OS"}}])
+    rows = [{"id": 7, "category": "OS"}, {"id": "by hand", "category": "OS", "source": "lab"}]
+    system.produce("labels", [{"op": "c", "after": row} for row in rows], key="in order")
     wait_until_equal(visitor.open_tickets, {"triage": 1, "audit": 2})
     assert "Not sent." in words(visitor.act("triage", "settle", "by hand", node="Web"))
 

@@ -275,7 +275,7 @@ def test_a_ledger_recreated_while_the_worker_was_down_discards_its_stores(system
     assert "another ledger" in logged(worker, "store discarded")[0]["cause"]
 
 
-def test_records_stamped_years_ahead_or_at_zero_only_change_which_is_newest(system):
+def test_records_stamped_years_ahead_or_at_zero_count_in_the_order_of_their_partition(system):
     system.create_topic("labels", config={"message.timestamp.after.max.ms": str(2**62)})
     system.create_topic("model-outputs", config={"message.timestamp.after.max.ms": str(2**62)})
     system.install(DOCUMENT, partitions=1)
@@ -288,8 +288,8 @@ def test_records_stamped_years_ahead_or_at_zero_only_change_which_is_newest(syst
     worker = system.start_worker()
     wait_until_routed(system)
     wait_until_equal(lambda: worker.metrics().sum("labels_read_total"), 14)
-    expect(worker, 1, 12, 12)
-    assert counts(worker, "1h") == counts(worker, "24h") == (1, 12, 12)
+    expect(worker, 1, 12, 10)
+    assert counts(worker, "1h") == counts(worker, "24h") == (1, 12, 10)
 
 
 def test_decisions_and_labels_expire_by_the_wall_clock_when_nothing_flows(system):

@@ -105,8 +105,8 @@ def test_an_export_of_awkward_traffic_gives_the_live_figures(system):
     system.wait_for(lambda: system.metrics().sum("complaints", window="all") == 3)
 
     manifest = data(system, "export", "-o", "x")
-    assert [manifest[key] for key in ("outputs", "labels", "complaints")] == [420, 390, 2]
-    assert (manifest["expired"], manifest["decided_under"]) == (0, {policy_id(policy): 420})
+    assert [manifest[key] for key in ("outputs", "labels", "complaints")] == [450, 390, 2]
+    assert (manifest["expired"], manifest["decided_under"]) == (0, {policy_id(policy): 450})
     assert json.loads((system.folder / "x" / "export.json").read_text()) == manifest
     exported = data(system, "evaluate", *FILES)
     assert from_report(exported) == from_report(live)

@@ -60,7 +60,7 @@ def test_explain_and_the_page_give_one_account_of_untidy_tickets(system):
     visitor = console.visitor()
     labels = [("models", "Web"), (7, "OS"), (7, None)]
     system.produce("labels", [{"id": id_, "label": name} for id_, name in labels])
-    several = [("OS", "z"), ("Web", "z"), ("Printer", "a"), ("Web", "v2")]
+    several = [("Network", "z"), ("Web", "z"), ("Printer", "a"), ("Web", "v2")]
     outputs = [output("models", leaf, model=model) for leaf, model in several]
     route(system, [*outputs, output("shadow", model="v2"), output(7)])
     move("shadow", "OS")
@@ -69,8 +69,8 @@ def test_explain_and_the_page_give_one_account_of_untidy_tickets(system):
     move("7", "triage")
 
     models, shadow, seven = agreed()
-    assert models["verdicts"] == ["for the wrong department.", "right.", "right."]
-    assert shadow["decisions"] == [(True, "Hardware › Printer")]
+    assert models["verdicts"] == [*["for the wrong department."] * 2, "right.", "right."]
+    assert shadow["decisions"] == [(True, "Hardware › Network"), (True, "Hardware › Printer")]
     assert shadow["moves"] == [("a", "OS"), ("a", "Web")]
     assert (seven["label"], seven["moves"]) == ("withdrawn", [("a", "triage")])
     assert "is now in Software › Web" in words(visitor.get("/tickets", id="shadow"))
@@ -84,7 +84,7 @@ def test_explain_and_the_page_give_one_account_of_untidy_tickets(system):
     system.install(MODELS | {"thresholds": 0.7}, partitions=1)
     console.start().wait_until_ready()
     models, _, _ = agreed()
-    assert (models["decisions"], models["verdicts"]) == ([(False, "a place")] * 3, [])
+    assert (models["decisions"], models["verdicts"]) == ([(False, "a place")] * 4, [])
     said = words(visitor.get("/tickets", id="7", full=1))
     assert "is now in triage" in said
     assert "its policy is no longer on the config topic" in said
