@@ -22,11 +22,11 @@ DASHBOARD = json.loads(FILE.read_text())
 PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
 RULES = YAML().load(DEPLOY / "prometheus/rules.yaml")["groups"][0]["rules"]
 SELECTORS = {
-    selector.replace('error="department"', 'error="node"')  # a budget has only one kind
+    selector
     for rule in RULES
     for selector in re.findall(r"[\w:]*taxoroute_[\w:]+(?:\{.*?\})?", rule["expr"])
 }
-TUNERS_SELECTORS = {each for each in SELECTORS if re.search("taxoroute_(tuner|held)_", each)}
+TUNERS_SELECTORS = {each for each in SELECTORS if re.search("taxoroute_tuner_", each)}
 CONSOLES_SELECTORS = {each for each in SELECTORS if "taxoroute_console_" in each}
 VARIABLES = {
     "$job": "taxoroute",
@@ -163,10 +163,11 @@ def test_every_dashboard_query_gives_what_evaluate_gives(live):
         "Coverage": [report["coverage"]],
         "Routed error": [report["routed_error"]],
         "Ledger scored": [1],
-        "Error against budget": [
-            *(report[name] for name in ("routed_error", "department_error", "expected_error")),
-            BUDGET,
+        "Real and expected error": [
+            report[name] for name in ("routed_error", "department_error", "expected_error")
         ],
+        "Verdict": [1],
+        "Error against budget": [report["routed_error"], BUDGET],
         "Calibration error": [some],
         "Probability on unknown classes": [pytest.approx(0.01, rel=0.01)],
         "Held error against budget": [None, None],
@@ -231,6 +232,8 @@ def test_a_policy_change_is_marked_once(live):
 def test_every_series_that_a_rule_names_exists(live):
     selectors = SELECTORS - TUNERS_SELECTORS  # test_tuner_monitoring.py looks for those.
     assert {each.name for each in declared_in(console)} >= CONSOLES_SELECTORS
+    # These two exist only for a budget that cannot be told. test_verdict_rules.py has such.
+    selectors -= {each for each in selectors if "_unsure:" in each or ":best{" in each}
     selectors -= CONSOLES_SELECTORS
     wait_until_equal(lambda: [each for each in selectors if not live.server.query(each)], [])
 

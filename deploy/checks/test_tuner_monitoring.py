@@ -43,7 +43,6 @@ def test_the_tuners_row_and_alerts_follow_a_real_tuner(system):
         wait_for(row)
         assert run("promtool", "check", "metrics", input=tuner.get("/metrics")[1]) == ""
         wait_until_equal(lambda: [each for each in TUNERS_SELECTORS if not server.query(each)], [])
-        assert shown("Error against budget")[-1] is None, "max_error does not cover the total"
 
         over = 'ALERTS{alertname="TaxorouteHeldErrorOverBudget"}'
         wait_until_equal(lambda: [at["department"] for at, _ in server.query(over)], ["Hardware"])

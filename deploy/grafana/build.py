@@ -78,6 +78,7 @@ def _any_of(variable: build.QueryVariable) -> build.QueryVariable:
 
 
 def _panel(panel: Panel) -> Any:
+    is_instant = panel.look in ("number", "name", "bars")
     built = (
         _look(panel)
         .title(panel.title)
@@ -91,16 +92,19 @@ def _panel(panel: Panel) -> Any:
     )
     for ref_id, (legend, promql) in zip(ascii_uppercase, panel.queries.items(), strict=False):
         query = prometheus.Dataquery().ref_id(ref_id).expr(promql).legend_format(legend)
-        built.with_target(query.instant() if panel.look in ("number", "bars") else query.range())
+        built.with_target(query.instant() if is_instant else query.range())
     return built
 
 
 def _look(panel: Panel) -> Any:
-    if panel.look in ("number", "bars"):
+    if panel.look in ("number", "name", "bars"):
         latest = common.ReduceDataOptions().calcs(["lastNotNull"])
         plain = build.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("blue")
         if panel.look == "number":
             return stat.Panel().reduce_options(latest).color_scheme(plain).decimals(1)
+        if panel.look == "name":
+            named = stat.Panel().text_mode(looks.BigValueTextMode.NAME)
+            return named.reduce_options(latest).color_scheme(plain)
         bars = bargauge.Panel().orientation(looks.VizOrientation.HORIZONTAL)
         return bars.reduce_options(latest).color_scheme(plain)
     lines = timeseries.Panel().legend(common.VizLegendOptions().show_legend(True))

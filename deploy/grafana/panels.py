@@ -13,11 +13,11 @@ from deploy.grafana.queries import (
     rate,
     ratio,
     total,
-    tuner,
 )
 from deploy.grafana.tuner_row import TUNER_ROW
 
-_HELD_APART = tuner("budget_ratio", "model", ',department!="(all)"')
+_RULES_NEEDED = "needs rules.yaml"
+_BUDGET = "job_model_department_rank:taxoroute_budget"
 _DECIDED = f"{WINDOW},{DEPARTMENT}"
 _READS_ORDERS = f"taxoroute_reassignments_readable{{{JOB}}}"
 _READY_ONCE = f"{total('scorer_partition_ready', by='partition')} == bool 1"
@@ -80,18 +80,14 @@ ROWS: dict[str, list[Panel]] = {
             "no scorer",
         ),
         Panel(
-            "Error against budget",
-            "Real and expected error of all departments together, and the policy's budget. "
-            "Where departments have budgets of their own, it is the loosest.",
+            "Real and expected error",
+            "Of all departments together, by the labels of every rank that name a class. "
+            "The budgets are judged in the next row.",
             "percentunit",
             {
                 "{{model}} routed": ratio("routed_error"),
                 "{{model}} wrong department": ratio("department_error"),
                 "{{model}} expected": ratio("expected_error"),
-                "{{model}} budget ({{error}})": (
-                    f"max by (model, error) (taxoroute_error_budget_ratio{{{MODEL}}})"
-                    f" unless on (model) {_HELD_APART}"
-                ),
             },
             width=12,
         ),
@@ -114,7 +110,31 @@ ROWS: dict[str, list[Panel]] = {
             width=6,
         ),
     ],
-    "Does the budget hold?": TUNER_ROW,
+    "Does the budget hold?": [
+        Panel(
+            "Verdict",
+            "On every budget of every live model, over 24 hours and all workers. "
+            "`taxoroute mistakes` gives the reasons.",
+            "none",
+            {"{{state}}": f"job_state:taxoroute_verdict:info{{{JOB}}}"},
+            "name",
+            6,
+            _RULES_NEEDED,
+        ),
+        Panel(
+            "Error against budget",
+            "What the verdict rests on: each budget's error over 24 hours, by the best rank that "
+            "has 100 labels. A label that names no class is a mistake.",
+            "percentunit",
+            {
+                "{{model}} {{department}}, rank {{rank}}": f"{_BUDGET}_error:ratio{{{MODEL}}}",
+                "{{model}} {{department}} budget": f"{_BUDGET}_limit:ratio{{{MODEL}}}",
+            },
+            width=18,
+            empty=_RULES_NEEDED,
+        ),
+        *TUNER_ROW,
+    ],
     "How deep?": [
         Panel(
             "Decisions by depth",

@@ -9,7 +9,7 @@ class Panel(NamedTuple):
     unit: str
     queries: dict[str, str]
     """PromQL by legend."""
-    look: Literal["number", "lines", "stack", "bars"] = "lines"
+    look: Literal["number", "name", "lines", "stack", "bars"] = "lines"
     width: int = 8
     empty: str = "no data"
 

@@ -45,39 +45,64 @@ groups:
           / (sum by (job, model, window) (taxoroute_expected_error_denominator) > 0)
           and on (job) job:taxoroute_scoring:complete
 
-      # The budgets that a tuner holds. `department` is a department, "(rest)" or "(all)".
-      - record: job_model_department:taxoroute_held_budget:ratio
-        expr: max by (job, model, department) (taxoroute_tuner_budget_ratio)
-      # A day's labelled decisions under each: its department's, or those of all that have no budget.
-      - record: job_model_department_outcome:taxoroute_held_scored:sum
+      # The verdict of docs/scoring.md, over all workers. `department` names a budget: a department
+      # that has its own, "(rest)" or "(all)". Where there are several, "(all)" is their sum.
+      - record: job_model_department_rank:taxoroute_budget_labels:sum
         expr: |
-          sum by (job, model, department, outcome) (taxoroute_scored{window="24h",depth!="0"})
-          and on (job, model, department) job_model_department:taxoroute_held_budget:ratio
-          or
-          sum by (job, model, outcome) (
-            taxoroute_scored{window="24h",depth!="0"}
-            unless on (job, model, department) job_model_department:taxoroute_held_budget:ratio
-          ) * on (job, model) group_left (department) group by (job, model, department) (
-            job_model_department:taxoroute_held_budget:ratio{department=~"[(](rest|all)[)]"}
-          )
-      # The same, as "wrong" or "right" by the budget's own kind of error. Undeclared models have
-      # the default model's kind.
-      - record: job_model_department_verdict:taxoroute_held_scored:sum
+          sum by (job, model, department, rank) (taxoroute_budget_labels)
+          or label_replace(sum by (job, model, rank) (taxoroute_budget_labels), "department", "(all)", "", "")
+      - record: job_model_department_rank:taxoroute_budget_mistakes:sum
         expr: |
-          sum by (job, model, department, verdict) (
-            label_replace(
-              label_replace(job_model_department_outcome:taxoroute_held_scored:sum, "verdict", "right", "", ""),
-              "verdict", "wrong", "outcome", "wrong_department"
-            ) and on (job, model) (
-              taxoroute_error_budget_ratio{error="department"}
-              or label_replace(taxoroute_error_budget_ratio{error="department"}, "model", "(other)", "model", "default")
-            )
-          ) or on (job, model) sum by (job, model, department, verdict) (
-            label_replace(
-              label_replace(job_model_department_outcome:taxoroute_held_scored:sum{outcome!="undecided"}, "verdict", "right", "", ""),
-              "verdict", "wrong", "outcome", "wrong_.*"
-            )
+          sum by (job, model, department, rank) (taxoroute_budget_mistakes)
+          or label_replace(sum by (job, model, rank) (taxoroute_budget_mistakes), "department", "(all)", "", "")
+      # Each budget goes by the best rank that has enough labels.
+      - record: job_model_department_rank:taxoroute_budget_labels:best
+        expr: |
+          (
+            job_model_department_rank:taxoroute_budget_labels:sum{rank="1"} >= 100
+            or ignoring (rank) job_model_department_rank:taxoroute_budget_labels:sum{rank="2"} >= 100
+            or ignoring (rank) job_model_department_rank:taxoroute_budget_labels:sum{rank="3"}
+          ) and on (job) job:taxoroute_scoring:complete
+      - record: job_model_department_rank:taxoroute_budget_error:ratio
+        expr: |
+          job_model_department_rank:taxoroute_budget_mistakes:sum
+          / (job_model_department_rank:taxoroute_budget_labels:best >= 100)
+      - record: job_model_department_rank:taxoroute_budget_limit:ratio
+        expr: |
+          (job_model_department_rank:taxoroute_budget_labels:best >= bool 0)
+          * ignoring (rank) group_left () min by (job, model, department) (taxoroute_budget_limit_ratio)
+          or label_replace(
+            sum by (job, model, rank) (taxoroute_budget_labels * ignoring (rank) group_left () taxoroute_budget_limit_ratio),
+            "department", "(all)", "", ""
+          ) / (job_model_department_rank:taxoroute_budget_labels:best > 0)
+      - record: job_model:taxoroute_budget_unsure:count
+        expr: |
+          count by (job, model) (
+            (
+              job_model_department_rank:taxoroute_budget_labels:best < 100
+              or job_model_department_rank:taxoroute_budget_labels:best{rank="3"}
+            ) and on (job, model, department) taxoroute_budget_limit_ratio
           )
+      # Budgets that each have too few labels can together show that one of them is broken.
+      - record: job_model_department_rank:taxoroute_budget_broken:ratio
+        expr: |
+          job_model_department_rank:taxoroute_budget_error:ratio
+          > job_model_department_rank:taxoroute_budget_limit:ratio
+          and on (job, model, department) taxoroute_budget_limit_ratio
+          or on (job, model)
+          job_model_department_rank:taxoroute_budget_error:ratio
+          > job_model_department_rank:taxoroute_budget_limit:ratio
+          and on (job, model) job_model:taxoroute_budget_unsure:count
+      - record: job_state:taxoroute_verdict:info
+        expr: |
+          label_replace(group by (job) (job_model_department_rank:taxoroute_budget_broken:ratio), "state", "broken", "", "")
+          or on (job) label_replace(
+            group by (job) (job_model_department_rank:taxoroute_budget_labels:best)
+            unless on (job) (job_model:taxoroute_budget_unsure:count or taxoroute_mostly_dead_letters == 1),
+            "state", "holds", "", ""
+          )
+          or on (job) label_replace(group by (job) (taxoroute_error_budget_ratio), "state", "unsure", "", "")
+          or on (job) label_replace(job:taxoroute_scoring:complete, "state", "none", "", "")
 
       - alert: TaxorouteRouterStalled
         # A router is unready, or commits nothing of what waits, or none runs. Any stage shows
@@ -99,6 +124,13 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: outputs are not being routed"
           runbook: docs/runbook.md#taxorouterouterstalled
+      - alert: TaxorouteNothingRouted
+        expr: max by (job) (taxoroute_mostly_dead_letters) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }}: all or most outputs become dead letters"
+          runbook: docs/runbook.md#taxoroutenothingrouted
       - alert: TaxorouteLagGrowing
         expr: job:taxoroute_router_lag:sum > 1000 and deriv(job:taxoroute_router_lag:sum[10m]) > 0
         for: 10m
@@ -175,35 +207,24 @@ groups:
       - alert: TaxorouteErrorOverBudget
         # A budget that a tuner holds has the next alert instead.
         expr: |
-          (
-            job_model_window:taxoroute_routed_error:ratio{window="24h"}
-            > on (job, model) max by (job, model) (taxoroute_error_budget_ratio{error="node"})
-            and on (job, model)
-            sum by (job, model) (taxoroute_routed_error_denominator{window="24h"}) >= 500
-            unless on (job, model) job_model_department:taxoroute_held_budget:ratio
-          ) or (
-            job_model_window:taxoroute_department_error:ratio{window="24h"}
-            > on (job, model) max by (job, model) (taxoroute_error_budget_ratio{error="department"})
-            and on (job, model)
-            sum by (job, model) (taxoroute_department_error_denominator{window="24h"}) >= 500
-            unless on (job, model) job_model_department:taxoroute_held_budget:ratio
-          )
+          max without (rank) (job_model_department_rank:taxoroute_budget_broken:ratio)
+          unless on (job, model) taxoroute_tuner_budget_ratio
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }}: model {{ $labels.model }} is {{ $value | humanizePercentage }} wrong, which is over budget"
+          summary: "{{ $labels.job }}: model {{ $labels.model }} is {{ $value | humanizePercentage }} wrong in {{ $labels.department }}, which is over budget"
           runbook: docs/runbook.md#taxorouteerroroverbudget
       - alert: TaxorouteHeldErrorOverBudget
         # The tuner aims just under the budget, so allow a tenth more, and three standard errors.
         expr: |
-          sum without (verdict) (job_model_department_verdict:taxoroute_held_scored:sum{verdict="wrong"})
-          / (sum without (verdict) (job_model_department_verdict:taxoroute_held_scored:sum) >= 100)
-          > 1.1 * job_model_department:taxoroute_held_budget:ratio + 3 * sqrt(
-            job_model_department:taxoroute_held_budget:ratio
-            * (1 - job_model_department:taxoroute_held_budget:ratio)
-            / sum without (verdict) (job_model_department_verdict:taxoroute_held_scored:sum)
-          )
-          and on (job) job:taxoroute_scoring:complete
+          max without (rank) (
+            job_model_department_rank:taxoroute_budget_broken:ratio
+            > 1.1 * job_model_department_rank:taxoroute_budget_limit:ratio + 3 * sqrt(
+              job_model_department_rank:taxoroute_budget_limit:ratio
+              * (1 - job_model_department_rank:taxoroute_budget_limit:ratio)
+              / job_model_department_rank:taxoroute_budget_labels:best
+            )
+          ) and on (job, model) taxoroute_tuner_budget_ratio
         for: 30m
         labels: {severity: warning}
         annotations:

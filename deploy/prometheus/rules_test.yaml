@@ -51,6 +51,18 @@ tests:
           - {labels: '{alertname="TaxorouteRouterStalled",job="bad-never-up"}', value: 1}
           - {labels: '{alertname="TaxorouteRouterStalled",job="bad-stuck"}', value: 1}
 
+  - name: mostly dead letters alert while they last
+    interval: 1m
+    input_series:
+      - {series: 'taxoroute_mostly_dead_letters{job="bad",instance="a"}', values: 1x10}
+      - {series: 'taxoroute_mostly_dead_letters{job="bad",instance="b"}', values: 0x10}
+      - {series: 'taxoroute_mostly_dead_letters{job="mended"}', values: 1x8 0x1}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="TaxorouteNothingRouted",job="bad"}', value: 1}
+
   - name: lag alerts while it grows, not while it drains
     interval: 1m
     input_series:
@@ -141,35 +153,23 @@ tests:
           - {labels: '{alertname="TaxoroutePolicyRefused",job="bad"}', value: 1}
           - {labels: '{alertname="TaxoroutePoliciesDiffer",job="bad"}', value: 1}
 
-  - name: error alerts need a sample, and the budget's own kind of error
+  - name: an error is far from the expected one only over a sample
     interval: 1m
     input_series:
       - {series: 'taxoroute_ledger_partitions{job="j"}', values: 1x70}
       - {series: 'taxoroute_scorer_partition_ready{job="j",partition="0"}', values: 1x70}
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="bad",error="node"}', values: 0.02x70}
       - {series: 'taxoroute_routed_error_numerator{job="j",model="bad",window="24h"}', values: 100x70}
       - {series: 'taxoroute_routed_error_denominator{job="j",model="bad",window="24h"}', values: 1000x70}
       - {series: 'taxoroute_expected_error_numerator{job="j",model="bad",window="24h"}', values: 20x70}
       - {series: 'taxoroute_expected_error_denominator{job="j",model="bad",window="24h"}', values: 1000x70}
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="few",error="node"}', values: 0.02x70}
       - {series: 'taxoroute_routed_error_numerator{job="j",model="few",window="24h"}', values: 10x70}
       - {series: 'taxoroute_routed_error_denominator{job="j",model="few",window="24h"}', values: 100x70}
       - {series: 'taxoroute_expected_error_numerator{job="j",model="few",window="24h"}', values: 20x70}
       - {series: 'taxoroute_expected_error_denominator{job="j",model="few",window="24h"}', values: 1000x70}
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="within",error="department"}', values: 0.02x70}
-      - {series: 'taxoroute_routed_error_numerator{job="j",model="within",window="24h"}', values: 100x70}
-      - {series: 'taxoroute_routed_error_denominator{job="j",model="within",window="24h"}', values: 1000x70}
-      - {series: 'taxoroute_department_error_numerator{job="j",model="within",window="24h"}', values: 10x70}
-      - {series: 'taxoroute_department_error_denominator{job="j",model="within",window="24h"}', values: 1000x70}
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="astray",error="department"}', values: 0.02x70}
-      - {series: 'taxoroute_department_error_numerator{job="j",model="astray",window="24h"}', values: 30x70}
-      - {series: 'taxoroute_department_error_denominator{job="j",model="astray",window="24h"}', values: 1000x70}
     promql_expr_test:
       - expr: &by_model count by (alertname, model) (ALERTS{alertstate="firing"})
         eval_time: 70m
         exp_samples:
-          - {labels: '{alertname="TaxorouteErrorOverBudget",model="bad"}', value: 1}
-          - {labels: '{alertname="TaxorouteErrorOverBudget",model="astray"}', value: 1}
           - {labels: '{alertname="TaxorouteErrorFarFromExpected",model="bad"}', value: 1}
 
   - name: triage alerts when the hour differs from the day
@@ -254,76 +254,49 @@ tests:
           - {labels: '{alertname="TaxorouteLabelsNotMatching",job="bad-ids"}', value: 1}
           - {labels: '{alertname="TaxorouteLabelsNotMatching",job="bad-classes"}', value: 1}
 
-  - name: a held budget alerts beyond chance, each on its own departments and kind of error
+  - name: a held budget alerts beyond chance, each on its own departments
     interval: 1m
     input_series:
       - {series: 'taxoroute_ledger_partitions{job="j"}', values: 1x35}
       - {series: 'taxoroute_scorer_partition_ready{job="j",partition="0"}', values: 1x35}
       # Just over by chance.
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="chance",error="node"}', values: 0.05x35}
-      - {series: 'taxoroute_routed_error_numerator{job="j",model="chance",window="24h"}', values: 56x35}
-      - {series: 'taxoroute_routed_error_denominator{job="j",model="chance",window="24h"}', values: 1000x35}
       - {series: 'taxoroute_tuner_budget_ratio{job="j",model="chance",department="(all)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="chance",window="24h",department="A",depth="2",outcome="correct"}', values: 944x35}
-      - {series: 'taxoroute_scored{job="j",model="chance",window="24h",department="A",depth="2",outcome="wrong_within"}', values: 56x35}
-      # Neither triage nor an undecided outcome dilutes the error.
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="bad",error="node"}', values: 0.05x35}
-      - {series: 'taxoroute_routed_error_numerator{job="j",model="bad",window="24h"}', values: 100x35}
-      - {series: 'taxoroute_routed_error_denominator{job="j",model="bad",window="24h"}', values: 1000x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="chance",department="(all)"}', values: 0.05x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="chance",department="(all)",rank="1"}', values: 56x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="chance",department="(all)",rank="1"}', values: 1000x35}
       - {series: 'taxoroute_tuner_budget_ratio{job="j",model="bad",department="(all)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="bad",window="24h",department="A",depth="2",outcome="correct"}', values: 500x35}
-      - {series: 'taxoroute_scored{job="j",model="bad",window="24h",department="A",depth="2",outcome="wrong_within"}', values: 50x35}
-      - {series: 'taxoroute_scored{job="j",model="bad",window="24h",department="A",depth="2",outcome="undecided"}', values: 5000x35}
-      - {series: 'taxoroute_scored{job="j",model="bad",window="24h",department="B",depth="2",outcome="correct"}', values: 400x35}
-      - {series: 'taxoroute_scored{job="j",model="bad",window="24h",department="B",depth="2",outcome="wrong_department"}', values: 50x35}
-      - {series: 'taxoroute_scored{job="j",model="bad",window="24h",department="(triage)",depth="0",outcome="correct"}', values: 5000x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="bad",department="(all)"}', values: 0.05x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="bad",department="(all)",rank="1"}', values: 100x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="bad",department="(all)",rank="1"}', values: 1000x35}
       # The total is over max_error, yet each budget is kept.
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="lenient",error="node"}', values: 0.05x35}
-      - {series: 'taxoroute_routed_error_numerator{job="j",model="lenient",window="24h"}', values: 220x35}
-      - {series: 'taxoroute_routed_error_denominator{job="j",model="lenient",window="24h"}', values: 2000x35}
       - {series: 'taxoroute_tuner_budget_ratio{job="j",model="lenient",department="A"}', values: 0.2x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="lenient",department="A"}', values: 0.2x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="lenient",department="A",rank="1"}', values: 180x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="lenient",department="A",rank="1"}', values: 1000x35}
       - {series: 'taxoroute_tuner_budget_ratio{job="j",model="lenient",department="(rest)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="lenient",window="24h",department="A",depth="2",outcome="correct"}', values: 820x35}
-      - {series: 'taxoroute_scored{job="j",model="lenient",window="24h",department="A",depth="2",outcome="wrong_within"}', values: 180x35}
-      - {series: 'taxoroute_scored{job="j",model="lenient",window="24h",department="B",depth="2",outcome="correct"}', values: 960x35}
-      - {series: 'taxoroute_scored{job="j",model="lenient",window="24h",department="B",depth="2",outcome="wrong_within"}', values: 40x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="lenient",department="(rest)"}', values: 0.05x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="lenient",department="(rest)",rank="1"}', values: 40x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="lenient",department="(rest)",rank="1"}', values: 1000x35}
       # The total is under max_error, yet one department is over its own.
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="strict",error="node"}', values: 0.05x35}
-      - {series: 'taxoroute_routed_error_numerator{job="j",model="strict",window="24h"}', values: 80x35}
-      - {series: 'taxoroute_routed_error_denominator{job="j",model="strict",window="24h"}', values: 2000x35}
       - {series: 'taxoroute_tuner_budget_ratio{job="j",model="strict",department="A"}', values: 0.01x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="strict",department="A"}', values: 0.01x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="strict",department="A",rank="1"}', values: 40x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="strict",department="A",rank="1"}', values: 1000x35}
       - {series: 'taxoroute_tuner_budget_ratio{job="j",model="strict",department="(rest)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="strict",window="24h",department="A",depth="2",outcome="correct"}', values: 960x35}
-      - {series: 'taxoroute_scored{job="j",model="strict",window="24h",department="A",depth="2",outcome="wrong_within"}', values: 40x35}
-      - {series: 'taxoroute_scored{job="j",model="strict",window="24h",department="B",depth="2",outcome="correct"}', values: 960x35}
-      - {series: 'taxoroute_scored{job="j",model="strict",window="24h",department="B",depth="2",outcome="wrong_within"}', values: 40x35}
-      # Only a wrong department counts, for undeclared models too.
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="default",error="department"}', values: 0.05x35}
-      - {series: 'taxoroute_tuner_budget_ratio{job="j",model="default",department="(all)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="default",window="24h",department="A",depth="2",outcome="correct"}', values: 700x35}
-      - {series: 'taxoroute_scored{job="j",model="default",window="24h",department="A",depth="2",outcome="wrong_within"}', values: 260x35}
-      - {series: 'taxoroute_scored{job="j",model="default",window="24h",department="A",depth="2",outcome="wrong_department"}', values: 40x35}
-      - {series: 'taxoroute_tuner_budget_ratio{job="j",model="(other)",department="(all)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="(other)",window="24h",department="A",depth="2",outcome="correct"}', values: 700x35}
-      - {series: 'taxoroute_scored{job="j",model="(other)",window="24h",department="A",depth="2",outcome="wrong_within"}', values: 260x35}
-      - {series: 'taxoroute_scored{job="j",model="(other)",window="24h",department="A",depth="2",outcome="wrong_department"}', values: 40x35}
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="astray",error="department"}', values: 0.05x35}
-      - {series: 'taxoroute_tuner_budget_ratio{job="j",model="astray",department="A"}', values: 0.05x35}
-      - {series: 'taxoroute_tuner_budget_ratio{job="j",model="astray",department="(rest)"}', values: 0.05x35}
-      - {series: 'taxoroute_scored{job="j",model="astray",window="24h",department="B",depth="2",outcome="correct"}', values: 900x35}
-      - {series: 'taxoroute_scored{job="j",model="astray",window="24h",department="B",depth="2",outcome="wrong_department"}', values: 100x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="strict",department="(rest)"}', values: 0.05x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="strict",department="(rest)",rank="1"}', values: 40x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="strict",department="(rest)",rank="1"}', values: 1000x35}
       # No tuner holds this one.
-      - {series: 'taxoroute_error_budget_ratio{job="j",model="unheld",error="node"}', values: 0.05x35}
-      - {series: 'taxoroute_routed_error_numerator{job="j",model="unheld",window="24h"}', values: 56x35}
-      - {series: 'taxoroute_routed_error_denominator{job="j",model="unheld",window="24h"}', values: 1000x35}
+      - {series: 'taxoroute_budget_limit_ratio{job="j",model="unheld",department="(all)"}', values: 0.05x35}
+      - {series: 'taxoroute_budget_mistakes{job="j",model="unheld",department="(all)",rank="1"}', values: 56x35}
+      - {series: 'taxoroute_budget_labels{job="j",model="unheld",department="(all)",rank="1"}', values: 1000x35}
     promql_expr_test:
       - expr: count by (alertname, model, department) (ALERTS{alertstate="firing"})
         eval_time: 35m
         exp_samples:
           - {labels: '{alertname="TaxorouteHeldErrorOverBudget",model="bad",department="(all)"}', value: 1}
           - {labels: '{alertname="TaxorouteHeldErrorOverBudget",model="strict",department="A"}', value: 1}
-          - {labels: '{alertname="TaxorouteHeldErrorOverBudget",model="astray",department="(rest)"}', value: 1}
-          - {labels: '{alertname="TaxorouteErrorOverBudget",model="unheld"}', value: 1}
+          - {labels: '{alertname="TaxorouteErrorOverBudget",model="unheld",department="(all)"}', value: 1}
 
   - name: hold needs one tuner that acts, with labels and a budget within reach
     interval: 1m

@@ -63,8 +63,8 @@ def assert_equal(overview, scoring):
             for node in (each for each in window["nodes"] if each["model"] == model):
                 path = tuple(node["path"][1:])
                 nodes[path, len(path)] += node["decided"]
-                for outcome in node.keys() - {"model", "path", "decided"} if path else ():
-                    nodes[path, outcome] += node[outcome]
+                for key, count in node["by_rank"].items() if path else ():
+                    nodes[path, key] += count
             found = {
                 (at, key): n for at, own in figures.counts.by_node.items() for key, n in own.items()
             }
@@ -79,7 +79,11 @@ def assert_equal(overview, scoring):
                 examples = Source(scoring).examples(key.encode(), name, 100)
                 assert sorted((each.judged_at, each.id) for each in mistakes) == sorted(examples)
                 assert len(mistakes) == count == totals.confused(key)
-            seen.update(wrong=whole.wrong, undecided=whole["undecided"], unrouted=counts.unrouted)
+            seen.update(
+                wrong=whole.wrong,
+                undecided=whole.outcomes().get("undecided", 0),
+                unrouted=counts.unrouted,
+            )
     return seen
 
 

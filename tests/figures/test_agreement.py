@@ -44,13 +44,14 @@ def random_policy(random, budget):
 
 
 def random_traffic(random):
-    """With second answers, corrections, withdrawals, complaints, and coarse or unknown labels."""
+    """With follow-ups, ranks, corrections, withdrawals, complaints, coarse and unknown labels."""
     models = random.choice([["default"], ["default", "v2"], ["default", "undeclared"]])
     errors = {
         (m, d): random.choice([0, 0, 0.02, 0.15]) for m in models for d in DEPARTMENTS.values()
     }
     weights, unknown = random.choice([(1, 1, 1, 1), (1, 1, 6, 6)]), random.choice([0, 0, 0.06])
     outputs, labels, truths = [], [], random.choices(LEAVES, weights, k=800)
+    sources = random.choice([[""], ["audit", "", "agent"], ["agent"], ["audit"] * 4 + ["agent"]])
     for id_ in random.choices(range(800), k=420):
         true = truths[id_]
         for model in models:
@@ -61,7 +62,10 @@ def random_traffic(random):
         [name] = random.choices(
             [true, DEPARTMENTS[true], None, "other", "Toaster"], [1, 0.04, 0.02, 0.003, unknown]
         )
-        labels.append(label(id_, name))
+        labels.append(label(id_, name, source=random.choice(sources)))
+        if random.random() < 0.1:
+            outputs.append(scored(id_, **random.choice([unsure, {true: 1}])))
+            labels.append(label(id_, first, source=random.choice(["agent", "triage"])))
         if random.random() < 0.05:
             labels.append(label(id_, random.choice(LEAVES), source="complaint"))
     return outputs, labels
@@ -73,7 +77,9 @@ def evaluated(folder, policy, outputs, labels):
         (folder / name).write_text("\n".join(map(json.dumps, rows)))
     outputs, labels, policy = (str(folder / name) for name in files)
     flags = ["--labels", labels, "--policy", policy, "--json", "--allow-partial"]
-    return json.loads(CliRunner().invoke(app, ["evaluate", outputs, *flags]).stdout)
+    result = CliRunner().invoke(app, ["evaluate", outputs, *flags], catch_exceptions=False)
+    assert result.stdout, result.stderr
+    return json.loads(result.stdout)
 
 
 def figures(decided, routed_error, department_error, confusions):
@@ -154,5 +160,6 @@ def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
         states[verdict["state"]] += 1
         reasons += verdict["reasons"]
     assert states.keys() == {"broken", "unsure", "holds", "none"}, states
-    for words in ("In Hardware", "the other departments", "model v2", "too few", "no class"):
+    scopes = "In Hardware", "the other departments", "model v2", "too few"
+    for words in (*scopes, "'Toaster'", "blind labels alone", "and trusted", "`labels.trust`"):
         assert any(words in reason for reason in reasons), words

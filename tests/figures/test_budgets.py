@@ -4,7 +4,8 @@ import pytest
 
 from taxoroute.dashboard.nodes import NodeView
 from taxoroute.figures.budgets import ModelBudget, judge_budgets
-from taxoroute.figures.counts import CountTree
+from taxoroute.figures.counts import CountTree, outcome_key
+from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from tests.scorer.books import DOCUMENT
 
@@ -22,9 +23,9 @@ def labelled(**departments):
     )
 
 
-def judged(budget, counts, unknown=0, **more):
+def judged(budget, counts, **more):
     policy = Policy(DOCUMENT | ({"budget": budget} if budget else {}) | more)
-    return judge_budgets(policy, counts, unknown)
+    return judge_budgets(policy, counts, {})
 
 
 @pytest.mark.parametrize(
@@ -62,12 +63,28 @@ def test_a_department_whose_tickets_have_no_label_cannot_be_told():
     }
 
 
-def test_labels_that_name_no_class_cannot_hide_a_breach():
-    counts = {"default": labelled(Hardware=(0, 95), Software=(0, 95))}
-    assert judged(ONE, counts, unknown=10).state == "holds"
-    verdict = judged(ONE, counts, unknown=11)
-    assert verdict.state == "unsure"
-    assert "11 labels named no class" in verdict.reasons[0]
+@pytest.mark.parametrize(
+    ("blind", "trusted", "saw_route", "state", "words"),
+    [
+        ((9, 100), (0, 900), (0, 900), "broken", "That is by blind labels alone."),
+        ((1, 100), (0, 0), (90, 900), "holds", "(1 of 100)"),
+        ((4, 60), (1, 40), (90, 900), "holds", "That is by blind and trusted labels."),
+        ((0, 0), (0, 0), (90, 900), "broken", "That is by all labels"),
+        ((0, 0), (0, 0), (0, 900), "unsure", "`labels.trust`"),
+        ((0, 50), (0, 49), (0, 900), "unsure", "audit sample"),
+    ],
+)
+def test_it_goes_by_the_best_rank_that_has_enough_labels(blind, trusted, saw_route, state, words):
+    counts = CountTree(
+        (("Hardware", "Printer"), outcome_key(outcome, rank), count)
+        for rank, (wrong, labels) in zip(Rank, (blind, trusted, saw_route), strict=False)
+        for outcome, count in (("correct", labels - wrong), ("wrong_within", wrong))
+    )
+    verdict = judged(ONE, {"default": counts})
+    assert verdict.state == state
+    assert words in " ".join(verdict.reasons)
+    budget = ModelBudget(Policy(DOCUMENT | {"budget": ONE}), "default", counts)
+    assert budget.check(counts.at(("Hardware", "Printer"))) == verdict.findings[0].check
 
 
 @pytest.mark.parametrize("is_shadow_run", [False, True])
@@ -78,7 +95,8 @@ def test_every_live_model_counts_and_no_shadow_or_idle_one(is_shadow_run):
     assert judged(ONE, {"v2": good}, **more).state == "unsure"
     for model in ("v3", "(other)"):
         assert judged(ONE, {"default": good, model: bad}, **more).reasons == [
-            f"In model {model}, 50.0% went wrong (50 of 100), and the budget allows 5%."
+            f"In model {model}, 50.0% went wrong (50 of 100), and the budget allows 5%. "
+            "That is by blind and trusted labels."
         ]
 
 

@@ -17,7 +17,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
 
 def documented():
     """Each series' type and labels. Those outside a table with a type are the figures' gauges."""
-    series = dict.fromkeys(re.findall(r"taxoroute_\w+", PAGE), ("gauge", {"window", "model"}))
+    series = dict.fromkeys(re.findall(r"(?<!:)taxoroute_\w+", PAGE), ("gauge", {"window", "model"}))
     row = r"^\| `(taxoroute_\w+)(?:\{(.*)\})?` \| (counter|gauge|histogram) \|"
     for name, labels, kind in re.findall(row, PAGE, re.MULTILINE):
         series[name] = (kind, set(re.findall(r"\w+", labels)))

@@ -3,6 +3,7 @@
 from random import Random
 
 from taxoroute.figures.states import StoredState
+from taxoroute.figures.windows import HOUR
 from taxoroute.ledger.join import MOST_DECISIONS, JoinState
 from tests.scorer.books import fresh_scoring
 from tests.support.messages import label, scored
@@ -54,3 +55,14 @@ def test_a_record_of_repeats_gives_what_its_rows_give_one_by_one(scoring):
             for message, stamp in zip(messages, stamps, strict=True):
                 one_by_one.send(message, stamps=[stamp])
         assert scoring.totals() == one_by_one.totals()
+
+
+def test_repeats_are_counted_apart_where_they_went_to_another_department(scoring):
+    scoring.send(*(scored(id_, Web=1) for id_ in "aaab"), scored("b", Printer=1))
+    scoring.send(scored("a", Database=1), scored("a", "v2", Printer=1), scored("c", Web=1))
+    assert scoring.counts("1h").repeated == {"same": 3, "other": 1}
+    assert scoring.counts(model="v2").repeated == {"same": 0, "other": 0}
+    scoring.wait(2 * HOUR)
+    scoring.rebuild()
+    assert scoring.counts("1h").repeated == {"same": 0, "other": 0}
+    assert scoring.counts("24h").repeated == {"same": 3, "other": 1}

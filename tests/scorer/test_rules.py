@@ -117,6 +117,7 @@ def test_counts_per_node_follow_the_path_across_policies(scoring):
     scoring.send(label("b", "Database"))
     [node] = TotalsSummary(scoring.totals()).to_data()["nodes"]
     assert node == {
+        "by_rank": {"wrong_within": 1},
         "model": "default",
         "path": ["IT", "Software", "Web"],
         "decided": 2,

@@ -18,6 +18,7 @@ from taxoroute.threads import Threads
 from taxoroute.version import VERSION
 from taxoroute.web.losses import losses
 from taxoroute.web.server import StatusServer
+from taxoroute.web.verdict import worker_verdict
 
 if TYPE_CHECKING:
     from taxoroute.scorer.loop import Scorer
@@ -119,6 +120,7 @@ class Worker(Collector):
             "ready": not self.unready(),
             "alive": not self.hung(),
             "losses": losses(self.registry, stages.get("scorer")),
+            "verdict": worker_verdict(stages, self.config.current).to_data(),
             "stages": stages,
         }
 

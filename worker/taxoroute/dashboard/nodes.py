@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 from taxoroute.figures.budgets import BudgetCheck, BudgetState, ModelBudget
-from taxoroute.figures.counts import CountTree
+from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.hierarchy import ROOT, Tree
 
 
@@ -29,7 +29,12 @@ class NodeView:
     @property
     def check_here(self) -> BudgetCheck:
         """Of the decisions that went no deeper."""
-        return BudgetCheck(self.counts.here.error(self.budget.kind), self.check.max_error)
+        return self.check_part(self.counts.here)
+
+    def check_part(self, counts: DecisionCounts) -> BudgetCheck:
+        """Of some of its decisions, by the same labels as the whole."""
+        rank = self.check.rank
+        return BudgetCheck(counts.budget_error(self.budget.kind, rank), self.check.max_error, rank)
 
     def parts(self) -> list[Self]:
         """Each child in the tree's order, and then those of earlier trees that have counts.

@@ -1,6 +1,8 @@
 """Whether the error budgets hold. Every page and command that says so asks this module."""
 
+import heapq
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -8,15 +10,32 @@ from typing import Any, NamedTuple
 from taxoroute.evaluation import Ratio
 from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.evaluation.figures import ErrorKind
-from taxoroute.figures.counts import CountTree, DecisionCounts
+from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts
 from taxoroute.hierarchy.paths import NamePath
+from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.budgets import ALL, REST
-from taxoroute.prose import counted, percent, stated_percent
+from taxoroute.prose import percent, quoted, stated_percent
 
 # On fewer labels, chance alone would often seem to break or keep a budget.
 LEAST_LABELS = 100
-_OTHERS = "the other departments"
+VERDICT_WINDOW = "24h"
+"""Of the verdict in `/status.json` and in the metrics."""
+
+UnknownNames = Mapping[str, Mapping[str, int]]
+"""By model, how many routed decisions have each label that names no class."""
+
+_NAMES_TOLD = 3
+_IN_WORDS = {ALL: None, REST: "the other departments"}
+_BASES = {
+    Rank.BLIND: "blind labels alone",
+    Rank.TRUSTED: "blind and trusted labels",
+    Rank.SAW_ROUTE: "all labels",
+}
+_GET_FAIR_LABELS = (
+    "Labels by people who saw the route can show that a budget is broken, but not that it holds. "
+    "Label an audit sample (`audit_rate`), or name the sources that are fair in `labels.trust`."
+)
 
 
 class BudgetState(StrEnum):
@@ -33,8 +52,10 @@ class BudgetCheck(NamedTuple):
 
     error: Ratio
     max_error: float | None
+    rank: Rank = Rank.TRUSTED
+    """The error goes by the labels of this rank and of the better ones."""
     unknown_labels: int = 0
-    """How many named no class. Nobody knows whose they are, so each may be a mistake here."""
+    """How many of its mistakes are labels that name no class."""
     is_combined: bool = False
     """Whether `max_error` is what several budgets allow together, weighted by their labels."""
 
@@ -47,8 +68,11 @@ class BudgetCheck(NamedTuple):
             return BudgetState.UNSURE
         if wrong / labels > self.max_error:
             return BudgetState.BROKEN
-        at_worst = (wrong + self.unknown_labels) / (labels + self.unknown_labels)
-        return BudgetState.UNSURE if at_worst > self.max_error else BudgetState.HOLDS
+        return BudgetState.HOLDS if self.rank.is_fair else BudgetState.UNSURE
+
+    @property
+    def basis(self) -> str:
+        return _BASES[self.rank]
 
     @property
     def has_few_labels(self) -> bool:
@@ -75,17 +99,23 @@ class BudgetFinding(NamedTuple):
     """The check of one budget that a model must keep."""
 
     model: str
-    departments: str | None
-    """Those that must keep it, in words. None for all of them."""
+    group: str
+    """A department that has a budget of its own, or else `ALL` or `REST`."""
     check: BudgetCheck
+
+    @property
+    def departments(self) -> str | None:
+        """Those that must keep it, in words. None for all of them."""
+        return _IN_WORDS.get(self.group, self.group)
 
 
 class ModelBudget:
     """One model's budgets under a policy, which need not be the policy that decided."""
 
-    def __init__(self, policy: Policy, model: str, unknown_labels: int = 0) -> None:
+    def __init__(self, policy: Policy, model: str, counts: CountTree | None = None) -> None:
+        """`counts` are the root's, and need go no deeper than the departments."""
         budget = policy.judge.budget(model)
-        self.model, self._unknown_labels = model, unknown_labels
+        self.model, self._counts = model, counts or CountTree()
         self.kind: ErrorKind = budget.error if budget else "node"
         self.max_error = budget.max_error if budget else None
         groups = policy.judge.budget_groups(budget) if budget else []
@@ -94,46 +124,68 @@ class ModelBudget:
         # Departments of one name are counted together, and so must keep the strictest budget.
         loosest_first = sorted(groups, key=lambda group: -group.max_error)
         self._own = {group.name: group.max_error for group in loosest_first}
+        self._rest = REST if self._own else ALL
+        self.groups: dict[str, DecisionCounts] = {}
+        """The counts under each budget. A department that got no ticket has broken nothing."""
+        for name, part in sorted(self._counts.parts.items()):
+            self.groups.setdefault(self._group_of(name), DecisionCounts()).update(part.whole)
+        self._ranks = {name: self._best_rank(each) for name, each in self.groups.items()}
+
+    def limit(self, group: str) -> float | None:
+        return self._own.get(group, self.max_error)
 
     def is_binding(self, path: NamePath) -> bool:
         """Whether this node must keep a budget by itself. Any other only shares in one."""
         return not path or (len(path) == 1 and path[0] in self._own)
 
     def check(self, counts: CountTree) -> BudgetCheck:
-        """A node is held against its department's budget, and the root against all of them."""
-        path, error = counts.path, counts.whole.error(self.kind)
-        unknown = self._unknown_labels if self.is_binding(path) else 0
-        if path:
-            return BudgetCheck(error, self._own.get(path[0], self.max_error), unknown)
-        if self.max_error is None or not error.denominator:
-            return BudgetCheck(error, self.max_error, unknown)
+        """A node is held against its department's budget, and the root against all of them.
+
+        It goes by the same labels as that budget, so that the parts add up to the whole.
+        """
+        if counts.path:
+            return self._check(self._group_of(counts.path[0]), counts.whole)
+        check = self._check(ALL, counts.whole, self._best_rank(counts.whole))
+        if self.max_error is None or not check.error.denominator:
+            return check
         extra = math.fsum(
-            (self._own[name] - self.max_error) * part.whole.error(self.kind).denominator
+            (self._own[name] - self.max_error)
+            * part.whole.budget_error(self.kind, check.rank).denominator
             for name, part in (counts.parts.items() if self._own else ())
             if name in self._own
         )
-        return BudgetCheck(error, self.max_error + extra / error.denominator, unknown, bool(extra))
+        together = self.max_error + extra / check.error.denominator
+        return check._replace(max_error=together, is_combined=bool(extra))
 
-    def findings(self, counts: CountTree) -> list[BudgetFinding]:
-        """From the counts of the root. A department that got no ticket has broken nothing."""
-        in_all = BudgetFinding(self.model, None, self.check(counts))
-        if not (self._own and counts.parts):
+    def findings(self) -> list[BudgetFinding]:
+        in_all = BudgetFinding(self.model, ALL, self.check(self._counts))
+        if not (self._own and self.groups):
             return [in_all]
-        findings, others = [], DecisionCounts()
-        for name, part in sorted(counts.parts.items()):
-            if name in self._own:
-                findings.append(BudgetFinding(self.model, name, self.check(part)))
-            else:  # Also one that has since been renamed or removed.
-                others.update(part.whole)
-        if others:
-            check = BudgetCheck(others.error(self.kind), self.max_error, self._unknown_labels)
-            findings.append(BudgetFinding(self.model, _OTHERS, check))
+        findings = [
+            BudgetFinding(self.model, name, self._check(name, self.groups[name]))
+            for name in sorted(self.groups, key=lambda name: name == REST)
+        ]
         # Departments that each have too few labels can together show that some budget is broken.
         states = {each.check.state for each in findings}
         is_hidden = BudgetState.BROKEN not in states and BudgetState.UNSURE in states
         if is_hidden and in_all.check.state == BudgetState.BROKEN:
             findings.append(in_all)
         return findings
+
+    def _group_of(self, department: str) -> str:
+        """One that has since been renamed or removed is among the rest."""
+        return department if department in self._own else self._rest
+
+    def _check(self, group: str, counts: DecisionCounts, rank: Rank | None = None) -> BudgetCheck:
+        rank = rank or self._ranks.get(group) or self._best_rank(counts)
+        unknown = counts.outcomes(rank).get(UNKNOWN, 0)
+        return BudgetCheck(counts.budget_error(self.kind, rank), self.limit(group), rank, unknown)
+
+    def _best_rank(self, counts: DecisionCounts) -> Rank:
+        """The best that has enough labels or, failing that, all that there are."""
+        labels = {rank: counts.budget_error(self.kind, rank).denominator for rank in RANKS}
+        enough = min(LEAST_LABELS, labels[Rank.SAW_ROUTE])
+        return next(rank for rank in RANKS if labels[rank] >= enough) if enough else Rank.TRUSTED
 
 
 class BudgetVerdict(NamedTuple):
@@ -142,6 +194,11 @@ class BudgetVerdict(NamedTuple):
     findings: list[BudgetFinding]
     caveat: str | None = None
     """Why the counts are not all that there is. They can then show a breach, and nothing else."""
+    unknown_names: tuple[str, ...] = ()
+    """The commonest labels that name no class."""
+
+    def with_caveat(self, caveat: str | None) -> "BudgetVerdict":
+        return self._replace(caveat=" ".join(filter(None, [caveat, self.caveat])) or None)
 
     @property
     def state(self) -> BudgetState:
@@ -158,10 +215,24 @@ class BudgetVerdict(NamedTuple):
 
     @property
     def reasons(self) -> list[str]:
-        if not self.findings:
-            return ["The policy has no budget for a live model."]
         told = self.findings if self.state == BudgetState.HOLDS else self.faults
-        return [*map(self.reason, told), *filter(None, [self.caveat])]
+        lack = [] if self.findings else ["The policy has no budget for a live model."]
+        # A list that is cut short must keep what is to be done.
+        first, rest = [*lack, *map(self.reason, told[:1])], map(self.reason, told[1:])
+        return [*first, *filter(None, [self.caveat]), *self.advice, *rest]
+
+    @property
+    def advice(self) -> list[str]:
+        checks, advice = [each.check for each in self.findings], []
+        if any(each.unknown_labels for each in checks):
+            such = f", such as {quoted(self.unknown_names)}," if self.unknown_names else ""
+            advice.append(
+                f"Labels that name no class{such} count as mistakes. "
+                "Give each a new node or an alias, or list it in `out_of_scope`."
+            )
+        if any(each.state == BudgetState.UNSURE and not each.rank.is_fair for each in checks):
+            advice.append(_GET_FAIR_LABELS)
+        return advice
 
     def scope(self, finding: BudgetFinding) -> str | None:
         """Whose budget it is, to follow "in". None for all departments of the only model."""
@@ -179,12 +250,13 @@ class BudgetVerdict(NamedTuple):
             )
         found = (
             f"{start} {percent(check.error.value)} went wrong ({wrong:,} of {labels:,}), "
-            f"and the budget allows {check.allowed}."
+            f"and the budget allows {check.allowed}. That is by {check.basis}"
         )
-        if check.state == BudgetState.UNSURE:
-            unknown = counted(check.unknown_labels, "label")
-            return f"{found} But {unknown} named no class, and as mistakes would break it."
-        return found
+        if not check.rank.is_fair:
+            found += f", as fewer than {LEAST_LABELS} are blind or trusted"
+        if unknown := check.unknown_labels:
+            found += f", and {unknown:,} of them named no class"
+        return f"{found}."
 
     def to_data(self) -> dict[str, Any]:
         return {"state": self.state.value, "reasons": self.reasons}
@@ -199,7 +271,7 @@ def live_models(policy: Policy, counted_models: Iterable[str]) -> list[str]:
 def judge_budgets(
     policy: Policy,
     counts: Mapping[str, CountTree],
-    unknown_labels: int,
+    unknown_names: UnknownNames,
     models: Iterable[str] | None = None,
 ) -> BudgetVerdict:
     """`counts` are by model, and need go no deeper than the departments.
@@ -210,12 +282,13 @@ def judge_budgets(
     names = live_models(policy, counts) if models is None else sorted(set(models))
     limited = [name for name in names if policy.judge.budget(name)]
     busy = [name for name in limited if name in counts and counts[name].parts]
-    return BudgetVerdict(
-        [
-            finding
-            for name in busy or limited[:1]
-            for finding in ModelBudget(policy, name, unknown_labels).findings(
-                counts.get(name, CountTree())
-            )
-        ]
-    )
+    findings = [
+        finding
+        for name in busy or limited[:1]
+        for finding in ModelBudget(policy, name, counts.get(name)).findings()
+    ]
+    unknown: Counter[str] = Counter()
+    for name in busy:
+        unknown.update(unknown_names.get(name, {}))
+    commonest = heapq.nsmallest(_NAMES_TOLD, unknown, key=lambda name: (-unknown[name], name))
+    return BudgetVerdict(findings, unknown_names=tuple(commonest))

@@ -8,7 +8,7 @@ import numpy as np
 
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
-from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey
+from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, PolicyFamily
 from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.windows import DAY, MINUTE
 from taxoroute.hierarchy import ROOT
@@ -29,6 +29,11 @@ LIVE_ANSWER_WAIT = MINUTE
 
 _MATCHED, _UNKNOWN = LabelsKey("matched").encode(), LabelsKey("unknown").encode()
 _WAITING, _UNMATCHED = LabelsKey("waiting").encode(), LabelsKey("unmatched").encode()
+
+
+def _series(family: PolicyFamily, model: str) -> str:
+    """What runs for every id spells this out, to spare the call."""
+    return model if model in family.models else OTHER_MODEL
 
 
 class Contributions:
@@ -70,6 +75,28 @@ class Contributions:
         amounts = self._between(decision.at, decision.at + self._horizon)
         amounts[decided] += amount
         amounts[at_node] += amount
+
+    def repeat(self, new: Decision, earlier: tuple[Decision, ...]) -> None:
+        """Count a decision as a repeat, if its model made any of its id's earlier ones."""
+        keys, family = self._keys, self._keys.family(new.policy)
+        series = _series(family, new.model)
+        departments = {
+            keys.department(keys.family(each.policy), each.place)
+            for each in earlier
+            if _series(family, each.model) == series
+        }
+        if departments:
+            own, is_same = keys.model(series), keys.department(family, new.place) in departments
+            key = own.repeated if is_same else own.repeated_elsewhere
+            self._between(new.at, new.at + self._horizon)[key] += 1
+
+    def copies(self, record: DecisionRecord, kept: DecisionRecord, at: int) -> None:
+        """Count as repeats the decisions of a record that its own newer ones have displaced."""
+        family, amounts = self._keys.family(record.policy), self._between(at, at + self._horizon)
+        for each, sign in ((record, 1), (kept, -1)):
+            by_model = Counter(each.models) if each.models else {each.model: len(each.ids)}
+            for model, count in by_model.items():
+                amounts[self._keys.model(_series(family, model)).repeated] += sign * count
 
     def is_shadowed(self, record: DecisionRecord) -> bool:
         return self._keys.history.judge(record.policy).is_shadowed(record.model)
@@ -117,18 +144,18 @@ class Contributions:
         confused: Confused = None,
     ) -> tuple[Translated, Confused]:
         """As `labels`, for this many ids alike whose label names a class."""
-        keys, name = self._keys, label.name
+        keys, name, rank = self._keys, label.name, label.rank
         labelling = keys.family(label.policy)
         for each in decisions:
             amounts = self._between(max(each.at, label.at), each.at + self._horizon)
             family = keys.family(each.policy)
             series = each.model if each.model in family.models else OTHER_MODEL
             if amount > 0:
-                found = keys.verdict(family, series, each.place, name, labelling)
+                found = keys.verdict(family, series, each.place, name, labelling, rank)
             elif translated and each.key in translated:
-                found = keys.stored_verdict(family, series, each.place, translated[each.key])
+                found = keys.stored_verdict(family, series, each.place, translated[each.key], rank)
             else:
-                found = keys.plain_verdict(family, series, each.place, name, labelling)
+                found = keys.plain_verdict(family, series, each.place, name, labelling, rank)
             if found:
                 scored, at_node, right, verdict, confusion = found
                 if verdict:
@@ -141,6 +168,9 @@ class Contributions:
                     bins = keys.model(series).overconfidence
                     key = bins[max(each.chance * BINS - 1, 0) // MILLION]
                     amounts[key] += amount * (each.chance - right * MILLION)
+            else:
+                for key in keys.unknown(family, series, each.place, name, rank):
+                    amounts[key] += amount
             if confused and each.key in confused:
                 amounts[confused[each.key]] += amount
         # The label itself counts once, with the decision that it will expire with.

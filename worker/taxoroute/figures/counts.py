@@ -8,9 +8,26 @@ from typing import Any, NamedTuple
 from taxoroute.evaluation import Outcome, Ratio
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
 from taxoroute.hierarchy.paths import NamePath
+from taxoroute.messages import Rank
 
 NodeCount = tuple[NamePath, int | str, int]
 """A path without its root, a key of `DecisionCounts`, and an amount."""
+
+
+UNKNOWN = "unknown"
+"""Stands for the outcome of a routed decision whose label names no class."""
+
+RANKS = Rank.BLIND, Rank.TRUSTED, Rank.SAW_ROUTE
+"""Those that feed the figures, best first."""
+
+
+def outcome_key(outcome: str, rank: Rank) -> str:
+    """The key of `DecisionCounts` for an outcome under labels of one rank."""
+    return str(outcome) if rank is Rank.TRUSTED else f"{outcome}_{rank.name.lower()}"
+
+
+_KEYS = [(outcome_key(each, rank), each, rank) for rank in RANKS for each in (*Outcome, UNKNOWN)]
+_MEANINGS = {key: (str(outcome), rank) for key, outcome, rank in _KEYS}
 
 
 class DepthShare(NamedTuple):
@@ -24,7 +41,7 @@ def depth_name(depth: int) -> str:
 
 
 class DecisionCounts(Counter[int | str]):
-    """Every decision by its depth, and those that are routed and labelled by their outcome too."""
+    """Every decision by its depth, and those that are routed and labelled by `outcome_key` too."""
 
     @property
     def by_depth(self) -> dict[int, int]:
@@ -47,7 +64,22 @@ class DecisionCounts(Counter[int | str]):
         return int(self.error("node").numerator)
 
     def error(self, kind: ErrorKind) -> Ratio:
-        return error_ratio(self, kind)
+        """As in the metrics: by the labels of every rank that name a class."""
+        return error_ratio(self.outcomes(), kind)
+
+    def outcomes(self, down_to: Rank = Rank.SAW_ROUTE) -> dict[str, int]:
+        """By the labels of this rank and of the better ones."""
+        found: dict[str, int] = {}
+        for key, count in self.items():
+            if isinstance(key, str) and (meaning := _MEANINGS[key])[1] <= down_to:
+                found[meaning[0]] = found.get(meaning[0], 0) + count
+        return found
+
+    def budget_error(self, kind: ErrorKind, down_to: Rank) -> Ratio:
+        """As a budget counts it: a label that names no class is a mistake."""
+        outcomes = self.outcomes(down_to)
+        (wrong, labels), unknown = error_ratio(outcomes, kind), outcomes.get(UNKNOWN, 0)
+        return Ratio(wrong + unknown, labels + unknown)
 
     def depth_shares(self, height: int) -> list[DepthShare]:
         """Every depth of a tree this high, and any deeper one that an earlier policy reached."""
@@ -110,9 +142,8 @@ class CountTree:
 def count_trees(nodes: Iterable[Mapping[str, Any]]) -> dict[str, CountTree]:
     """By model, from the `nodes` of a summary."""
     by_model: defaultdict[str, list[NodeCount]] = defaultdict(list)
-    outcomes = [outcome.value for outcome in Outcome]
     for node in nodes:
         counts, path = by_model[node["model"]], tuple(node["path"][1:])
         counts.append((path, len(path), node["decided"]))
-        counts += [(path, outcome, node[outcome]) for outcome in outcomes if node[outcome]]
+        counts += [(path, key, count) for key, count in node["by_rank"].items()]
     return {model: CountTree(counts) for model, counts in by_model.items()}

@@ -17,14 +17,18 @@ from taxoroute.evaluation.reliability import BINS
 from taxoroute.figures.identities import Identity, find_class, identify
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
+from taxoroute.messages import Rank
 from taxoroute.metrics.series import TRIAGE
 from taxoroute.policy.history import History
 
 MILLION = 1_000_000
 """Chances are counted in millionths."""
 
-FIGURES, NODES, CONFUSIONS = b"f", b"n", b"x"
+FIGURES, NODES, CONFUSIONS, UNKNOWN_NAMES = b"f", b"n", b"x", b"u"
 """Key prefixes. A scrape reads only the first kind, of which there are few."""
+
+LONGEST_NAME = 64
+"""Of a label that names no class, this much is kept."""
 
 _POLICY_IDS_KEPT = 100_000  # About 20 MB. A policy a minute names 43,200 in 30 days.
 
@@ -43,11 +47,12 @@ class DecidedKey(_Key, tag=1, frozen=True):
     is_leaf: bool
 
 
-class ScoredKey(_Key, tag=2, frozen=True):
+class ScoredKey(_Key, tag=2, frozen=True, omit_defaults=True):
     model: str
     department: str
     depth: int
     verdict: Verdict
+    rank: Rank = Rank.TRUSTED
 
 
 class ComplainedKey(_Key, tag=3, frozen=True):
@@ -81,13 +86,47 @@ class ShadowOnlyKey(_Key, tag=8, frozen=True):
     """A second count of those that a live model may be about to answer. The rest are unrouted."""
 
 
-class NodeKey(_Key, tag=7, frozen=True):
+class NodeKey(_Key, tag=7, frozen=True, omit_defaults=True):
     kind = NODES
 
     model: str
     path: tuple[str, ...]
     outcome: Outcome | None
     """None counts every decision."""
+    rank: Rank = Rank.TRUSTED
+
+
+class UnknownKey(_Key, tag=10, frozen=True):
+    """Counts the routed decisions whose label names no class. So do the next two."""
+
+    model: str
+    department: str
+    rank: Rank
+
+
+class UnknownAtNodeKey(_Key, tag=11, frozen=True):
+    kind = NODES
+
+    model: str
+    path: tuple[str, ...]
+    rank: Rank
+
+
+class UnknownNameKey(_Key, tag=12, frozen=True):
+    """These sort by the name's length, so a scan meets free text last."""
+
+    kind = UNKNOWN_NAMES
+
+    name: str
+    model: str
+
+
+class RepeatedKey(_Key, tag=13, frozen=True):
+    """Counts the outputs for an id that the model had already answered."""
+
+    model: str
+    is_elsewhere: bool
+    """Whether it went to a department, or to triage, where the id had not been."""
 
 
 class ConfusionKey(_Key, tag=9, frozen=True):
@@ -117,6 +156,10 @@ TotalKey = (
     | NodeKey
     | ShadowOnlyKey
     | ConfusionKey
+    | UnknownKey
+    | UnknownAtNodeKey
+    | UnknownNameKey
+    | RepeatedKey
 )
 
 _decode = msgspec.msgpack.Decoder(TotalKey).decode
@@ -142,6 +185,8 @@ class ModelKeys(NamedTuple):
     """By bin."""
     shadow_only: bytes
     recently_shadow_only: bytes
+    repeated: bytes
+    repeated_elsewhere: bytes
 
 
 class PlaceKeys(NamedTuple):
@@ -176,6 +221,8 @@ class KeyCache:
         self.verdict = lru_cache(answers_kept)(self._verdict)
         self.plain_verdict = lru_cache(answers_kept)(self._plain_verdict)
         self.stored_verdict = lru_cache(answers_kept)(self._keys_of)
+        self.unknown = lru_cache(answers_kept)(self._unknown)
+        self.department = lru_cache(answers_kept)(self._department)
         self._decided = lru_cache(answers_kept)(self._identify_decided)
         self._labelled = lru_cache(answers_kept)(self._identify_label)
 
@@ -187,7 +234,8 @@ class KeyCache:
     def _model(self, series: str) -> ModelKeys:
         bins = tuple(OverconfidenceKey(series, each).encode() for each in range(BINS))
         shadow_only = (ShadowOnlyKey(series, is_recent).encode() for is_recent in (False, True))
-        return ModelKeys(ExpectedWrongKey(series).encode(), bins, *shadow_only)
+        repeated = (RepeatedKey(series, is_elsewhere).encode() for is_elsewhere in (False, True))
+        return ModelKeys(ExpectedWrongKey(series).encode(), bins, *shadow_only, *repeated)
 
     def _place(self, family: PolicyFamily, series: str, place: int) -> PlaceKeys:
         department, depth, path = self._locate(family, place)
@@ -199,17 +247,39 @@ class KeyCache:
         )
 
     def _verdict(
-        self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
+        self,
+        family: PolicyFamily,
+        series: str,
+        place: int,
+        label: str,
+        labelling: PolicyFamily,
+        rank: Rank,
     ) -> VerdictKeys | None:
         """None for a label that names no class."""
         verdict = self.history.verdict(family.member, place, label, labelling.member)
         if verdict is None:
             return None
-        keys = self.stored_verdict(family, series, place, verdict)
-        is_plain = keys == self._plain_verdict(family, series, place, label, labelling)
+        keys = self.stored_verdict(family, series, place, verdict, rank)
+        is_plain = keys == self._plain_verdict(family, series, place, label, labelling, rank)
         if verdict.outcome in WRONG:
             keys = keys._replace(confusion=self._confusion(family, series, place, label, labelling))
         return keys if is_plain else keys._replace(translated=verdict)
+
+    def _unknown(
+        self, family: PolicyFamily, series: str, place: int, label: str, rank: Rank
+    ) -> tuple[bytes, ...]:
+        """For a label that names no class. Triage is right for it all the same."""
+        if place == ROOT:
+            return ()
+        department, _, path = self._locate(family, place)
+        return (
+            UnknownKey(series, department, rank).encode(),
+            UnknownAtNodeKey(series, path, rank).encode(),
+            UnknownNameKey(label[:LONGEST_NAME], series).encode(),
+        )
+
+    def _department(self, family: PolicyFamily, place: int) -> str:
+        return self._locate(family, place)[0]
 
     def _confusion(
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
@@ -228,7 +298,13 @@ class KeyCache:
         return Identity(found) if isinstance(found, str) else identify(found[0].tree, found[1])
 
     def _plain_verdict(
-        self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
+        self,
+        family: PolicyFamily,
+        series: str,
+        place: int,
+        label: str,
+        labelling: PolicyFamily,
+        rank: Rank,
     ) -> VerdictKeys | None:
         """By name and ancestry alone. A state that stores no verdict was counted under this one.
 
@@ -238,16 +314,16 @@ class KeyCache:
         truth = deciding.truth(label, self.history.judge(labelling.member))
         if truth is None:
             return None
-        return self.stored_verdict(family, series, place, judge(deciding.tree, place, truth))
+        return self.stored_verdict(family, series, place, judge(deciding.tree, place, truth), rank)
 
     def _keys_of(
-        self, family: PolicyFamily, series: str, place: int, verdict: Verdict
+        self, family: PolicyFamily, series: str, place: int, verdict: Verdict, rank: Rank
     ) -> VerdictKeys:
         department, depth, path = self._locate(family, place)
         tests_chance = place != ROOT and verdict.outcome != Outcome.UNDECIDED
         return VerdictKeys(
-            ScoredKey(series, department, depth, verdict).encode(),
-            NodeKey(series, path, verdict.outcome).encode(),
+            ScoredKey(series, department, depth, verdict, rank).encode(),
+            NodeKey(series, path, verdict.outcome, rank).encode(),
             verdict.outcome == Outcome.CORRECT if tests_chance else None,
             None,
         )

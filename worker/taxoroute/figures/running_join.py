@@ -67,7 +67,9 @@ class RunningJoin:
         """
         self._delays = []
         if isinstance(record, DecisionRecord):
-            self._add_decisions(newest_decisions(record), at)
+            self._add_decisions(newest := newest_decisions(record), at)
+            if newest is not record:
+                self._count.copies(record, newest, at)
         else:
             self._add_labels(record, at)
         return self._delays
@@ -136,6 +138,7 @@ class RunningJoin:
         """Join a decision, which has been counted, with what is known of its id."""
         before = known.alive_at(decision.at, self._lifetimes)
         after = before.with_decision(decision, self._node_of)
+        self._count.repeat(decision, before.decisions)
         if loser := before.displaced_by(decision, self._node_of):
             self._count.decisions(loser, [loser.place], [loser.chance], -1)
         if not before.decisions:

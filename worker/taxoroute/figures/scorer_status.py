@@ -14,6 +14,7 @@ class ScorerWindow:
     def __init__(self, status: Mapping[str, Any], window: str) -> None:
         in_window = status["recent"].get(window, status)
         self._nodes = in_window["nodes"]
+        self._unknown_names = in_window["unknown_names"]
         self.labels: Mapping[str, int] = in_window["labels"]
         self.by_model: Mapping[str, Any] = status["windows"][window]
         self.partitions: int = status["ledger_partitions"]
@@ -35,7 +36,7 @@ class ScorerWindow:
         return Ratio(parts["numerator"], parts["denominator"])
 
     def verdict(self, policy: Policy, models: Iterable[str] | None = None) -> BudgetVerdict:
-        verdict = judge_budgets(policy, self.counts, self.labels["unknown"], models)
+        verdict = judge_budgets(policy, self.counts, self._unknown_names, models)
         if self.is_whole:
             return verdict
         return verdict._replace(

@@ -6,6 +6,7 @@ from typing import Any
 
 from taxoroute.evaluation import Outcome, Ratio, Tally
 from taxoroute.figures import keys
+from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.keys import MILLION, TotalKey
 from taxoroute.figures.windows import WINDOWS
 
@@ -16,6 +17,11 @@ Cell = tuple[str, int] | tuple[str, int, Outcome] | str
 """What a count of `WindowCounts` is kept by: in `decided`, `scored` or `complaints`."""
 
 _NOTHING_AT_NODE = dict.fromkeys(["decided", *(outcome.value for outcome in Outcome)], 0)
+_NAMES_SHOWN = 20
+
+
+def _nothing_at_node() -> dict[str, Any]:
+    return {**_NOTHING_AT_NODE, "by_rank": {}}
 
 
 class WindowCounts:
@@ -28,6 +34,10 @@ class WindowCounts:
         """Both by department and depth."""
         self.complaints: Counter[str] = Counter()
         self.unrouted = 0
+        self.repeated = {"same": 0, "other": 0}
+        """By whether the id had been in that department."""
+        self._judged: Counter[tuple[str, str]] = Counter()
+        """Routed decisions, by department and `outcome_key`."""
         self._expected_wrong = 0
         self._overconfidence: Counter[int] = Counter()
 
@@ -36,9 +46,15 @@ class WindowCounts:
             case keys.DecidedKey(_, department, depth, is_leaf):
                 self.decided[department, depth] += amount
                 self.tally.add_decided(depth, is_leaf, amount)
-            case keys.ScoredKey(_, department, depth, verdict):
+            case keys.ScoredKey(_, department, depth, verdict, rank):
                 self.scored[department, depth, verdict.outcome] += amount
                 self.tally.add_scored(depth, verdict, amount)
+                if depth:
+                    self._judged[department, outcome_key(verdict.outcome, rank)] += amount
+            case keys.UnknownKey(_, department, rank):
+                self._judged[department, outcome_key(UNKNOWN, rank)] += amount
+            case keys.RepeatedKey(_, is_elsewhere):
+                self.repeated["other" if is_elsewhere else "same"] += amount
             case keys.ComplainedKey(_, department):
                 self.complaints[department] += amount
             case keys.ShadowOnlyKey(_, is_recent):
@@ -47,6 +63,12 @@ class WindowCounts:
                 self._expected_wrong += amount
             case keys.OverconfidenceKey(_, bin_):
                 self._overconfidence[bin_] += amount
+
+    def departments(self) -> CountTree:
+        """Enough for the verdict."""
+        counts: list[NodeCount] = [((name,), key, n) for (name, key), n in self._judged.items()]
+        counts += [((name,), depth, n) for (name, depth), n in self.decided.items() if depth]
+        return CountTree(counts)
 
     def cells(self) -> set[Cell]:
         return {*self.decided, *self.scored, *self.complaints}
@@ -81,6 +103,7 @@ class WindowCounts:
             "outcomes": {outcome.value: outcomes[outcome] for outcome in Outcome},
             "complaints": self.complaints.total(),
             "unrouted": self.unrouted,
+            "repeated": self.repeated,
             "figures": {
                 name: {"ratio": ratio.value, **ratio._asdict()}
                 for name, ratio in self.ratios().items()
@@ -88,24 +111,40 @@ class WindowCounts:
         }
 
 
+def _add_at_node(
+    node: dict[str, Any], key: keys.NodeKey | keys.UnknownAtNodeKey, amount: int
+) -> None:
+    outcome: str | None = UNKNOWN
+    if isinstance(key, keys.NodeKey):
+        outcome = key.outcome
+        node[outcome or "decided"] += amount
+    if outcome:
+        ranked = outcome_key(outcome, key.rank)
+        node["by_rank"][ranked] = node["by_rank"].get(ranked, 0) + amount
+
+
 class TotalsSummary:
     def __init__(self, totals: Totals, windows: Collection[str] = WINDOWS) -> None:
         """Each total has a sum for each of `windows`."""
         self.counts: defaultdict[Scope, WindowCounts] = defaultdict(WindowCounts)
-        self._nodes: dict[str, defaultdict[tuple[str, tuple[str, ...]], dict[str, int]]]
+        self._nodes: dict[str, defaultdict[tuple[str, tuple[str, ...]], dict[str, Any]]]
         """By window, and then by model and path."""
-        self._nodes = {window: defaultdict(_NOTHING_AT_NODE.copy) for window in windows}
+        self._nodes = {window: defaultdict(_nothing_at_node) for window in windows}
         self._states: Counter[tuple[str, str]] = Counter()
+        self._names = {window: Counter[tuple[str, str]]() for window in windows}
         for key, sums in totals:
             amounts = zip(windows, sums, strict=True)
             match key:
                 case keys.LabelsKey(state):
                     for window, amount in amounts:
                         self._states[window, state] += amount
-                case keys.NodeKey(model, path, outcome):
+                case keys.NodeKey() | keys.UnknownAtNodeKey():
                     for window, amount in amounts:
                         if amount:
-                            self._nodes[window][model, path][outcome or "decided"] += amount
+                            _add_at_node(self._nodes[window][key.model, key.path], key, amount)
+                case keys.UnknownNameKey(name, model):
+                    for window, amount in amounts:
+                        self._names[window][model, name] += amount
                 case _:
                     for window, amount in amounts:
                         self.counts[window, key.model].add(key, amount)
@@ -122,12 +161,32 @@ class TotalsSummary:
             window: {
                 "labels": self.labels_in(window, "matched", "unknown"),
                 "nodes": self.nodes(window),
+                "unknown_names": self.unknown_names(window),
             }
             for window, length in WINDOWS.items()
             if length
         }
-        nodes = self.nodes("all")
-        return {"labels": self.labels, "windows": windows, "nodes": nodes, "recent": recent}
+        return {
+            "labels": self.labels,
+            "windows": windows,
+            "nodes": self.nodes("all"),
+            "unknown_names": self.unknown_names("all"),
+            "recent": recent,
+        }
+
+    def departments(self, window: str) -> dict[str, CountTree]:
+        """By model."""
+        scopes = self.counts.items()
+        return {model: each.departments() for (name, model), each in scopes if name == window}
+
+    def unknown_names(self, window: str) -> dict[str, dict[str, int]]:
+        """By model, the commonest labels of routed decisions that name no class."""
+        by_model: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        found = (+self._names[window]).items()
+        for (model, name), count in sorted(found, key=lambda each: (-each[1], each[0])):
+            if len(by_model[model]) < _NAMES_SHOWN:
+                by_model[model][name] = count
+        return dict(by_model)
 
     def labels_in(self, window: str, *states: str) -> dict[str, int]:
         return {state: self._states[window, state] for state in states}

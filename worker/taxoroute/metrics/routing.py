@@ -16,6 +16,11 @@ DEAD_LETTERS = Series(
     "Input records that became dead letters, or would have but for a shadow policy.",
     ("reason",),
 )
+MOSTLY_DEAD_LETTERS = Series(
+    "taxoroute_mostly_dead_letters",
+    "gauge",
+    "1 while at least half of this router's newest outputs were dead letters.",
+)
 OUTPUTS_SKIPPED = Series(
     "taxoroute_outputs_skipped_total",
     "counter",

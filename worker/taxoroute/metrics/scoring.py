@@ -7,7 +7,7 @@ from taxoroute.metrics.series import Series
 DECIDED = Series(
     "taxoroute_decided",
     "gauge",
-    "Decisions in the window: the newest for each id and model.",
+    "Decisions in the window: the newest for each id, model and node.",
     ("window", "model", "department", "depth"),
 )
 SCORED = Series(
@@ -28,6 +28,12 @@ UNROUTED = Series(
     "Ids that only shadow models answered under a live policy, so that they reached no topic.",
     ("window", "model"),
 )
+REPEATED = Series(
+    "taxoroute_repeated_outputs",
+    "gauge",
+    "Outputs for an id that the model had answered, by whether the department is the same.",
+    ("window", "model", "went_to"),
+)
 LABELS = Series(
     "taxoroute_labels",
     "gauge",
@@ -45,6 +51,24 @@ ERROR_BUDGET = Series(
     "gauge",
     "The most error that the policy in force allows, of the kind node or department.",
     ("model", "error"),
+)
+BUDGET_LABELS = Series(
+    "taxoroute_budget_labels",
+    "gauge",
+    "Routed decisions under a live model's budget that labels down to a rank judged in 24 hours.",
+    ("model", "department", "rank"),
+)
+BUDGET_MISTAKES = Series(
+    "taxoroute_budget_mistakes",
+    "gauge",
+    "Those of taxoroute_budget_labels that were wrong, or whose label names no class.",
+    ("model", "department", "rank"),
+)
+BUDGET_LIMIT = Series(
+    "taxoroute_budget_limit_ratio",
+    "gauge",
+    "The most error that each of those budgets allows.",
+    ("model", "department"),
 )
 PARTITION_READY = Series(
     "taxoroute_scorer_partition_ready",

@@ -9,6 +9,8 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from taxoroute.evaluation import Outcome, hierarchical_f
+from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, live_models
+from taxoroute.figures.counts import RANKS
 from taxoroute.figures.summary import Cell, Scope, TotalsSummary, WindowCounts
 from taxoroute.figures.windows import WINDOWS
 from taxoroute.metrics import scoring
@@ -42,9 +44,13 @@ class ScoringCollector(Collector):
                 scoring.SCORED,
                 scoring.COMPLAINTS,
                 scoring.UNROUTED,
+                scoring.REPEATED,
                 scoring.LABELS,
                 *scoring.FIGURE_SERIES,
                 scoring.ERROR_BUDGET,
+                scoring.BUDGET_LABELS,
+                scoring.BUDGET_MISTAKES,
+                scoring.BUDGET_LIMIT,
                 scoring.PARTITION_READY,
             )
         }
@@ -79,8 +85,22 @@ def _samples(snapshot: ScoringSnapshot) -> Iterator[Sample]:
             if budget := policy.judge.budget(model):
                 loosest = max([budget.max_error, *budget.departments.values()])
                 yield scoring.ERROR_BUDGET, (model, budget.error), loosest
+        yield from _budgets(policy, summary)
     for scope, counts in summary.counts.items():
         yield from _counts(scope, counts)
+
+
+def _budgets(policy: Policy, summary: TotalsSummary) -> Iterator[Sample]:
+    """What the verdict rests on, in parts that can be summed over workers."""
+    by_model = summary.departments(VERDICT_WINDOW)
+    for model in filter(policy.judge.budget, live_models(policy, by_model)):
+        budget = ModelBudget(policy, model, by_model.get(model))
+        for group, counts in budget.groups.items():
+            yield scoring.BUDGET_LIMIT, (model, group), budget.limit(group) or 0
+            for rank in RANKS:
+                wrong, labels = counts.budget_error(budget.kind, rank)
+                yield scoring.BUDGET_LABELS, (model, group, rank.value), labels
+                yield scoring.BUDGET_MISTAKES, (model, group, rank.value), wrong
 
 
 def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
@@ -91,6 +111,8 @@ def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
     for department, count in sorted(counts.complaints.items()):
         yield scoring.COMPLAINTS, (*scope, department), count
     yield scoring.UNROUTED, scope, counts.unrouted
+    for went_to, count in counts.repeated.items():
+        yield scoring.REPEATED, (*scope, went_to), count
     ratios = counts.ratios()
     for name, figure in scoring.FIGURES.items():
         yield figure.numerator, scope, ratios[name].numerator

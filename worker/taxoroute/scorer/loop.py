@@ -11,7 +11,7 @@ from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
 from taxoroute.figures.confusions import Confusions, find_confusions
-from taxoroute.figures.keys import FIGURES, NODES, KeyCache
+from taxoroute.figures.keys import FIGURES, NODES, UNKNOWN_NAMES, KeyCache
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
@@ -203,7 +203,7 @@ class Scorer:
         return ScoringSnapshot(ready, summary, self._config.current)
 
     def status(self) -> dict[str, Any]:
-        ready, summary, _ = self._snapshot(FIGURES, NODES)
+        ready, summary, _ = self._snapshot(FIGURES, NODES, UNKNOWN_NAMES)
         partitions = [
             {
                 "partition": each.number,

@@ -3,13 +3,14 @@
 import shutil
 import struct
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.confusions import Example
-from taxoroute.figures.keys import TotalKey, decode_key
+from taxoroute.figures.keys import UNKNOWN_NAMES, TotalKey, decode_key
 from taxoroute.figures.running_totals import Flow
 from taxoroute.figures.states import StoredState, decode_state, encode, state_keys
 from taxoroute.figures.windows import WINDOWS, tick_length
@@ -21,6 +22,7 @@ FORMAT = 2
 
 _CHECKPOINT, _DEPARTURES, _EXPIRIES, _EXAMPLE = b"c", b"d", b"e", b"w"
 _ROW = struct.Struct(">cQQ")  # Kind, tick and ledger offset: rows sort by when they are due.
+_MOST_NAMES = 2000  # They come from messages, so there may be as many as there are ids.
 _FAR_FUTURE = 2**63  # Examples sort by the time until then, which puts the newest first.
 
 _sums = msgspec.msgpack.Decoder(list[int]).decode
@@ -72,7 +74,8 @@ class Store:
     def totals(self, prefix: bytes) -> list[tuple[TotalKey, list[int]]]:
         """Each total of a kind that is not zero, with its sum in each window."""
         found = self._database.scan(prefix, prefix + b"\xff")
-        return [(decode_key(key), _sums(value)) for key, value in found]
+        most = _MOST_NAMES if prefix == UNKNOWN_NAMES else None
+        return [(decode_key(key), _sums(value)) for key, value in islice(found, most)]
 
     def counts(self, prefix: bytes, window: str) -> dict[bytes, int]:
         """As `totals`, for one window, and by the encoded key."""

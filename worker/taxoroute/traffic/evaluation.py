@@ -14,9 +14,11 @@ from taxoroute.evaluation.examples import NewestIds
 from taxoroute.evaluation.levels import LevelScores, LevelTotals, score_levels
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.budgets import judge_budgets
-from taxoroute.figures.counts import CountTree, NodeCount
+from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
+from taxoroute.figures.keys import LONGEST_NAME
 from taxoroute.hierarchy import ROOT, Tree, decide
 from taxoroute.hierarchy.arrays import Floats, Ints
+from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped
 from taxoroute.traffic.join import Join, JoinedGroup
@@ -36,14 +38,15 @@ def evaluate(join: Join, *, curve: bool = False) -> dict[str, Any]:
     for model, judged in _judge(policy, join.counted(), curve=curve):
         total.add(judged)
         by_model[model].add(judged)
-    unknown_labels = join.labels.dropped[Dropped.UNKNOWN]
     by_series: defaultdict[str, list[NodeCount]] = defaultdict(list)
+    names: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for model, totals in by_model.items():  # As in the scorer, undeclared models count as one.
         by_series[policy.model(model).series] += totals.node_counts()
+        names[policy.model(model).series] += totals.unknown_names
     counts = {series: CountTree(each) for series, each in by_series.items()}
 
     def verdict(models: list[str] | None = None) -> dict[str, Any]:
-        return {"verdict": judge_budgets(policy, counts, unknown_labels, models).to_data()}
+        return {"verdict": judge_budgets(policy, counts, names, models).to_data()}
 
     report = {"policy": policy.id, **total.report(), **verdict()}
     if len(by_model) > 1:
@@ -55,7 +58,7 @@ def evaluate(join: Join, *, curve: bool = False) -> dict[str, Any]:
         "labels": {
             "matched": join.labels.used,
             "unmatched": join.labels.dropped[Dropped.UNMATCHED],
-            "unknown": unknown_labels,
+            "unknown": join.labels.dropped[Dropped.UNKNOWN],
             "complaints": join.complaints,
         },
         "rows": {"outputs": join.outputs.to_data(), "labels": join.labels.to_data()},
@@ -74,6 +77,8 @@ class _Judged(NamedTuple):
     sweeps: dict[str, Ints]
     mistakes: list[tuple[_Pair, int, str]]
     """Only for the wrong ones: with its timestamp and its id."""
+    labels: list[str | None]
+    ranks: list[Rank | None]
 
 
 def _judge(
@@ -89,7 +94,8 @@ def _judge(
         width = policy.tree.size if model.scale.every_node else group.scores.values.shape[1]
         step = 1 + _SCORES_AT_ONCE // width
         for start in range(0, len(group.ids), step):
-            truths = list(map(truth_of, group.labels[start : start + step]))
+            labels, ranks = group.labels[start : start + step], group.ranks[start : start + step]
+            truths = list(map(truth_of, labels))
             probabilities = model.probabilities(group.scores.take(start + np.arange(len(truths))))
             decisions = decide(probabilities, model.thresholds, rule, model.max_depth)
             chances = policy.judge.chance_right(group.model, decisions.confidence)
@@ -105,7 +111,10 @@ def _judge(
                 )
                 if is_wrong(*pair)
             ]
-            yield group.model, _Judged(truths, decisions.place, chances, levels, sweeps, mistakes)
+            yield (
+                group.model,
+                _Judged(truths, decisions.place, chances, levels, sweeps, mistakes, labels, ranks),
+            )
 
 
 class _Totals:
@@ -113,12 +122,20 @@ class _Totals:
         self._tree = tree
         self._pairs: _Pairs = Counter()
         self._examples: defaultdict[_Pair, NewestIds] = defaultdict(NewestIds)
+        self._ranked: Counter[tuple[int, Truth | None, Rank]] = Counter()
+        self.unknown_names: Counter[str] = Counter()
         self._expected_wrong = 0.0
         self._levels = [LevelTotals() for _ in range(tree.height)]
         self._sweeps = {name: [_Pairs() for _ in THRESHOLDS] for name in sweeps}
 
     def add(self, judged: _Judged) -> None:
         self._pairs.update(zip(judged.places.tolist(), judged.truths, strict=True))
+        rows = zip(judged.places.tolist(), judged.truths, judged.labels, judged.ranks, strict=True)
+        for place, truth, label, rank in rows:
+            if label is not None and rank and place != ROOT:
+                self._ranked[place, truth, rank] += 1
+                if truth is None:
+                    self.unknown_names[label[:LONGEST_NAME]] += 1
         for pair, timestamp, id_ in judged.mistakes:
             self._examples[pair].add(timestamp, id_)
         self._expected_wrong += float((1 - judged.chances[judged.places != ROOT]).sum())
@@ -129,11 +146,12 @@ class _Totals:
                 pairs.update(zip(places, judged.truths, strict=True))
 
     def node_counts(self) -> Iterator[NodeCount]:
-        for (place, truth), count in self._pairs.items():
+        for (place, _), count in self._pairs.items():
             path = tuple(self._tree.path(place)[1:])
             yield path, len(path), count
-            if truth is not None:
-                yield path, judge(self._tree, place, truth).outcome, count
+        for (place, truth, rank), count in self._ranked.items():
+            outcome = UNKNOWN if truth is None else judge(self._tree, place, truth).outcome
+            yield tuple(self._tree.path(place)[1:]), outcome_key(outcome, rank), count
 
     def report(self) -> dict[str, Any]:
         tree, pairs = self._tree, self._pairs

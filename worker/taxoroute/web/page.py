@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from taxoroute.dashboard.environment import page_templates
 from taxoroute.dashboard.nodes import NodeView, locate
-from taxoroute.figures.budgets import ModelBudget, live_models
+from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, live_models
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.figures.windows import all_windows
@@ -20,10 +20,10 @@ from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.settings import Settings
 from taxoroute.web.causes import FindConfusions, find_causes, mistakes_command
 from taxoroute.web.tree import outline
+from taxoroute.web.verdict import outage, worker_verdict
 
 _templates = page_templates("taxoroute.web")
 
-_DEFAULT_WINDOW = "24h"
 _CHOICES = ("window", "model", "node", "place")
 
 
@@ -48,13 +48,14 @@ def render_page(
         scorer=scorer,
         tuner=stages.get("tuner"),
         policy=policy,
+        outage=outage(stages),
         outputs_topics=settings.outputs_topics,
         now=datetime.now(UTC).timestamp(),
         nonce=secrets.token_hex(16),
         chosen=chosen,
         link=partial(_link, chosen),
         **(
-            _sections(router, scorer, policy, settings, chosen, confusions)
+            _sections(stages, policy, settings, chosen, confusions)
             if policy and (router or scorer)
             else {"top": None, "unrouted": {}}
         ),
@@ -62,16 +63,17 @@ def render_page(
 
 
 def _sections(
-    router: Any,
-    scorer: Any,
+    stages: Mapping[str, Any],
     policy: Policy,
     settings: Settings,
     chosen: Mapping[str, str],
     confusions: FindConfusions | None,
 ) -> dict[str, Any]:
     """The scorer's counts where there is one, else the router's, which know no labels or models."""
+    router: Any = stages.get("router")
+    scorer: Any = stages.get("scorer")
     windows = all_windows(Lifetimes.of(settings.label_horizon, settings.label_wait).horizon)
-    window = windows.get(chosen.get("window", ""), windows[_DEFAULT_WINDOW])
+    window = windows.get(chosen.get("window", ""), windows[VERDICT_WINDOW])
     busy = scorer["windows"]["all"] if scorer else {}
     models = list(dict.fromkeys([*policy.models, *busy]))
     live = live_models(policy, busy)
@@ -80,12 +82,12 @@ def _sections(
     tree, found = policy.tree, _chosen_place(policy, chosen)
     top = found or ROOT
     if scored := scorer and ScorerWindow(scorer, window.name):
-        counts, unknown_labels = scored.counts.get(model, CountTree()), scored.labels["unknown"]
+        counts = scored.counts.get(model, CountTree())
         depths = counts.whole
     else:
-        counts, unknown_labels = _routed_counts(policy, router), 0
+        counts = _routed_counts(policy, router)
         depths = DecisionCounts({int(depth): n for depth, n in router["by_depth"].items()})
-    budget = ModelBudget(policy, model, unknown_labels)
+    budget = ModelBudget(policy, model, counts)
     node = NodeView(tree, budget, counts.at(tuple(tree.path(top)[1:])), top)
     by_model, by_node = scored.by_model if scored else {}, node.counts.by_node
     return {
@@ -93,7 +95,7 @@ def _sections(
         "model": model,
         "models": models,
         "scored": scored,
-        "verdict": scored and scored.verdict(policy, [*live, model]),
+        "verdict": scored and worker_verdict(stages, policy, window.name, [*live, model]),
         "unrouted": {name: each["unrouted"] for name, each in by_model.items() if each["unrouted"]},
         "error_name": "Department error" if budget.kind == "department" else "Routed error",
         "depths": depths.depth_shares(tree.height),

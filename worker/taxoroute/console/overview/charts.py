@@ -118,7 +118,7 @@ def draw(
     points = [
         Point(
             when(at),
-            BudgetCheck(counts.error(node.budget.kind), node.check.max_error),
+            node.check_part(counts),
             Ratio(counts.routed, all_counts.decided),
             _depths(counts),
             marked[at, False],

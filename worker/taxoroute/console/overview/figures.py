@@ -5,7 +5,7 @@ from typing import NamedTuple
 from taxoroute.console.overview.ledger_index import LedgerIndex
 from taxoroute.console.overview.totals import Totals
 from taxoroute.evaluation import Ratio
-from taxoroute.figures.budgets import BudgetVerdict, judge_budgets, live_models
+from taxoroute.figures.budgets import BudgetVerdict, UnknownNames, judge_budgets, live_models
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.figures.windows import Window
@@ -29,7 +29,7 @@ class NodeFigures(NamedTuple):
     complaints: dict[str, int]
     departments: dict[str, CountTree]
     """Of every model, for the verdict on the budgets."""
-    unknown_labels: int
+    unknown_names: UnknownNames
 
     @property
     def share(self) -> Ratio:
@@ -40,7 +40,7 @@ class NodeFigures(NamedTuple):
     def verdict(self, policy: Policy, model: str) -> BudgetVerdict:
         """On every live model, and on the one that is shown."""
         models = [*live_models(policy, self.departments), model]
-        return judge_budgets(policy, self.departments, self.unknown_labels, models)
+        return judge_budgets(policy, self.departments, self.unknown_names, models)
 
 
 def read_figures(ledger: LedgerIndex, model: str, period: Window, path: NamePath) -> NodeFigures:
@@ -55,5 +55,5 @@ def read_figures(ledger: LedgerIndex, model: str, period: Window, path: NamePath
             totals.confusions(model, path, CONFUSIONS_SHOWN),
             totals.complaints(model),
             totals.departments(),
-            totals.labels().get("unknown", 0),
+            totals.unknown_names(),
         )

@@ -167,6 +167,11 @@ def check_letters(letters: LetterCounts | Unknown | None, period: Window) -> Ite
         yield HealthCheck("good", f"{seen} the {period.title}.")
 
 
+def check_outage(outage: str | None) -> Iterator[HealthCheck]:
+    if outage:
+        yield HealthCheck("bad", outage, _TELL)
+
+
 def check_ledger(
     facts: LedgerFacts | None, period: Window, now: int, *, is_current: bool
 ) -> Iterator[HealthCheck]:
@@ -192,7 +197,8 @@ def check_ledger(
         yield HealthCheck(
             "warn",
             f"{counted(count, 'label')} named no known place in the {period.title}.",
-            "Such labels count in no figure. An alias in the policy makes later ones count.",
+            "Where the ticket was routed, the budget counts that as a mistake. "
+            "The policy needs a new place, an alias or an entry in out_of_scope for each.",
         )
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
-from taxoroute.console.overview import totals
+from taxoroute.console.overview import newest_counts, totals
 from taxoroute.figures.keys import ConfusionKey, KeyCache
 from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.states import StoredState, decode_state, encode, id_in
@@ -21,7 +22,7 @@ from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
-TABLES = f"""{totals.TABLES}
+TABLES = f"""{totals.TABLES}{newest_counts.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
 CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB);
@@ -93,7 +94,16 @@ class LedgerIndex:
 
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
         self.emptied_at = time.monotonic()
-        for table in ("backlog", "amounts", "totals", "points", "times", "gaps", *_EXPIRING):
+        for table in (
+            "backlog",
+            "amounts",
+            "totals",
+            "points",
+            "times",
+            "gaps",
+            "newest",
+            *_EXPIRING,
+        ):
             database.execute(f"DELETE FROM {table}")
 
     def backlog_size(self) -> int:
@@ -106,12 +116,14 @@ class LedgerIndex:
             waiting = _take_backlog(database, size)
             join = RunningJoin(_States(database, self.lifetimes), self._keys, self.lifetimes)
             times: dict[str, int] = {}
+            decided: Counter[int] = Counter()
             for _, at, value in waiting:
-                if name := self._join(database, join, value, at):
+                if name := self._join(database, join, value, at, decided):
                     times[name] = max(at, times.get(name, at))
                 self.between_records()
             self._save(database, join)
             _note_times(database, times)
+            newest_counts.add(database, decided.items())
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
             database.executemany(query, firsts.items())
@@ -181,14 +193,20 @@ class LedgerIndex:
         totals.add(database, entering, self.periods.values(), self.tick)
 
     def _join(
-        self, database: sqlite3.Connection, join: RunningJoin, value: bytes | None, at: int
+        self,
+        database: sqlite3.Connection,
+        join: RunningJoin,
+        value: bytes | None,
+        at: int,
+        decided: Counter[int],
     ) -> str | None:
-        """Gives the field of `LedgerTimes` that this record sets."""
+        """Gives the field of `LedgerTimes` that this record sets. Its decisions go to `decided`."""
         try:
             join.add(record := unpack(value), at)
         except LedgerError:
             return "last_damage"
         if not isinstance(record, LabelRecord):
+            decided[at] += len(record.ids)
             return "last_decision"
         for each in record.labels:
             if each.move:

@@ -10,6 +10,7 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
+from taxoroute.console.overview import newest_counts
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.figures.windows import MINUTE
 from taxoroute.kafka.cluster import Cluster
@@ -17,7 +18,7 @@ from taxoroute.kafka.reading import headers_of
 from taxoroute.messages import Reason
 from taxoroute.router.dead_letters import Rejection
 
-TABLES = """
+TABLES = f"""{newest_counts.TABLES}
 CREATE TABLE letters (
     minute INTEGER, is_ticket INTEGER, reason TEXT, count INTEGER,
     PRIMARY KEY (minute, is_ticket, reason)
@@ -52,14 +53,17 @@ class Letters(Indexer):
         REQUESTS.give_way()
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
-        counts = Counter(
-            (
-                -(-message.timestamp()[1] // MINUTE),
-                cause.topic not in self._others,
-                cause.reason if cause.reason in _REASONS else "other",
-            )
+        letters = [
+            (message.timestamp()[1], cause.topic not in self._others, cause.reason)
             for message in messages
             if (cause := Rejection.read(headers_of(message)))
+        ]
+        counts = Counter(
+            (-(-at // MINUTE), is_ticket, reason if reason in _REASONS else "other")
+            for at, is_ticket, reason in letters
+        )
+        newest_counts.add(
+            database, Counter(at for at, is_ticket, _ in letters if is_ticket).items()
         )
         database.executemany(
             "INSERT INTO letters VALUES (?, ?, ?, ?)"
@@ -74,3 +78,4 @@ class Letters(Indexer):
 
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
         database.execute("DELETE FROM letters")
+        database.execute("DELETE FROM newest")

@@ -13,6 +13,7 @@ from taxoroute.console.indexer import Indexer, Sink
 from taxoroute.console.overview import health, ledger_index, letters
 from taxoroute.console.overview.backlog import LedgerBacklog
 from taxoroute.console.overview.changes import PolicyChanges
+from taxoroute.console.overview.newest_counts import recent_outputs
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.overview.watch import Unknown, Watch
 from taxoroute.console.problems import as_clause
@@ -79,6 +80,7 @@ class Overview:
         facts = self.facts(period) if backlog.has_figures else None
         return health.worst_first(
             chain(
+                health.check_outage(self.outage()),
                 health.check_workers(self._watch.look(), self._settings, time.monotonic()),
                 health.check_ledger(facts, period, now, is_current=self.is_current),
                 health.check_letters(self.recent(self._count_letters, period), period),
@@ -87,6 +89,12 @@ class Overview:
                 ),
             )
         )
+
+    def outage(self) -> str | None:
+        """Says so if most of the newest outputs were dead letters."""
+        if not (self.backlog.has_figures and self.is_current):
+            return None
+        return self.recent(recent_outputs, self.ledger.index, self._letters.index).outage
 
     def _facts(self, period: Window) -> health.LedgerFacts:
         index = self.ledger.index

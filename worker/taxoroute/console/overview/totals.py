@@ -15,22 +15,25 @@ import orjson
 
 from taxoroute.console.index import Index
 from taxoroute.figures import keys
+from taxoroute.figures.budgets import UnknownNames
 from taxoroute.figures.confusions import Confusion
-from taxoroute.figures.counts import CountTree, DecisionCounts, NodeCount
+from taxoroute.figures.counts import UNKNOWN, CountTree, DecisionCounts, NodeCount, outcome_key
 from taxoroute.figures.running_totals import WindowAmounts
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 
 _AMOUNTS_PER_TURN = 2000
+_NAMES_READ = 100
 
 
 class TotalKind(IntEnum):
     NODE = 1
-    """Its detail is an outcome, or for the count of all decisions, their depth."""
+    """Its detail is an `outcome_key`, or for the count of all decisions, their depth."""
     CONFUSION = 2
     COMPLAINTS = 3
     LABELS = 4
     UNROUTED = 5
+    UNKNOWN_NAME = 6
 
 
 def _moving(row: str, amount: str) -> str:
@@ -114,10 +117,12 @@ def advance(database: sqlite3.Connection, target: int) -> int:
 def _columns(encoded: bytes) -> _TotalRow | None:
     """None for the totals that no page shows, or that follow from those of the nodes."""
     match keys.decode_key(encoded):
-        case keys.NodeKey(model, (_, *path), outcome) if path or outcome is None:
-            detail = outcome.value if outcome else str(len(path))
-            department = _text(path[:1]) if path else ""
-            return _TotalRow(TotalKind.NODE.value, model, _text(path), detail, department)
+        case keys.NodeKey(model, (_, *path), outcome, rank) if path or outcome is None:
+            return _node_columns(model, path, outcome_key(outcome, rank) if outcome else len(path))
+        case keys.UnknownAtNodeKey(model, (_, *path), rank):
+            return _node_columns(model, path, outcome_key(UNKNOWN, rank))
+        case keys.UnknownNameKey(name, model):
+            return _TotalRow(TotalKind.UNKNOWN_NAME.value, model, detail=_text(name))
         case keys.ConfusionKey() as key:
             return _confusion_columns(key)
         case keys.ComplainedKey(model, department):
@@ -127,6 +132,11 @@ def _columns(encoded: bytes) -> _TotalRow | None:
         case keys.ShadowOnlyKey(model, is_recent):
             return _TotalRow(TotalKind.UNROUTED.value, model, detail="recent" if is_recent else "")
     return None
+
+
+def _node_columns(model: str, path: list[str], key: int | str) -> _TotalRow:
+    department = _text(path[:1]) if path else ""
+    return _TotalRow(TotalKind.NODE.value, model, _text(path), str(key), department)
 
 
 def _confusion_columns(key: keys.ConfusionKey) -> _TotalRow:
@@ -214,6 +224,17 @@ class Totals:
         """How many were `matched`, and how many `unknown`."""
         where = "totals WHERE period = ? AND kind = ?"
         return dict(self._rows("detail, amount", where, TotalKind.LABELS))
+
+    def unknown_names(self) -> UnknownNames:
+        """The commonest."""
+        by_model: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for model, name, amount in self._index.rows(
+            "SELECT model, detail, amount FROM totals WHERE period = ? AND kind = ? AND amount"
+            " ORDER BY amount DESC, detail LIMIT ?",
+            *(self._window, TotalKind.UNKNOWN_NAME, _NAMES_READ),
+        ):
+            by_model[model][orjson.loads(name)] = amount
+        return by_model
 
     def unrouted(self) -> dict[str, int]:
         """By model, the ids that only shadow models answered, without those that may yet be."""

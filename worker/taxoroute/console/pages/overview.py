@@ -129,7 +129,8 @@ def _at_node(path: NamePath) -> dict[str, Any]:
     shared = workspace().overview.recent(_view, policy(), *choices)
     verdict = shared["verdict"]
     if not workspace().overview.is_current:
-        verdict = verdict._replace(caveat="The console has not read the newest labels.")
+        verdict = verdict.with_caveat("The console has not read the newest labels.")
+    verdict = verdict.with_caveat(workspace().overview.outage())
     return shared | {"verdict": verdict, "parts": Rows.of(shared["parts"][chosen.skip() :])}
 
 
@@ -139,7 +140,7 @@ def _view(
     """What is the same for every user. That includes the charts, which take longest to draw."""
     overview = workspace().overview
     figures = read_figures(overview.ledger, model, period, path)
-    budget = ModelBudget(in_force, model, figures.unknown_labels)
+    budget = ModelBudget(in_force, model, figures.departments.get(model))
     shown = NodeView(in_force.tree, budget, figures.counts)
     parts = list({part.path: part for part in shown.parts()}.values())  # Namesakes share a row.
     changes = overview.changes.since(figures.start)

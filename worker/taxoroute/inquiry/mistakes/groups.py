@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from taxoroute.evaluation.examples import NewestIds
 from taxoroute.figures.contributions import Contributions
 from taxoroute.figures.identities import Identity
-from taxoroute.figures.keys import CONFUSIONS, KeyCache, PolicyFamily, decode_key
+from taxoroute.figures.keys import CONFUSIONS, UNKNOWN_NAMES, KeyCache, PolicyFamily, decode_key
 from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import Lookback
@@ -40,6 +40,12 @@ class PeriodTotals:
             self._count.decision(each, ids)
         if label and decisions:
             self._count.matched(decisions, label, ids)
+
+    def forget_rare_names(self) -> None:
+        for amounts in (self._now, self._before, self._earlier):
+            names = [key for key in amounts if key.startswith(UNKNOWN_NAMES)]
+            for key in sorted(names, key=amounts.__getitem__)[:-MOST_NAMES]:
+                del amounts[key]
 
     def summary(self) -> TotalsSummary:
         now, before = self._now, self._before
@@ -122,7 +128,13 @@ class MistakeGroups:
         likeness: tuple[object, ...] = ()
         if label:
             labelling = family_of(label.policy)
-            likeness = label.name, labelling, label.at > start, label.at > previous_start
+            likeness = (
+                label.name,
+                label.rank,
+                labelling,
+                label.at > start,
+                label.at > previous_start,
+            )
         unknown_at = None
         for decision in state.decisions:
             family, model, place, at = (
@@ -180,6 +192,8 @@ class MistakeGroups:
             if self._chosen:
                 self._chosen.add(tuple(chosen), case.label, case.ids)
         self._cases.clear()
+        for totals in filter(None, (self._everything, self._chosen)):
+            totals.forget_rare_names()
 
     def _is_by_model(self, family: PolicyFamily, model: str) -> bool:
         return self._model == model or (self._model == OTHER_MODEL and model not in family.models)
@@ -197,7 +211,9 @@ class MistakeGroups:
         if (at := max(decision.at, label.at)) <= self._previous_start:
             return None
         series = decision.model if decision.model in family.models else OTHER_MODEL
-        found = self._keys.verdict(family, series, decision.place, label.name, labelling)
+        found = self._keys.verdict(
+            family, series, decision.place, label.name, labelling, label.rank
+        )
         if found is None:
             return at if decided.is_chosen else None
         if not (found.confusion or decision.place == ROOT):

@@ -26,8 +26,8 @@ def report(counts: MistakeGroups, extent: Extent, in_force: Policy, most: int) -
     """The verdicts are on all of a model's decisions, whichever were chosen for the rest."""
     window, (chosen, everything) = counts.window, counts.summaries()
     now, before = _of_all_models(chosen, NOW), _of_all_models(chosen, BEFORE)
-    unknown_labels = everything.labels_in(NOW, "unknown")["unknown"]
-    judge = partial(judge_budgets, in_force, count_trees(everything.nodes(NOW)), unknown_labels)
+    trees, unknown_names = count_trees(everything.nodes(NOW)), everything.unknown_names(NOW)
+    judge = partial(judge_budgets, in_force, trees, unknown_names)
     lists = {
         "confusions": counts.confusions,
         "missed": counts.missed,
