@@ -105,3 +105,17 @@ def test_a_topic_keyed_by_customer_is_told_of_in_the_preview_and_by_doctor(syste
 
     system.produce("config", [POLICY | {"input": {"id": "/ticket_id"}}])
     assert "problem" not in section(system, "Recent outputs")
+
+
+def test_labels_are_counted_by_rank_and_it_is_said_when_none_is_fair(system):
+    install(system)
+    system.produce("model-outputs", [output(number) for number in range(3)])
+    sources = ("agent", "agent", "triage")
+    system.produce("labels", [label(n, "Network", source=each) for n, each in enumerate(sources)])
+    counts = "2 from someone who saw the route, 1 from triage"
+    assert re.search(
+        f'warning: by rank: {counts}.*trust: ."agent"', section(system, "Recent labels")
+    )
+
+    system.produce("labels", [label(0, "Network", source="audit"), label(1, "Network")])
+    assert f"ok: by rank: 1 blind, 1 trusted, {counts}" in section(system, "Recent labels")

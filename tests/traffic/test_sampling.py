@@ -94,3 +94,33 @@ def test_labels_that_leave_out_the_doubtful_outputs_are_noticed_and_a_fair_few_a
     sure = [max(one["probabilities"].values()) > 0.7 for one in outputs]
     assert "favour easy outputs" in bias(compress(labels, sure))
     assert [bias(labels[start::step]) for start, step in enumerate((1, 2, 10, 100))] == [None] * 4
+
+
+@pytest.mark.parametrize(("enough", "expected"), [(2, ["OS"] * 2), (3, ["OS", "OS", "Web"])])
+def test_the_best_fair_rank_with_enough_labels_is_drawn(enough, expected):
+    labels = [label(id_, "OS", source="audit") for id_ in "ab"] + [label("c", "Web")]
+    labels += [label(id_, "Typo", source="agent") for id_ in "abcde"]
+    outputs = [output(id_, "Web") for id_ in "abcde"]
+    found = draw_sample(POLICY, "default", traffic(outputs, labels), enough)
+    assert found.sample.truths == [Truth(POLICY.names.find(name)) for name in expected]
+    assert (found.outputs.read, found.labels.read, found.labels.used) == (5, 8, len(expected))
+    assert not found.unplaced
+    assert not found.labels.unknown_names
+
+
+def test_many_poor_labels_crowd_out_no_blind_one(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_LABELS", 50)
+    monkeypatch.setattr(sample, "MOST_OUTPUTS", 20)
+    labels = [label(n, "Web", source="agent") for n in range(300)]
+    labels += [label(n, "OS", source="audit") for n in range(15)]
+    outputs = [output(n, "Web") for n in range(300)]
+    assert len(draw_sample(POLICY, "default", traffic(outputs, labels)).sample) == 15
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_ticket_is_one_label_and_its_follow_ups_hide_no_misroute(order):
+    scores = [{"Web": 0.99}, {"Leave": 0.98}, {"Web": 0.1}][::order]
+    outputs = [output("a", each) for each in scores]
+    found = draw_sample(POLICY, "default", traffic(outputs, [label("a", "Web")]))
+    assert rows(found.sample) == [([0.98], Truth(POLICY.names.find("Web")))]
+    assert found.outputs.to_data()["dropped"] == {"same_ticket": 2}

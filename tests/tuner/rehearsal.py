@@ -9,6 +9,7 @@ from taxoroute.ledger import LabelEntry, LabelRecord, pack_decisions, unpack
 from taxoroute.ledger.join import FOREVER
 from taxoroute.messages import Group, Origins, Outputs
 from taxoroute.messages.decided import decide_all
+from taxoroute.messages.provenance import read_provenance
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
 from taxoroute.policy.thresholds import thresholds_of
@@ -78,8 +79,11 @@ class Rehearsal:
             self._append(unpack(value))
         return ids, decided.place.tolist(), [LEAVES[each] for each in columns]
 
-    def label(self, pairs, *, complaint=False):
-        entries = [LabelEntry(id_, name, complaint, (self.now, 0, 0)) for id_, name in pairs]
+    def label(self, pairs, *, complaint=False, source=None):
+        provenance, order = read_provenance(source)[1:], (self.now, 0, 0)
+        entries = [
+            LabelEntry(id_, name, complaint, order, None, *provenance) for id_, name in pairs
+        ]
         self._append(LabelRecord(self.policy.id, "", 1, entries))
 
     def review(self):

@@ -125,3 +125,17 @@ def test_labels_that_name_no_class_are_mistakes_on_both_sides(backtest):
     declared = report(POLICY | {"out_of_scope": ["Fax"]})["default"]
     assert (unknown["fixed"], unknown["held"]) == (declared["fixed"], declared["held"])
     assert "'Fax'" in unknown["summary"]
+
+
+def test_labels_keep_their_ranks(backtest):
+    strict = POLICY | {"thresholds": "never"}
+    closed = [each | {"source": "agent"} for each in LABELS]
+    result = backtest("--json", labels=closed, policy=strict)
+    assert json.loads(result.stdout)["policies"] == []
+    assert "the real error may be higher" in result.stderr
+    trusting = strict | {"labels": {"trust": ["agent"]}}
+    assert json.loads(backtest("--json", labels=closed, policy=trusting).stdout)["policies"]
+
+    blind = [each | {"source": "audit"} for each in LABELS[::4]]
+    alone, both = (json.loads(backtest("--json", labels=e).stdout) for e in (blind, blind + closed))
+    assert both["models"]["default"]["fixed"] == alone["models"]["default"]["fixed"]

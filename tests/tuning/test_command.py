@@ -306,3 +306,22 @@ def test_the_pooled_labels_do_not_loosen_a_department_that_leans(present):
     people = before.tree.department == before.names.find("People")
     was, now = (each.model("default").thresholds[people] for each in (before, after))
     assert (now >= was).all()
+
+
+def test_labels_that_saw_the_route_certify_only_once_they_are_trusted():
+    write("labels.jsonl", (each | {"source": "Agent"} for each in LABELS))
+    refused = run("tune", *FILES, "--max-error", 0.05, "-o", "tuned.yaml")
+    assert (refused.exit_code, Path("tuned.yaml").exists()) == (1, False)
+    [remedy] = re.findall("`(labels: .*?)`", str(refused.exception))
+    Path("policy.yaml").write_text(f"{Path('policy.yaml').read_text()}{remedy}\n")
+    assert run("tune", *FILES, "--max-error", 0.05).exit_code == 0
+
+
+def test_a_source_column_that_holds_the_channel_is_explained_and_can_be_ignored():
+    rows = (f"{each['id']},{each['label']},Email\n" for each in LABELS)
+    Path("labels.csv").write_text("id,label,Source\n" + "".join(rows))
+    command = ("tune", "outputs.jsonl", "--labels", "labels.csv", *FILES[3:], "--max-error", 0.05)
+    refused = run(*command)
+    assert refused.exit_code == 1
+    assert re.search("'Source' is taken to say .*'email'.* --ignore-column Source", refused.stderr)
+    assert run(*command, "--ignore-column", "Source").exit_code == 0

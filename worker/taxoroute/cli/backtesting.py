@@ -1,5 +1,6 @@
 """Runs `backtest`: plays the traffic, writes the routed messages, and gathers the report."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import compress, repeat
@@ -10,7 +11,7 @@ from typing import Any, BinaryIO
 
 from taxoroute.cli.views.intake import warn
 from taxoroute.errors import TaxorouteError
-from taxoroute.messages import RoutedEncoder
+from taxoroute.messages import Rank, RoutedEncoder
 from taxoroute.messages.decided import decide_all
 from taxoroute.policy import Policy
 from taxoroute.policy.thresholds import thresholds_of
@@ -20,6 +21,7 @@ from taxoroute.traffic.playback import Playback
 from taxoroute.tuner.backtest import Backtest
 from taxoroute.tuner.comparison import Comparison
 from taxoroute.tuning.holding.controller import LEAST_LABELS
+from taxoroute.tuning.label_ranks import best_rank
 
 
 def run_backtest(
@@ -34,20 +36,29 @@ def run_backtest(
     """The report, and the reasons why it may stand for little of the input."""
     with closing(Backtest(fixed, label_delays=repeat(delay), interval=interval)) as backtest:
         first = backtest.policy
-        comparison = Comparison(first)
-        for outputs, labels, sources in playback.play(interval):
-            policy, held = backtest.route(outputs, labels)
-            comparison.add(decide_all(fixed, outputs), held, labels, backtest.outputs)
+        # Which rank has enough labels is known only at the end.
+        comparisons: defaultdict[Rank, Comparison] = defaultdict(lambda: Comparison(first))
+        for played in playback.play(interval):
+            policy, held = backtest.route(played.outputs, played.labels, played.provenances)
+            alone = decide_all(fixed, played.outputs)
+            for rank in playback.ranks or [Rank.TRUSTED]:
+                comparisons[rank].add(alone, held, played.labels_up_to(rank), backtest.outputs)
             if routed is not None:
                 live = (not policy.judge.is_shadowed(model) for model in held.models)
-                messages = RoutedEncoder(policy).encode(held, sources)
+                messages = RoutedEncoder(policy).encode(held, played.sources)
                 routed.writelines(message + b"\n" for message in compress(messages, live))
-    models = comparison.report()
+    worst = max(+playback.used_by_rank or playback.ranks or [Rank.TRUSTED])
+    rank = min(best_rank(playback.used_by_rank, LEAST_LABELS), worst)
+    if not rank.is_fair:
+        untrusted = playback.untrusted
+        warn(f"the real error may be higher, as {untrusted.fault}. To see it, {untrusted.remedy}.")
+    models = comparisons[rank].report()
     standing = {each.series: {"summary": each.summary()} for each in backtest.reviews}
     report = {
         "policy": fixed.id,
         "outputs": backtest.outputs,
         "label_delay": delay,
+        "label_rank": int(rank),
         "audit_labels": backtest.labels_sent,
         "models": {name: figures | standing[name] for name, figures in models.items()},
         "policies": [

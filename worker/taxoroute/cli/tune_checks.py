@@ -6,18 +6,23 @@ import numpy as np
 import typer
 
 from taxoroute.cli.tune_flags import OwnBudget
-from taxoroute.cli.views.intake import note_intake, refuse_omissions, warn
+from taxoroute.cli.views.intake import note, note_intake, refuse_omissions, warn
 from taxoroute.errors import TaxorouteError
+from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from taxoroute.policy.budgets import budget_groups
 from taxoroute.prose import counted, moment, percent
 from taxoroute.traffic.intake import omissions
 from taxoroute.traffic.sample import Drawn
 from taxoroute.tuning import Goal, NotCertifiedError, Tuning, UnplacedLabelsError, tune
+from taxoroute.tuning.holding.controller import LEAST_LABELS
+from taxoroute.tuning.leaning_threshold import fewest_decisions
 from taxoroute.tuning.shift import Shift, last_shift
 
 _UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
 _LOST_TO_ROUNDING = 0.05
+# Some labels fit the calibrator, some are of triage, and some show mistakes.
+_LABELS_PER_DECISION = 4
 
 
 def by_department(budgets: list[OwnBudget], policy: Policy) -> dict[str, float]:
@@ -34,9 +39,26 @@ def by_department(budgets: list[OwnBudget], policy: Policy) -> dict[str, float]:
     return found
 
 
+def enough_blind_labels(goal: Goal) -> int:
+    """It is fixed beforehand: a second try on other labels would weaken the guarantee."""
+    fewest = fewest_decisions(goal.max_error, 1 - goal.confidence)
+    return max(LEAST_LABELS, _LABELS_PER_DECISION * fewest)
+
+
 def check_intake(drawn: Drawn, *, same_period: bool, allow_partial: bool) -> None:
     note_intake(drawn.outputs, drawn.labels)
     found = omissions(drawn.outputs, drawn.labels, same_period=same_period)
+    if saw_route := drawn.tickets[Rank.SAW_ROUTE]:
+        text = (
+            f"{counted(saw_route, 'label')} cannot help to certify, as {drawn.untrusted.fault}. "
+            f"For fair labels, {drawn.untrusted.remedy}"
+        )
+        if not (drawn.sample or drawn.unplaced):
+            raise TaxorouteError(f"not certified: {text}")
+        note(text)
+    if drawn.rank is Rank.BLIND and (trusted := drawn.tickets[Rank.TRUSTED]):
+        blind = counted(drawn.tickets[Rank.BLIND], "blind label")
+        note(f"going by the {blind} alone, which outrank the {trusted:,} that are only trusted")
     if not drawn.sample:
         causes = ". Also, ".join(found) or "there are no labels to tune on. Label a fair sample"
         raise TaxorouteError(causes)

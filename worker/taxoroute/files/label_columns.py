@@ -18,7 +18,9 @@ from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table, columns_named
 from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.paths import join_path
+from taxoroute.messages.provenance import Rank, read_provenance
 from taxoroute.policy import Policy
+from taxoroute.prose import quoted
 
 _TRUTH_HEADING = re.compile(
     r"(true|actual|correct|gold)(labels?|class|category)|ytrue|(ground)?truth"
@@ -34,6 +36,7 @@ class LabelColumns:
         self._file = file
         self._names, self._tree = policy.names, policy.tree
         self._out_of_scope = set(map(fold, policy.spec.out_of_scope))
+        self._trust = policy.spec.labels.trust
         self._messages = RowMessages(policy)
 
     def header_score(self, cells: list[str]) -> int:
@@ -79,6 +82,8 @@ class LabelColumns:
         table.note_mapping(
             {"ids": [id_at], role: levels, "source": [source_at], "not read": unread}
         )
+        if source_at is not None and not table.named("source"):
+            self._note_untrusted(table, source_at)
         label = lru_cache(4096)(self._label)
         plain = [] if named else self._plain_columns(headings)
         own = levels[levels.index(plain[0]) :] if plain else levels
@@ -100,6 +105,17 @@ class LabelColumns:
             return messages.label(id_in(table, row, id_at), name, row.cell(source_at))
 
         return read
+
+    def _note_untrusted(self, table: Table, at: int) -> None:
+        """A help desk's export has a column `Source` for the channel that a ticket came by."""
+        found = (read_provenance(cell, self._trust) for cell in table.values(at))
+        if sources := sorted({each.source for each in found if each.rank is Rank.SAW_ROUTE}):
+            self._file.note(
+                f"the column {table.describe([at])} is taken to say who made each label. So those "
+                f"with {quoted(sources, 3)} count as made by someone who saw the route, and cannot "
+                "show that a budget holds. If it says something else, such as a ticket's channel, "
+                f"rename it or give {table.option('ignore', at)}."
+            )
 
     def _plain_columns(self, cells: list[str]) -> list[int]:
         """The columns whose heading says that they hold the whole label."""

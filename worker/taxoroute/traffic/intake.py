@@ -30,10 +30,17 @@ class Dropped(StrEnum):
     """An output that is of no use without a label, and has none."""
     UNKNOWN = "unknown"
     """The taxonomy lacks the label's class."""
+    WORSE_RANK = "worse_rank"
+    """The label is of a worse rank than those that are gone by."""
+    SAME_TICKET = "same_ticket"
+    """Another output stands for its id, in a sample that takes one of each."""
     OTHER_MODEL = "other_model"
     SHADOW = "shadow"
     UNSAMPLED = "unsampled"
     """Left out at random, because there were more than are needed."""
+
+
+_WITHOUT_A_USABLE_LABEL = (Dropped.UNKNOWN, Dropped.UNLABELLED, Dropped.WORSE_RANK)
 
 
 @dataclass
@@ -120,14 +127,14 @@ def label_omissions(outputs: Intake, labels: Intake, *, same_period: bool) -> It
     unknown, unmatched = dropped[Dropped.UNKNOWN], dropped[Dropped.UNMATCHED]
     # An empty label, as in a column that is left blank, may have withdrawn nothing.
     withdrawn = min(dropped[Dropped.WITHDRAWAL], dropped[Dropped.REPLACED])
-    matched = labels.used + unknown + withdrawn
-    ids = outputs.used + outputs.dropped[Dropped.UNKNOWN] + outputs.dropped[Dropped.UNLABELLED]
+    matched = labels.used + unknown + withdrawn + dropped[Dropped.WORSE_RANK]
+    ids = outputs.used + sum(outputs.dropped[why] for why in _WITHOUT_A_USABLE_LABEL)
     if 2 * dropped[Dropped.REJECTED] > labels.read:
         yield (
             f"{dropped[Dropped.REJECTED]:,} of the {counted(labels.read, 'label')} in {source} "
             "cannot be read. Mend them, or make the policy's `labels` describe them"
         )
-    elif (labels.read or same_period) and not (labels.used or unknown or unmatched or withdrawn):
+    elif (labels.read or same_period) and not (matched or unmatched):
         yield (
             f"{source} has no label to score by. Empty labels and complaints do not count: "
             "label a fair sample"

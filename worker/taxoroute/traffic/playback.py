@@ -1,5 +1,6 @@
 """Recorded traffic played back in its order, a fixed number of outputs at a time, with labels."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,10 +13,14 @@ from taxoroute.hierarchy import UNKNOWN
 from taxoroute.ledger import LabelEntry
 from taxoroute.ledger.join import FOREVER, LabelArrival, in_one_tree, settle
 from taxoroute.messages import Decoder, Headers, Outputs, Rank, Records, read_labels, read_outputs
+from taxoroute.messages.provenance import Provenance
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped, Intake
 from taxoroute.traffic.sources import FileSource, RecordedBatch, Source, Traffic
 from taxoroute.traffic.spool import Lookup, SortedRows
+from taxoroute.tuning.label_ranks import UntrustedSources
+
+_decode_label = msgspec.json.Decoder(tuple[str, Provenance]).decode
 
 
 class Played(NamedTuple):
@@ -24,6 +29,15 @@ class Played(NamedTuple):
     """For each output."""
     sources: list[bytes]
     """Each record's `source`, as JSON."""
+    provenances: dict[int, Provenance]
+    """Of the labels, by row."""
+
+    def labels_up_to(self, rank: Rank) -> list[str | None]:
+        """Without those of a worse rank."""
+        return [
+            name if name is not None and self.provenances[row].rank <= rank else None
+            for row, name in enumerate(self.labels)
+        ]
 
 
 @dataclass(frozen=True)
@@ -38,12 +52,16 @@ class _PlayedRecord:
 
 
 class Playback:
-    """An id that comes twice is played twice, each time with its newest label."""
+    """An id that comes twice is played twice, each time with the label that counts."""
 
     def __init__(self, policy: Policy, traffic: Traffic) -> None:
         assert traffic.labels is not None
         self.outputs, self.labels = Intake(traffic.outputs.name), Intake(traffic.labels.name)
         """Both accounts are complete once `play` has ended."""
+        self.ranks: set[Rank] = set()
+        """Of all the labels, from the first turn on."""
+        self.used_by_rank: Counter[Rank] = Counter()
+        self.untrusted = UntrustedSources()
         self._policy, self._outputs, self._labels = policy, traffic.outputs, traffic.labels
 
     def play(self, size: int) -> Iterator[Played]:
@@ -57,10 +75,15 @@ class Playback:
                 outputs = self._read(part)
                 records_read += len(part)
                 count = max(size * records_read // max(self.outputs.used, records_read), 1)
-                labels = names.find(outputs.ids)
+                found = enumerate(names.find(outputs.ids))
+                by_row = {row: _decode_label(text) for row, text in found if text}
+                labels = [
+                    by_row[row][0] if row in by_row else None for row in range(len(outputs.ids))
+                ]
+                provenances = {row: provenance for row, (_, provenance) in by_row.items()}
                 if None in labels:
                     self.outputs.unmatched_id = outputs.ids[labels.index(None)]
-                yield Played(outputs, labels, [each.source for each in part])
+                yield Played(outputs, labels, [each.source for each in part], provenances)
             self._account_for(names)
 
     def _read(self, part: list[_PlayedRecord]) -> Outputs:
@@ -78,39 +101,45 @@ class Playback:
         return outputs
 
     def _newest_labels(self) -> Iterator[tuple[str, str]]:
+        """By id, the name and the provenance as JSON."""
         dropped = self.labels.dropped
-        with closing(SortedRows(width=7, keys=1)) as arrivals:
+        with closing(SortedRows(width=8, keys=1)) as arrivals:
             for batch in self._labels.batches(self._policy):
                 labels, rejects = read_labels(self._policy, batch.records)
                 for reject in rejects:
                     batch.on_reject(reject)
                 self.labels.count_unused_labels(batch.records, labels, rejects)
                 orders = list(zip(*(column.tolist() for column in batch.origins), strict=True))
-                fair = [
-                    (each.id, each.name, batch.topic, each.rank, *orders[each.row])
+                judging = [
+                    (each.id, each.name, batch.topic, each.rank, each.source, *orders[each.row])
                     for each in labels
                     if each.feeds_figures
                 ]
-                dropped[Dropped.REPLACED] += len(fair)
-                arrivals.add(fair)
+                dropped[Dropped.REPLACED] += len(judging)
+                arrivals.add(judging)
             for id_, rows in arrivals.grouped():
                 sent = (
                     LabelArrival.of(
-                        LabelEntry(id_, name, False, order, None, Rank(rank)), "", 0, topic
+                        LabelEntry(id_, name, False, order, None, Rank(rank), source), "", 0, topic
                     )
-                    for _, name, topic, rank, timestamp, partition, offset in rows
+                    for _, name, topic, rank, source, timestamp, partition, offset in rows
                     for order in [(timestamp, partition, offset)]
                 )
                 [state] = settle(sent, FOREVER, in_one_tree)
                 dropped[Dropped.REPLACED] -= 1
-                if state.label and state.label.name is not None:
-                    yield id_, state.label.name
+                if (label := state.label) and label.name is not None:
+                    self.ranks.add(label.rank)
+                    self.untrusted.add(label.rank, label.source)
+                    provenance = Provenance(False, label.rank, label.source)
+                    yield id_, msgspec.json.encode((label.name, provenance)).decode()
                 else:
                     dropped[Dropped.WITHDRAWAL] += 1
 
     def _account_for(self, names: Lookup) -> None:
         labels = self.labels
-        for name, found, count, example in names.tally():
+        for text, found, count, example in names.tally():
+            name, provenance = _decode_label(text)
+            self.used_by_rank[provenance.rank] += count if found else 0
             if not found:
                 labels.dropped[Dropped.UNMATCHED] += count
                 labels.unmatched_id = example

@@ -49,7 +49,7 @@ class AuditJudge:
             ]
         key = hash((id_, decision.model, self._history.node(decision.policy, decision.place)))
         at = max(label.at, decision.at)
-        return Labelled(key, decision.at, at, decision.place == ROOT, choices)
+        return Labelled(key, decision.at, at, decision.place == ROOT, choices, label.rank)
 
     def _choice(
         self, policy: str, place: int, probability: float, label: str, under: str

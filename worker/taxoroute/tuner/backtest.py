@@ -5,7 +5,7 @@ Time is counted in outputs. Decisions and labels reach the tuner as the ledger's
 
 import copy
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ import numpy as np
 from taxoroute.errors import TaxorouteError
 from taxoroute.ledger import LabelEntry, LabelRecord, pack_decisions, unpack
 from taxoroute.ledger.join import FOREVER
-from taxoroute.messages import Decided, Origins, Outputs
+from taxoroute.messages import Decided, Origins, Outputs, Rank
 from taxoroute.messages.decided import decide_all
 from taxoroute.messages.ids import audited_by_hash
+from taxoroute.messages.provenance import Provenance
 from taxoroute.policy import Policy, TopicPlan
 from taxoroute.policy.history import History
 from taxoroute.policy.version import TUNER, Version
@@ -24,6 +25,7 @@ from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import AuditStore
 
 _ANY_TOPICS = TopicPlan("department.", "triage", frozenset())
+_NO_SOURCE = Provenance(False, Rank.TRUSTED, "")
 
 
 class Turn(NamedTuple):
@@ -41,7 +43,7 @@ class Backtest:
         self._label_delays = label_delays
         self._history = History(_ANY_TOPICS)
         self._history.append(self.policy.published(), at=0)
-        self._due: list[tuple[int, str, str | None]] = []
+        self._due: list[tuple[int, str, str | None, Provenance]] = []
         self._store = AuditStore(FOREVER, interval)
         self._feedback = Feedback(self._store, self._history, interval)
 
@@ -53,8 +55,16 @@ class Backtest:
     def close(self) -> None:
         self._store.close()
 
-    def route(self, outputs: Outputs, labels: list[str | None]) -> Turn:
-        """Decide the next outputs, given with their labels, and then let the tuner look."""
+    def route(
+        self,
+        outputs: Outputs,
+        labels: list[str | None],
+        provenances: Mapping[int, Provenance] | None = None,
+    ) -> Turn:
+        """Decide the next outputs, given with their labels, and then let the tuner look.
+
+        `provenances` is by row. A label that has none is trusted.
+        """
         policy, first = self.policy, self.outputs
         decided = decide_all(policy, outputs)
         self.outputs += len(decided.ids)
@@ -65,7 +75,8 @@ class Backtest:
         for row in np.flatnonzero(audited_by_hash(decided.hashes, policy.spec.audit_rate)).tolist():
             if labels[row] is not None:
                 due = first + row + 1 + next(self._label_delays)
-                heapq.heappush(self._due, (due, decided.ids[row], labels[row]))
+                provenance = (provenances or {}).get(row, _NO_SOURCE)
+                heapq.heappush(self._due, (due, decided.ids[row], labels[row], provenance))
         self._deliver_labels()
         self._review()
         return Turn(policy, decided)
@@ -73,8 +84,8 @@ class Backtest:
     def _deliver_labels(self) -> None:
         arrived = []
         while self._due and self._due[0][0] <= self.outputs:
-            due, id_, name = heapq.heappop(self._due)
-            arrived.append(LabelEntry(id_, name, False, (due, 0, 0)))
+            due, id_, name, (_, rank, source) = heapq.heappop(self._due)
+            arrived.append(LabelEntry(id_, name, False, (due, 0, 0), None, rank, source))
         # Several models may answer one id, and its label counts once.
         self.labels_sent += len({each.id for each in arrived if not self._store.has_label(each.id)})
         self._feedback.take(LabelRecord(self.policy.id, "", 1, arrived), self.outputs)

@@ -1,5 +1,6 @@
 """The tuner's step: ledger records in, and the policy that would hold the budgets out."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple, cast
@@ -86,14 +87,15 @@ class Feedback:
         assert persons is not None
         self._policy = Policy(persons.document())
         self._models = {series: self._model_tuner(series) for series in self._policy.held_models}
-        room = {series: model.capacity for series, model in self._models.items()}
+        recalled: Counter[tuple[str, Rank]] = Counter()
         for id_, state in islice(self._store.labelled(), _MOST_IDS_RECALLED):
+            assert state.label is not None
+            rank = state.label.rank
             series = {self._policy.judge.series(each.model) for each in state.decisions}
-            if wanting := series & room.keys():
+            held = series & self._models.keys()
+            if any(recalled[name, rank] < self._models[name].capacity for name in held):
                 self._add_labelled([(id_, state)])
-                room = {name: n for name, left in room.items() if (n := left - (name in wanting))}
-            if not room:
-                break
+                recalled.update((name, rank) for name in held)
 
     def _model_tuner(self, series: str) -> ModelTuner:
         thresholds = GroupThresholds(self._policy, series)
@@ -109,13 +111,13 @@ class Feedback:
             model.add_uncertainties(record.doubts.astype(float), at)
 
     def _take_labels(self, record: LabelRecord, at: int) -> None:
-        fair = [
+        judging = [
             arrival_in(record, each, at)
             for each in record.labels
             if not each.complaint and each.rank is not Rank.TRIAGE
         ]
-        awaited = audited([each.sent.id for each in fair], self._policy.spec.audit_rate)
-        self._add_labelled(self._store.add_labels(zip(fair, awaited.tolist(), strict=True)))
+        awaited = audited([each.sent.id for each in judging], self._policy.spec.audit_rate)
+        self._add_labelled(self._store.add_labels(zip(judging, awaited.tolist(), strict=True)))
 
     def _add_labelled(self, states: Iterable[tuple[str, JoinState]]) -> None:
         for id_, state in states:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.ledger.join import HeldLabel
+from taxoroute.messages import Rank
 from taxoroute.policy.history import History
 from taxoroute.tuner.audit_judge import AuditJudge
 from taxoroute.tuner.memory import held_since, last_moves, set_by_person_at
@@ -25,6 +26,7 @@ from taxoroute.tuning.holding.controller import (
 )
 from taxoroute.tuning.holding.evidence import Labelled, Spans
 from taxoroute.tuning.holding.thresholds import GroupThresholds
+from taxoroute.tuning.label_ranks import RANKS, UntrustedSources
 
 # Labels are overdue after twice the time that nine in ten take, and after so many intervals.
 _DELAY_QUANTILE, _DELAYS, _INTERVALS = 0.9, 2, 12
@@ -55,6 +57,7 @@ class ModelTuner:
         self._arrived: list[Labelled] = []
         self._unknown_names: dict[int, str] = {}
         """By key, the labels that name no class."""
+        self._untrusted = UntrustedSources()
         self._brake = Brake()
         self._watch_from = int(self._moves.tightened_at.max())
         self._shifted_at = 0
@@ -72,6 +75,7 @@ class ModelTuner:
                 self._unknown_names[labelled.key] = label.name[:_LONGEST_NAME]
             else:  # A node or an alias was added since, which must mend the earlier labels too.
                 labelled = self.judge.labelled(id_, decision, replace(label, policy=today.id))
+        self._untrusted.add(label.rank, label.source)
         self._arrived.append(labelled)
         if len(self._arrived) >= self.capacity:
             self._absorb_labels()
@@ -93,11 +97,15 @@ class ModelTuner:
     def review(self, now: int) -> ModelReview:
         self._absorb_labels()
         spans = self._spans.take(self._spans.decided_at > now - self._store.lifetimes.horizon)
-        self._watch(spans)
+        fair = spans.up_to(Rank.TRUSTED, self.capacity)
+        self._watch(fair)
         first = self._store.first_audit(self._series, self.held_since)
-        caution, age = self._caution(spans, first, now)
-        # What a person has overruled is not put back on the labels that were known by then.
-        spans = spans.take(spans.labelled_at > self._set_by_person_at)
+        rank = self._best_rank(spans, first, now)
+        spans = spans.up_to(rank, self.capacity)
+        caution, age = self._caution(spans if rank.is_fair else fair, first, now)
+        spans = self._not_overruled(spans)
+        if not rank.is_fair and caution not in (Caution.NO_AUDIT, Caution.LABELS_STOPPED):
+            caution = Caution.SAW_ROUTE
         if spans.label_count < LEAST_LABELS:
             caution = caution or Caution.FEW_LABELS
         advice, used = self._advise(spans, may_loosen=not caution)
@@ -122,6 +130,8 @@ class ModelTuner:
             caution,
             has_traffic=first is not None or self._series == self.thresholds.policy.held_models[0],
             labels=used.label_count,
+            rank=rank,
+            untrusted=self._untrusted,
             unknown_labels=Counter(name for name in names if name is not None),
             shallow_labels=int((best_guesses & ~used.judged).sum()),
             label_age=age,
@@ -136,6 +146,25 @@ class ModelTuner:
             kept = set(self._spans.key[self._spans.unknown].tolist())
             self._unknown_names = {k: name for k, name in self._unknown_names.items() if k in kept}
             self._arrived = []
+
+    def _not_overruled(self, spans: Spans) -> Spans:
+        """What a person has overruled is not put back on the labels that were known by then."""
+        return spans.take(spans.labelled_at > self._set_by_person_at)
+
+    def _best_rank(self, spans: Spans, first: int | None, now: int) -> Rank:
+        """The best that has enough labels. One whose labels are old gives way to one with new."""
+        present = [rank for rank in RANKS if (spans.rank == rank).any()] or [Rank.TRUSTED]
+        if len(present) == 1:
+            return present[0]
+        enough = {
+            rank: own
+            for rank in present
+            if self._not_overruled(own := spans.up_to(rank, self.capacity)).label_count
+            >= LEAST_LABELS
+        }
+        old = (Caution.STALE, Caution.LABELS_STOPPED)
+        flowing = [r for r, own in enough.items() if self._caution(own, first, now)[0] not in old]
+        return min(flowing or enough, default=present[-1])
 
     def _watch(self, spans: Spans) -> None:
         for at, _, uncertainties in sorted(self._uncertainties):
@@ -185,7 +214,7 @@ class ModelTuner:
         return Caution.EARLY if early and spans.label_count >= LEAST_LABELS else None, age
 
     def _triage_is_neglected(self, spans: Spans) -> bool:
-        """Without labels of triage, any looser threshold looks safe."""
+        """Without fair labels of triage, any looser threshold looks safe."""
         times, labels = spans.decided_at, spans.label_count
         since = int(times.min()) - self._store.step + 1
         audited, triaged = self._store.audited(self._series, since, int(times.max()))

@@ -9,11 +9,13 @@ from typing import Any
 from taxoroute.evaluation import Ratio
 from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.hierarchy.thresholds import as_written, threshold_text
+from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.policy.budgets import ALL, REST, BudgetGroup
 from taxoroute.prose import counted, listed, percent, quoted, stated_percent
 from taxoroute.tuning.holding.brake import Alarm
 from taxoroute.tuning.holding.controller import LEAST_LABELS, Advice, MoveReason
+from taxoroute.tuning.label_ranks import UntrustedSources
 
 _MOST_GROUPS_NAMED, _MOST_LABELS_NAMED = 6, 3
 _SAME_FIGURE = 0.003
@@ -28,6 +30,7 @@ class Caution(StrEnum):
     STALE = "stale"
     LABELS_STOPPED = "labels_stopped"
     TRIAGE_UNLABELLED = "triage_unlabelled"
+    SAW_ROUTE = "saw_route"
 
 
 _CAUTIONS = {
@@ -36,7 +39,8 @@ _CAUTIONS = {
     Caution.EARLY: "It loosens nothing until the slower labels have had time to arrive.",
     Caution.STALE: "The labels are old, so it loosens nothing.",
     Caution.LABELS_STOPPED: "Labels have stopped, so the budget is not being held.",
-    Caution.TRIAGE_UNLABELLED: "Audited triage is seldom labelled, so it loosens nothing.",
+    Caution.TRIAGE_UNLABELLED: "Audited triage seldom gets a fair label, so it loosens nothing.",
+    Caution.SAW_ROUTE: f"It loosens nothing until it has {LEAST_LABELS} new, fair labels.",
 }
 
 
@@ -53,6 +57,9 @@ class ModelReview:
     has_traffic: bool
     """False for a model that has sent nothing, which is not worth a word. One model always is."""
     labels: int
+    rank: Rank
+    """The worst among them."""
+    untrusted: UntrustedSources
     unknown_labels: Counter[str]
     """Those that name no class of today's tree, by name."""
     shallow_labels: int
@@ -96,6 +103,7 @@ class ModelReview:
             "caution": self.caution,
             "unreachable": self.unreachable,
             "labels": self.labels,
+            "label_rank": int(self.rank),
             "label_age_seconds": None if self.label_age is None else self.label_age / 1000,
             "groups": [
                 {
@@ -152,8 +160,14 @@ class ModelReview:
                 "judge a leaf, which overstates the error. If labels name only departments, give "
                 "the budget `error: department`."
             )
-        if self.caution:
+        if not self.rank.is_fair:
+            yield f"The real error may be higher, as {self.untrusted.fault}."
+        if self.caution == Caution.LABELS_STOPPED and not self.rank.is_fair:
+            yield "Fair labels are overdue, so it loosens nothing and the budget is not being held."
+        elif self.caution:
             yield _CAUTIONS[self.caution]
+        if not self.rank.is_fair:
+            yield f"To mend that, {self.untrusted.remedy}."
 
     def _unknown(self) -> Iterator[str]:
         if count := self.unknown_labels.total():

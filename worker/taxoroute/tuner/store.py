@@ -98,18 +98,22 @@ class AuditStore:
         for row, place, probability in sorted(record.rungs.tolist()):
             by_row[row].append((place, probability))
         rows = record.rows[list(by_row)]
-        self._database.execute(
-            "INSERT INTO audits VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
-            "SET outputs = outputs + excluded.outputs, triaged = triaged + excluded.triaged",
-            [series, at - at % self.step, len(rows), int((rows["place"] == ROOT).sum())],
-        )
+        outputs = triaged = 0
         for (row, choices), columns in zip(by_row.items(), rows.tolist(), strict=True):
             id_, model = record.ids[row], record.models[row] if record.models else record.model
             stored = dict(zip(DECISION_ROW.names or (), columns, strict=True))
             decision = AuditedDecision(
                 model, record.policy, at, **stored, chance=0, topic=record.topic, choices=choices
             )
-            yield from self._put(id_, self._state(id_).after(decision, self.lifetimes, node_of))
+            state = self._state(id_).alive_at(at, self.lifetimes)
+            if not state.displaced_by(decision, node_of):  # As with labels, a repeat counts once.
+                outputs, triaged = outputs + 1, triaged + (decision.place == ROOT)
+            yield from self._put(id_, state.with_decision(decision, node_of))
+        self._database.execute(
+            "INSERT INTO audits VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET outputs = outputs + excluded.outputs, triaged = triaged + excluded.triaged",
+            [series, at - at % self.step, outputs, triaged],
+        )
 
     def add_labels(
         self, labels: Iterable[tuple[LabelArrival, bool]]

@@ -48,7 +48,12 @@ def tune(
 
     from rich.console import Console
 
-    from taxoroute.cli.tune_checks import by_department, check_intake, tune_steady_traffic
+    from taxoroute.cli.tune_checks import (
+        by_department,
+        check_intake,
+        enough_blind_labels,
+        tune_steady_traffic,
+    )
     from taxoroute.cli.tune_sources import recorded_traffic, write_policy
     from taxoroute.cli.views.tuning import summary
     from taxoroute.traffic.intake import Dropped
@@ -61,7 +66,7 @@ def tune(
     own = by_department(own_budgets, given)
     goal = Goal(max_error, confidence, error.value, per_department, own)
     goal = goal.with_budgets_of(given, model)
-    drawn = draw_sample(given, model, traffic)
+    drawn = draw_sample(given, model, traffic, enough_blind_labels(goal))
     check_intake(drawn, same_period=traffic.same_period, allow_partial=allow_partial)
     tuned = tune_steady_traffic(
         given,

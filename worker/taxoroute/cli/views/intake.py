@@ -19,6 +19,8 @@ _REASONS = {
     Dropped.UNMATCHED: "with an id that no output has",
     Dropped.UNLABELLED: "without a label",
     Dropped.UNKNOWN: "labelled with a class that the taxonomy lacks",
+    Dropped.WORSE_RANK: "passed over for the label's rank",
+    Dropped.SAME_TICKET: "of a ticket that is in the sample already",
     Dropped.OTHER_MODEL: "from another model",
     Dropped.SHADOW: "decided in shadow, which --shadows prints",
     Dropped.UNSAMPLED: "left out at random, as there are more than are needed",

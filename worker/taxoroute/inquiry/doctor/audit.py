@@ -195,7 +195,8 @@ def _count_outputs(policy: Policy, ids: set[str], records: Records) -> Counter[t
 
 def _count_labels(policy: Policy, records: Records) -> Counter[str]:
     labels, _ = read_labels(policy, records)
-    ids = list({each.id for each in labels if each.name is not None and not each.complaint})
+    fair = (each for each in labels if each.rank.is_fair and not each.complaint)
+    ids = list({each.id for each in fair if each.name is not None})
     return Counter(audited=int(audited(ids, policy.spec.audit_rate).sum()) if ids else 0)
 
 

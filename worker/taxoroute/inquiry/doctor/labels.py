@@ -15,13 +15,20 @@ from taxoroute.inquiry.doctor.outputs import recent_records, report_intake, repo
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.ledger import DecisionRecord, LedgerError, unpack
-from taxoroute.messages import Label, read_labels, read_outputs
+from taxoroute.messages import Label, Rank, read_labels, read_outputs
 from taxoroute.policy import Policy
 from taxoroute.prose import counted
+from taxoroute.tuning.label_ranks import UntrustedSources
 
 _SEARCH_SECONDS = 10
 _FIRST_LOOK = 256
 _FEWEST_MATCHED = 0.8  # A label may come before its output, so a few are always unmatched.
+_RANK_NAMES = {
+    Rank.BLIND: "blind",
+    Rank.TRUSTED: "trusted",
+    Rank.SAW_ROUTE: "from someone who saw the route",
+    Rank.TRIAGE: "from triage",
+}
 
 
 def check_labels(cluster: Cluster, policy: Policy) -> Findings:
@@ -48,6 +55,7 @@ def _check_topic(cluster: Cluster, policy: Policy, name: str) -> Findings:
     yield from report_intake(records, rejects, skipped, "labels", policy)
     if labels:
         yield from _check_classes(labels, policy)
+        yield from _check_ranks(labels)
         yield _check_ids(cluster, policy, {label.id for label in labels})
 
 
@@ -65,6 +73,24 @@ def _check_classes(labels: list[Label], policy: Policy) -> Findings:
     if all(label.complaint for label in labels):
         remedy = "set `audit_rate`, and label the messages that it marks"
         yield Finding(Level.WARNING, "all are complaints, which feed no accuracy", remedy)
+
+
+def _check_ranks(labels: list[Label]) -> Findings:
+    ranked = [label for label in labels if label.name is not None and not label.complaint]
+    if not (counts := Counter(label.rank for label in ranked)):
+        return
+    text = "by rank: " + ", ".join(f"{n:,} {_RANK_NAMES[at]}" for at, n in sorted(counts.items()))
+    if min(counts).is_fair:
+        yield Finding(Level.OK, text)
+    elif Rank.SAW_ROUTE in counts:
+        untrusted = UntrustedSources()
+        for label in ranked:
+            untrusted.add(label.rank, label.source)
+        text += f". None can show that a budget holds or loosen a threshold, as {untrusted.fault}"
+        yield Finding(Level.WARNING, text, untrusted.remedy)
+    else:
+        remedy = "set `audit_rate`, and label the messages that it marks"
+        yield Finding(Level.WARNING, f"{text}, which feed no accuracy", remedy)
 
 
 def _check_ids(cluster: Cluster, policy: Policy, ids: set[str]) -> Finding:

@@ -12,6 +12,7 @@ import numpy as np
 
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
 from taxoroute.hierarchy.rules import SLACK
+from taxoroute.messages import Rank
 from taxoroute.tuning.holding.thresholds import TRIAGE
 
 
@@ -31,12 +32,13 @@ class JudgedChoice(NamedTuple):
 
 class Labelled(NamedTuple):
     key: int
-    """Of the id and the model. A later label with the same key replaces this one."""
+    """Of the id, the model and the node. A later label with the same key replaces this one."""
     decided_at: int
     labelled_at: int
     was_triage: bool
     choices: list[JudgedChoice] | None
     """From the top down. None withdraws the label."""
+    rank: Rank = Rank.TRUSTED
 
 
 class Spans(NamedTuple):
@@ -50,6 +52,7 @@ class Spans(NamedTuple):
     decided_at: Ints
     labelled_at: Ints
     was_triage: Bools
+    rank: Ints
     low: Floats
     high: Floats
     """The span holds for thresholds above `low`, up to and including `high`."""
@@ -61,7 +64,7 @@ class Spans(NamedTuple):
 
     @classmethod
     def none(cls) -> Self:
-        kinds = (int, int, int, bool, float, float, int, int, bool, bool, bool)
+        kinds = (int, int, int, bool, int, float, float, int, int, bool, bool, bool)
         return cls(*(np.empty(0, kind) for kind in kinds))
 
     @property
@@ -92,7 +95,7 @@ class Spans(NamedTuple):
         ]
 
     def updated(self, labelled: list[Labelled], *, descend: bool, most: int) -> Self:
-        """With these labels too, and without the oldest of any more than `most`."""
+        """With these labels too, and without the oldest of any rank that has more than `most`."""
         newest = {each.key: each for each in labelled}
         keys = np.sort(list(newest))
         found = self.take(keys.take(keys.searchsorted(self.key), mode="clip") != self.key)
@@ -100,14 +103,30 @@ class Spans(NamedTuple):
             found = type(self)._make(map(np.append, found, zip(*rows, strict=True)))
         if (np.diff(found.labelled_at) < 0).any():
             found = found.take(np.argsort(found.labelled_at, kind="stable"))
-        ends = np.flatnonzero(found.labels)
-        return found.take(slice(ends[-most - 1] + 1, None)) if len(ends) > most else found
+        kept = np.ones(len(found.key), np.bool_)
+        for rank in Rank:  # Else many poor labels would push out a few good ones.
+            own = found.rank == rank
+            first = _first_of_newest(own & found.labels, most)
+            kept[:first] &= ~own[:first]
+        return found.take(kept)
+
+    def up_to(self, rank: Rank, most: int) -> Self:
+        """The newest `most` labels that have this rank or a better one."""
+        found = self.take(self.rank <= rank)
+        return found.take(slice(_first_of_newest(found.labels, most), None))
+
+
+def _first_of_newest(labels: Bools, most: int) -> int:
+    """The row at which the spans of the newest `most` of these labels begin."""
+    ends = np.flatnonzero(labels)
+    return int(ends[-most - 1]) + 1 if len(ends) > most else 0
 
 
 def _spans(labelled: Iterable[Labelled], *, descend: bool) -> Iterator[tuple[float, ...]]:
-    for *label, choices in labelled:
+    for *label, choices, rank in labelled:
         if choices is None:
             continue
+        label.append(rank)
         highs = [choice.probability + SLACK if choice.allowed else -1.0 for choice in choices]
         low = -1.0
         for high, choice in reversed(
