@@ -126,3 +126,11 @@ def test_replication_is_judged_by_what_one_lost_broker_does(
     finding = judge_replication(Replication(replicas, in_sync), required, brokers=3)
     assert finding.level == level
     assert words in finding.text + finding.remedy
+
+
+def test_the_consoles_open_tickets_must_not_expire(system):
+    install(system)
+    assert "console-open" not in section(system, "Audit and reassignments")
+    system.create_topic("console-open", 1)
+    warning = "warning: console-open must be compacted.* --add-config cleanup.policy=compact"
+    assert re.search(warning, section(system, "Audit and reassignments"))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from taxoroute.errors import PolicyError
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
-from taxoroute.inquiry.doctor.topics import check_journal, check_keeping
+from taxoroute.inquiry.doctor.topics import check_journal, check_keeping, check_open_tickets
 from taxoroute.kafka.brokers import Brokers
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.ticket_topics import TicketNeeds
@@ -51,6 +51,7 @@ def check_people(cluster: Cluster, brokers: Brokers, policy: Policy | None) -> F
     for name in settings.optional_topics:
         yield from check_keeping(settings, name, configs.get(name, {}), needs)
     yield from check_journal(cluster, needs)
+    yield from check_open_tickets(cluster)
 
 
 def _lack(topic: Topic, operation: Literal["Read", "Write"], effect: str) -> Finding:

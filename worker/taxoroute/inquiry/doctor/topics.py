@@ -140,6 +140,15 @@ def check_journal(cluster: Cluster, needs: TicketNeeds) -> Findings:
         yield Finding(Level.WARNING, text, _mending(settings, name, {RETENTION: str(life)}))
 
 
+def check_open_tickets(cluster: Cluster) -> Findings:
+    """The console copies triage's open tickets to a topic that must never expire them."""
+    name = f"{cluster.settings.usual_console_topic}-open"
+    if cluster.configs([name]).get(name, {}).get("cleanup.policy", "compact") != "compact":
+        text = f"{name} must be compacted and nothing else, or an open ticket can expire"
+        remedy = _mending(cluster.settings, name, {"cleanup.policy": "compact"})
+        yield Finding(Level.WARNING, text, remedy)
+
+
 def _mending(settings: Settings, name: str, changes: Config) -> str:
     words = [CONFIGS_COMMAND, "--bootstrap-server", settings.bootstrap_servers, "--alter"]
     words += ["--entity-type", "topics", "--entity-name", name]
