@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taxoroute.messages import PLAIN_LABEL_HEADER, Decoder, Label, Records, read_labels
+from taxoroute.messages import PLAIN_LABEL_HEADER, Decoder, Label, Rank, Records, read_labels
 from taxoroute.policy import Policy
 from tests.messages.batches import CLASSES, policy
 from tests.messages.commands import evaluate
@@ -18,7 +18,10 @@ POSITIONAL = policy(input={"classes": CLASSES, "strip_prefix": "__label__"})
         ({"label": "Not known yet"}, ("key", "Not known yet", False)),
         ({"id": "a", "label": None}, ("a", None, False)),
         ({"id": "a", "label": "Web", "source": "Complaint"}, ("a", "Web", True)),
-        ({"id": "a", "label": "Web", "source": {"team": 1}}, ("a", "Web", False)),
+        (
+            {"id": "a", "label": "Web", "source": {"team": 1}},
+            ("a", "Web", False, Rank.SAW_ROUTE, "other"),
+        ),
         ({"id": "a", "label": "__label__Web"}, ("a", "Web", False)),
         *(({"id": "a", "label": index}, ("a", "Network", False)) for index in (2, 2.0, "2")),
     ],

@@ -67,11 +67,16 @@ def test_forward_is_advised_only_where_the_policy_could_have_it(emit, advised):
 
 def test_a_replayed_record_is_ordered_by_its_first_timestamp_even_if_it_fails_again():
     earlier = [("taxoroute.reason", b"too_large"), ("taxoroute.timestamp", b"1234")]
-    earlier.append(("taxoroute.first-refused", b"2,77,5000"))
-    written = step([output(1), "bad"], [{"id": 1, "label": "OS"}], headers=earlier)
+    earlier.append(("taxoroute.first-refused", b"2,0,5000"))
+    written = step(
+        [output(1), "bad"], [{"id": id_, "label": "OS"} for id_ in (1, 2)], headers=earlier
+    )
     decisions, labels = (unpack(value) for value, _, _ in written["a.ledger"])
     assert decisions.rows["timestamp"].tolist() == [1234]
-    assert labels.labels[0].order == (1234, 2, 77)
+    assert {each.id: each.order for each in labels.labels} == {
+        "1": (1234, -1, 1234),
+        "2": (1234, 2, 0),
+    }
     [(_, _, headers)] = written["a.dead-letters"]
     assert (headers["taxoroute.reason"], headers["taxoroute.timestamp"]) == (b"no_id", b"1234")
 

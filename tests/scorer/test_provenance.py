@@ -59,6 +59,8 @@ def test_the_best_rank_wins_in_any_order_and_the_next_once_it_is_withdrawn(sourc
         ({}, " Audit ", Rank.BLIND),
         ({}, "", Rank.TRUSTED),
         ({}, "agent", Rank.SAW_ROUTE),
+        ({}, 7, Rank.SAW_ROUTE),
+        ({}, {"system": "desk"}, Rank.SAW_ROUTE),
         ({"trust": ["Agent"]}, "agent", Rank.TRUSTED),
         ({"trust": ["agent"]}, "bot", Rank.SAW_ROUTE),
         ({"trust": "all"}, "bot", Rank.TRUSTED),
@@ -91,7 +93,7 @@ def test_a_source_that_cannot_be_trusted_by_name_is_refused(source):
 
 
 def sent(name, timestamp, partition, offset, *, at=HOUR, topic_hash=0, rank=Rank.TRUSTED):
-    entry = LabelEntry("a", name, False, (timestamp, partition, offset), None, rank)
+    entry = LabelEntry("a", name, False, (timestamp, partition, offset), None, rank, rank.name)
     return LabelArrival.of(entry, POLICY.id, at, "labels", topic_hash)
 
 
@@ -102,10 +104,21 @@ def sent(name, timestamp, partition, offset, *, at=HOUR, topic_hash=0, rank=Rank
         [sent("Old", 9, 0, 1), sent("Older", 5, 0, 2), sent("New", 7, 1, 0)],
         [sent("Old", 5, 0, 70), sent("New", 9, 0, 0, topic_hash=1)],
         [sent("Old", 900 * HOUR, 0, 0), sent("New", 2 * HOUR, 1, 0, at=2 * HOUR)],
+        [sent("Old", 5, 0, 1, topic_hash=None), sent("New", 1, 0, 2, rank=Rank.SAW_ROUTE)],
+        [sent("Replayed", 5, 0, 9, topic_hash=None), sent("New", 7, 0, 2, topic_hash=None)],
+        [sent("New", 5, 0, 1, rank=Rank.BLIND), sent("Seen", 7, 0, 2, topic_hash=None)],
     ],
-    ids=["a slow clock", "two partitions", "a topic that was created again", "a clock far ahead"],
+    ids=[
+        "a slow clock",
+        "two partitions",
+        "a topic that was created again",
+        "a clock far ahead",
+        "a correction after an upgrade",
+        "a replay before an upgrade",
+        "an audit that is read again after an upgrade",
+    ],
 )
-def test_the_newest_label_wins_however_they_arrive(arrivals):
+def test_the_right_label_wins_however_they_arrive(arrivals):
     for order in permutations(arrivals):
         state = EMPTY
         for each in order:
@@ -158,5 +171,6 @@ def test_labels_that_are_read_again_take_the_rank_of_the_policy_in_force(scoring
     trusting = Policy(DOCUMENT | {"labels": {"trust": "all"}})
     scoring.send(scored("a", Web=1))
     scoring.send(label("a", "Web", source="agent"), stamps=[7], policy=trusting)
-    scoring.send(label("a", "Web", source="agent"), stamps=[7])
+    scoring.send(*(label("a", name, source="agent") for name in ("Web", "Printer")), stamps=[7, 8])
     assert [each.rank for each in scoring.replayed("a").labels] == [Rank.SAW_ROUTE]
+    assert scoring.outcomes() == {"wrong_department": 1}

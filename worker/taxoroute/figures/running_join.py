@@ -28,6 +28,7 @@ from taxoroute.ledger.join import (
     Lifetimes,
     newest_decisions,
     newest_labels,
+    no_later_than,
 )
 from taxoroute.messages import Rank
 
@@ -107,8 +108,10 @@ class RunningJoin:
         unsaved, saved, waiting = self.unsaved, self._store.encoded_states(keys), []
         for sent, key, stored in zip(labels, keys, saved, strict=True):
             known = decode_state(found) if (found := unsaved.get(key, stored)) else _NOTHING
-            name, rank = sent.name, sent.rank
-            label = HeldLabel(name, policy, at, sent.order, topic, topic_hash, rank, sent.source)
+            name, rank, order = sent.name, sent.rank, sent.order
+            if order[0] > at:
+                order = no_later_than(at, order)
+            label = HeldLabel(name, policy, at, order, topic, topic_hash, rank, sent.source)
             names_a_class = name is not None and not sent.complaint and rank is not _TRIAGE
             if names_a_class and not found:
                 unsaved[key] = encode(StoredState((), label))

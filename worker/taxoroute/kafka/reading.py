@@ -15,6 +15,7 @@ from taxoroute.kafka.cluster import Cluster, Moment
 from taxoroute.kafka.fetches import FetchSizer
 from taxoroute.kafka.follower import Batching, Follower, position
 from taxoroute.kafka.properties import Properties
+from taxoroute.logs import BoundedLog
 from taxoroute.messages import Decoder, Headers, Origins, Records
 from taxoroute.messages.records import FIRST_REFUSED, FIRST_SENT
 from taxoroute.policy import Policy
@@ -23,6 +24,8 @@ from taxoroute.policy import Policy
 _PATIENCE_SECONDS = 75
 _SAMPLE_SECONDS = 0.1
 _FIRST_PLACE = re.compile(rb"(\d{1,9}),(\d{1,18}),")
+
+_log = BoundedLog()
 
 
 def read_topic(
@@ -122,14 +125,15 @@ def as_sent(origins: Origins, headers: list[Headers | None]) -> Origins:
 def as_first_sent(origins: Origins, headers: list[Headers | None]) -> Origins:
     """As `as_sent`, and with the first offset too, which orders the labels of a partition.
 
-    Where a replay did not tell it, the partition is made one of its own, so that times decide.
+    Where a replay tells none that fits, the partition is made one of its own, so that times decide.
     """
     if not any(headers):
         return origins
     partitions, offsets = origins.partitions.copy(), origins.offsets.copy()
     for row, own in enumerate(map(dict, (each or () for each in headers))):
-        if first := _FIRST_PLACE.match(own.get(FIRST_REFUSED) or b""):
-            partitions[row], offsets[row] = map(int, first.groups())
+        first = _FIRST_PLACE.match(own.get(FIRST_REFUSED) or b"")
+        if first and int(first[1]) == partitions[row] and int(first[2]) < offsets[row]:
+            offsets[row] = int(first[2])
         elif FIRST_SENT in own:
             partitions[row], offsets[row] = -1, first_timestamp(headers[row], 0)
     return Origins(as_sent(origins, headers).timestamps, partitions, offsets)
@@ -155,5 +159,9 @@ def _headers(messages: Sequence[Message]) -> list[Headers | None]:
         except (UnicodeDecodeError, SystemError):
             # A name that is not UTF-8 leaves the client with a half-built list, unsafe to touch.
             messages[len(found)].set_headers([])
+            _log.warning(
+                "headers were dropped, since one's name is not UTF-8",
+                topic=messages[len(found)].topic(),
+            )
             found.append(None)
     return found

@@ -78,29 +78,38 @@ class HeldLabel(Struct, array_like=True, frozen=True, gc=False):
     order: tuple[int, int, int]
     """The input record's timestamp, partition and offset."""
     topic: str = ""
-    topic_hash: int = 0
+    topic_hash: int | None = None
+    """None where an earlier release read it, which kept neither its source nor its turn."""
     rank: Rank = Rank.TRUSTED
     source: str = ""
 
     @property
-    def stream(self) -> Hashable:
-        """Among the labels that share this, the offsets say which came later."""
-        return self.rank, self.topic, self.topic_hash, self.order[1]
-
-    @property
     def recency(self) -> Order:
-        """Between streams only clocks can. None was sent later than it arrived."""
-        timestamp, partition, offset = self.order
-        return min(timestamp, self.at or timestamp), partition, offset, self.topic
+        return *self.order, self.topic
+
+    def competes_with(self, other: "HeldLabel") -> bool:
+        """Whether only the later of the two is kept: in one partition, for one rank or source."""
+        if (self.topic, self.order[1]) != (other.topic, other.order[1]):
+            return False
+        if self.topic_hash != other.topic_hash:
+            return None in (self.topic_hash, other.topic_hash)
+        return self.rank == other.rank or self.source == other.source
 
     def follows(self, other: "HeldLabel") -> bool:
-        if self.stream == other.stream:
+        """Within a partition the offsets tell. Between partitions only the clocks can."""
+        if self.competes_with(other) and (self.topic_hash, other.topic_hash) != (None, None):
             return self.order[2] >= other.order[2]
         return self.recency >= other.recency
 
-    def repeats(self, other: "HeldLabel") -> bool:
-        """Whether it is that record read again, perhaps under a policy that ranks it otherwise."""
-        return (self.name, self.order, self.topic) == (other.name, other.order, other.topic)
+    def replaces(self, other: "HeldLabel") -> bool:
+        """One of unknown source hides none whose source is known, such as an audit read again."""
+        is_as_known = self.topic_hash is not None or other.topic_hash is None
+        return is_as_known and self.competes_with(other) and self.follows(other)
+
+
+def no_later_than(at: int, order: tuple[int, int, int]) -> tuple[int, int, int]:
+    """No label was sent after it arrived, whatever its clock says. A file's have no arrival."""
+    return (at, order[1], order[2]) if 0 < at < order[0] else order
 
 
 class LabelArrival(NamedTuple):
@@ -108,8 +117,10 @@ class LabelArrival(NamedTuple):
     sent: LabelEntry
 
     @classmethod
-    def of(cls, sent: LabelEntry, policy: str, at: int, topic: str, topic_hash: int = 0) -> Self:
-        origin = sent.order, topic, topic_hash
+    def of(
+        cls, sent: LabelEntry, policy: str, at: int, topic: str, topic_hash: int | None = 0
+    ) -> Self:
+        origin = no_later_than(at, sent.order), topic, topic_hash
         return cls(HeldLabel(sent.name, policy, at, *origin, sent.rank, sent.source), sent)
 
     @property
@@ -126,7 +137,7 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
     """The newest of the best rank that names a class. Failing that, a withdrawal."""
     complaint: HeldLabel | None = None
     other_labels: tuple[HeldLabel, ...] = ()
-    """The last of each other stream. One of them counts if `label` is withdrawn."""
+    """The last of each other rank and partition. One of them counts if `label` is withdrawn."""
 
     @property
     def labels(self) -> tuple[HeldLabel, ...]:
@@ -173,10 +184,11 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
             return JoinState(self.decisions, self.label, new, self.other_labels)
         if not (self.label or self.other_labels or new.rank is Rank.TRIAGE):
             return JoinState(self.decisions, new, self.complaint)
-        held = [old for old in self.labels if not new.repeats(old)]
-        last = next((old for old in held if old.stream == new.stream and not new.follows(old)), new)
-        kept = [old for old in held if old.stream != new.stream]
-        worst_first = sorted([*kept, last], key=lambda each: (-each.rank, each.recency))
+        kept = [old for old in self.labels if not new.replaces(old)]
+        is_late = any(old.replaces(new) for old in kept)
+        worst_first = sorted(
+            kept if is_late else [*kept, new], key=lambda each: (-each.rank, each.recency)
+        )
         state = JoinState(self.decisions, None, self.complaint, tuple(worst_first[-MOST_LABELS:]))
         ranked = [each for each in state.newest_by_rank() if each.rank is not Rank.TRIAGE]
         label = next((each for each in ranked if each.name is not None), next(iter(ranked), None))
@@ -242,11 +254,13 @@ def newest_decisions(record: DecisionRecord) -> DecisionRecord:
 
 
 def newest_labels(record: LabelRecord) -> list[LabelEntry]:
-    """Likewise, only the last of each id's stream. Joined, they give what all would."""
+    """Likewise, the last of each id, source and partition. Joined, they give what all would."""
     if len({each.id for each in record.labels}) == len(record.labels):
         return record.labels
-    by_offset = sorted(record.labels, key=lambda each: each.order[2])
-    return list({(e.id, e.complaint, e.rank, e.order[1]): e for e in by_offset}.values())
+    by_time = record.topic_hash is None
+    in_turn = sorted(record.labels, key=lambda each: each.order if by_time else each.order[2:])
+    last = {(each.id, each.complaint, each.source, each.order[1]): each for each in in_turn}
+    return sorted(last.values(), key=lambda each: each.order[2])
 
 
 def arrival_in(record: LabelRecord, sent: LabelEntry, at: int) -> LabelArrival:

@@ -114,7 +114,7 @@ class LabelRecord(_Record, tag="labels", frozen=True):
     """The labels from one batch, for one ledger partition."""
 
     labels: list[LabelEntry]
-    topic_hash: int = 0
+    topic_hash: int | None = None
     """Of the input topic's id. A topic that is created again counts its offsets anew."""
 
 

@@ -17,7 +17,13 @@ from taxoroute.messages.encodings import JSON_ONLY, Decoder
 from taxoroute.messages.fields import MISSING, Location, Pointer, position_reader, whole
 from taxoroute.messages.framing import Headers
 from taxoroute.messages.ids import checked_id, id_text, read_id
-from taxoroute.messages.provenance import CHANGE_STREAM, Provenance, Rank, read_provenance
+from taxoroute.messages.provenance import (
+    CHANGE_STREAM,
+    Provenance,
+    Rank,
+    read_provenance,
+    source_name,
+)
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError, Reason, Reject
 from taxoroute.messages.score_forms import POSITION_PREFIX
@@ -241,9 +247,10 @@ class _ChangeLayout(_LabelLayout):
 
     def _withdrawals(self, deleted: Label) -> tuple[Label, ...]:
         """A delete that holds only the key does not say whether its row's source was trusted."""
-        if deleted.source != CHANGE_STREAM or self._trust in ("all", []):
+        if deleted.source != CHANGE_STREAM or deleted.rank.is_fair or not self._trust:
             return (deleted,)
-        return tuple(structs.replace(deleted, rank=each) for each in (Rank.TRUSTED, Rank.SAW_ROUTE))
+        trusted = structs.replace(deleted, rank=Rank.TRUSTED, source=source_name(self._trust[0]))
+        return trusted, deleted
 
     def _locate(self, text: str) -> Location:
         return Location(debezium.in_row(text), _KeyColumns(self._decoder))

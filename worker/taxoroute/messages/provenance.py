@@ -37,9 +37,10 @@ class Provenance(NamedTuple):
 def read_provenance(
     given: Any, trust: Collection[str] | Literal["all"] = (), unnamed: str = ""
 ) -> Provenance:
-    """`given` is what a label has at `labels.source`. Without text there, it is `unnamed`."""
+    """`given` is what a label has at `labels.source`. If that is blank, it is `unnamed`."""
     text = given.decode(errors="replace") if isinstance(given, bytes) else given
-    source = (source_name(text) if isinstance(text, str) else "") or unnamed
+    word = "other" if isinstance(text, dict | list) else "" if text is None else str(text)
+    source = source_name(word) or unnamed
     if source == COMPLAINT:
         return Provenance(True, Rank.TRUSTED, "")
     is_trusted = not source or trust == "all" or source in map(source_name, trust)

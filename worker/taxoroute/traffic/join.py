@@ -94,7 +94,6 @@ class Join:
         self._arrivals.add(
             (each.id, *times[each.row], each.name, kind, each.source, each.rank)
             for each in labels
-            if each.rank is not Rank.TRIAGE
             for kind in [_COMPLAINT if each.complaint else _LABEL]
         )
 
@@ -178,8 +177,8 @@ class Join:
                     text, "", at, timestamp, partition, offset, place, 0, 0, topic, matrix, row
                 )
             else:
-                self.labels.dropped[Dropped.REPLACED] += matrix == _LABEL
                 (source, rank), order = more, (timestamp, partition, offset)
+                self.labels.dropped[Dropped.REPLACED] += matrix == _LABEL and rank != Rank.TRIAGE
                 sent = LabelEntry(id_, text, matrix == _COMPLAINT, order, None, Rank(rank), source)
                 yield LabelArrival.of(sent, "", at, topic)
 

@@ -56,7 +56,7 @@ class LedgerJoin:
 
     def __init__(self, lifetimes: Lifetimes) -> None:
         self._lifetimes = lifetimes
-        self._sources: dict[tuple[str, str, int], int] = {}
+        self._sources: dict[tuple[str, str, int | None], int] = {}
         self._is_recent = bytearray(_MARKS)
         """By hash. An id that only shares one is joined too, and is too old to count."""
         self._spool = SortedRows(width=3, keys=2)

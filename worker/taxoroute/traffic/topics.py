@@ -1,6 +1,7 @@
 """The input topics as sources of recorded traffic. Reading them disturbs no worker."""
 
 import heapq
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -52,7 +53,8 @@ class _Topics:
             records, origins = as_records(messages, self.cluster.decoder), origins_of(messages)
             is_labels = topic in self.cluster.settings.labels_topics
             sent = (as_first_sent if is_labels else as_sent)(origins, records.headers)
-            yield RecordedBatch(records, sent, origins.timestamps, topic=topic)
+            arrivals = origins.timestamps.clip(max=time.time_ns() // 1_000_000)
+            yield RecordedBatch(records, sent, arrivals, topic=topic)
 
 
 @dataclass(frozen=True)
