@@ -125,7 +125,7 @@ def of_evaluate(data):
 
 
 def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
-    states, reasons = Counter(), []
+    states, reasons, misrouted = Counter(), [], 0
     for seed in range(18):
         random = Random(seed)
         policy = random_policy(random, BUDGETS[seed % len(BUDGETS)])
@@ -146,6 +146,7 @@ def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
                 path = random.choice([(), ("Hardware",), ("Software", "Web")])
                 shown = read_figures(ledger, "default", ledger.periods["24h"], path)
                 assert shown.verdict(policy, "default").to_data() == verdict, seed
+                assert Totals(ledger.index, ledger.periods["24h"]).sources() == offline["sources"]
                 for name, own in offline.get("by_model", {"default": offline}).items():
                     model = policy.model(name).series
                     live = report(count(scoring, model=model, policy=policy), WHOLE, policy, 100)
@@ -157,8 +158,12 @@ def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
                     assert live["by_model"][model]["verdict"] == own["verdict"], seed
             narrowed = count(scoring, node=random.choice([None, "Web"]), policy=policy)
             assert report(narrowed, WHOLE, policy, 1)["verdict"] == verdict, seed
+            whole = report(count(scoring, policy=policy), WHOLE, policy, 1)
+            assert whole["sources"] == offline["sources"], seed
+        misrouted += sum(each["misrouted"] for each in offline["sources"])
         states[verdict["state"]] += 1
         reasons += verdict["reasons"]
+    assert misrouted
     assert states.keys() == {"broken", "unsure", "holds", "none"}, states
     scopes = "In Hardware", "the other departments", "model v2", "too few"
     for words in (*scopes, "'Toaster'", "blind labels alone", "and trusted", "`labels.trust`"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from taxoroute.figures.confusions import find_confusions
-from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, UNKNOWN_NAMES, KeyCache
+from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, SOURCES, UNKNOWN_NAMES, KeyCache
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY
 from taxoroute.ledger import unpack
@@ -19,7 +19,7 @@ from taxoroute.scorer.folder import StateFolder
 from taxoroute.settings import Settings
 from tests.support.messages import ledger_values
 
-KINDS = FIGURES, NODES, CONFUSIONS, UNKNOWN_NAMES
+KINDS = FIGURES, NODES, CONFUSIONS, UNKNOWN_NAMES, SOURCES
 START = 20_000 * DAY
 LIFETIMES = Lifetimes(horizon=30 * DAY, wait=DAY)
 DOCUMENT = {

@@ -35,11 +35,13 @@ def test_nothing_is_green_while_nothing_is_routed(system, page):
     system.produce("model-outputs", [output(n, "Printer") for n in range(150)])
     system.produce("labels", [label(n, "Printer") for n in range(150)])
     wait_for(lambda: state() == "holds" and "The budget holds" in words(visitor.get("/")))
+    assert 'taxoroute_verdict{state="holds"} 1' in worker.get("/metrics")[1]
 
     system.produce("model-outputs", [b"not JSON"] * 2000)
     wait_for(lambda: state() == "unsure")
     assert "Nothing is routed" in worker.status()["verdict"]["reasons"][0]
     assert "taxoroute_mostly_dead_letters 1" in worker.get("/metrics")[1]
+    assert 'taxoroute_verdict{state="unsure"} 1' in worker.get("/metrics")[1]
     assert worker.get("/readyz")[0] == 200
     page.goto(worker.url)
     expect(page.locator("#stages")).to_contain_text("router not routing")

@@ -8,17 +8,18 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, disab
 from prometheus_client.registry import Collector
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.budgets import BudgetState
 from taxoroute.health import ConsumingStage, Stage
 from taxoroute.kafka.cluster import Cluster, Moment
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.logs import log
-from taxoroute.metrics import routing
+from taxoroute.metrics import routing, scoring
 from taxoroute.threads import Threads
 from taxoroute.version import VERSION
 from taxoroute.web.losses import losses
 from taxoroute.web.server import StatusServer
-from taxoroute.web.verdict import worker_verdict
+from taxoroute.web.verdict import outage, worker_verdict
 
 if TYPE_CHECKING:
     from taxoroute.scorer.loop import Scorer
@@ -140,6 +141,17 @@ class Worker(Collector):
             for (topic, partition), behind in consumer.lag().items():
                 lag.add_metric([consumer.name, topic, str(partition)], behind)
         yield from (build, ready, lag)
+        if self._scorer:
+            yield self._verdict(self._scorer.verdict_state())
+
+    def _verdict(self, state: str) -> Metric:
+        routers = {each.name: each.status() for each in self._consumers if each.name == "router"}
+        if state == BudgetState.HOLDS and outage(routers):
+            state = BudgetState.UNSURE
+        family = scoring.VERDICT.family()
+        for each in BudgetState:
+            family.add_metric([each.value], each == state)
+        return family
 
     def _stages_of(
         self, role: Role, cluster: Cluster, start: Moment | None

@@ -8,8 +8,9 @@ import numpy as np
 
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
-from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, PolicyFamily
+from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, PolicyFamily, SourceKey
 from taxoroute.figures.running_totals import Amounts
+from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.windows import DAY, MINUTE
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Ints
@@ -120,6 +121,7 @@ class Contributions:
                 translated, confused = self.matched(
                     state.decisions, label, sign, translated, confused
                 )
+                self.compared(state.decisions, label, second_opinions(state), sign, confused)
             else:
                 self.waiting(label.at, sign)
         if complaint and complaint.name is not None:
@@ -129,6 +131,26 @@ class Contributions:
                 key = self._keys.place(family, series, each.place).complained
                 self._between(max(each.at, complaint.at), each.at + self._horizon)[key] += sign
         return translated, confused
+
+    def compared(
+        self,
+        decisions: tuple[Decision, ...],
+        blind: HeldLabel,
+        others: tuple[HeldLabel, ...],
+        amount: int,
+        confused: Confused,
+    ) -> None:
+        """Count whether other sources name the class that the blind label does."""
+        keys = self._keys
+        for other in others:
+            families = keys.family(blind.policy), keys.family(other.policy)
+            # Both are read in one tree, where it knows them, so a change of tree is no quarrel.
+            true, named = (keys.labelled(families[0], e.name, families[1]) for e in (blind, other))
+            for each in decisions:
+                if not keys.history.judge(each.policy).is_shadowed(each.model):
+                    key = SourceKey(other.source, each.key in (confused or ()), true == named)
+                    since = max(each.at, blind.at, other.at)
+                    self._between(since, each.at + self._horizon)[key.encode()] += amount
 
     def waiting(self, at: int, amount: int) -> None:
         """Count labels of this time that have no decision."""

@@ -24,7 +24,7 @@ from taxoroute.policy.history import History
 MILLION = 1_000_000
 """Chances are counted in millionths."""
 
-FIGURES, NODES, CONFUSIONS, UNKNOWN_NAMES = b"f", b"n", b"x", b"u"
+FIGURES, NODES, CONFUSIONS, UNKNOWN_NAMES, SOURCES = b"f", b"n", b"x", b"u", b"s"
 """Key prefixes. A scrape reads only the first kind, of which there are few."""
 
 LONGEST_NAME = 64
@@ -129,6 +129,16 @@ class RepeatedKey(_Key, tag=13, frozen=True):
     """Whether it went to a department, or to triage, where the id had not been."""
 
 
+class SourceKey(_Key, tag=14, frozen=True):
+    """Counts one `SourceComparison`."""
+
+    kind = SOURCES
+
+    source: str
+    is_misrouted: bool
+    agrees: bool
+
+
 class ConfusionKey(_Key, tag=9, frozen=True):
     """Counts the wrong decisions at one node that have one label. Each is an `Identity`."""
 
@@ -160,6 +170,7 @@ TotalKey = (
     | UnknownAtNodeKey
     | UnknownNameKey
     | RepeatedKey
+    | SourceKey
 )
 
 _decode = msgspec.msgpack.Decoder(TotalKey).decode
@@ -224,7 +235,7 @@ class KeyCache:
         self.unknown = lru_cache(answers_kept)(self._unknown)
         self.department = lru_cache(answers_kept)(self._department)
         self._decided = lru_cache(answers_kept)(self._identify_decided)
-        self._labelled = lru_cache(answers_kept)(self._identify_label)
+        self.labelled = lru_cache(answers_kept)(self._identify_label)
 
     def _family(self, policy: str) -> PolicyFamily:
         judge = self.history.judge(policy)
@@ -284,7 +295,7 @@ class KeyCache:
     def _confusion(
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
     ) -> bytes:
-        decided, true = self._decided(family, place), self._labelled(family, label, labelling)
+        decided, true = self._decided(family, place), self.labelled(family, label, labelling)
         return ConfusionKey(series, tuple(decided.path), true.path, decided.id, true.id).encode()
 
     def _identify_decided(self, family: PolicyFamily, place: int) -> Identity:

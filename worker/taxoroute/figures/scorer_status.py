@@ -10,6 +10,16 @@ from taxoroute.figures.counts import CountTree, count_trees
 from taxoroute.policy import Policy
 
 
+def share_caveat(ready: int, partitions: int) -> str | None:
+    """Says so if a scorer has counted only some of the ledger's partitions."""
+    if 0 < partitions == ready:
+        return None
+    return (
+        f"This worker has counted {ready} of {partitions} ledger partitions. "
+        "The console and `taxoroute mistakes` count them all."
+    )
+
+
 class ScorerWindow:
     def __init__(self, status: Mapping[str, Any], window: str) -> None:
         in_window = status["recent"].get(window, status)
@@ -22,7 +32,7 @@ class ScorerWindow:
 
     @property
     def is_whole(self) -> bool:
-        return 0 < self.partitions == self.ready
+        return share_caveat(self.ready, self.partitions) is None
 
     @cached_property
     def counts(self) -> dict[str, CountTree]:
@@ -37,9 +47,4 @@ class ScorerWindow:
 
     def verdict(self, policy: Policy, models: Iterable[str] | None = None) -> BudgetVerdict:
         verdict = judge_budgets(policy, self.counts, self._unknown_names, models)
-        if self.is_whole:
-            return verdict
-        return verdict._replace(
-            caveat=f"This worker has counted {self.ready} of {self.partitions} ledger partitions. "
-            "The console and `taxoroute mistakes` count them all."
-        )
+        return verdict.with_caveat(share_caveat(self.ready, self.partitions))

@@ -8,6 +8,7 @@ from taxoroute.evaluation import Outcome, Ratio, Tally
 from taxoroute.figures import keys
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.keys import MILLION, TotalKey
+from taxoroute.figures.sources import SourceComparison, source_rows
 from taxoroute.figures.windows import WINDOWS
 
 Totals = Iterable[tuple[TotalKey, list[int]]]
@@ -132,6 +133,7 @@ class TotalsSummary:
         self._nodes = {window: defaultdict(_nothing_at_node) for window in windows}
         self._states: Counter[tuple[str, str]] = Counter()
         self._names = {window: Counter[tuple[str, str]]() for window in windows}
+        self._sources = {window: Counter[SourceComparison]() for window in windows}
         for key, sums in totals:
             amounts = zip(windows, sums, strict=True)
             match key:
@@ -142,6 +144,10 @@ class TotalsSummary:
                     for window, amount in amounts:
                         if amount:
                             _add_at_node(self._nodes[window][key.model, key.path], key, amount)
+                case keys.SourceKey(source, is_misrouted, agrees):
+                    compared = SourceComparison(source, is_misrouted, agrees)
+                    for window, amount in amounts:
+                        self._sources[window][compared] += amount
                 case keys.UnknownNameKey(name, model):
                     for window, amount in amounts:
                         self._names[window][model, name] += amount
@@ -187,6 +193,9 @@ class TotalsSummary:
             if len(by_model[model]) < _NAMES_SHOWN:
                 by_model[model][name] = count
         return dict(by_model)
+
+    def sources(self, window: str) -> list[dict[str, int | str]]:
+        return source_rows(self._sources[window].items())
 
     def labels_in(self, window: str, *states: str) -> dict[str, int]:
         return {state: self._states[window, state] for state in states}

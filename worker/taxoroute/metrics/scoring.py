@@ -70,6 +70,12 @@ BUDGET_LIMIT = Series(
     "The most error that each of those budgets allows.",
     ("model", "department"),
 )
+VERDICT = Series(
+    "taxoroute_verdict",
+    "gauge",
+    "1 for the state of this worker's verdict, as in /status.json.",
+    ("state",),
+)
 PARTITION_READY = Series(
     "taxoroute_scorer_partition_ready",
     "gauge",

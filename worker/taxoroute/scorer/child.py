@@ -15,7 +15,7 @@ from taxoroute.logs import log
 from taxoroute.settings import Settings
 from taxoroute.threads import Threads
 
-Subject = Literal["start", "health", "metrics", "status", "lag", "confusions", "stop"]
+Subject = Literal["start", "health", "metrics", "status", "verdict", "lag", "confusions", "stop"]
 
 
 class ScorerReply(NamedTuple):
@@ -86,6 +86,8 @@ class _Scoring:
                 ]
             case "status":
                 return self._scorer.status()
+            case "verdict":
+                return self._scorer.verdict_state()
             case "lag":
                 return self._scorer.lag()
             case "confusions":

@@ -10,8 +10,10 @@ from typing import Any
 from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
+from taxoroute.figures.budgets import VERDICT_WINDOW, BudgetState, judge_budgets
 from taxoroute.figures.confusions import Confusions, find_confusions
 from taxoroute.figures.keys import FIGURES, NODES, UNKNOWN_NAMES, KeyCache
+from taxoroute.figures.scorer_status import share_caveat
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
@@ -216,6 +218,15 @@ class Scorer:
         owned = {"ledger_partitions": self._ledger.partitions, "partitions": partitions}
         [gaps] = totals_of(self._gaps)
         return owned | {"ledger_gaps": int(gaps.value)} | summary.to_data()
+
+    def verdict_state(self) -> str:
+        """As from `status`, but without reading every node, so that a scrape can afford it."""
+        ready, summary, policy = self._snapshot(FIGURES)
+        if policy is None:
+            return BudgetState.NONE.value
+        verdict = judge_budgets(policy, summary.departments(VERDICT_WINDOW), {})
+        caveat = share_caveat(sum(ready.values()), self._ledger.partitions)
+        return verdict.with_caveat(caveat).state.value
 
     def confusions(
         self, model: str, window: str, wrong: Mapping[NamePath, int], most: int

@@ -75,6 +75,11 @@ class ScorerProcess(Collector):
     def status(self) -> dict[str, Any]:
         return self._value(dict[str, Any], "status")
 
+    def verdict_state(self) -> str:
+        with suppress(ConnectionError):
+            return self._value(str, "verdict")
+        return "unsure"
+
     def lag(self) -> dict[tuple[str, int], int]:
         with suppress(ConnectionError):
             return self._value(dict[tuple[str, int], int], "lag")

@@ -16,6 +16,7 @@ from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.keys import LONGEST_NAME
+from taxoroute.figures.sources import source_rows
 from taxoroute.hierarchy import ROOT, Tree, decide
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.messages import Rank
@@ -61,6 +62,7 @@ def evaluate(join: Join, *, curve: bool = False) -> dict[str, Any]:
             "unknown": join.labels.dropped[Dropped.UNKNOWN],
             "complaints": join.complaints,
         },
+        "sources": source_rows(join.sources.items()),
         "rows": {"outputs": join.outputs.to_data(), "labels": join.labels.to_data()},
         "rejected": sum(each.dropped[Dropped.REJECTED] for each in (join.outputs, join.labels)),
     }

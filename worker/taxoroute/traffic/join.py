@@ -4,6 +4,7 @@ The rule (`ledger/join.py`) takes one id's records in their order of arrival. So
 first set aside and sorted by id. The outputs that count are then read back with their scores.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import compress, repeat
@@ -11,10 +12,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.figures.identities import Identity, find_class, identify
+from taxoroute.figures.sources import SourceComparison, second_opinions
 from taxoroute.hierarchy import UNKNOWN, Scores
 from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.ledger import LabelEntry
-from taxoroute.ledger.join import Decision, LabelArrival, in_one_tree, settle
+from taxoroute.ledger.join import Decision, JoinState, LabelArrival, in_one_tree, settle
 from taxoroute.messages import Group, Outputs, Rank, read_labels, read_outputs
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped, Intake
@@ -24,6 +28,7 @@ from taxoroute.traffic.spool import Row, ScoreSpool, SortedRows
 # In a label's row, these stand where an output's has the number of its matrix.
 _LABEL, _COMPLAINT = -1, -2
 _SCORES_AT_ONCE = 1_000_000
+_MOST_COMPARISONS = 10_000  # Sources come from messages, so there may be as many as there are ids.
 
 
 class JoinedGroup(NamedTuple):
@@ -58,6 +63,7 @@ class Join:
         """Both accounts are complete once `counted` has begun to yield."""
         self.complaints = 0
         """How many ids have one."""
+        self.sources: Counter[SourceComparison] = Counter()
         self._lifetimes = traffic.lifetimes
         self._arrivals = SortedRows(width=10, keys=2)
         self._counted = SortedRows(width=7, keys=2)
@@ -160,6 +166,8 @@ class Join:
             if state.label and state.label is not accounted:  # It may outlive one of its outputs.
                 accounted = state.label
                 self._account_for_label(id_, name, matched=bool(state.decisions))
+            if name is not None and state.other_labels:
+                self._compare_sources(state, name)
             if state.decisions and not state.label:
                 self.outputs.unmatched_id = self.outputs.unmatched_id or id_
             for each in state.decisions:
@@ -167,6 +175,22 @@ class Join:
                 self.outputs.dropped[Dropped.REPLACED] -= 1
                 self.outputs.used += 1
                 yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank
+
+    def _compare_sources(self, state: JoinState, name: str) -> None:
+        judge = self.policy.judge
+        for other in second_opinions(state):
+            agrees = self._class_of(other.name or "") == self._class_of(name)
+            for each in state.decisions:
+                verdict = judge.verdict(each.place, name)
+                is_misrouted = verdict is not None and verdict.outcome in WRONG
+                found = SourceComparison(other.source, is_misrouted, agrees)
+                has_room = found in self.sources or len(self.sources) < _MOST_COMPARISONS
+                if has_room and not judge.is_shadowed(each.model):
+                    self.sources[found] += 1
+
+    def _class_of(self, name: str) -> Identity | str:
+        found = find_class(name, [self.policy.judge.vocabulary])
+        return found if isinstance(found, str) else identify(self.policy.tree, found[1])
 
     def _events(self, id_: str, rows: Iterable[Row]) -> Iterator[Decision | LabelArrival]:
         for _, at, timestamp, partition, offset, topic, text, matrix, *more in rows:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from taxoroute.cli.views.text import columns, indented
-from taxoroute.evaluation.reports.tables import Report, verdict
+from taxoroute.evaluation.reports.tables import Report, sources, verdict
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.prose import counted, percent
 
@@ -32,6 +32,8 @@ def describe(report: Report) -> Iterator[str]:
             yield from indented(_table(report, name))
         elif absence := _absence(report, name):
             yield from ("", f"{title}: {absence}.")
+    if (table := sources(report)).rows:
+        yield from ("", table.title, *indented(columns([table.header, *table.rows], right=(1, 2))))
     if report["unmatched"]:
         waiting = f"Waiting for a decision: {counted(report['unmatched'], 'label')}"
         yield from ("", f"{waiting}, such as {_ids(report['examples']['unmatched'])}")

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -19,6 +20,7 @@ from taxoroute.figures.windows import Window, distinct_windows, tick_length
 from taxoroute.kafka.follower import position
 from taxoroute.ledger import LabelRecord, LedgerError, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
+from taxoroute.messages.ids import audited
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
@@ -35,9 +37,11 @@ CREATE INDEX expiring_mistakes ON mistakes (expires);
 CREATE TABLE moves (id TEXT, expires INTEGER, move BLOB);
 CREATE INDEX moves_by_id ON moves (id);
 CREATE INDEX expiring_moves ON moves (expires);
+CREATE TABLE audit_labels (tick INTEGER PRIMARY KEY, count INTEGER);
 CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
+_LASTING = ("backlog", "amounts", "totals", "points", "times", "gaps", "newest", "audit_labels")
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
@@ -72,6 +76,7 @@ class LedgerIndex:
         """By the monotonic clock."""
         self.between_records: Callable[[], None] = lambda: None
         self._keys = KeyCache(history)
+        self._audit_rate = lru_cache(1024)(lambda id_: history.document(id_).get("audit_rate", 0))
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
         rows = [(*position(each), each.timestamp()[1], each.value()) for each in messages]
@@ -94,16 +99,7 @@ class LedgerIndex:
 
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
         self.emptied_at = time.monotonic()
-        for table in (
-            "backlog",
-            "amounts",
-            "totals",
-            "points",
-            "times",
-            "gaps",
-            "newest",
-            *_EXPIRING,
-        ):
+        for table in (*_LASTING, *_EXPIRING):
             database.execute(f"DELETE FROM {table}")
 
     def backlog_size(self) -> int:
@@ -155,6 +151,12 @@ class LedgerIndex:
     def extent(self) -> LedgerTimes:
         query = "SELECT * FROM times UNION SELECT 'whole_since', coalesce(max(until), 0) FROM gaps"
         return LedgerTimes(**dict(self.index.rows(query)))
+
+    def audit_labels(self, since: int) -> int:
+        """How many fair labels of audited ids have come."""
+        query = "SELECT coalesce(sum(count), 0) FROM audit_labels WHERE tick >= ?"
+        count: int = self.index.rows(query, since // self.tick)[0][0]
+        return count
 
     def state(self, id_: str) -> JoinState:
         """What still counts of an id."""
@@ -208,12 +210,27 @@ class LedgerIndex:
         if not isinstance(record, LabelRecord):
             decided[at] += len(record.ids)
             return "last_decision"
+        self._count_audit_labels(database, record, at)
         for each in record.labels:
             if each.move:
                 moved = encode(HeldMove(at, record.policy, each.name, each.move))
                 row = each.id, at + self.lifetimes.horizon, moved
                 database.execute("INSERT INTO moves VALUES (?, ?, ?)", row)
         return None
+
+    def _count_audit_labels(
+        self, database: sqlite3.Connection, record: LabelRecord, at: int
+    ) -> None:
+        named = (each for each in record.labels if each.name is not None and not each.complaint)
+        ids = [each.id for each in named if each.rank.is_fair]
+        if ids and (count := int(audited(ids, self._audit_rate(record.policy)).sum())):
+            database.execute(
+                "INSERT INTO audit_labels VALUES (?, ?)"
+                " ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                (at // self.tick, count),
+            )
+            oldest = (at - self.lifetimes.horizon) // self.tick
+            database.execute("DELETE FROM audit_labels WHERE tick < ?", [oldest])
 
 
 def _take_backlog(database: sqlite3.Connection, size: int) -> list[tuple[int, int, bytes | None]]:

@@ -19,11 +19,12 @@ from taxoroute.figures.budgets import UnknownNames
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import UNKNOWN, CountTree, DecisionCounts, NodeCount, outcome_key
 from taxoroute.figures.running_totals import WindowAmounts
+from taxoroute.figures.sources import SourceComparison, source_rows
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 
 _AMOUNTS_PER_TURN = 2000
-_NAMES_READ = 100
+_NAMES_READ = 200
 
 
 class TotalKind(IntEnum):
@@ -34,6 +35,7 @@ class TotalKind(IntEnum):
     LABELS = 4
     UNROUTED = 5
     UNKNOWN_NAME = 6
+    SOURCE = 7
 
 
 def _moving(row: str, amount: str) -> str:
@@ -123,6 +125,10 @@ def _columns(encoded: bytes) -> _TotalRow | None:
             return _node_columns(model, path, outcome_key(UNKNOWN, rank))
         case keys.UnknownNameKey(name, model):
             return _TotalRow(TotalKind.UNKNOWN_NAME.value, model, detail=_text(name))
+        case keys.SourceKey(source, is_misrouted, agrees):
+            return _TotalRow(
+                TotalKind.SOURCE.value, "", _text(source), _text([is_misrouted, agrees])
+            )
         case keys.ConfusionKey() as key:
             return _confusion_columns(key)
         case keys.ComplainedKey(model, department):
@@ -235,6 +241,27 @@ class Totals:
         ):
             by_model[model][orjson.loads(name)] = amount
         return by_model
+
+    def sources(self) -> list[dict[str, int | str]]:
+        of_kind = "totals WHERE period = ?1 AND kind = ?2"
+        commonest = f"SELECT path FROM {of_kind} GROUP BY 1 ORDER BY sum(amount) DESC, 1 LIMIT ?3"
+        rows = self._rows(
+            "json(path), json(detail), amount",
+            f"{of_kind} AND path IN ({commonest})",
+            *(TotalKind.SOURCE, _NAMES_READ),
+        )
+        return source_rows((SourceComparison(source, *found), n) for source, found, n in rows)
+
+    def department_points(self, model: str) -> dict[int, list[NodeCount]]:
+        """By step, the counts of every department."""
+        points: defaultdict[int, list[NodeCount]] = defaultdict(list)
+        for step, path, detail, amount in self._rows(
+            "step, json(department), detail, amount",
+            "points WHERE period = ? AND model = ? AND department != ''",
+            model,
+        ):
+            points[step].append((tuple(path), _count_key(detail), amount))
+        return dict(points)
 
     def unrouted(self) -> dict[str, int]:
         """By model, the ids that only shadow models answered, without those that may yet be."""

@@ -5,8 +5,8 @@ from typing import Any
 
 from flask import Blueprint, abort, request
 
-from taxoroute.console.overview import charts
-from taxoroute.console.overview.figures import read_figures
+from taxoroute.console.overview import charts, outlook
+from taxoroute.console.overview.figures import NodeFigures, read_figures
 from taxoroute.console.overview.health import HEADLINES
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.console.overview.times import Times
@@ -18,10 +18,11 @@ from taxoroute.console.pages.overview_choices import PAGE_SIZE, Rows, reader_tim
 from taxoroute.console.pages.ticket_rights import glimpse, must_stay_blind
 from taxoroute.console.users import Role
 from taxoroute.dashboard.nodes import NodeView
-from taxoroute.figures.budgets import ModelBudget
+from taxoroute.evaluation.reports.tables import sources
+from taxoroute.figures.budgets import BudgetState, ModelBudget
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.keys import ConfusionKey
-from taxoroute.figures.windows import Window
+from taxoroute.figures.windows import DAY, Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.prose import duration
@@ -153,13 +154,35 @@ def _view(
         "by_people": [each for each in reversed(changes) if not each.by_tuner],
         "by_tuner": [each for each in reversed(changes) if each.by_tuner],
         "audit_rate": in_force.spec.audit_rate,
+        "sources": sources(
+            {"sources": [] if path else Totals(overview.ledger.index, period).sources()}
+        ),
+        "recovered": None,
+        "reaction": None,
     }
+    if not path and figures.all_points and model in in_force.held_models:
+        view |= _outlook(in_force, model, period, figures, [each.at for each in view["by_tuner"]])
     if len(path) > 1 or not figures.counts.whole:
         return view | {"drawn": ""}
     now, step = time.time_ns() // 1_000_000, duration(period.step)
     laid_out = charts.draw(figures, period, shown, changes, times, now)
     drawn = render("overview_charts.html", charts=laid_out, period=period, step=step, **view)
     return view | {"drawn": drawn}
+
+
+def _outlook(
+    in_force: Policy, model: str, period: Window, figures: NodeFigures, moves: list[int]
+) -> dict[str, Any]:
+    ledger, recovered = workspace().overview.ledger, None
+    began = max(figures.start, min(figures.all_points) * period.step)
+    days = max(figures.start + period.length - began, period.step) / DAY
+    daily, horizon = ledger.audit_labels(began) / days, ledger.lifetimes.horizon
+    findings = ModelBudget(in_force, model, figures.counts).findings()
+    if moves and any(each.check.state == BudgetState.BROKEN for each in findings):
+        points = Totals(ledger.index, period).department_points(model)
+        recovered = outlook.recovered_since(in_force, model, points, period.step, moves)
+    reaction = outlook.reaction(in_force, model, figures.counts, daily, horizon)
+    return {"recovered": recovered, "reaction": reaction}
 
 
 def _tickets_link(pair: Confusion) -> str:

@@ -129,6 +129,24 @@ def confusions(report: Report) -> ReportTable:
     return ReportTable("Commonest confusions", header, rows, (0, 1, 3))
 
 
+def sources(report: Report) -> ReportTable:
+    """A source that lets wrong routes stand still agrees on most tickets, but not on those."""
+
+    def share(part: int, whole: int) -> str:
+        return f"{percent(part / whole)} of {whole:,}" if whole else "–"
+
+    rows = [
+        [
+            one["source"] or "(no source)",
+            share(one["agreed_on_misrouted"], one["misrouted"]),
+            share(one["agreed"], one["compared"]),
+        ]
+        for one in report["sources"]
+    ]
+    header = ["source", "on misrouted tickets", "on all"]
+    return ReportTable("How often other labels agree with the audit", header, rows)
+
+
 def curve(report: Report) -> ReportTable:
     rows = [
         [

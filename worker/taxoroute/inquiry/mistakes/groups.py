@@ -10,8 +10,16 @@ from dataclasses import dataclass
 from taxoroute.evaluation.examples import NewestIds
 from taxoroute.figures.contributions import Contributions
 from taxoroute.figures.identities import Identity
-from taxoroute.figures.keys import CONFUSIONS, UNKNOWN_NAMES, KeyCache, PolicyFamily, decode_key
+from taxoroute.figures.keys import (
+    CONFUSIONS,
+    SOURCES,
+    UNKNOWN_NAMES,
+    KeyCache,
+    PolicyFamily,
+    decode_key,
+)
 from taxoroute.figures.running_totals import Amounts
+from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import Lookback
 from taxoroute.hierarchy import ROOT
@@ -35,15 +43,22 @@ class PeriodTotals:
         self._now, self._before, self._earlier = (defaultdict[bytes, int](int) for _ in range(3))
         self._count = Contributions(keys, window.lifetimes, self._between)
 
-    def add(self, decisions: tuple[Decision, ...], label: HeldLabel | None, ids: int) -> None:
+    def add(
+        self,
+        decisions: tuple[Decision, ...],
+        label: HeldLabel | None,
+        ids: int,
+        others: tuple[HeldLabel, ...],
+    ) -> None:
         for each in decisions:
             self._count.decision(each, ids)
         if label and decisions:
-            self._count.matched(decisions, label, ids)
+            _, confused = self._count.matched(decisions, label, ids)
+            self._count.compared(decisions, label, others, ids, confused)
 
     def forget_rare_names(self) -> None:
         for amounts in (self._now, self._before, self._earlier):
-            names = [key for key in amounts if key.startswith(UNKNOWN_NAMES)]
+            names = [key for key in amounts if key.startswith((UNKNOWN_NAMES, SOURCES))]
             for key in sorted(names, key=amounts.__getitem__)[:-MOST_NAMES]:
                 del amounts[key]
 
@@ -86,6 +101,7 @@ class _Case:
 
     decisions: tuple[Decision, ...]
     label: HeldLabel | None
+    others: tuple[HeldLabel, ...]
     ids: int = 1
 
 
@@ -135,6 +151,9 @@ class MistakeGroups:
                 label.at > start,
                 label.at > previous_start,
             )
+        for each in (others := second_opinions(state)):
+            when = each.at > start, each.at > previous_start
+            likeness += ((each.source, each.name, family_of(each.policy), *when),)
         unknown_at = None
         for decision in state.decisions:
             family, model, place, at = (
@@ -162,7 +181,7 @@ class MistakeGroups:
         if case := self._cases.get(likeness):
             case.ids += 1
         else:
-            self._cases[likeness] = _Case(state.decisions, label)
+            self._cases[likeness] = _Case(state.decisions, label, others)
             if len(self._cases) >= _MOST_CASES:
                 self._count_cases()
 
@@ -188,9 +207,9 @@ class MistakeGroups:
                     chosen += [decision] if node.is_chosen else []
                     if node.is_chosen and decision.at > self._previous_start:
                         self.families.add(family)
-            self._everything.add(tuple(sound), case.label, case.ids)
+            self._everything.add(tuple(sound), case.label, case.ids, case.others)
             if self._chosen:
-                self._chosen.add(tuple(chosen), case.label, case.ids)
+                self._chosen.add(tuple(chosen), case.label, case.ids, case.others)
         self._cases.clear()
         for totals in filter(None, (self._everything, self._chosen)):
             totals.forget_rare_names()

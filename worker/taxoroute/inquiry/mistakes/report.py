@@ -54,6 +54,7 @@ def report(counts: MistakeGroups, extent: Extent, in_force: Policy, most: int) -
             **_figures(before),
         },
         "by_model": by_model,
+        "sources": chosen.sources(NOW),
         **{name: list(map(row, _commonest(groups, most))) for name, groups in lists.items()},
         "grown": list(map(row, grown[:most])),
         "left_out": {
