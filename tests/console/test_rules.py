@@ -17,7 +17,10 @@ from taxoroute.console.review import keeper, tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
+from taxoroute.console.review.ledger_sink import LabelAndMoveSink
+from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.queues import Queues, Selection
+from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import Review, department_today
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Grant, Role, User, combined_grant
@@ -45,7 +48,7 @@ class Arrivals:
         self.index = Index(folder / "index", journal.TABLES + tables.TABLES)
         self.queues = Queues(self.index)
         self.journal = journal.Journal(None, self.index, "console")
-        self.journal.on_change = tables.on_reviews
+        self.journal.on_change = on_reviews
         self.offsets = itertools.count()
 
     def take(self, sink, topic, value, at):
@@ -57,7 +60,7 @@ class Arrivals:
     def ticket(self, queue, id_, at, likeliest="Hardware"):
         candidates = [{"path": ["IT", likeliest, "Leaf"], "confidence": 0.4}]
         routed = {"id": id_, "path": ["IT"], "message": {}, "candidates": candidates}
-        sink, value = tables.TicketSink(self.index, SETTINGS), json.dumps(routed).encode()
+        sink, value = TicketSink(self.index, SETTINGS), json.dumps(routed).encode()
         self.take(sink, f"taxoroute.{queue}", value, at)
 
     def review(self, queue, id_, action, upto, at):
@@ -69,12 +72,12 @@ class Arrivals:
         move = None if place is None else Move(["IT"], place, "second", None)
         entry = LabelEntry(id_, name, move is not None, (at, 0, 0), move)
         value = pack(LabelRecord("policy", "topic", 1, [entry]))
-        self.take(tables.LabelAndMoveSink(self.index, SETTINGS), "ledger", value, at)
+        self.take(LabelAndMoveSink(self.index, SETTINGS), "ledger", value, at)
 
 
 @pytest.fixture
 def arrivals(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "headers_of", lambda message: [])
+    monkeypatch.setattr("taxoroute.console.review.ticket_sink.headers_of", lambda message: [])
     return Arrivals(tmp_path)
 
 
@@ -178,7 +181,7 @@ def test_the_audit_order_depends_on_the_ids_alone(arrivals, tmp_path):
 
 
 def test_only_settled_tickets_leave_with_their_records_and_foreign_records_are_counted(arrivals):
-    sink = tables.TicketSink(arrivals.index, SETTINGS)
+    sink = TicketSink(arrivals.index, SETTINGS)
     for id_ in "abc":
         arrivals.ticket("triage", id_, 1)
     arrivals.review("triage", "a", "moved", 1, 2)

@@ -10,7 +10,10 @@ from taxoroute.console import journal
 from taxoroute.console.editing.drafts import Draft
 from taxoroute.console.index import Index
 from taxoroute.console.review import tables
+from taxoroute.console.review.ledger_sink import LabelAndMoveSink
+from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.queues import Queues
+from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.figures.windows import DAY
 from taxoroute.kafka.cluster import Topic
 from taxoroute.kafka.config_topic import ConfigTopic
@@ -196,14 +199,12 @@ def console(tmp_path):
     with closing(Index(tmp_path / "index", journal.TABLES + tables.TABLES)) as index:
         entries, tickets = (
             journal.Journal(None, index, "console"),
-            tables.TicketSink(index, SETTINGS),
+            TicketSink(index, SETTINGS),
         )
-        entries.on_change = tables.on_reviews
+        entries.on_change = on_reviews
         sinks = {"triage": tickets, "audit": tickets, "console": entries}
         with index.transaction() as database:
-            for name, sink in (
-                sinks | {"ledger": tables.LabelAndMoveSink(index, SETTINGS)}
-            ).items():
+            for name, sink in (sinks | {"ledger": LabelAndMoveSink(index, SETTINGS)}).items():
                 sink.take(database, f"{APP_ID}.{name}", RELEASE.records(name))
         yield Queues(index), entries
 

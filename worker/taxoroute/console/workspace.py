@@ -14,8 +14,11 @@ from taxoroute.console.overview.overview import Overview
 from taxoroute.console.review import tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.keeper import Keeper
+from taxoroute.console.review.ledger_sink import LabelAndMoveSink
+from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.orders import OrderSink
 from taxoroute.console.review.queues import Queues
+from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.ticket_lookup import TicketLookup
@@ -39,9 +42,9 @@ class Workspace:
         origin += repr((options.topic, settings.label_wait, settings.reassignments_topic))
         index = Index(self.folder / "queues.sqlite", schema, origin)
         self.journal = journal.Journal(cluster, index, options.topic)
-        self.journal.on_change = tables.on_reviews
+        self.journal.on_change = on_reviews
         self.writer = JournalWriter(cluster, self.journal)
-        tickets = tables.TicketSink(index, settings)
+        tickets = TicketSink(index, settings)
         self.tickets = Indexer(cluster, list(tickets.queues), [tickets])
         self.orders = OrderSink(index, settings).indexer(cluster)
         self.keeper = Keeper(cluster, index, options.open_topic)
@@ -50,7 +53,7 @@ class Workspace:
         self.review_actions = ReviewActions(
             self.queues, self.writer, self.keeper, self.orders, self.config, topics
         )
-        labels_and_moves = tables.LabelAndMoveSink(index, settings)
+        labels_and_moves = LabelAndMoveSink(index, settings)
         self.overview = Overview(
             self.config, self.folder, labels_and_moves, [self.journal, self.tickets]
         )

@@ -18,7 +18,7 @@ from taxoroute.console.pages.ticket_views import (
 )
 from taxoroute.console.review.actions import TooLateError, UnseenMessageError
 from taxoroute.console.review.finder import find_nodes
-from taxoroute.console.review.queues import MOST_COUNTED, PAGE, Selection
+from taxoroute.console.review.queues import LIKELIEST, MOST_COUNTED, PAGE, Selection
 from taxoroute.console.review.tickets import Queue, QueuedTicket, department_today
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
@@ -29,7 +29,7 @@ from taxoroute.messages.ids import id_text
 blueprint = Blueprint("review", __name__)
 
 _QUEUE = "/review/<any(triage, audit):queue>"
-_FILTERS = ("department", "model", "age")
+_FILTERS = {"triage": ("department", "model", "age"), "audit": ("model", "age")}
 _EVER = 2**50
 AGES = {
     "hour": ("the last hour", -_EVER, HOUR),
@@ -61,7 +61,7 @@ def next_ticket(queue: Queue) -> str:
         view=ticket and ticket_view(ticket, args.get("page", 1, int)),
         last=last and outcome_of(last, args["did"]),
         count=_count(selection),
-        filters=_filters(),
+        filters=_filters(queue),
         choices=_choices(queue),
         warnings=queue_warnings(queue),
         has_out_of_scope=queue == "triage" or bool(policy().spec.out_of_scope),
@@ -164,19 +164,19 @@ def _posted(queue: Queue) -> QueuedTicket:
 
 
 def _go(queue: Queue, **where: Any) -> ResponseReturnValue:
-    return redirect(url_for("review.next_ticket", queue=queue, **_filters(), **where), 303)
+    return redirect(url_for("review.next_ticket", queue=queue, **_filters(queue), **where), 303)
 
 
-def _filters() -> dict[str, Any]:
-    return {name: request.args[name] for name in _FILTERS if request.args.get(name)}
+def _filters(queue: Queue) -> dict[str, Any]:
+    return {name: request.args[name] for name in _FILTERS[queue] if request.args.get(name)}
 
 
 def _selection(queue: Queue) -> Selection:
-    selection, chosen = reviewable(queue), _filters()
+    selection, chosen = reviewable(queue), _filters(queue)
     if "department" in chosen:
         named = workspace().queues.counts_by("department", selection)
         own = [n for n in named if department_today(n, policy().names) == chosen["department"]]
-        selection = selection._replace(departments=own)
+        selection = selection._replace(likeliest=own)
     if "age" in chosen:
         _, least, most = AGES.get(chosen["age"]) or abort(404, "There is no such filter.")
         now = time.time_ns() // 1_000_000
@@ -191,9 +191,9 @@ def _count(selection: Selection) -> str:
 
 def _choices(queue: Queue) -> dict[str, dict[str, str]]:
     """The text of each value that each filter can take, which includes the one that it has."""
-    queues, selection, chosen = workspace().queues, reviewable(queue), _filters()
+    queues, selection, chosen = workspace().queues, reviewable(queue), _filters(queue)
     departments: Counter[str] = Counter()
-    for name, count in queues.counts_by("department", selection).items():
+    for name, count in queues.counts_by(LIKELIEST, selection).items():
         departments[department_today(name, policy().names)] += count
     models = dict(queues.counts_by("model", selection).most_common(_MOST_MODELS))
     counted = {
@@ -201,4 +201,6 @@ def _choices(queue: Queue) -> dict[str, dict[str, str]]:
         for name, counts in (("department", departments), ("model", models))
         for values in [{*counts, chosen.get(name, "")}]
     }
+    if queue == "audit":
+        del counted["department"]
     return counted | {"age": {value: text for value, (text, *_) in AGES.items()}}

@@ -21,7 +21,8 @@ from taxoroute.console.index import Index, rows_about
 from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal import UNREADABLE
 from taxoroute.console.problems import as_clause
-from taxoroute.console.review import tables
+from taxoroute.console.review.openness import orders_about, reconsider
+from taxoroute.console.review.tables import Arrival, MessageRow, packed, put_messages, unpacked
 from taxoroute.console.review.tickets import SeenOrder, Settlement
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import DAY
@@ -94,7 +95,7 @@ class KeptSink:
                 continue
             _merge(database, digest, kept, _fingerprint(value))
             ids.append(kept.id)
-        tables.reconsider(database, "triage", ids, list(values))
+        reconsider(database, "triage", ids, list(values))
 
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
         """Compaction takes nothing that is still wanted."""
@@ -287,27 +288,27 @@ def _to_keep(database: sqlite3.Connection, digest: str) -> KeptMessage | None:
     if row is None or (row[-3] is None and row[-1] is None):
         return None
     *columns, copies, shared, settled, upto, record = row
-    arrival = tables.Arrival(*columns)
+    arrival = Arrival(*columns)
     return KeptMessage(
         **arrival._replace(returned=bool(arrival.returned))._asdict(),
         copies=copies,
         shared=bool(shared),
-        refused=[each for each in tables.orders_about(database, [digest])[digest] if each.cause],
-        settled=tables.unpacked(settled),
+        refused=[each for each in orders_about(database, [digest])[digest] if each.cause],
+        settled=unpacked(settled),
         upto=upto,
         record=record,
     )
 
 
 def _merge(database: sqlite3.Connection, digest: str, kept: KeptMessage, stored: bytes) -> None:
-    arrival = tables.Arrival(*(getattr(kept, name) for name in tables.Arrival._fields))
-    tables.put_message(database, "triage", digest, arrival, kept.record)
+    arrival = Arrival(*(getattr(kept, name) for name in Arrival._fields))
+    put_messages(database, "triage", [MessageRow(digest, arrival, kept.record)], in_topic=False)
     database.execute(
         "UPDATE messages SET kept_copies = max(kept_copies, ?), shared = max(shared, ?), kept = ?,"
         " has_copy = ?, kept_settled = ?, kept_upto = ? WHERE queue = 'triage' AND digest = ?",
         (
             *(kept.copies, kept.shared, stored, kept.record is not None),
-            *(tables.packed(kept.settled), kept.upto, digest),
+            *(packed(kept.settled), kept.upto, digest),
         ),
     )
     database.executemany(

@@ -9,7 +9,7 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
-from taxoroute.console.review.tables import reconsider
+from taxoroute.console.review.openness import reconsider
 from taxoroute.console.review.tickets import delivery_of, digest_of
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position

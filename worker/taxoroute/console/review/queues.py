@@ -10,7 +10,8 @@ import msgspec
 import orjson
 
 from taxoroute.console.index import Index
-from taxoroute.console.review.tables import LOSS_SECONDS, indexed, rank_of, unpacked
+from taxoroute.console.review.openness import indexed, rank_of
+from taxoroute.console.review.tables import LOSS_SECONDS, unpacked
 from taxoroute.console.review.tickets import (
     MessageFacts,
     Queue,
@@ -25,10 +26,12 @@ from taxoroute.messages.reassignments import read_routed
 MOST_COUNTED = 1000
 PAGE = 10
 """How many of an id's messages are shown, and so can be sent, at once."""
+LIKELIEST = "iif(blind, '', department)"
+"""The department that a reviewer may be told of."""
 _CLAIM_SECONDS = 120
 # Reads only the tickets that fit a selection, though not in the order that they are served in.
 _SIFTED = """
-FROM open_counts CROSS JOIN tickets INDEXED BY sifting USING (queue, department, model)
+FROM open_counts CROSS JOIN tickets INDEXED BY sifting USING (queue, department, model, blind)
 WHERE count
 """
 _MESSAGES = """
@@ -45,12 +48,15 @@ class Selection(NamedTuple):
     model: str | None = None
     period: tuple[int, int] | None = None
     """Of their arrival."""
+    likeliest: Collection[str] | None = None
+    """Departments, as a filter. It passes every ticket that awaits its audit, so as to tell nothing."""
 
     def condition(self) -> tuple[str, list[object]]:
         clauses: list[tuple[str, tuple[object, ...]]] = [("queue = ?", (self.queue,))]
-        if self.departments is not None:
-            names = orjson.dumps(list(self.departments)).decode()
-            clauses.append(("department IN (SELECT value FROM json_each(?))", (names,)))
+        among = "department IN (SELECT value FROM json_each(?))"
+        for clause, names in ((among, self.departments), (f"(blind OR {among})", self.likeliest)):
+            if names is not None:
+                clauses.append((clause, (orjson.dumps(list(names)).decode(),)))
         if self.model is not None:
             clauses.append(("model = ?", (self.model,)))
         if self.period is not None:
@@ -162,7 +168,7 @@ class Queues:
         return int(self._index.rows(query, *values)[0][0])
 
     def counts_by(self, column: str, selection: Selection) -> Counter[str]:
-        """Open tickets by `department` or by `model`, whatever their age."""
+        """Open tickets by `department`, `LIKELIEST` or `model`, whatever their age."""
         where, values = selection._replace(period=None).condition()
         query = f"SELECT {column}, sum(count) FROM open_counts WHERE count AND {where} GROUP BY 1"
         return Counter(dict(self._index.rows(query, *values)))
