@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import cycle, islice
 
 _TICKET = re.compile(r'id="ticket-id"><bdi>([^<]+)')
-_CANDIDATE = re.compile(r'<button name="node" value="([^"]+)')
+_CANDIDATE = re.compile(r'<button [^>]*name="node" value="([^"]+)')
 _DEPARTMENTS = re.compile(r'id="filter-department">(.*?)</select>', re.DOTALL)
 # No ticket is over a day old, so that filter has to look through all of them.
 _AGES = ("", "", "day", "over-day")
@@ -44,7 +44,9 @@ class Reviewer:
     def _review(self):
         """The post, and the page with the next ticket that it leads to."""
         id_ = _TICKET.search(self._page)[1]
-        node = html.unescape(self._chance.choice(_CANDIDATE.findall(self._page)))
+        # A ticket that awaits its audit has no suggestions.
+        suggested = list(map(html.unescape, _CANDIDATE.findall(self._page)))
+        node = self._chance.choice(suggested or self._names)
         answer = self._visitor.act("triage", "settle", id_, node=node, form_token=self._token)
         self._page = answer.text
         if "<b>Sent.</b>" in answer.text:

@@ -1,5 +1,6 @@
 """No message is hidden or lost: not by its id, nor by retention, nor by a move that fails."""
 
+import itertools
 import json
 import shutil
 
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 from tests.console.desk import AUDITED, POLICY, labels, send
 from tests.console.looks import assert_usable
 from tests.router.samples import start_router
+from tests.router.secure import grant_transactions, login
 from tests.support.console import Console, words
 from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
@@ -184,3 +186,62 @@ def test_an_audit_label_is_blind_and_judges_no_message_unseen(system, open_page)
     expect(page.locator("#last")).to_contain_text("you labelled it")
     sent = [(each["label"], each["source"]) for each in labels(system)]
     assert sent == [("OS", "audit"), (None, "audit"), ("Web", "review")]
+
+
+def test_a_failed_move_from_a_department_opens_in_triage_and_is_delivered_once(system):
+    system.install(AUDITED, partitions=1)
+    router = start_router(system)
+    send(system, [output(id_, "Printer", text=id_) for id_ in ("replayed", "reviewed")])
+    router.stop()
+    system.delete_topic("dept.software")
+    console = Console(system)
+    visitor = console.visitor()
+    for id_ in ("replayed", "reviewed"):
+        visitor.act("audit", "settle", id_, node="Web")
+        visitor.act("audit", "move", id_)
+    router = start_router(system)
+    wait_until_equal(visitor.open_tickets, {"triage": 2, "audit": 0})
+    visitor = with_its_folder_lost(console)
+    assert "first sent this to Web" in words(visitor.get("/review/triage"))
+    assert "Sent." in words(visitor.act("triage", "settle", "reviewed", node="Network"))
+    visitor.act("triage", "settle", "replayed", node="Web")
+    wait_until_routed(system)
+    wait_until_equal(visitor.open_tickets, {"triage": 1, "audit": 0})
+
+    router.stop()
+    system.create_topic("dept.software", 1)
+    system.cli("dead-letters", "replay", status=None)
+    start_router(system)
+    wait_until_routed(system)
+    assert delivered(system) == [("replayed", "Web"), ("reviewed", "Network")]
+    wait_until_equal(visitor.open_tickets, {"triage": 0, "audit": 0})
+
+
+def test_with_an_earlier_releases_rights_people_review_and_are_told_what_is_lacking(
+    secure_broker, secure_system, tmp_path
+):
+    def allow(operations, *names):
+        for operation, name in itertools.product(operations.split(), names):
+            server.allow(operation, "topic", system.topic(name))
+
+    server, system = secure_broker, secure_system
+    system.install(POLICY, partitions=1)
+    system.create_topic("console", 1)
+    start_router(system)
+    send(system, [unsure(id_, text=id_) for id_ in ("moved", "waits")])
+    grant_transactions(server, system)
+    server.allow("describe", "group", f"{system.app_id}.", prefixed=True)
+    allow("read describe_configs", "triage", "audit", "dead-letters", "ledger", "config", "console")
+    allow("write describe_configs", "console", "labels", "reassignments")
+    visitor = Console(system, **login(server, tmp_path)).visitor()
+    page = words(visitor.act("triage", "settle", "moved", node="Web"))
+    assert "Sent." in page
+    assert all(system.topic(name) in page for name in ("console-open", "reassignments"))
+    wait_until_routed(system)
+    assert delivered(system) == [("moved", "Web")]
+
+    system.create_topic("console-open", 1, {"cleanup.policy": "compact"})
+    allow("read write describe_configs", "console-open", "reassignments")
+    wait_for(lambda: system.app_id not in words(visitor.get("/review/triage")))
+    wait_for(lambda: len({each.key() for each in system.read("console-open")}) == 2)
+    wait_until_equal(visitor.open_tickets, {"triage": 1, "audit": 0})

@@ -123,6 +123,8 @@ def test_an_audit_ticket_is_labelled_blind_and_then_moved(system, open_page):
 
     page.keyboard.type("printer\n")
     expect(page.locator("#last")).to_contain_text("It had gone to Software › Web")
+    # That no move was offered had told them where it went.
+    assert [each["source"] for each in labels(system)] == ["audit", "audit", "review"]
     assert_usable(page, "audit-offer")
     page.keyboard.press("+")
     expect(page.locator("#last")).to_contain_text("you moved it to Hardware › Printer")

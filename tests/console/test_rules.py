@@ -19,12 +19,14 @@ from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
 from taxoroute.console.review.ledger_sink import LabelAndMoveSink
 from taxoroute.console.review.openness import on_reviews
-from taxoroute.console.review.queues import Queues, Selection
+from taxoroute.console.review.queues import LIKELIEST, Queues, Selection
 from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import Review, department_today
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Grant, Role, User, combined_grant
 from taxoroute.errors import TaxorouteError
+from taxoroute.figures.windows import DAY
+from taxoroute.kafka.cluster import Topic
 from taxoroute.ledger import LabelEntry, LabelRecord
 from taxoroute.ledger.records import Move, pack
 from taxoroute.policy import Policy
@@ -192,6 +194,42 @@ def test_only_settled_tickets_leave_with_their_records_and_foreign_records_are_c
     assert arrivals.queues.losses("triage") == {"unreadable": 1}
     assert arrivals.queues.count(Selection("triage")) == 2
     assert [bool(arrivals.queues.ticket("triage", id_)) for id_ in "abc"] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("days_away", "topic_id", "still_open"), [(1, "same", 2), (30, "same", 1), (30, "another", 2)]
+)
+def test_an_old_folder_reopens_nothing_that_was_settled_and_forgotten_meanwhile(
+    arrivals, days_away, topic_id, still_open
+):
+    sink, written = keeper.KeptSink(arrivals.index), {}
+    writer = keeper.Keeper(None, arrivals.index, "open")
+    writer._limit, writer._send = 10**6, written.update
+    for id_ in ("waits", "settled elsewhere"):
+        arrivals.ticket("triage", id_, 1)
+    writer.write_due([], Event(), 1000 * (time.time() + 1))
+    waits = arrivals.queues.ticket("triage", "waits").digest
+    with arrivals.index.transaction() as database:
+        database.execute("INSERT INTO offsets VALUES ('open', 0, 'same', 2)")
+        database.execute("UPDATE kept_as_of SET at = ?", [DAY])
+        sink.drop_stale_copies(database, Topic("open", topic_id), DAY + days_away * DAY)
+        sink.store(database, {waits: written[waits]})
+    assert arrivals.queues.count(Selection("triage")) == still_open
+    assert arrivals.queues.ticket("triage", "waits")
+
+
+def test_the_department_filter_tells_nothing_of_a_ticket_that_awaits_its_audit(arrivals):
+    def listed():
+        names = ("Hardware", "Software")
+        counts = [arrivals.queues.count(Selection("triage", likeliest=[name])) for name in names]
+        return counts, arrivals.queues.counts_by(LIKELIEST, Selection("triage"))
+
+    for queue, id_ in (("triage", "a"), ("audit", "a"), ("audit", "b"), ("triage", "b")):
+        arrivals.ticket(queue, id_, 1, "Hardware")
+    assert listed() == ([2, 2], {"": 2})
+    assert arrivals.queues.count(Selection("triage", ["Software"])) == 0
+    arrivals.review("audit", "a", "labelled", 1, 2)
+    assert listed() == ([2, 1], {"": 1, "Hardware": 1})
 
 
 def test_an_index_that_is_damaged_or_of_another_format_is_made_anew(tmp_path):

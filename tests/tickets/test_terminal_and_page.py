@@ -62,6 +62,7 @@ def test_explain_and_the_page_give_one_account_of_untidy_tickets(system):
     system.produce("labels", [{"id": id_, "label": name} for id_, name in labels])
     several = [("Network", "z"), ("Web", "z"), ("Printer", "a"), ("Web", "v2")]
     outputs = [output("models", leaf, model=model) for leaf, model in several]
+    system.produce("labels", [{"id": "models", "label": "OS", "source": "agent"}])
     route(system, [*outputs, output("shadow", model="v2"), output(7)])
     move("shadow", "OS")
     route(system, [output("shadow", "Printer", model="v2")])
@@ -70,6 +71,11 @@ def test_explain_and_the_page_give_one_account_of_untidy_tickets(system):
 
     models, shadow, seven = agreed()
     assert models["verdicts"] == [*["for the wrong department."] * 2, "right.", "right."]
+    told = json.loads(system.cli("explain", "models", "--json").stdout)
+    sources = [(each["label"], each["source"]) for each in (told["label"], *told["other_labels"])]
+    assert sources == [("Web", None), ("OS", "agent")]
+    said = words(visitor.get("/tickets", id="models"))
+    assert re.search("Another label says OS, .* source agent, by someone who saw the route", said)
     assert shadow["decisions"] == [(True, "Hardware › Network"), (True, "Hardware › Printer")]
     assert shadow["moves"] == [("a", "OS"), ("a", "Web")]
     assert (seven["label"], seven["moves"]) == ("withdrawn", [("a", "triage")])

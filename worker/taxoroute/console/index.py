@@ -94,6 +94,7 @@ class Index:
         database.executescript(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
             "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768;"
-            "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY"
+            "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
+            "PRAGMA wal_autocheckpoint = 4000"
         )
         return database

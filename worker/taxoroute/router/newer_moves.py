@@ -32,6 +32,7 @@ Position = tuple[int, int]
 
 _SKEW_MS = 60_000  # Between a router's clock and a broker's, as a rule.
 _MOST_SKEW_MS = 3_600_000  # Kafka refuses a record that is stamped further ahead.
+_OF_A_RECORD = ("source", "reassigned", "path", "message")
 _FORMER_TOPIC = -1  # In place of a partition.
 
 
@@ -59,7 +60,7 @@ class DeadOrder(NamedTuple):
     follows: Position | None
     """The order that had moved the ticket to where this one found it."""
     made_from: bytes | None = None
-    """The same for all orders that were made from one record in triage."""
+    """The same for all orders that were made from one routed record."""
 
     @classmethod
     def read(cls, letter: Message, cause: Rejection, original: Message) -> Self | None:
@@ -68,7 +69,7 @@ class DeadOrder(NamedTuple):
             return None
         turn = OrderTurn(cause.partition, cause.offset, letter.timestamp()[1], cause.timestamp)
         first = turn.or_first(header(headers_of(letter), FIRST_REFUSED))
-        return cls(ticket.id, first, _last_order(ticket, cause.topic), _triage_record(ticket))
+        return cls(ticket.id, first, _last_order(ticket, cause.topic), _record_digest(ticket))
 
     @property
     def refused_at(self) -> int:
@@ -188,10 +189,10 @@ def _ticket(record: Message) -> RoutedRecord | None:
         return None
 
 
-def _triage_record(ticket: RoutedRecord) -> bytes | None:
-    if len(ticket.path) > 1 or "source" not in ticket.fields:
+def _record_digest(ticket: RoutedRecord) -> bytes | None:
+    if "source" not in ticket.fields:
         return None
-    parts = [bytes(ticket.fields.get(name, b"")) for name in ("source", "reassigned", "message")]
+    parts = [bytes(ticket.fields.get(name, b"")) for name in _OF_A_RECORD]
     return hashlib.blake2b(b"\n".join(parts)).digest()
 
 

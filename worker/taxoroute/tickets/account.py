@@ -79,6 +79,8 @@ class TicketAccount(NamedTuple):
     current_move: TicketMove | None
     """The last move, unless the ticket has been delivered anew since."""
     label: HeldLabel | None
+    other_labels: list[HeldLabel]
+    """The newest of each other rank, the best first. They do not count."""
     complaint: HeldLabel | None
 
     @property
@@ -98,7 +100,7 @@ def find_account(
     for facts in map(facts_about, dict.fromkeys(spellings)):
         if facts.decisions:
             return account_of(facts, history)
-        if facts.moves or facts.state.label or facts.state.complaint:
+        if facts.moves or facts.state.labels or facts.state.complaint:
             found = found or facts
     return account_of(found, history) if found else None
 
@@ -121,6 +123,7 @@ def account_of(facts: TicketFacts, history: History) -> TicketAccount:
         moves_left_out=facts.moves_left_out,
         current_move=moves[-1] if is_moved else None,
         label=facts.state.label,
+        other_labels=[each for each in facts.state.newest_by_rank() if each != facts.state.label],
         complaint=facts.state.complaint,
     )
 

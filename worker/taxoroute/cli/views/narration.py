@@ -48,6 +48,8 @@ def narrate(account: TicketAccount, reasons: list[Reasons]) -> Iterator[str]:
         yield from indented(columns(_move_facts(move)))
         yield ""
     yield f"Label: {_label_text(account.label)}" if account.label else "No label yet."
+    for label in account.other_labels:
+        yield f"Other label, which does not count: {_label_text(label)}"
     if account.complaint and not account.complaint_is_a_move:
         yield f"Complaint: {_label_text(account.complaint)}"
 
@@ -62,6 +64,7 @@ def account_json(id_: str, account: TicketAccount, reasons: list[Reasons]) -> di
         "moves": list(map(_move_json, account.moves)),
         "moves_left_out": account.moves_left_out,
         "label": _label_json(account.label),
+        "other_labels": list(map(_label_json, account.other_labels)),
         "complaint": _label_json(account.complaint),
     }
 
@@ -71,7 +74,8 @@ def place_text(path: list[str]) -> str:
 
 
 def _label_text(label: HeldLabel) -> str:
-    return f"{label.name or '(withdrawn)'}, since {moment(label.at)}"
+    source = f", from the source {label.source}" if label.source else ""
+    return f"{label.name or '(withdrawn)'}, since {moment(label.at)}{source}"
 
 
 def _move_facts(move: TicketMove) -> Iterator[tuple[str, str]]:
@@ -173,4 +177,6 @@ def _move_json(move: TicketMove) -> dict[str, Any]:
 
 
 def _label_json(label: HeldLabel | None) -> dict[str, str | None] | None:
-    return None if label is None else {"label": label.name, "time": moment(label.at)}
+    if label is None:
+        return None
+    return {"label": label.name, "time": moment(label.at), "source": label.source or None}

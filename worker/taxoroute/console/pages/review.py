@@ -113,7 +113,7 @@ def move() -> ResponseReturnValue:
 @needs(Role.REVIEWER)
 def undo(queue: Queue) -> ResponseReturnValue:
     space, ticket = workspace(), _posted(queue)
-    undone = space.review_actions.undo(ticket, user(), policy())
+    undone = space.review_actions.undo(ticket, user())
     # A ticket that was moved is open again only when the router has brought it back.
     deadline = time.monotonic() + _RETURN_SECONDS
     while any(map(space.queues.settlement, undone)) and time.monotonic() < deadline:

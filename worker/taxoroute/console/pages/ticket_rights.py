@@ -1,16 +1,13 @@
 """What the user may learn of a ticket outside the queues: its content, and the model's answer."""
 
-import time
-
 from taxoroute.console.pages.access import may_review, user, workspace
-from taxoroute.console.pages.ticket_views import content_of, own_departments
+from taxoroute.console.pages.ticket_views import content_of, is_recent, own_departments
 from taxoroute.console.review.tickets import QUEUES, QueuedTicket
 from taxoroute.console.users import Role
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.tickets.account import TicketAccount
 
 _GLIMPSE = 160
-_ON_ITS_WAY_SECONDS = 60
 
 
 def queued(id_: str) -> list[QueuedTicket]:
@@ -25,9 +22,17 @@ def may_read(account: TicketAccount) -> bool:
     """A ticket is of the department that it was sent to, and of the one that it was moved to."""
     decision, move = account.deciding, account.current_move
     departments = decision.path[1:2] if decision and decision.path else []
-    if move:  # Where its policy is gone, today's tree gives the node's department.
+    # The ledger does not say which message was moved, so a move gives a right only to a sole one.
+    if move and not _has_several_messages(account):
+        # Where its policy is gone, today's tree gives the node's department.
         departments += move.path[1:2] if move.path else [move.node]
     return any(map(may_review, departments or [""])) or bool(queued(account.id))
+
+
+def _has_several_messages(account: TicketAccount) -> bool:
+    in_triage = workspace().queues.tally("triage", account.id).values()
+    delivered = sum(not each.is_shadow for each in account.decisions)
+    return max(delivered, sum(each.messages for each in in_triage)) > 1
 
 
 def must_stay_blind(id_: str, account: TicketAccount | None = None) -> bool:
@@ -43,9 +48,7 @@ def must_stay_blind(id_: str, account: TicketAccount | None = None) -> bool:
         ) and not space.queues.settlement(ticket)
     if account is None or (account.label and account.label.name):
         return False
-    # The ledger and the audit topic are read apart, so the ticket may be about to join the queue.
-    since = time.time() - _ON_ITS_WAY_SECONDS - space.tickets.stale_seconds
-    return any(each.is_audited and each.held.at > 1000 * since for each in account.decisions)
+    return any(each.is_audited and is_recent(each.held.at) for each in account.decisions)
 
 
 def glimpse(id_: str) -> str | None:

@@ -1,5 +1,6 @@
 """What the review page says of a ticket, of the last one, and of the queue as a whole."""
 
+import time
 from typing import Any, NamedTuple
 
 from taxoroute.console.pages.access import may_review, policy, user, workspace
@@ -20,6 +21,7 @@ from taxoroute.prose import counted, span
 from taxoroute.registry import RegistryError
 
 _MOST_CHOICES = 9
+_ON_ITS_WAY_SECONDS = 60
 
 
 class CandidateChoice(NamedTuple):
@@ -89,7 +91,13 @@ def _awaits_audit(id_: str, messages: list[QueuedTicket]) -> bool:
     queues = workspace().queues
     if audited := queues.ticket("audit", id_):
         return not queues.settlement(audited)
-    return any("audit" in each.routed.fields for each in messages)  # Its copy is on its way.
+    return any("audit" in each.routed.fields and is_recent(each.arrived) for each in messages)
+
+
+def is_recent(routed_at: int) -> bool:
+    """Topics are read apart, so what was routed then may be about to join the audit queue."""
+    waited = time.time() - routed_at / 1000
+    return waited < _ON_ITS_WAY_SECONDS + workspace().tickets.stale_seconds
 
 
 def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:

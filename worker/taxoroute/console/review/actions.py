@@ -101,12 +101,12 @@ class ReviewActions:
                 raise TooLateError
             if sum(each.messages for each in tallies) > seen:
                 raise UnseenMessageError
-            before = review_in(last) or Review("reopened", [], 0, user.id)
-            # Never before the last review's, whose console may have read a record that this lacks.
-            upto = max(before.upto, *(each.newest for each in tallies))
-            source = "review" if user.id in before.shown_to else "audit"
-            review = Review("labelled", path, upto, user.id, before.shown_to)
-            return JournalWrite(review, [self._label(ticket, name, user, source)])
+            upto, shown_to = max(each.newest for each in tallies), set[str]()
+            if before := review_in(last):
+                # Its console may have read a record that this one lacks.
+                upto, shown_to = max(upto, before.upto), {*before.shown_to, before.user}
+            review = Review("labelled", path, upto, user.id, tuple(sorted(shown_to)))
+            return JournalWrite(review, [self._label(ticket, name, user, review.source)])
 
         self._writer.write(subject("audit", ticket.id), user.name, compose)
 
@@ -160,7 +160,7 @@ class ReviewActions:
 
         self._writer.write(_moves_subject(ticket), user.name, compose)
 
-    def undo(self, ticket: QueuedTicket, user: User, policy: Policy) -> list[QueuedTicket]:
+    def undo(self, ticket: QueuedTicket, user: User) -> list[QueuedTicket]:
         """Take back the user's last answer on a ticket, and give the messages that it was about."""
         undone: list[QueuedTicket] = []
 
@@ -169,7 +169,7 @@ class ReviewActions:
             if not (undone and (settled := self._queues.settlement(undone[0]))):
                 raise TaxorouteError("There is nothing of yours to undo on this ticket.")
             if ticket.queue == "audit":
-                return self._withdrawal(undone[0], review_in(last), user, policy)
+                return self._withdrawal(undone[0], review_in(last), user)
             entry = self._queues.moves(undone[0]).entry
             # Earlier releases, which reviewed a whole id, closed it with a complaint.
             is_old = entry is not None and entry.subject == subject("triage", ticket.id)
@@ -199,16 +199,10 @@ class ReviewActions:
         moves = [*(each for each in facts.orders if not each.cause), facts.on_ledger]
         return not any(m and m.sent_at > settled.at and m.author != settled.author for m in moves)
 
-    def _withdrawal(
-        self, ticket: QueuedTicket, review: Review | None, user: User, policy: Policy
-    ) -> JournalWrite:
-        """Whoever has been told where the ticket went cannot label it blind again."""
+    def _withdrawal(self, ticket: QueuedTicket, review: Review | None, user: User) -> JournalWrite:
         review = review or Review("labelled", [], ticket.arrived, user.id)
-        source = "review" if user.id in review.shown_to else "audit"
-        was_shown = self.misrouted(ticket, policy) or self.move_of(ticket, policy)
-        shown_to = tuple(sorted({*review.shown_to, user.id})) if was_shown else review.shown_to
-        reopened = Review("reopened", [], review.upto, user.id, shown_to)
-        return JournalWrite(reopened, [self._label(ticket, None, user, source)])
+        reopened = Review("reopened", [], review.upto, user.id, review.shown_to)
+        return JournalWrite(reopened, [self._label(ticket, None, user, review.source)])
 
     def _review(
         self,

@@ -28,7 +28,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import DAY
 from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError, explain
-from taxoroute.kafka.cluster import Cluster, TopicSpec
+from taxoroute.kafka.cluster import Cluster, Topic, TopicSpec
 from taxoroute.kafka.outgoing import Outgoing, stored_size, too_large
 from taxoroute.kafka.ticket_topics import SIZE, TicketNeeds
 from taxoroute.kafka.topic_creation import create_as_allowed
@@ -38,6 +38,13 @@ from taxoroute.logs import BoundedLog
 
 COPY_MS = 7 * DAY
 """For how long a settled message can be undone, or fail to be delivered, once triage lacks it."""
+_LONGEST_ABSENCE_MS = COPY_MS - DAY
+"""A console that was away for less finds every settlement of that time on the topic."""
+_DOUBT = """
+UPDATE messages SET kept = NULL
+WHERE queue = 'triage' AND has_copy AND kept IS NOT NULL AND NOT unsent AND arrived < ?
+RETURNING digest
+"""
 _BATCH, _BATCH_BYTES = 200, 8 << 20
 _PRODUCER = {"message.timeout.ms": 5000, "batch.size": 100_000}
 _PAUSE_SECONDS, _RECHECK_SECONDS = 0.5, 5
@@ -97,6 +104,20 @@ class KeptSink:
             ids.append(kept.id)
         reconsider(database, "triage", ids, list(values))
 
+    def drop_stale_copies(self, database: sqlite3.Connection, topic: Topic, now: int) -> None:
+        """While a console was away, a message may have been settled and left no trace anywhere.
+
+        So the copies that the topic had are dropped, and it is read again for those that it has.
+        """
+        [(as_of,)] = database.execute("SELECT at FROM kept_as_of")
+        if as_of is None or now - as_of < _LONGEST_ABSENCE_MS:
+            return
+        query = "DELETE FROM offsets WHERE topic = ? AND topic_id = ?"
+        if database.execute(query, (topic.name, topic.id)).rowcount:  # Else it was replaced.
+            stale = database.execute(_DOUBT, [as_of]).fetchall()
+            database.executemany("DELETE FROM records WHERE queue = 'triage' AND digest = ?", stale)
+            reconsider(database, "triage", [], [digest for (digest,) in stale])
+
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
         """Compaction takes nothing that is still wanted."""
 
@@ -121,10 +142,14 @@ class Keeper(Indexer):
 
     def follow(self, stop: Event) -> None:
         self._inspect()
+        if not self._unfit:
+            topic = self._cluster.topic(self.topic)
+            with self.index.transaction() as database:
+                self._sink.drop_stale_copies(database, topic, _now())
         super().follow(stop)
 
     def keep(self, indexers: Sequence[Indexer], stop: Event) -> None:
-        inspected = time.monotonic()
+        inspected = 0.0
         while not stop.wait(_PAUSE_SECONDS):
             if not all(each.loaded for each in indexers):
                 continue
@@ -132,7 +157,8 @@ class Keeper(Indexer):
                 if time.monotonic() - inspected > _RECHECK_SECONDS:
                     inspected = time.monotonic()
                     self._inspect()
-                self.write_due(indexers, stop, time.time_ns() // 1_000_000)
+                    self._note_time_if_current()
+                self.write_due(indexers, stop, _now())
                 self.obstacle = self._unfit or self._too_large()
             except TaxorouteError as error:
                 self.obstacle = as_clause(error)
@@ -165,6 +191,11 @@ class Keeper(Indexer):
                 return
             self._write(values)
             time.sleep(0.005)  # Pages and reviews wait for the index too.
+
+    def _note_time_if_current(self) -> None:
+        if not (self.unreadable or self.stale_seconds):
+            with self.index.transaction() as database:
+                database.execute("UPDATE kept_as_of SET at = ?", [_now()])
 
     def _changes(
         self, database: sqlite3.Connection, digests: list[str], now: int
@@ -323,6 +354,10 @@ def _delete(database: sqlite3.Connection, digest: str) -> None:
     where = "WHERE queue = 'triage' AND digest = ?"
     database.execute(f"DELETE FROM messages {where} AND NOT (open OR in_topic)", [digest])
     database.execute(f"UPDATE messages SET kept = NULL {where}", [digest])
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def _fingerprint(value: bytes) -> bytes:

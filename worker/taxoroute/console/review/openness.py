@@ -98,7 +98,7 @@ def reconsider(
         else:
             settled = audit_settlement(facts.arrived, facts.entry, facts.on_ledger)
         has_left = facts.returned or facts.entry or facts.orders or facts.kept
-        since = facts.arrived if has_left and not facts.refused else first
+        since = max(first, facts.arrived) if has_left and not facts.refused else first
         state = has_record and not settled, since, facts.upto, packed(settled)
         by = (settled.at, settled.user) if settled else (None, None)
         rows.append((*state, *by, shared, due, queue, digest))

@@ -5,19 +5,22 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
+from taxoroute.console.review.keeper import COPY_MS
 from taxoroute.console.review.openness import reconsider
+from taxoroute.console.review.tables import Arrival, MessageRow, put_messages
 from taxoroute.console.review.tickets import delivery_of, digest_of
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import first_timestamp, headers_of
 from taxoroute.kafka.ticket_topics import ledger_retention
-from taxoroute.messages.reassignments import read_order
+from taxoroute.messages.reassignments import RoutedRecord, read_order
 from taxoroute.messages.rejects import BadMessageError
-from taxoroute.router.dead_letters import Rejection
+from taxoroute.router.dead_letters import Rejection, senders_headers
 from taxoroute.settings import Settings
 
 _DESCRIBE = """
@@ -62,6 +65,8 @@ class OrderSink:
                 name = to[-1] if isinstance(to, tuple) else to
                 names = ticket.id, digest_of(ticket), delivery_of(ticket)
                 database.execute(_DESCRIBE, (*place, *names, len(ticket.path) == 1, name, by))
+                if topic != orders and len(ticket.path) > 1:
+                    _put_in_triage(database, ticket, message)
             about.update(database.execute(_PLACE, place))
         reconsider(database, "triage", [id_ for id_, _ in about], [digest for _, digest in about])
 
@@ -82,3 +87,14 @@ class OrderSink:
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
         if topic == self._settings.reassignments_topic:
             database.execute("DELETE FROM orders WHERE cause IS NULL")
+
+
+def _put_in_triage(database: sqlite3.Connection, ticket: RoutedRecord, letter: Message) -> None:
+    """Nobody else would hear that a message did not leave its department."""
+    refused_at = letter.timestamp()[1]
+    if refused_at > time.time() * 1000 - COPY_MS:  # What settled an older one may be forgotten.
+        # Any record of it that triage really has must count as the newer.
+        arrival = Arrival.of(ticket, 0, -1, -1)._replace(first=refused_at)
+        record = letter.key(), ticket.value, senders_headers(ticket.headers)
+        row = MessageRow(digest_of(ticket), arrival, msgspec.msgpack.encode(record))
+        put_messages(database, "triage", [row], in_topic=False)

@@ -49,7 +49,7 @@ class Selection(NamedTuple):
     period: tuple[int, int] | None = None
     """Of their arrival."""
     likeliest: Collection[str] | None = None
-    """Departments, as a filter. It passes every ticket that awaits its audit, so as to tell nothing."""
+    """Departments, as a filter. Every ticket that awaits its audit passes it, and stays blind."""
 
     def condition(self) -> tuple[str, list[object]]:
         clauses: list[tuple[str, tuple[object, ...]]] = [("queue = ?", (self.queue,))]

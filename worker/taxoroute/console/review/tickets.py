@@ -28,7 +28,12 @@ class Review(msgspec.Struct, frozen=True, omit_defaults=True):
     """The timestamp of the record that was reviewed. A later one is open again."""
     user: str
     shown_to: tuple[str, ...] = ()
-    """In audit, the users who were shown the model's answer, and then undid their label."""
+    """In audit, those who labelled the ticket before, and could then see where it went."""
+
+    @property
+    def source(self) -> str:
+        """Of its audit label. Only a person's first is blind."""
+        return "review" if self.user in self.shown_to else "audit"
 
 
 class LabelOrMove(NamedTuple):
