@@ -10,7 +10,7 @@ from importlib import import_module
 from benchmarks.bench import open_bench
 from benchmarks.contenders import BUILD
 from benchmarks.goals import judge_goals
-from benchmarks.limits import breaches, read_limits
+from benchmarks.limits import breaches, read_limits, unchecked
 from benchmarks.plan import FULL, QUICK, SMOKE
 from benchmarks.report import PAGE, write_report
 from benchmarks.results import RECORDED, Results, this_machine
@@ -47,6 +47,9 @@ def conclude(results, plan):
             "\nThe run FAILED its limits. benchmarks/README.md says what to do.", *found, sep="\n"
         )
         return 1
+    if left := unchecked(results, plan, limits):
+        print("\nNOT CHECKED, since the run left out what they are compared with:", *left, sep="\n")
+        return 2
     checked = sum(limit.applies(results, plan) for limit in limits)
     print(f"\nAll {checked} limits that apply to this run hold, of {len(limits)} in all.")
     return 0

@@ -90,6 +90,12 @@ class Limit(NamedTuple):
         return self.value(results) is not None or all(plan.covers(*each) for each in self.sources)
 
 
+def unchecked(results, plan, limits):
+    """A line for each figure that was measured without the one that its limit is a ratio to."""
+    measured = (limit for limit in limits if results.median(*limit.key) is not None)
+    return [str(limit) for limit in measured if not limit.applies(results, plan)]
+
+
 def breaches(results, plan, limits):
     """A line for each figure that is past its limit, is missing, or has no limit."""
     applying = [limit for limit in limits if limit.applies(results, plan)]

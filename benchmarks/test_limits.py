@@ -116,3 +116,9 @@ def test_only_the_named_limits_are_set_again_and_a_looser_one_is_told(recorded, 
     assert change.startswith("LOOSER  7, worker: cpu_us")
     [left] = breaches(recorded, FULL, read_limits(file))
     assert left.startswith("150, worker: cpu_us")
+
+
+def test_a_run_without_the_floor_does_not_pass_as_checked(capsys):
+    plan = replace(QUICK, contenders=("worker",))
+    assert conclude(run_of(plan), plan) == 2
+    assert "NOT CHECKED" in capsys.readouterr().out

@@ -86,7 +86,7 @@ class _SchemaCompiler:
             case "record" | "error" | "enum" | "fixed":
                 return self._define(schema, namespace)
             case _ if kind in _PRIMITIVES:
-                return _logical(schema, _PRIMITIVES[kind])
+                return _logical(schema, _PRIMITIVES[kind], self._room)
         # Java also finds a name that has no namespace from within one.
         for name in (_full_name(kind, namespace), kind):
             if name in self._named:
@@ -103,7 +103,7 @@ class _SchemaCompiler:
     def _define(self, schema: _Schema, namespace: str) -> _Decode:
         name = _full_name(schema["name"], schema.get("namespace", namespace))
         if schema["type"] == "enum":
-            self._named[name] = partial(_symbol, list(schema["symbols"]))
+            self._named[name] = partial(_symbol, list(schema["symbols"]), self._room)
             return self._named[name]
         if name in self._in_document:
             raise ValueError(f"the type {name!r} is defined twice")
@@ -113,7 +113,7 @@ class _SchemaCompiler:
         return self._named[name]
 
     def _fixed(self, schema: _Schema, _: str) -> _Decode:
-        decode = _logical(schema, partial(_exactly, schema["size"]))
+        decode = _logical(schema, partial(_exactly, schema["size"]), self._room)
         if not schema["size"]:
             self._widthless.add(decode)
         return decode
@@ -136,7 +136,7 @@ class _SchemaCompiler:
         if all(decode in self._widthless for _, decode in fields):
             self._widthless.add(record)
         if name == _DEBEZIUM_DECIMAL and {"value", "scale"}.issubset(names):
-            return lambda read: _debezium_decimal(record(read))
+            return lambda read: _debezium_decimal(record(read), self._room)
         return record
 
 
@@ -202,9 +202,10 @@ _PACKED: dict[_Decode, np.dtype[Any]] = {_float: np.dtype("<f4"), _double: np.dt
 """The types of which a whole array or map goes to NumPy at once."""
 
 
-def _symbol(symbols: list[str], read: _Read) -> str:
+def _symbol(symbols: list[str], room: forms.Room, read: _Read) -> str:
     if not 0 <= (index := _long(read)) < len(symbols):
         raise ValueError(f"an enum has no member {index}")
+    room.take(len(symbols[index]))
     return symbols[index]
 
 
@@ -250,19 +251,19 @@ def _float_map(kind: np.dtype[Any], read: _Read) -> Any:
     return forms.float_map(found, np.frombuffer(b"".join(found.values()), kind))
 
 
-def _logical(schema: _Schema, decode: _Decode) -> _Decode:
+def _logical(schema: _Schema, decode: _Decode, room: forms.Room) -> _Decode:
     """A logical type that is unknown is read as the type beneath it, as Avro says."""
     both = schema["type"], str(schema.get("logicalType"))
     if both in (("bytes", "decimal"), ("fixed", "decimal")):
         scale = int(schema.get("scale", 0))
-        return lambda read: forms.decimal(decode(read), scale)
+        return lambda read: forms.decimal(decode(read), scale, room)
     if form := _LOGICAL_FORMS.get(both):
         return lambda read: form(decode(read))
     return decode
 
 
-def _debezium_decimal(fields: dict[str, Any]) -> Any:
-    return forms.decimal(fields["value"], fields["scale"])
+def _debezium_decimal(fields: dict[str, Any], room: forms.Room) -> Any:
+    return forms.decimal(fields["value"], fields["scale"], room)
 
 
 def _date(days: int) -> str | int:

@@ -65,8 +65,12 @@ def to_json(value: Any) -> bytes | Packed:
         return orjson.Fragment(FENCE + own + FENCE)
 
     text = orjson.dumps(value, default=other_form, option=orjson.OPT_SERIALIZE_NUMPY)
-    text = bytes(memoryview(text))  # orjson keeps many times the room that it has used.
-    return Packed(text, arrays) if arrays else text
+    return Packed(_compact(text), arrays) if arrays else _compact(text)
+
+
+def _compact(text: bytes) -> bytes:
+    """orjson keeps many times the room that it has used."""
+    return bytes(memoryview(text))
 
 
 def single(number: float) -> Any:
@@ -75,9 +79,9 @@ def single(number: float) -> Any:
 
 
 def float_list(numbers: PackedFloats) -> Any:
-    return (
-        _Unwritten(numbers) if len(numbers) >= _LEAST_PACKED else orjson.Fragment(to_list(numbers))
-    )
+    if len(numbers) >= _LEAST_PACKED:
+        return _Unwritten(numbers)
+    return orjson.Fragment(_compact(to_list(numbers)))
 
 
 def float_map(keys: Iterable[str], numbers: PackedFloats) -> dict[str, Any]:
@@ -85,10 +89,11 @@ def float_map(keys: Iterable[str], numbers: PackedFloats) -> dict[str, Any]:
     return dict(zip(keys, orjson.loads(to_list(numbers)), strict=True))
 
 
-def decimal(unscaled: bytes, scale: int) -> orjson.Fragment:
+def decimal(unscaled: bytes, scale: int, room: Room) -> orjson.Fragment:
     """A number with all of its digits."""
     if len(unscaled) > _MOST_DECIMAL_BYTES or abs(scale) > _MOST_SCALE:
         raise ValueError("a decimal has over 300 digits")
+    room.take(abs(scale))
     number = int.from_bytes(unscaled, signed=True)
     if scale <= 0:
         return orjson.Fragment(str(number * 10**-scale))

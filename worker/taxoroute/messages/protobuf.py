@@ -79,7 +79,7 @@ class ProtobufReader:
             size = forms.least_size(written if len(kind.fields) > 1 else ())  # Wrappers name none.
             as_map = partial(_as_map, fields, self._room, size)
             # Known before its fields are, since one of them may be of this type again.
-            self._forms[kind.full_name] = _well_known(kind.full_name, as_map)
+            self._forms[kind.full_name] = _well_known(kind.full_name, as_map, self._room)
             fields += ((each.name, _is_optional(each), self._of(each)) for each in kind.fields)
         return self._forms[kind.full_name]
 
@@ -103,12 +103,17 @@ class ProtobufReader:
             if field.enum_type.full_name == "google.protobuf.NullValue":
                 return lambda _: None
             names = {each.number: each.name for each in reversed(field.enum_type.values)}
-            return lambda number: names.get(number, number)
+            return partial(_enum_name, names, self._room)
         return {_FLOAT: forms.single, _DOUBLE: finite}.get(field.type)
 
 
 def _is_optional(field: Any) -> bool:
     return bool(field.has_presence and not field.has_default_value)
+
+
+def _enum_name(names: dict[int, str], room: forms.Room, number: int) -> str | int:
+    room.take(len(names.get(number, "")))
+    return names.get(number, number)
 
 
 def _as_map(fields: _Fields, room: forms.Room, size: int, message: Any) -> dict[str, Any]:
@@ -131,11 +136,11 @@ def _map_field(fraction: Any, form: _Form, entries: Any) -> dict[str, Any]:
     return dict(zip(keys, form(values), strict=True))
 
 
-def _well_known(name: str, as_map: _Form) -> _Form:
+def _well_known(name: str, as_map: _Form, room: forms.Room) -> _Form:
     """The types that stand for a plainer value are written as that value."""
     short = name.removeprefix("google.protobuf.") if name.startswith("google.protobuf.") else ""
     if name == "confluent.type.Decimal":
-        return lambda decimal: forms.decimal(decimal.value, decimal.scale)
+        return lambda decimal: forms.decimal(decimal.value, decimal.scale, room)
     if short == "Timestamp":
         return lambda at: forms.timestamp(at.seconds * 10**9 + at.nanos, 9) or as_map(at)
     if short in ("Struct", "ListValue", "Value") or short.removesuffix("Value") in _WRAPPERS:

@@ -1,6 +1,5 @@
 """`taxoroute send`"""
 
-from collections import Counter
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -39,13 +38,12 @@ def send(
 ) -> None:
     """Put a file of outputs or labels on its topic, keyed by id."""
     from taxoroute.cli.views.file_notes import RejectPrinter, input_file
-    from taxoroute.cli.views.intake import note_intake
+    from taxoroute.cli.views.intake import note
     from taxoroute.files import read_records
     from taxoroute.kafka import sender
     from taxoroute.kafka.cluster import Cluster
     from taxoroute.kafka.config_topic import read_history
     from taxoroute.policy import Policy, load_policy
-    from taxoroute.traffic.intake import Dropped, Intake
 
     cluster = Cluster(settings)
     ruling = None if policy_file else read_history(cluster).ruling
@@ -56,6 +54,9 @@ def send(
     batches = read_records(source, kind.value, policy)
     sent = sender.send(cluster, kind.value, policy, batches, rejects)
     typer.echo(f"{kind} sent: {sent}")
-    note_intake(Intake(source.name, sent, Counter({Dropped.REJECTED: rejects.count})))
+    note(
+        f"{source.name}: {sent + rejects.count:,} read, {sent:,} sent. A router judges them, and "
+        "`taxoroute dead-letters list` shows any that it refuses"
+    )
     if rejects.count:
         raise typer.Exit(1)
