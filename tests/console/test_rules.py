@@ -17,6 +17,7 @@ from taxoroute.console.review import keeper, tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
+from taxoroute.console.review.kept_messages import KeptSink
 from taxoroute.console.review.ledger_sink import LabelAndMoveSink
 from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.queues import LIKELIEST, Queues, Selection
@@ -202,7 +203,7 @@ def test_only_settled_tickets_leave_with_their_records_and_foreign_records_are_c
 def test_an_old_folder_reopens_nothing_that_was_settled_and_forgotten_meanwhile(
     arrivals, days_away, topic_id, still_open
 ):
-    sink, written = keeper.KeptSink(arrivals.index), {}
+    sink, written = KeptSink(arrivals.index), {}
     writer = keeper.Keeper(None, arrivals.index, "open")
     writer._limit, writer._send = 10**6, written.update
     for id_ in ("waits", "settled elsewhere"):

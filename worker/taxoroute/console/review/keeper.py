@@ -7,7 +7,6 @@ No lock is needed. Every console follows the topic, and writes again whatever di
 knows. So a console that lags may be wrong for a moment, but never has the last word.
 """
 
-import hashlib
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
@@ -15,114 +14,26 @@ from threading import Event
 from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
-from taxoroute.console.index import Index, rows_about
+from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
-from taxoroute.console.journal import UNREADABLE
 from taxoroute.console.problems import as_clause
-from taxoroute.console.review.openness import orders_about, reconsider
-from taxoroute.console.review.tables import Arrival, MessageRow, packed, put_messages, unpacked
-from taxoroute.console.review.tickets import SeenOrder, Settlement
+from taxoroute.console.review.kept_messages import COPY_MS, KeptSink, fingerprint, to_keep
+from taxoroute.console.review.tickets import Settlement
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import DAY
 from taxoroute.kafka import clients
 from taxoroute.kafka.clients import BrokerError, explain
-from taxoroute.kafka.cluster import Cluster, Topic, TopicSpec
+from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.outgoing import Outgoing, stored_size, too_large
 from taxoroute.kafka.ticket_topics import SIZE, TicketNeeds
 from taxoroute.kafka.topic_creation import create_as_allowed
 from taxoroute.kafka.topics import size_limit
-from taxoroute.ledger.records import Int64
-from taxoroute.logs import BoundedLog
 
-COPY_MS = 7 * DAY
-"""For how long a settled message can be undone, or fail to be delivered, once triage lacks it."""
-_LONGEST_ABSENCE_MS = COPY_MS - DAY
-"""A console that was away for less finds every settlement of that time on the topic."""
-_DOUBT = """
-UPDATE messages SET kept = NULL
-WHERE queue = 'triage' AND has_copy AND kept IS NOT NULL AND NOT unsent AND arrived < ?
-RETURNING digest
-"""
 _BATCH, _BATCH_BYTES = 200, 8 << 20
 _PRODUCER = {"message.timeout.ms": 5000, "batch.size": 100_000}
 _PAUSE_SECONDS, _RECHECK_SECONDS = 0.5, 5
-
-
-class KeptMessage(msgspec.Struct, frozen=True):
-    """A record of the topic, as MessagePack. This is a stored format (docs/formats.md)."""
-
-    id: str
-    first: Int64
-    arrived: Int64
-    partition: Int64
-    offset: Int64
-    department: str
-    model: str
-    delivery: str | None
-    returned: bool
-    copies: Int64
-    shared: bool
-    refused: list[SeenOrder]
-    settled: Settlement | None
-    upto: Int64
-    record: bytes | None
-
-
-_decode = msgspec.msgpack.Decoder(KeptMessage).decode
-
-
-class KeptSink:
-    """The reading side."""
-
-    def __init__(self, index: Index) -> None:
-        self.index = index
-        self._log = BoundedLog()
-
-    def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
-        keys = ((each.key() or b"").decode(errors="replace") for each in messages)
-        values = dict(zip(keys, (each.value() for each in messages), strict=True))
-        query = "SELECT digest, kept FROM messages WHERE queue = 'triage' AND digest IN ({})"
-        stored = dict(rows_about(database, query, list(values)))
-        # Most are this console's own, which it stored as it wrote them.
-        news = {key: v for key, v in values.items() if not v or _fingerprint(v) != stored.get(key)}
-        self.store(database, news)
-
-    def store(self, database: sqlite3.Connection, values: Mapping[str, bytes | None]) -> None:
-        ids = []
-        for digest, value in values.items():
-            if value is None:
-                _delete(database, digest)
-                continue
-            try:
-                kept = _decode(value)
-            except UNREADABLE:
-                self._log.error("a record is not the console's own, and is passed over", key=digest)
-                continue
-            _merge(database, digest, kept, _fingerprint(value))
-            ids.append(kept.id)
-        reconsider(database, "triage", ids, list(values))
-
-    def drop_stale_copies(self, database: sqlite3.Connection, topic: Topic, now: int) -> None:
-        """While a console was away, a message may have been settled and left no trace anywhere.
-
-        So the copies that the topic had are dropped, and it is read again for those that it has.
-        """
-        [(as_of,)] = database.execute("SELECT at FROM kept_as_of")
-        if as_of is None or now - as_of < _LONGEST_ABSENCE_MS:
-            return
-        query = "DELETE FROM offsets WHERE topic = ? AND topic_id = ?"
-        if database.execute(query, (topic.name, topic.id)).rowcount:  # Else it was replaced.
-            stale = database.execute(_DOUBT, [as_of]).fetchall()
-            database.executemany("DELETE FROM records WHERE queue = 'triage' AND digest = ?", stale)
-            reconsider(database, "triage", [], [digest for (digest,) in stale])
-
-    def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
-        """Compaction takes nothing that is still wanted."""
-
-    def forget(self, database: sqlite3.Connection, topic: str) -> None:
-        database.execute("UPDATE messages SET kept = NULL, due = 0 WHERE queue = 'triage'")
 
 
 class Keeper(Indexer):
@@ -168,7 +79,7 @@ class Keeper(Indexer):
     def settling(self, digests: Sequence[str], settled: Settlement | None) -> list[Outgoing]:
         """For a review's own transaction, since the console may stop straight after it."""
         with self.index.transaction() as database:
-            found = {each: _to_keep(database, each) for each in digests}
+            found = {each: to_keep(database, each) for each in digests}
         values = {
             digest: msgspec.msgpack.encode(msgspec.structs.replace(kept, settled=settled))
             for digest, kept in found.items()
@@ -206,7 +117,7 @@ class Keeper(Indexer):
         for digest in digests:
             query = f"SELECT kept, has_copy, in_topic FROM messages {where}"
             stored, has_copy, in_topic = database.execute(query, [digest]).fetchone()
-            kept, due = _to_keep(database, digest), None
+            kept, due = to_keep(database, digest), None
             if kept and kept.settled:
                 until = min(kept.settled.at, 2**62) + COPY_MS
                 if until > now and (has_copy or not in_topic):
@@ -217,7 +128,7 @@ class Keeper(Indexer):
             self._oversized.pop(digest, None)
             if value and self._limit and _size(digest, value) > self._limit:
                 self._oversized[digest], due = _size(digest, value), now + 60_000
-            elif value is None or _fingerprint(value) != stored:
+            elif value is None or fingerprint(value) != stored:
                 values[digest], size = value, size + len(value or b"")
                 if size > _BATCH_BYTES:
                     break
@@ -307,61 +218,8 @@ class Keeper(Indexer):
         self._log.warning("the topic of open tickets was created with other settings", cause=cause)
 
 
-def _to_keep(database: sqlite3.Connection, digest: str) -> KeptMessage | None:
-    """None for a message of which there is nothing to keep."""
-    row = database.execute(
-        "SELECT id, first, arrived, partition, offset, department, model, delivery, returned,"
-        " max(copies, kept_copies), shared, settled, upto, record"
-        " FROM messages LEFT JOIN records USING (queue, digest)"
-        " WHERE queue = 'triage' AND digest = ?",
-        [digest],
-    ).fetchone()
-    if row is None or (row[-3] is None and row[-1] is None):
-        return None
-    *columns, copies, shared, settled, upto, record = row
-    arrival = Arrival(*columns)
-    return KeptMessage(
-        **arrival._replace(returned=bool(arrival.returned))._asdict(),
-        copies=copies,
-        shared=bool(shared),
-        refused=[each for each in orders_about(database, [digest])[digest] if each.cause],
-        settled=unpacked(settled),
-        upto=upto,
-        record=record,
-    )
-
-
-def _merge(database: sqlite3.Connection, digest: str, kept: KeptMessage, stored: bytes) -> None:
-    arrival = Arrival(*(getattr(kept, name) for name in Arrival._fields))
-    put_messages(database, "triage", [MessageRow(digest, arrival, kept.record)], in_topic=False)
-    database.execute(
-        "UPDATE messages SET kept_copies = max(kept_copies, ?), shared = max(shared, ?), kept = ?,"
-        " has_copy = ?, kept_settled = ?, kept_upto = ? WHERE queue = 'triage' AND digest = ?",
-        (
-            *(kept.copies, kept.shared, stored, kept.record is not None),
-            *(packed(kept.settled), kept.upto, digest),
-        ),
-    )
-    database.executemany(
-        f"REPLACE INTO orders (id, digest, {', '.join(SeenOrder._fields)})"
-        f" VALUES (?, ?{', ?' * len(SeenOrder._fields)})",
-        [(kept.id, digest, *each) for each in kept.refused],
-    )
-
-
-def _delete(database: sqlite3.Connection, digest: str) -> None:
-    """One that has come again since stays, and is written anew."""
-    where = "WHERE queue = 'triage' AND digest = ?"
-    database.execute(f"DELETE FROM messages {where} AND NOT (open OR in_topic)", [digest])
-    database.execute(f"UPDATE messages SET kept = NULL {where}", [digest])
-
-
 def _now() -> int:
     return time.time_ns() // 1_000_000
-
-
-def _fingerprint(value: bytes) -> bytes:
-    return hashlib.blake2b(value, digest_size=12).digest()
 
 
 def _size(digest: str, value: bytes) -> int:

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
-from taxoroute.console.review.keeper import COPY_MS
+from taxoroute.console.review.kept_messages import COPY_MS
 from taxoroute.console.review.openness import reconsider
 from taxoroute.console.review.tables import Arrival, MessageRow, put_messages
 from taxoroute.console.review.tickets import delivery_of, digest_of
