@@ -178,7 +178,7 @@ def test_an_audit_label_is_blind_and_judges_no_message_unseen(system, open_page)
     expect(page.locator(".message dd")).to_have_text(["first", "second"])
     page.keyboard.type("os\n")
     expect(page.locator("#last")).to_contain_text("2 of its messages would be moved")
-    assert "Printer 45%" in words(console.visitor().get("/review/triage"))
+    assert "Printer 45.0%" in words(console.visitor().get("/review/triage"))
 
     page.keyboard.press("ArrowLeft")
     expect(page.locator("#last")).to_contain_text("Undone")

@@ -32,7 +32,7 @@ def test_the_triage_queue_is_worked_by_keyboard_alone(system, open_page):
     shows(page, "t-0")
     expect(page.locator("#ticket")).to_contain_text(BODY)
     expect(page.locator(".choices button")).to_have_text(
-        ["1 Hardware › Printer 45%", "2 Software › Web 35%", "3 Software › OS 20%"]
+        ["1 Hardware › Printer 45.0%", "2 Software › Web 35.0%", "3 Software › OS 20.0%"]
     )
     page.keyboard.press("2")
     shows(page, "t-1")

@@ -81,7 +81,10 @@ def test_explain_and_the_page_give_one_account_of_untidy_tickets(system):
     assert (seven["label"], seven["moves"]) == ("withdrawn", [("a", "triage")])
     assert "is now in Software › Web" in words(visitor.get("/tickets", id="shadow"))
     assert "It went to Hardware › Printer" in words(visitor.get("/tickets", id="models"))
-    assert "from Hardware > Printer" in move("models", "OS")
+    moved = system.cli("reassign", "models", "OS", "--by", "a")
+    assert "from Hardware > Printer" in moved.stdout
+    assert "others, which went to Hardware > Network, Software > Web" in moved.stderr
+    wait_until_routed(system)
     agreed()
 
     router.kill()

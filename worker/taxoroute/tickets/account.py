@@ -84,6 +84,13 @@ class TicketAccount(NamedTuple):
     complaint: HeldLabel | None
 
     @property
+    def delivered_elsewhere(self) -> list[list[str]]:
+        """Where its other messages went, beside that of `deciding`."""
+        own = self.deciding and self.deciding.path
+        sent = (e.path for e in self.decisions if e.standing == "counts" and not e.is_shadow)
+        return [path for path in sent if path and path != own]
+
+    @property
     def complaint_is_a_move(self) -> bool:
         """The ledger hears of each move as a complaint too."""
         made = self.complaint and (self.complaint.at, self.complaint.name)

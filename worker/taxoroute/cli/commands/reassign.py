@@ -12,6 +12,7 @@ from taxoroute.settings import Settings
 if TYPE_CHECKING:
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.policy import Policy
+    from taxoroute.tickets.account import TicketAccount
     from taxoroute.tickets.routed import TicketRecord
 
 
@@ -27,13 +28,16 @@ def reassign(
     ] = None,
 ) -> None:
     """Move a ticket to another node's topic. The model's figures stay as they are."""
+    from taxoroute.cli.views.intake import warn
     from taxoroute.cli.views.narration import place_text
     from taxoroute.cli.views.text import say
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.kafka.sender import send_one
     from taxoroute.messages.reassignments import order_for, read_routed
     from taxoroute.policy import destinations
+    from taxoroute.prose import listed
     from taxoroute.settings.sources import login_name
+    from taxoroute.tickets.ledger import read_account
 
     config = ConfigTopic(settings)
     policy = config.in_force()
@@ -43,7 +47,9 @@ def reassign(
             "publish it without `shadow: true` first"
         )
     place = _place(policy, node)
-    key, value, headers = _routed_message(config, id_.encode(errors="backslashreplace").decode())
+    typed = id_.encode(errors="backslashreplace").decode()
+    account = read_account(config.cluster, config.history, typed)
+    key, value, headers = _routed_message(config, account)
     # An id, where a node has one, tells siblings of one name apart and outlasts a new name.
     to = [policy.tree.id(at) or policy.tree.name(at) for at in policy.tree.steps(place)]
     by = login_name() if by is None else by
@@ -52,19 +58,22 @@ def reassign(
     origin, path = read_routed(value, headers).path, policy.tree.path(place)
     say([f"Sent the order to move {id_} from {place_text(origin)} to {place_text(path)}."])
     say([f"A router will deliver it to {destinations(policy, settings.topic_plan)[place]}."])
+    if origin == path:
+        warn("the ticket was there already, so that queue gets it a second time.")
+    if others := account.delivered_elsewhere:
+        places = listed(map(place_text, others))
+        warn(f"only its newest message is moved. It has others, which went to {places}.")
 
 
-def _routed_message(config: "ConfigTopic", id_: str) -> "TicketRecord":
-    from taxoroute.tickets.ledger import read_account
+def _routed_message(config: "ConfigTopic", account: "TicketAccount") -> "TicketRecord":
     from taxoroute.tickets.reasons import GoneError
     from taxoroute.tickets.routed import find_routed
 
-    account = read_account(config.cluster, config.history, id_)
     try:
         return find_routed(config.cluster, config.history, account)
     except GoneError as error:
         raise TaxorouteError(
-            f"cannot find the ticket {id_!r}: {error}. Whoever holds its routed message can add "
+            f"cannot find the ticket {account.id!r}: {error}. Whoever holds its routed message can add "
             f"`to` and write it to {config.settings.reassignments_topic}"
         ) from None
 

@@ -12,7 +12,7 @@ def compared(share: float, threshold: float) -> tuple[str, str]:
     texts = (f"{100 * share:.{digits}f}" for digits in range(6))
     for text in texts:
         same_side = (float(text) >= round(100 * threshold, 6)) == (share >= threshold - 1e-7)
-        if same_side and (float(text) < 100 or share >= 1):
+        if same_side and (0 < float(text) < 100 or share in (0, 1)):
             break
     return f"{text}%", needed
 

@@ -64,7 +64,7 @@ class Selection(NamedTuple):
         return " AND ".join(text for text, _ in clauses), [v for _, own in clauses for v in own]
 
 
-class Tally(NamedTuple):
+class MessageCounts(NamedTuple):
     messages: int
     open: int
     newest: int
@@ -105,10 +105,10 @@ class Queues:
     def messages(self, queue: Queue, digests: Sequence[str]) -> list[QueuedTicket]:
         return [found for each in digests if (found := self.message(queue, each))]
 
-    def tally(self, queue: Queue, id_: str) -> dict[str, Tally]:
+    def tally(self, queue: Queue, id_: str) -> dict[str, MessageCounts]:
         """An id's messages, by department."""
         query = f"SELECT department, count(*), sum(open), max(arrived) {_MESSAGES} GROUP BY 1"
-        return {name: Tally(*rest) for name, *rest in self._index.rows(query, queue, id_)}
+        return {name: MessageCounts(*rest) for name, *rest in self._index.rows(query, queue, id_)}
 
     def settlement(self, message: QueuedTicket) -> Settlement | None:
         query = "SELECT settled FROM messages WHERE queue = ? AND digest = ?"
