@@ -81,6 +81,7 @@ groups:
             (
               job_model_department_rank:taxoroute_budget_labels:best < 100
               or job_model_department_rank:taxoroute_budget_labels:best{rank="3"}
+              or job_model_department_rank:taxoroute_budget_labels:best{model="(other)"}
             ) and on (job, model, department) taxoroute_budget_limit_ratio
           )
       # Budgets that each have too few labels can together show that one of them is broken.

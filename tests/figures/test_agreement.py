@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 from random import Random
 
+import pytest
 from typer.testing import CliRunner
 
 from taxoroute.cli.commands.evaluate import app
@@ -168,3 +169,21 @@ def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
     scopes = "In Hardware", "the other departments", "model v2", "too few"
     for words in (*scopes, "'Toaster'", "blind labels alone", "and trusted", "`labels.trust`"):
         assert any(words in reason for reason in reasons), words
+
+
+@pytest.mark.parametrize("trust", [["Agent"], "all"])
+def test_labels_fall_back_once_their_source_is_no_longer_trusted(tmp_path, trust):
+    document = DOCUMENT | {"budget": BUDGETS[1]}
+    trusting = Policy(document | {"labels": {"trust": trust}})
+    with fresh_scoring() as scoring:
+        scoring.send(*(scored(n, Printer=1) for n in range(100)), policy=trusting)
+        scoring.send(*(label(n, "Printer", source="agent") for n in range(100)), policy=trusting)
+        window = ScorerWindow(scorer_status(scoring.totals()), "24h")
+        overview = Overview(scoring, LIFETIMES, tmp_path / "console")
+        with closing((ledger := overview.ledger).index):
+            overview.catch_up()
+            shown = read_figures(ledger, "default", ledger.periods["24h"], ())
+        for policy, state in ((trusting, "holds"), (Policy(document), "unsure")):
+            assert window.verdict(policy).state == shown.verdict(policy, "default").state == state
+            found = report(count(scoring, policy=trusting), WHOLE, policy, 1)
+            assert found["verdict"]["state"] == state

@@ -93,9 +93,9 @@ def test_every_live_model_counts_and_no_shadow_or_idle_one(is_shadow_run):
     more = {"models": {"v2": {"shadow": True}, "v3": {}, "idle": {}}, "shadow": is_shadow_run}
     assert judged(ONE, {"default": good, "v2": bad, "v3": good}, **more).state == "holds"
     assert judged(ONE, {"v2": good}, **more).state == "unsure"
-    for model in ("v3", "(other)"):
-        assert judged(ONE, {"default": good, model: bad}, **more).reasons == [
-            f"In model {model}, 50.0% went wrong (50 of 100), and the budget allows 5%. "
+    for model, name in (("v3", "model v3"), ("(other)", "undeclared models")):
+        assert judged(ONE, {"default": good, model: bad}, **more).reasons[:1] == [
+            f"In {name}, 50.0% went wrong (50 of 100), and the budget allows 5%. "
             "That is by blind and trusted labels."
         ]
 
@@ -111,3 +111,24 @@ def test_a_department_that_is_gone_keeps_its_row_and_its_mistakes(budget):
         (("Devices",), True, "broken"),
     ]
     assert judged(budget, {"default": counts}).state == "broken"
+
+
+def test_undeclared_models_are_never_known_to_hold():
+    verdict = judged(ONE, {"(other)": labelled(Hardware=(54, 1200))})
+    assert verdict.state == "unsure"
+    assert "Declare each under `models`" in verdict.reasons[1]
+
+
+@pytest.mark.parametrize(("wrong", "is_told"), [(55, False), (400, True)])
+def test_it_says_when_the_labels_that_were_passed_over_show_a_breach(wrong, is_told):
+    counts = CountTree(
+        (("Hardware",), outcome_key(outcome, rank), count)
+        for outcome, rank, count in [
+            ("correct", Rank.BLIND, 100),
+            ("correct", Rank.SAW_ROUTE, 1000 - wrong),
+            ("wrong_within", Rank.SAW_ROUTE, wrong),
+        ]
+    )
+    verdict = judged(ONE, {"default": counts})
+    assert verdict.state == "holds"
+    assert ("audit is still running" in verdict.reasons[-1]) == is_told

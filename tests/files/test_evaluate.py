@@ -48,7 +48,7 @@ def test_the_newest_label_and_output_count_once(evaluate):
     assert result.report["rows"]["outputs"] == {"read": 4, "used": 3, "dropped": {"replaced": 1}}
     for said in (
         "outputs.jsonl: 4 read, 3 used, 1 dropped (1 replaced by a newer one with the same id)",
-        "labels.jsonl: 7 read, 1 used, 6 dropped",
+        "labels.jsonl: 7 read, 1 used, 1 of an unknown class, 5 dropped",
         "lacks 'Fax'",
         "1 with an id that no output has",
     ):

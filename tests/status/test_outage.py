@@ -1,5 +1,7 @@
 """Both pages and the verdict, while outputs become dead letters and after."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
@@ -26,7 +28,9 @@ def test_only_the_newest_outputs_count(newest_first, start):
 
 
 def test_nothing_is_green_while_nothing_is_routed(system, page):
-    system.install(POLICY | {"budget": {"max_error": 0.05}})
+    layout = POLICY.get("input", {}) | {"model": "/model"}
+    shadow = {"input": layout, "models": {"v2": {"shadow": True}}}
+    system.install(POLICY | shadow | {"budget": {"max_error": 0.05}})
     worker, visitor = system.start_worker(), Console(system).visitor()
 
     def state():
@@ -37,7 +41,14 @@ def test_nothing_is_green_while_nothing_is_routed(system, page):
     wait_for(lambda: state() == "holds" and "The budget holds" in words(visitor.get("/")))
     assert 'taxoroute_verdict{state="holds"} 1' in worker.get("/metrics")[1]
 
-    system.produce("model-outputs", [b"not JSON"] * 2000)
+    system.produce(
+        "model-outputs",
+        [
+            each
+            for n in range(3000, 5000)
+            for each in (b"not JSON", *[output(n, "Web", model="v2")] * 2)
+        ],
+    )
     wait_for(lambda: state() == "unsure")
     assert "Nothing is routed" in worker.status()["verdict"]["reasons"][0]
     assert "taxoroute_mostly_dead_letters 1" in worker.get("/metrics")[1]
@@ -50,6 +61,7 @@ def test_nothing_is_green_while_nothing_is_routed(system, page):
     said = wait_for(lambda: "were dead letters" in (text := words(visitor.get("/"))) and text)
     assert "Routing needs attention" in said
     assert "The budget holds" not in said
+    assert json.loads(system.cli("mistakes", "--json").stdout)["verdict"]["state"] == "unsure"
 
     system.produce("model-outputs", [output(n, "Printer") for n in range(150, 2300)])
     wait_for(lambda: state() == "holds" and "The budget holds" in words(visitor.get("/")))

@@ -83,3 +83,12 @@ def test_blind_labels_that_have_stopped_do_not_hide_a_drift():
     assert desk.thresholds() > before
     assert desk.review().caution == Caution.LABELS_STOPPED
     assert "Fair labels are overdue" in desk.review().summary()
+
+
+def test_labels_of_a_source_that_is_no_longer_trusted_fall_back():
+    document = held(max_error=0.1)
+    desk = Rehearsal(document | {"labels": {"trust": ["agent"]}})
+    desk.play("calm", 500, source="agent")
+    assert desk.review().rank == Rank.TRUSTED
+    desk.publish(document)
+    assert desk.review().rank == Rank.SAW_ROUTE

@@ -34,7 +34,12 @@ class NodeView:
     def check_part(self, counts: DecisionCounts) -> BudgetCheck:
         """Of some of its decisions, by the same labels as the whole."""
         rank = self.check.rank
-        return BudgetCheck(counts.budget_error(self.budget.kind, rank), self.check.max_error, rank)
+        return BudgetCheck(
+            self.budget.error(counts, rank),
+            self.check.max_error,
+            rank,
+            is_pooled=self.check.is_pooled,
+        )
 
     def parts(self) -> list[Self]:
         """Each child in the tree's order, and then those of earlier trees that have counts.

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from taxoroute.evaluation import Ratio
 from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.evaluation.figures import ErrorKind
-from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts
+from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts, trust_of
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
-from taxoroute.policy import DEFAULT_MODEL, Policy
+from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Policy
 from taxoroute.policy.budgets import ALL, REST
 from taxoroute.prose import percent, quoted, stated_percent
 
@@ -36,6 +36,14 @@ _GET_FAIR_LABELS = (
     "Labels by people who saw the route can show that a budget is broken, but not that it holds. "
     "Label an audit sample (`audit_rate`), or name the sources that are fair in `labels.trust`."
 )
+_DECLARE_MODELS = (
+    "Undeclared models are counted together, so a good one can hide a bad one. "
+    "Declare each under `models` in the policy."
+)
+
+
+def model_in_words(model: str) -> str:
+    return "undeclared models" if model == OTHER_MODEL else f"model {model}"
 
 
 class BudgetState(StrEnum):
@@ -58,6 +66,10 @@ class BudgetCheck(NamedTuple):
     """How many of its mistakes are labels that name no class."""
     is_combined: bool = False
     """Whether `max_error` is what several budgets allow together, weighted by their labels."""
+    is_pooled: bool = False
+    """Whether it is of undeclared models, each of which must keep the budget by itself."""
+    passed_over: tuple[Ratio, ...] = ()
+    """The error by the labels that `error` leaves out, down to each worse rank."""
 
     @property
     def state(self) -> BudgetState:
@@ -68,7 +80,18 @@ class BudgetCheck(NamedTuple):
             return BudgetState.UNSURE
         if wrong / labels > self.max_error:
             return BudgetState.BROKEN
-        return BudgetState.HOLDS if self.rank.is_fair else BudgetState.UNSURE
+        return BudgetState.HOLDS if self.rank.is_fair and not self.is_pooled else BudgetState.UNSURE
+
+    @property
+    def contradiction(self) -> Ratio | None:
+        """The error by the labels that were passed over, if they alone show a clear breach."""
+        if self.max_error is None or self.state == BudgetState.BROKEN:
+            return None
+        for error in reversed(self.passed_over):
+            likely = wilson_interval(error)
+            if error.denominator >= LEAST_LABELS and likely and likely[0] > self.max_error:
+                return error
+        return None
 
     @property
     def basis(self) -> str:
@@ -116,6 +139,7 @@ class ModelBudget:
         """`counts` are the root's, and need go no deeper than the departments."""
         budget = policy.judge.budget(model)
         self.model, self._counts = model, counts or CountTree()
+        self._trust = trust_of(policy)
         self.kind: ErrorKind = budget.error if budget else "node"
         self.max_error = budget.max_error if budget else None
         groups = policy.judge.budget_groups(budget) if budget else []
@@ -134,6 +158,14 @@ class ModelBudget:
     def limit(self, group: str) -> float | None:
         return self._own.get(group, self.max_error)
 
+    def error(self, counts: DecisionCounts, down_to: Rank) -> Ratio:
+        """By the labels that have this rank or a better one under the policy."""
+        return counts.budget_error(self.kind, down_to, self._trust)
+
+    @property
+    def name(self) -> str:
+        return model_in_words(self.model)
+
     def is_binding(self, path: NamePath) -> bool:
         """Whether this node must keep a budget by itself. Any other only shares in one."""
         return not path or (len(path) == 1 and path[0] in self._own)
@@ -149,8 +181,7 @@ class ModelBudget:
         if self.max_error is None or not check.error.denominator:
             return check
         extra = math.fsum(
-            (self._own[name] - self.max_error)
-            * part.whole.budget_error(self.kind, check.rank).denominator
+            (self._own[name] - self.max_error) * self.error(part.whole, check.rank).denominator
             for name, part in (counts.parts.items() if self._own else ())
             if name in self._own
         )
@@ -178,12 +209,23 @@ class ModelBudget:
 
     def _check(self, group: str, counts: DecisionCounts, rank: Rank | None = None) -> BudgetCheck:
         rank = rank or self._ranks.get(group) or self._best_rank(counts)
-        unknown = counts.outcomes(rank).get(UNKNOWN, 0)
-        return BudgetCheck(counts.budget_error(self.kind, rank), self.limit(group), rank, unknown)
+        unknown = counts.outcomes(rank, self._trust).get(UNKNOWN, 0)
+        error, *wider = (self.error(counts, each) for each in RANKS if each >= rank)
+        return BudgetCheck(
+            error,
+            self.limit(group),
+            rank,
+            unknown,
+            is_pooled=self.model == OTHER_MODEL,
+            passed_over=tuple(
+                Ratio(wrong - error.numerator, labels - error.denominator)
+                for wrong, labels in wider
+            ),
+        )
 
     def _best_rank(self, counts: DecisionCounts) -> Rank:
         """The best that has enough labels or, failing that, all that there are."""
-        labels = {rank: counts.budget_error(self.kind, rank).denominator for rank in RANKS}
+        labels = {rank: self.error(counts, rank).denominator for rank in RANKS}
         enough = min(LEAST_LABELS, labels[Rank.SAW_ROUTE])
         return next(rank for rank in RANKS if labels[rank] >= enough) if enough else Rank.TRUSTED
 
@@ -219,11 +261,26 @@ class BudgetVerdict(NamedTuple):
         lack = [] if self.findings else ["The policy has no budget for a live model."]
         # A list that is cut short must keep what is to be done.
         first, rest = [*lack, *map(self.reason, told[:1])], map(self.reason, told[1:])
-        return [*first, *filter(None, [self.caveat]), *self.advice, *rest]
+        return [*first, *filter(None, [self.caveat, self.warning]), *self.advice, *rest]
+
+    @property
+    def warning(self) -> str | None:
+        """Says so if the labels that a budget does not go by contradict those that it does."""
+        for each in self.findings:
+            if error := each.check.contradiction:
+                return (
+                    f"In {self.scope(each) or 'all'}, the other labels are over the budget beyond "
+                    f"chance: {percent(error.value)} went wrong ({int(error.numerator):,} of "
+                    f"{int(error.denominator):,}). The verdict goes by {each.check.basis}, "
+                    "so check that the audit is still running."
+                )
+        return None
 
     @property
     def advice(self) -> list[str]:
         checks, advice = [each.check for each in self.findings], []
+        if any(each.is_pooled for each in checks):
+            advice.append(_DECLARE_MODELS)
         if any(each.unknown_labels for each in checks):
             such = f", such as {quoted(self.unknown_names)}," if self.unknown_names else ""
             advice.append(
@@ -238,7 +295,7 @@ class BudgetVerdict(NamedTuple):
         """Whose budget it is, to follow "in". None for all departments of the only model."""
         if all(each.model == DEFAULT_MODEL for each in self.findings):
             return finding.departments
-        return " of ".join(filter(None, [finding.departments, f"model {finding.model}"]))
+        return " of ".join(filter(None, [finding.departments, model_in_words(finding.model)]))
 
     def reason(self, finding: BudgetFinding) -> str:
         check, start = finding.check, f"In {self.scope(finding) or 'all'},"

@@ -16,6 +16,7 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord, LedgerError
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState, Lifetimes
+from taxoroute.messages import Rank
 from taxoroute.policy import OTHER_MODEL
 
 Sign = Literal[1, -1]
@@ -28,6 +29,7 @@ EXPIRED_LABELS_SHOWN = DAY
 LIVE_ANSWER_WAIT = MINUTE
 """How long after a shadow model a live one may answer, before the id counts as unrouted."""
 
+_TRUSTED = Rank.TRUSTED
 _MATCHED, _UNKNOWN = LabelsKey("matched").encode(), LabelsKey("unknown").encode()
 _WAITING, _UNMATCHED = LabelsKey("waiting").encode(), LabelsKey("unmatched").encode()
 
@@ -167,17 +169,20 @@ class Contributions:
     ) -> tuple[Translated, Confused]:
         """As `labels`, for this many ids alike whose label names a class."""
         keys, name, rank = self._keys, label.name, label.rank
-        labelling = keys.family(label.policy)
+        labelling, raised = keys.family(label.policy), label.source if rank is _TRUSTED else ""
         for each in decisions:
             amounts = self._between(max(each.at, label.at), each.at + self._horizon)
             family = keys.family(each.policy)
             series = each.model if each.model in family.models else OTHER_MODEL
             if amount > 0:
-                found = keys.verdict(family, series, each.place, name, labelling, rank)
+                found = keys.verdict(family, series, each.place, name, labelling, rank, raised)
             elif translated and each.key in translated:
-                found = keys.stored_verdict(family, series, each.place, translated[each.key], rank)
+                stored, source = translated[each.key], labelling.in_keys(raised)
+                found = keys.stored_verdict(family, series, each.place, stored, rank, source)
             else:
-                found = keys.plain_verdict(family, series, each.place, name, labelling, rank)
+                found = keys.plain_verdict(
+                    family, series, each.place, name, labelling, rank, raised
+                )
             if found:
                 scored, at_node, right, verdict, confusion = found
                 if verdict:
@@ -191,7 +196,8 @@ class Contributions:
                     key = bins[max(each.chance * BINS - 1, 0) // MILLION]
                     amounts[key] += amount * (each.chance - right * MILLION)
             else:
-                for key in keys.unknown(family, series, each.place, name, rank):
+                source = labelling.in_keys(raised)
+                for key in keys.unknown(family, series, each.place, name, rank, source):
                     amounts[key] += amount
             if confused and each.key in confused:
                 amounts[confused[each.key]] += amount

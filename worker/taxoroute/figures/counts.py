@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
 
 from taxoroute.evaluation import Outcome, Ratio
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
+from taxoroute.messages.provenance import read_provenance
+from taxoroute.policy import Policy
 
 NodeCount = tuple[NamePath, int | str, int]
 """A path without its root, a key of `DecisionCounts`, and an amount."""
@@ -21,13 +23,38 @@ RANKS = Rank.BLIND, Rank.TRUSTED, Rank.SAW_ROUTE
 """Those that feed the figures, best first."""
 
 
-def outcome_key(outcome: str, rank: Rank) -> str:
-    """The key of `DecisionCounts` for an outcome under labels of one rank."""
-    return str(outcome) if rank is Rank.TRUSTED else f"{outcome}_{rank.name.lower()}"
+Trust = tuple[str, ...] | Literal["all"]
+"""A policy's `labels.trust`."""
+
+
+def outcome_key(outcome: str, rank: Rank, source: str = "") -> str:
+    """The key of `DecisionCounts` for an outcome under labels of one rank.
+
+    Labels that have their rank by a policy's trust alone are kept apart by their `source`.
+    """
+    key = str(outcome) if rank is Rank.TRUSTED else f"{outcome}_{rank.name.lower()}"
+    return f"{key}@{source}" if source else key
 
 
 _KEYS = [(outcome_key(each, rank), each, rank) for rank in RANKS for each in (*Outcome, UNKNOWN)]
 _MEANINGS = {key: (str(outcome), rank) for key, outcome, rank in _KEYS}
+
+
+def rank_under(trust: Trust, rank: Rank, source: str) -> Rank:
+    """A label that a policy's trust raised falls back once its source is no longer trusted."""
+    return read_provenance(source, trust).rank if source and rank is Rank.TRUSTED else rank
+
+
+def trust_of(policy: Policy) -> Trust:
+    trust = policy.spec.labels.trust
+    return "all" if trust == "all" else tuple(trust)
+
+
+@lru_cache(4096)
+def _meaning(key: str, trust: Trust) -> tuple[str, Rank]:
+    ranked, _, source = key.partition("@")
+    outcome, rank = _MEANINGS[ranked]
+    return outcome, rank_under(trust, rank, source)
 
 
 class DepthShare(NamedTuple):
@@ -67,17 +94,17 @@ class DecisionCounts(Counter[int | str]):
         """As in the metrics: by the labels of every rank that name a class."""
         return error_ratio(self.outcomes(), kind)
 
-    def outcomes(self, down_to: Rank = Rank.SAW_ROUTE) -> dict[str, int]:
+    def outcomes(self, down_to: Rank = Rank.SAW_ROUTE, trust: Trust = "all") -> dict[str, int]:
         """By the labels of this rank and of the better ones."""
         found: dict[str, int] = {}
         for key, count in self.items():
-            if isinstance(key, str) and (meaning := _MEANINGS[key])[1] <= down_to:
+            if isinstance(key, str) and (meaning := _meaning(key, trust))[1] <= down_to:
                 found[meaning[0]] = found.get(meaning[0], 0) + count
         return found
 
-    def budget_error(self, kind: ErrorKind, down_to: Rank) -> Ratio:
+    def budget_error(self, kind: ErrorKind, down_to: Rank, trust: Trust = "all") -> Ratio:
         """As a budget counts it: a label that names no class is a mistake."""
-        outcomes = self.outcomes(down_to)
+        outcomes = self.outcomes(down_to, trust)
         (wrong, labels), unknown = error_ratio(outcomes, kind), outcomes.get(UNKNOWN, 0)
         return Ratio(wrong + unknown, labels + unknown)
 

@@ -18,6 +18,7 @@ from taxoroute.figures.identities import Identity, find_class, identify
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
+from taxoroute.messages.provenance import source_name
 from taxoroute.metrics.series import TRIAGE
 from taxoroute.policy.history import History
 
@@ -29,6 +30,9 @@ FIGURES, NODES, CONFUSIONS, UNKNOWN_NAMES, SOURCES = b"f", b"n", b"x", b"u", b"s
 
 LONGEST_NAME = 64
 """Of a label that names no class, this much is kept."""
+
+ANY_SOURCE = "*"
+"""Stands for the sources that `trust: all` raised, of which there may be any number."""
 
 _POLICY_IDS_KEPT = 100_000  # About 20 MB. A policy a minute names 43,200 in 30 days.
 
@@ -53,6 +57,7 @@ class ScoredKey(_Key, tag=2, frozen=True, omit_defaults=True):
     depth: int
     verdict: Verdict
     rank: Rank = Rank.TRUSTED
+    source: str = ""
 
 
 class ComplainedKey(_Key, tag=3, frozen=True):
@@ -94,6 +99,7 @@ class NodeKey(_Key, tag=7, frozen=True, omit_defaults=True):
     outcome: Outcome | None
     """None counts every decision."""
     rank: Rank = Rank.TRUSTED
+    source: str = ""
 
 
 class UnknownKey(_Key, tag=10, frozen=True):
@@ -102,6 +108,7 @@ class UnknownKey(_Key, tag=10, frozen=True):
     model: str
     department: str
     rank: Rank
+    source: str = ""
 
 
 class UnknownAtNodeKey(_Key, tag=11, frozen=True):
@@ -110,6 +117,7 @@ class UnknownAtNodeKey(_Key, tag=11, frozen=True):
     model: str
     path: tuple[str, ...]
     rank: Rank
+    source: str = ""
 
 
 class UnknownNameKey(_Key, tag=12, frozen=True):
@@ -183,11 +191,17 @@ def decode_key(encoded: bytes) -> TotalKey:
 
 @dataclass(frozen=True, eq=False)
 class PolicyFamily:
-    """Policies with one vocabulary and one list of models. All of them judge a label alike."""
+    """Policies with one vocabulary, list of models and trust. They judge a label alike."""
 
     member: str
     """The id of any of them."""
     models: frozenset[str]
+    trusted: frozenset[str]
+    """The sources that `labels.trust` names."""
+
+    def in_keys(self, raised: str) -> str:
+        """`raised` is the source of a label of rank 2 that one of them read."""
+        return raised if not raised or raised in self.trusted else ANY_SOURCE
 
 
 class ModelKeys(NamedTuple):
@@ -239,8 +253,10 @@ class KeyCache:
 
     def _family(self, policy: str) -> PolicyFamily:
         judge = self.history.judge(policy)
-        family = PolicyFamily(policy, frozenset(judge.models))
-        return self._families.setdefault((judge.vocabulary.key, family.models), family)
+        trust = (self.history.document(policy).get("labels") or {}).get("trust")
+        trusted = frozenset(map(source_name, trust) if isinstance(trust, list | tuple) else ())
+        family = PolicyFamily(policy, frozenset(judge.models), trusted)
+        return self._families.setdefault((judge.vocabulary.key, family.models, trusted), family)
 
     def _model(self, series: str) -> ModelKeys:
         bins = tuple(OverconfidenceKey(series, each).encode() for each in range(BINS))
@@ -265,27 +281,30 @@ class KeyCache:
         label: str,
         labelling: PolicyFamily,
         rank: Rank,
+        raised: str = "",
     ) -> VerdictKeys | None:
         """None for a label that names no class."""
         verdict = self.history.verdict(family.member, place, label, labelling.member)
         if verdict is None:
             return None
-        keys = self.stored_verdict(family, series, place, verdict, rank)
-        is_plain = keys == self._plain_verdict(family, series, place, label, labelling, rank)
+        keys = self.stored_verdict(family, series, place, verdict, rank, labelling.in_keys(raised))
+        is_plain = keys == self._plain_verdict(
+            family, series, place, label, labelling, rank, raised
+        )
         if verdict.outcome in WRONG:
             keys = keys._replace(confusion=self._confusion(family, series, place, label, labelling))
         return keys if is_plain else keys._replace(translated=verdict)
 
     def _unknown(
-        self, family: PolicyFamily, series: str, place: int, label: str, rank: Rank
+        self, family: PolicyFamily, series: str, place: int, label: str, rank: Rank, source: str
     ) -> tuple[bytes, ...]:
         """For a label that names no class. Triage is right for it all the same."""
         if place == ROOT:
             return ()
         department, _, path = self._locate(family, place)
         return (
-            UnknownKey(series, department, rank).encode(),
-            UnknownAtNodeKey(series, path, rank).encode(),
+            UnknownKey(series, department, rank, source).encode(),
+            UnknownAtNodeKey(series, path, rank, source).encode(),
             UnknownNameKey(label[:LONGEST_NAME], series).encode(),
         )
 
@@ -316,6 +335,7 @@ class KeyCache:
         label: str,
         labelling: PolicyFamily,
         rank: Rank,
+        raised: str = "",
     ) -> VerdictKeys | None:
         """By name and ancestry alone. A state that stores no verdict was counted under this one.
 
@@ -325,16 +345,23 @@ class KeyCache:
         truth = deciding.truth(label, self.history.judge(labelling.member))
         if truth is None:
             return None
-        return self.stored_verdict(family, series, place, judge(deciding.tree, place, truth), rank)
+        verdict = judge(deciding.tree, place, truth)
+        return self.stored_verdict(family, series, place, verdict, rank, labelling.in_keys(raised))
 
     def _keys_of(
-        self, family: PolicyFamily, series: str, place: int, verdict: Verdict, rank: Rank
+        self,
+        family: PolicyFamily,
+        series: str,
+        place: int,
+        verdict: Verdict,
+        rank: Rank,
+        source: str,
     ) -> VerdictKeys:
         department, depth, path = self._locate(family, place)
         tests_chance = place != ROOT and verdict.outcome != Outcome.UNDECIDED
         return VerdictKeys(
-            ScoredKey(series, department, depth, verdict, rank).encode(),
-            NodeKey(series, path, verdict.outcome, rank).encode(),
+            ScoredKey(series, department, depth, verdict, rank, source).encode(),
+            NodeKey(series, path, verdict.outcome, rank, source).encode(),
             verdict.outcome == Outcome.CORRECT if tests_chance else None,
             None,
         )

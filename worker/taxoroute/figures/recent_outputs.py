@@ -9,6 +9,7 @@ _LEAST_DEAD_LETTERS = 20  # A few bad outputs on a quiet desk are no outage.
 
 class RecentOutputs(NamedTuple):
     decided: int = 0
+    """By live models. A shadow model's answer routes nothing."""
     dead_letters: int = 0
 
     @classmethod

@@ -47,13 +47,13 @@ class WindowCounts:
             case keys.DecidedKey(_, department, depth, is_leaf):
                 self.decided[department, depth] += amount
                 self.tally.add_decided(depth, is_leaf, amount)
-            case keys.ScoredKey(_, department, depth, verdict, rank):
+            case keys.ScoredKey(_, department, depth, verdict, rank, source):
                 self.scored[department, depth, verdict.outcome] += amount
                 self.tally.add_scored(depth, verdict, amount)
                 if depth:
-                    self._judged[department, outcome_key(verdict.outcome, rank)] += amount
-            case keys.UnknownKey(_, department, rank):
-                self._judged[department, outcome_key(UNKNOWN, rank)] += amount
+                    self._judged[department, outcome_key(verdict.outcome, rank, source)] += amount
+            case keys.UnknownKey(_, department, rank, source):
+                self._judged[department, outcome_key(UNKNOWN, rank, source)] += amount
             case keys.RepeatedKey(_, is_elsewhere):
                 self.repeated["other" if is_elsewhere else "same"] += amount
             case keys.ComplainedKey(_, department):
@@ -120,7 +120,7 @@ def _add_at_node(
         outcome = key.outcome
         node[outcome or "decided"] += amount
     if outcome:
-        ranked = outcome_key(outcome, key.rank)
+        ranked = outcome_key(outcome, key.rank, key.source)
         node["by_rank"][ranked] = node["by_rank"].get(ranked, 0) + amount
 
 

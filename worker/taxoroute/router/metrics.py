@@ -222,7 +222,10 @@ class RouterMetrics:
             )
 
     def _count_recent(self, pending: PendingCounts) -> None:
-        topics, decided = self._settings.outputs_topics, sum(map(len, pending.timestamps))
+        assert self._counts is not None
+        topics, judge = self._settings.outputs_topics, self._counts.policy.judge
+        live = (places for model, places in pending.places.items() if not judge.is_shadowed(model))
+        decided = sum(map(len, chain.from_iterable(live)))
         dead = sum(count for (topic, _), count in pending.rejects.items() if topic in topics)
         if decided or dead:
             self._commits.appendleft((time.monotonic(), decided, dead))

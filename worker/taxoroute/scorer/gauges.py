@@ -98,7 +98,7 @@ def _budgets(policy: Policy, summary: TotalsSummary) -> Iterator[Sample]:
         for group, counts in budget.groups.items():
             yield scoring.BUDGET_LIMIT, (model, group), budget.limit(group) or 0
             for rank in RANKS:
-                wrong, labels = counts.budget_error(budget.kind, rank)
+                wrong, labels = budget.error(counts, rank)
                 yield scoring.BUDGET_LABELS, (model, group, rank.value), labels
                 yield scoring.BUDGET_MISTAKES, (model, group, rank.value), wrong
 

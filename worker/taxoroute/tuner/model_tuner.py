@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 from msgspec.structs import replace
 
+from taxoroute.figures.counts import rank_under, trust_of
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.ledger.join import HeldLabel
 from taxoroute.messages import Rank
@@ -68,7 +69,9 @@ class ModelTuner:
         self._moves = last_moves(history, self.thresholds)
 
     def add_label(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> None:
-        labelled, today = self.judge.labelled(id_, decision, label), self.thresholds.policy
+        today = self.thresholds.policy
+        label = replace(label, rank=rank_under(trust_of(today), label.rank, label.source))
+        labelled = self.judge.labelled(id_, decision, label)
         self._unknown_names.pop(labelled.key, None)
         if label.name is not None and any(choice.unknown for choice in labelled.choices or ()):
             if today.judge.truth(label.name) is None:

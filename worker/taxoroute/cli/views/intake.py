@@ -34,7 +34,7 @@ def note_intake(outputs: Intake | None = None, labels: Intake | None = None) -> 
         (labels, "against a budget, those labels count as mistakes"),
     ):
         if intake:
-            _note(intake, _account(intake))
+            _note(intake, _account(intake, is_of_labels=intake is labels))
             if intake.unknown_names:
                 _note(intake, f"the taxonomy lacks {intake.commonest_unknown()}; {consequence}")
 
@@ -62,9 +62,13 @@ def warn(text: str) -> None:
     print(f"warning: {inert(text)}", file=sys.stderr)
 
 
-def _account(intake: Intake) -> str:
-    reasons = "; ".join(f"{n:,} {_REASONS[why]}" for why, n in (+intake.dropped).most_common())
-    totals = f"{intake.read:,} read, {intake.used:,} used, {intake.dropped.total():,} dropped"
+def _account(intake: Intake, *, is_of_labels: bool) -> str:
+    dropped = +intake.dropped
+    # A budget counts these labels, so they are not dropped.
+    unknown = dropped.pop(Dropped.UNKNOWN, 0) if is_of_labels else 0
+    apart = f"{unknown:,} of an unknown class, " if unknown else ""
+    reasons = "; ".join(f"{n:,} {_REASONS[why]}" for why, n in dropped.most_common())
+    totals = f"{intake.read:,} read, {intake.used:,} used, {apart}{dropped.total():,} dropped"
     return f"{totals} ({reasons})" if reasons else totals
 
 

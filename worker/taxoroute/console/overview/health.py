@@ -197,7 +197,8 @@ def check_ledger(
         yield HealthCheck(
             "warn",
             f"{counted(count, 'label')} named no known place in the {period.title}.",
-            "Where the ticket was routed, the budget counts that as a mistake. "
+            "They are mistakes only where the ticket was routed and the verdict goes by such "
+            "labels. It says how many it counted. "
             "The policy needs a new place, an alias or an entry in out_of_scope for each.",
         )
 

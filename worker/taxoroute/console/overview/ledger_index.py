@@ -202,13 +202,14 @@ class LedgerIndex:
         at: int,
         decided: Counter[int],
     ) -> str | None:
-        """Gives the field of `LedgerTimes` that this record sets. Its decisions go to `decided`."""
+        """Gives the field of `LedgerTimes` that the record sets. Live decisions go to `decided`."""
         try:
             join.add(record := unpack(value), at)
         except LedgerError:
             return "last_damage"
         if not isinstance(record, LabelRecord):
-            decided[at] += len(record.ids)
+            if not self.history.judge(record.policy).is_shadowed(record.model):
+                decided[at] += len(record.ids)
             return "last_decision"
         self._count_audit_labels(database, record, at)
         for each in record.labels:

@@ -119,10 +119,11 @@ def advance(database: sqlite3.Connection, target: int) -> int:
 def _columns(encoded: bytes) -> _TotalRow | None:
     """None for the totals that no page shows, or that follow from those of the nodes."""
     match keys.decode_key(encoded):
-        case keys.NodeKey(model, (_, *path), outcome, rank) if path or outcome is None:
-            return _node_columns(model, path, outcome_key(outcome, rank) if outcome else len(path))
-        case keys.UnknownAtNodeKey(model, (_, *path), rank):
-            return _node_columns(model, path, outcome_key(UNKNOWN, rank))
+        case keys.NodeKey(model, (_, *path), outcome, rank, source) if path or outcome is None:
+            counted = outcome_key(outcome, rank, source) if outcome else len(path)
+            return _node_columns(model, path, counted)
+        case keys.UnknownAtNodeKey(model, (_, *path), rank, source):
+            return _node_columns(model, path, outcome_key(UNKNOWN, rank, source))
         case keys.UnknownNameKey(name, model):
             return _TotalRow(TotalKind.UNKNOWN_NAME.value, model, detail=_text(name))
         case keys.SourceKey(source, is_misrouted, agrees):

@@ -25,6 +25,7 @@ from taxoroute.figures.windows import Lookback
 from taxoroute.hierarchy import ROOT
 from taxoroute.inquiry.mistakes.nodes import ANSWERS_KEPT, NamedNode, NodeNames
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState
+from taxoroute.messages import Rank
 from taxoroute.policy import OTHER_MODEL
 from taxoroute.policy.history import History
 
@@ -147,6 +148,7 @@ class MistakeGroups:
             likeness = (
                 label.name,
                 label.rank,
+                label.rank is Rank.TRUSTED and labelling.in_keys(label.source),
                 labelling,
                 label.at > start,
                 label.at > previous_start,

@@ -22,12 +22,17 @@ from taxoroute.prose import counted, moment, quoted
 _STANDARD_ERRORS = 2
 
 
-def report(counts: MistakeGroups, extent: Extent, in_force: Policy, most: int) -> dict[str, Any]:
+def report(
+    counts: MistakeGroups, extent: Extent, in_force: Policy, most: int, outage: str | None = None
+) -> dict[str, Any]:
     """The verdicts are on all of a model's decisions, whichever were chosen for the rest."""
     window, (chosen, everything) = counts.window, counts.summaries()
     now, before = _of_all_models(chosen, NOW), _of_all_models(chosen, BEFORE)
     trees, unknown_names = count_trees(everything.nodes(NOW)), everything.unknown_names(NOW)
-    judge = partial(judge_budgets, in_force, trees, unknown_names)
+
+    def verdict(models: list[str] | None = None) -> dict[str, Any]:
+        return judge_budgets(in_force, trees, unknown_names, models).with_caveat(outage).to_data()
+
     lists = {
         "confusions": counts.confusions,
         "missed": counts.missed,
@@ -39,7 +44,7 @@ def report(counts: MistakeGroups, extent: Extent, in_force: Policy, most: int) -
     row = partial(_row, _shared_names(lists.values()))
     by_model = {
         name: _figures(each.tally)
-        | {"shadow": in_force.judge.is_shadowed(name), "verdict": judge([name]).to_data()}
+        | {"shadow": in_force.judge.is_shadowed(name), "verdict": verdict([name])}
         for (period, name), each in sorted(chosen.counts.items())
         if period == NOW and (each.decided.total() or each.scored.total())
     }
@@ -47,7 +52,7 @@ def report(counts: MistakeGroups, extent: Extent, in_force: Policy, most: int) -
         "since": moment(window.start),
         "until": moment(window.now),
         **_figures(now),
-        "verdict": judge().to_data(),
+        "verdict": verdict(),
         "before": {
             "since": moment(window.previous_start),
             "complete": shortfall(window, window.previous_start, extent) is None,
