@@ -9,6 +9,7 @@ from taxoroute.evaluation import Outcome, Verdict
 from taxoroute.figures import keys
 from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import RANKS
+from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.policy import Policy
 from taxoroute.scorer.gauges import ScoringCollector, ScoringSnapshot
@@ -28,6 +29,9 @@ def random_totals(random, models):
                 share = 1 if outcome == "correct" else random.choice([0, 0, 0, 0, 0.01, 0.13])
                 verdict = Verdict(outcome, 0, 0, 0, -1)
                 yield keys.ScoredKey(model, department, 2, verdict, rank), [int(labels * share)] * 3
+            for mark in (FOLLOWED, FOLLOWED_ELSEWHERE):
+                followed = random.choice([0, 0, labels // 3])
+                yield keys.FollowedKey(model, department, mark, rank, ""), [followed] * 3
             yield keys.UnknownKey(model, department, rank), [random.choice([0, 0, 0, 0, 9])] * 3
 
 

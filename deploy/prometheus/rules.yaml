@@ -55,18 +55,28 @@ groups:
         expr: |
           sum by (job, model, department, rank) (taxoroute_budget_mistakes)
           or label_replace(sum by (job, model, rank) (taxoroute_budget_mistakes), "department", "(all)", "", "")
+      - record: job_model_department_rank:taxoroute_budget_follow_ups:sum
+        expr: |
+          sum by (job, model, department, rank) (taxoroute_budget_follow_ups)
+          or label_replace(sum by (job, model, rank) (taxoroute_budget_follow_ups), "department", "(all)", "", "")
+      # A label is evidence once, however many decisions it judges.
+      - record: job_model_department_rank:taxoroute_budget_labels:distinct
+        expr: |
+          job_model_department_rank:taxoroute_budget_labels:sum - job_model_department_rank:taxoroute_budget_follow_ups:sum
+          or job_model_department_rank:taxoroute_budget_labels:sum
       # Each budget goes by the best rank that has enough labels.
       - record: job_model_department_rank:taxoroute_budget_labels:best
         expr: |
           (
-            job_model_department_rank:taxoroute_budget_labels:sum{rank="1"} >= 100
-            or ignoring (rank) job_model_department_rank:taxoroute_budget_labels:sum{rank="2"} >= 100
-            or ignoring (rank) job_model_department_rank:taxoroute_budget_labels:sum{rank="3"}
+            job_model_department_rank:taxoroute_budget_labels:distinct{rank="1"} >= 100
+            or ignoring (rank) job_model_department_rank:taxoroute_budget_labels:distinct{rank="2"} >= 100
+            or ignoring (rank) job_model_department_rank:taxoroute_budget_labels:distinct{rank="3"}
           ) and on (job) job:taxoroute_scoring:complete
       - record: job_model_department_rank:taxoroute_budget_error:ratio
         expr: |
           job_model_department_rank:taxoroute_budget_mistakes:sum
-          / (job_model_department_rank:taxoroute_budget_labels:best >= 100)
+          / job_model_department_rank:taxoroute_budget_labels:sum
+          and job_model_department_rank:taxoroute_budget_labels:best >= 100
       - record: job_model_department_rank:taxoroute_budget_limit:ratio
         expr: |
           (job_model_department_rank:taxoroute_budget_labels:best >= bool 0)
@@ -74,7 +84,7 @@ groups:
           or label_replace(
             sum by (job, model, rank) (taxoroute_budget_labels * ignoring (rank) group_left () taxoroute_budget_limit_ratio),
             "department", "(all)", "", ""
-          ) / (job_model_department_rank:taxoroute_budget_labels:best > 0)
+          ) / (job_model_department_rank:taxoroute_budget_labels:sum and job_model_department_rank:taxoroute_budget_labels:best > 0)
       - record: job_model:taxoroute_budget_unsure:count
         expr: |
           count by (job, model) (

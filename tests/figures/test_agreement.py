@@ -187,3 +187,20 @@ def test_labels_fall_back_once_their_source_is_no_longer_trusted(tmp_path, trust
             assert window.verdict(policy).state == shown.verdict(policy, "default").state == state
             found = report(count(scoring, policy=trusting), WHOLE, policy, 1)
             assert found["verdict"]["state"] == state
+
+
+@pytest.mark.parametrize("second", [{"Printer": 0.5, "Network": 0.5}, {"Web": 1}])
+def test_a_label_counts_once_towards_the_minimum(tmp_path, second):
+    policy = Policy(DOCUMENT | {"budget": {"max_error": 0.6}})
+    outputs = [scored(n, **scores) for scores in ({"Printer": 1}, second) for n in range(55)]
+    labels = [label(n, "Printer", source="audit") for n in range(55)]
+    expected = {
+        "state": "unsure",
+        "reasons": ["In all, there are too few labels to tell: 55, where a verdict takes 100."],
+    }
+    assert evaluated(tmp_path, policy, outputs, labels)["verdict"] == expected
+    with fresh_scoring() as scoring:
+        for batch in (outputs[:55], labels, outputs[55:]):
+            scoring.send(*batch, policy=policy)
+        window = ScorerWindow(scorer_status(scoring.totals()), "24h")
+        assert window.verdict(policy).to_data() == expected

@@ -80,10 +80,8 @@ class Rehearsal:
         return ids, decided.place.tolist(), [LEAVES[each] for each in columns]
 
     def label(self, pairs, *, complaint=False, source=None):
-        provenance, order = (
-            read_provenance(source, self.policy.spec.labels.trust)[1:],
-            (self.now, 0, 0),
-        )
+        trust = self.policy.spec.labels.trust
+        provenance, order = read_provenance(source, trust)[1:], (self.now, 0, 0)
         entries = [
             LabelEntry(id_, name, complaint, order, None, *provenance) for id_, name in pairs
         ]

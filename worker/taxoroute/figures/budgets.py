@@ -11,6 +11,7 @@ from taxoroute.evaluation import Ratio
 from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.evaluation.figures import ErrorKind
 from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts, trust_of
+from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Policy
@@ -70,15 +71,21 @@ class BudgetCheck(NamedTuple):
     """Whether it is of undeclared models, each of which must keep the budget by itself."""
     passed_over: tuple[Ratio, ...] = ()
     """The error by the labels that `error` leaves out, down to each worse rank."""
+    follow_ups: int = 0
+    """How many of its decisions share their label with another."""
+
+    @property
+    def labels(self) -> int:
+        return int(self.error.denominator) - self.follow_ups
 
     @property
     def state(self) -> BudgetState:
-        wrong, labels = self.error
+        wrong, decisions = self.error
         if self.max_error is None:
             return BudgetState.NONE
         if self.has_few_labels:
             return BudgetState.UNSURE
-        if wrong / labels > self.max_error:
+        if wrong / decisions > self.max_error:
             return BudgetState.BROKEN
         return BudgetState.HOLDS if self.rank.is_fair and not self.is_pooled else BudgetState.UNSURE
 
@@ -99,7 +106,7 @@ class BudgetCheck(NamedTuple):
 
     @property
     def has_few_labels(self) -> bool:
-        return self.error.denominator < LEAST_LABELS
+        return self.labels < LEAST_LABELS
 
     @property
     def likely(self) -> tuple[float, float] | None:
@@ -153,7 +160,7 @@ class ModelBudget:
         """The counts under each budget. A department that got no ticket has broken nothing."""
         for name, part in sorted(self._counts.parts.items()):
             self.groups.setdefault(self._group_of(name), DecisionCounts()).update(part.whole)
-        self._ranks = {name: self._best_rank(each) for name, each in self.groups.items()}
+        self._ranks = {name: self._best_rank(name, each) for name, each in self.groups.items()}
 
     def limit(self, group: str) -> float | None:
         return self._own.get(group, self.max_error)
@@ -161,6 +168,16 @@ class ModelBudget:
     def error(self, counts: DecisionCounts, down_to: Rank) -> Ratio:
         """By the labels that have this rank or a better one under the policy."""
         return counts.budget_error(self.kind, down_to, self._trust)
+
+    def follow_ups(self, group: str, counts: DecisionCounts, down_to: Rank) -> int:
+        """How many of the decisions in `error` add no label to the evidence on this budget."""
+        if group == ALL and self._own and self.groups:  # A sum, as in the Prometheus rules.
+            found = sum(self.follow_ups(name, each, down_to) for name, each in self.groups.items())
+        else:
+            marks = counts.outcomes(down_to, self._trust)
+            elsewhere = 0 if group in self._own else marks.get(FOLLOWED_ELSEWHERE, 0)
+            found = marks.get(FOLLOWED, 0) + elsewhere
+        return min(found, int(self.error(counts, down_to).denominator))
 
     @property
     def name(self) -> str:
@@ -177,7 +194,7 @@ class ModelBudget:
         """
         if counts.path:
             return self._check(self._group_of(counts.path[0]), counts.whole)
-        check = self._check(ALL, counts.whole, self._best_rank(counts.whole))
+        check = self._check(ALL, counts.whole, self._best_rank(ALL, counts.whole))
         if self.max_error is None or not check.error.denominator:
             return check
         extra = math.fsum(
@@ -208,7 +225,7 @@ class ModelBudget:
         return department if department in self._own else self._rest
 
     def _check(self, group: str, counts: DecisionCounts, rank: Rank | None = None) -> BudgetCheck:
-        rank = rank or self._ranks.get(group) or self._best_rank(counts)
+        rank = rank or self._ranks.get(group) or self._best_rank(group, counts)
         unknown = counts.outcomes(rank, self._trust).get(UNKNOWN, 0)
         error, *wider = (self.error(counts, each) for each in RANKS if each >= rank)
         return BudgetCheck(
@@ -216,6 +233,7 @@ class ModelBudget:
             self.limit(group),
             rank,
             unknown,
+            follow_ups=self.follow_ups(group, counts, rank),
             is_pooled=self.model == OTHER_MODEL,
             passed_over=tuple(
                 Ratio(wrong - error.numerator, labels - error.denominator)
@@ -223,9 +241,12 @@ class ModelBudget:
             ),
         )
 
-    def _best_rank(self, counts: DecisionCounts) -> Rank:
+    def _best_rank(self, group: str, counts: DecisionCounts) -> Rank:
         """The best that has enough labels or, failing that, all that there are."""
-        labels = {rank: self.error(counts, rank).denominator for rank in RANKS}
+        labels = {
+            rank: self.error(counts, rank).denominator - self.follow_ups(group, counts, rank)
+            for rank in RANKS
+        }
         enough = min(LEAST_LABELS, labels[Rank.SAW_ROUTE])
         return next(rank for rank in RANKS if labels[rank] >= enough) if enough else Rank.TRUSTED
 
@@ -299,14 +320,14 @@ class BudgetVerdict(NamedTuple):
 
     def reason(self, finding: BudgetFinding) -> str:
         check, start = finding.check, f"In {self.scope(finding) or 'all'},"
-        wrong, labels = map(int, check.error)
+        wrong, decisions = map(int, check.error)
         if check.has_few_labels:
             return (
-                f"{start} there are too few labels to tell: {labels}, "
+                f"{start} there are too few labels to tell: {check.labels}, "
                 f"where a verdict takes {LEAST_LABELS}."
             )
         found = (
-            f"{start} {percent(check.error.value)} went wrong ({wrong:,} of {labels:,}), "
+            f"{start} {percent(check.error.value)} went wrong ({wrong:,} of {decisions:,}), "
             f"and the budget allows {check.allowed}. That is by {check.basis}"
         )
         if not check.rank.is_fair:

@@ -8,6 +8,7 @@ import numpy as np
 
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
+from taxoroute.figures.follow_ups import followed
 from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, PolicyFamily, SourceKey
 from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.sources import second_opinions
@@ -203,4 +204,25 @@ class Contributions:
                 amounts[confused[each.key]] += amount
         # The label itself counts once, with the decision that it will expire with.
         amounts[_MATCHED if found else _UNKNOWN] += amount
+        first = decisions[0]
+        if first is not each and (first.model == each.model or len(decisions) > 2):
+            self._followed(decisions, label, labelling.in_keys(raised), amount)
         return translated, confused
+
+    def _followed(
+        self, decisions: tuple[Decision, ...], label: HeldLabel, source: str, amount: int
+    ) -> None:
+        keys, oldest_first = self._keys, sorted(decisions, key=lambda each: (each.at, each.order))
+        routed = [
+            (each.model, keys.department(keys.family(each.policy), each.place))
+            if each.place != ROOT
+            else None
+            for each in oldest_first
+        ]
+        for each, mark in zip(oldest_first, followed(routed), strict=True):
+            if mark:
+                family = keys.family(each.policy)
+                series = _series(family, each.model)
+                amounts = self._between(max(each.at, label.at), each.at + self._horizon)
+                for key in keys.followed(family, series, each.place, mark, label.rank, source):
+                    amounts[key] += amount

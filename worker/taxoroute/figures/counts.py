@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from taxoroute.evaluation import Outcome, Ratio
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
+from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.messages.provenance import read_provenance
@@ -36,7 +37,8 @@ def outcome_key(outcome: str, rank: Rank, source: str = "") -> str:
     return f"{key}@{source}" if source else key
 
 
-_KEYS = [(outcome_key(each, rank), each, rank) for rank in RANKS for each in (*Outcome, UNKNOWN)]
+_COUNTED = *Outcome, UNKNOWN, FOLLOWED, FOLLOWED_ELSEWHERE
+_KEYS = [(outcome_key(each, rank), each, rank) for rank in RANKS for each in _COUNTED]
 _MEANINGS = {key: (str(outcome), rank) for key, outcome, rank in _KEYS}
 
 

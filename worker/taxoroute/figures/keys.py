@@ -129,6 +129,26 @@ class UnknownNameKey(_Key, tag=12, frozen=True):
     model: str
 
 
+class FollowedKey(_Key, tag=15, frozen=True):
+    """Counts the labelled decisions that have a mark of `follow_ups`. So does the next."""
+
+    model: str
+    department: str
+    mark: str
+    rank: Rank
+    source: str
+
+
+class FollowedAtNodeKey(_Key, tag=16, frozen=True):
+    kind = NODES
+
+    model: str
+    path: tuple[str, ...]
+    mark: str
+    rank: Rank
+    source: str
+
+
 class RepeatedKey(_Key, tag=13, frozen=True):
     """Counts the outputs for an id that the model had already answered."""
 
@@ -177,6 +197,8 @@ TotalKey = (
     | UnknownKey
     | UnknownAtNodeKey
     | UnknownNameKey
+    | FollowedKey
+    | FollowedAtNodeKey
     | RepeatedKey
     | SourceKey
 )
@@ -247,6 +269,7 @@ class KeyCache:
         self.plain_verdict = lru_cache(answers_kept)(self._plain_verdict)
         self.stored_verdict = lru_cache(answers_kept)(self._keys_of)
         self.unknown = lru_cache(answers_kept)(self._unknown)
+        self.followed = lru_cache(answers_kept)(self._followed)
         self.department = lru_cache(answers_kept)(self._department)
         self._decided = lru_cache(answers_kept)(self._identify_decided)
         self.labelled = lru_cache(answers_kept)(self._identify_label)
@@ -306,6 +329,15 @@ class KeyCache:
             UnknownKey(series, department, rank, source).encode(),
             UnknownAtNodeKey(series, path, rank, source).encode(),
             UnknownNameKey(label[:LONGEST_NAME], series).encode(),
+        )
+
+    def _followed(
+        self, family: PolicyFamily, series: str, place: int, mark: str, rank: Rank, source: str
+    ) -> tuple[bytes, bytes]:
+        department, _, path = self._locate(family, place)
+        return (
+            FollowedKey(series, department, mark, rank, source).encode(),
+            FollowedAtNodeKey(series, path, mark, rank, source).encode(),
         )
 
     def _department(self, family: PolicyFamily, place: int) -> str:

@@ -54,6 +54,8 @@ class WindowCounts:
                     self._judged[department, outcome_key(verdict.outcome, rank, source)] += amount
             case keys.UnknownKey(_, department, rank, source):
                 self._judged[department, outcome_key(UNKNOWN, rank, source)] += amount
+            case keys.FollowedKey(_, department, mark, rank, source):
+                self._judged[department, outcome_key(mark, rank, source)] += amount
             case keys.RepeatedKey(_, is_elsewhere):
                 self.repeated["other" if is_elsewhere else "same"] += amount
             case keys.ComplainedKey(_, department):
@@ -113,12 +115,16 @@ class WindowCounts:
 
 
 def _add_at_node(
-    node: dict[str, Any], key: keys.NodeKey | keys.UnknownAtNodeKey, amount: int
+    node: dict[str, Any],
+    key: keys.NodeKey | keys.UnknownAtNodeKey | keys.FollowedAtNodeKey,
+    amount: int,
 ) -> None:
     outcome: str | None = UNKNOWN
     if isinstance(key, keys.NodeKey):
         outcome = key.outcome
         node[outcome or "decided"] += amount
+    elif isinstance(key, keys.FollowedAtNodeKey):
+        outcome = key.mark
     if outcome:
         ranked = outcome_key(outcome, key.rank, key.source)
         node["by_rank"][ranked] = node["by_rank"].get(ranked, 0) + amount
@@ -140,7 +146,7 @@ class TotalsSummary:
                 case keys.LabelsKey(state):
                     for window, amount in amounts:
                         self._states[window, state] += amount
-                case keys.NodeKey() | keys.UnknownAtNodeKey():
+                case keys.NodeKey() | keys.UnknownAtNodeKey() | keys.FollowedAtNodeKey():
                     for window, amount in amounts:
                         if amount:
                             _add_at_node(self._nodes[window][key.model, key.path], key, amount)

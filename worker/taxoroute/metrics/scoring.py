@@ -64,6 +64,12 @@ BUDGET_MISTAKES = Series(
     "Those of taxoroute_budget_labels that were wrong, or whose label names no class.",
     ("model", "department", "rank"),
 )
+BUDGET_FOLLOW_UPS = Series(
+    "taxoroute_budget_follow_ups",
+    "gauge",
+    "Those of taxoroute_budget_labels that share their label with a later decision.",
+    ("model", "department", "rank"),
+)
 BUDGET_LIMIT = Series(
     "taxoroute_budget_limit_ratio",
     "gauge",

@@ -50,6 +50,7 @@ class ScoringCollector(Collector):
                 scoring.ERROR_BUDGET,
                 scoring.BUDGET_LABELS,
                 scoring.BUDGET_MISTAKES,
+                scoring.BUDGET_FOLLOW_UPS,
                 scoring.BUDGET_LIMIT,
                 scoring.PARTITION_READY,
             )
@@ -101,6 +102,8 @@ def _budgets(policy: Policy, summary: TotalsSummary) -> Iterator[Sample]:
                 wrong, labels = budget.error(counts, rank)
                 yield scoring.BUDGET_LABELS, (model, group, rank.value), labels
                 yield scoring.BUDGET_MISTAKES, (model, group, rank.value), wrong
+                follow_ups = budget.follow_ups(group, counts, rank)
+                yield scoring.BUDGET_FOLLOW_UPS, (model, group, rank.value), follow_ups
 
 
 def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:

@@ -81,6 +81,7 @@ class _Judged(NamedTuple):
     """Only for the wrong ones: with its timestamp and its id."""
     labels: list[str | None]
     ranks: list[Rank | None]
+    marks: list[str | None]
 
 
 def _judge(
@@ -97,7 +98,7 @@ def _judge(
         step = 1 + _SCORES_AT_ONCE // width
         for start in range(0, len(group.ids), step):
             labels, ranks = group.labels[start : start + step], group.ranks[start : start + step]
-            truths = list(map(truth_of, labels))
+            truths, marks = list(map(truth_of, labels)), group.marks[start : start + step]
             probabilities = model.probabilities(group.scores.take(start + np.arange(len(truths))))
             decisions = decide(probabilities, model.thresholds, rule, model.max_depth)
             chances = policy.judge.chance_right(group.model, decisions.confidence)
@@ -115,7 +116,9 @@ def _judge(
             ]
             yield (
                 group.model,
-                _Judged(truths, decisions.place, chances, levels, sweeps, mistakes, labels, ranks),
+                _Judged(
+                    truths, decisions.place, chances, levels, sweeps, mistakes, labels, ranks, marks
+                ),
             )
 
 
@@ -125,6 +128,7 @@ class _Totals:
         self._pairs: _Pairs = Counter()
         self._examples: defaultdict[_Pair, NewestIds] = defaultdict(NewestIds)
         self._ranked: Counter[tuple[int, Truth | None, Rank]] = Counter()
+        self._followed: Counter[tuple[int, str, Rank]] = Counter()
         self.unknown_names: Counter[str] = Counter()
         self._expected_wrong = 0.0
         self._levels = [LevelTotals() for _ in range(tree.height)]
@@ -133,9 +137,11 @@ class _Totals:
     def add(self, judged: _Judged) -> None:
         self._pairs.update(zip(judged.places.tolist(), judged.truths, strict=True))
         rows = zip(judged.places.tolist(), judged.truths, judged.labels, judged.ranks, strict=True)
-        for place, truth, label, rank in rows:
+        for (place, truth, label, rank), mark in zip(rows, judged.marks, strict=True):
             if label is not None and rank and place != ROOT:
                 self._ranked[place, truth, rank] += 1
+                if mark:
+                    self._followed[place, mark, rank] += 1
                 if truth is None:
                     self.unknown_names[label[:LONGEST_NAME]] += 1
         for pair, timestamp, id_ in judged.mistakes:
@@ -154,6 +160,8 @@ class _Totals:
         for (place, truth, rank), count in self._ranked.items():
             outcome = UNKNOWN if truth is None else judge(self._tree, place, truth).outcome
             yield tuple(self._tree.path(place)[1:]), outcome_key(outcome, rank), count
+        for (place, mark, rank), count in self._followed.items():
+            yield tuple(self._tree.path(place)[1:]), outcome_key(mark, rank), count
 
     def report(self) -> dict[str, Any]:
         tree, pairs = self._tree, self._pairs

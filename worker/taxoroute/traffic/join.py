@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.figures.follow_ups import followed
 from taxoroute.figures.identities import Identity, find_class, identify
 from taxoroute.figures.sources import SourceComparison, second_opinions
 from taxoroute.hierarchy import UNKNOWN, Scores
@@ -44,6 +45,8 @@ class JoinedGroup(NamedTuple):
     """In a file, the lines."""
     ranks: list[Rank | None]
     """Of the labels."""
+    marks: list[str | None]
+    """Those of `follow_ups`."""
 
 
 class _Output(Decision, frozen=True):
@@ -66,7 +69,7 @@ class Join:
         self.sources: Counter[SourceComparison] = Counter()
         self._lifetimes = traffic.lifetimes
         self._arrivals = SortedRows(width=10, keys=2)
-        self._counted = SortedRows(width=7, keys=2)
+        self._counted = SortedRows(width=8, keys=2)
         self._scores = ScoreSpool()
 
     @classmethod
@@ -139,10 +142,11 @@ class Join:
         matrices = enumerate(self._scores)
         for matrix, found in self._counted.grouped():
             scores = next(scores for number, scores in matrices if number == matrix)
-            _, rows, ids, models, labels, timestamps, ranks = map(list, zip(*found, strict=True))
+            columns = map(list, zip(*found, strict=True))
+            _, rows, ids, models, labels, timestamps, ranks, marks = columns
             scores = scores.take(np.array(rows))
             ranks = [rank and Rank(rank) for rank in ranks]
-            yield JoinedGroup(models[0], ids, scores, labels, np.array(timestamps), ranks)
+            yield JoinedGroup(models[0], ids, scores, labels, np.array(timestamps), ranks, marks)
 
     def _places(self, name: str, scores: Scores) -> list[int]:
         """An id's outputs count once for each node that they go to."""
@@ -170,11 +174,18 @@ class Join:
                 self._compare_sources(state, name)
             if state.decisions and not state.label:
                 self.outputs.unmatched_id = self.outputs.unmatched_id or id_
-            for each in state.decisions:
+            for each, mark in zip(state.decisions, self._marks(state.decisions), strict=True):
                 assert isinstance(each, _Output)
                 self.outputs.dropped[Dropped.REPLACED] -= 1
                 self.outputs.used += 1
-                yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank
+                yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank, mark
+
+    def _marks(self, decisions: tuple[Decision, ...]) -> list[str | None]:
+        if len(decisions) == 1:
+            return [None]
+        names = (self.policy.tree.department_name(each.place) for each in decisions)
+        pairs = zip(decisions, names, strict=True)
+        return followed([(each.model, name) if name else None for each, name in pairs])
 
     def _compare_sources(self, state: JoinState, name: str) -> None:
         judge = self.policy.judge

@@ -148,7 +148,7 @@ class _Drawing:
         )
 
     def _rows(self) -> Iterator[_Row]:
-        for _, ids, (values, nodes), labels, timestamps, ranks in self._join.counted(
+        for _, ids, (values, nodes), labels, timestamps, ranks, _ in self._join.counted(
             self._has_room_for
         ):
             for at, (id_, label, rank) in enumerate(zip(ids, labels, ranks, strict=True)):

@@ -124,6 +124,8 @@ def _columns(encoded: bytes) -> _TotalRow | None:
             return _node_columns(model, path, counted)
         case keys.UnknownAtNodeKey(model, (_, *path), rank, source):
             return _node_columns(model, path, outcome_key(UNKNOWN, rank, source))
+        case keys.FollowedAtNodeKey(model, (_, *path), mark, rank, source):
+            return _node_columns(model, path, outcome_key(mark, rank, source))
         case keys.UnknownNameKey(name, model):
             return _TotalRow(TotalKind.UNKNOWN_NAME.value, model, detail=_text(name))
         case keys.SourceKey(source, is_misrouted, agrees):
