@@ -23,6 +23,17 @@ def test_it_tightens_in_a_drift_and_loosens_when_the_drift_ends():
         assert move.document() | {"thresholds": 0.85} == HELD
 
 
+def test_it_says_that_the_error_has_recovered_only_while_later_labels_show_that():
+    desk = Rehearsal()
+    while not desk.moves:
+        desk.play("overconfident", 100)
+    assert desk.review().recovered_since is None
+    desk.play("overconfident", 300)
+    assert desk.review().recovered_since == desk.moves[0].timestamp
+    desk.play("hopeless", 200)
+    assert desk.review().recovered_since is None
+
+
 def test_a_department_keeps_its_own_budget_and_the_others_theirs():
     desk = Rehearsal(held(0.5, departments={"People": 0.02}))
     desk.play("calm", 5000)

@@ -43,6 +43,7 @@ class _EmbeddedCluster(Cluster):
     def __init__(self, settings: Settings, host: Producer) -> None:
         self._host = host
         self._committed: dict[tuple[str, int], TopicPartition] = {}
+        self._configs: dict[str, dict[str, str]] = {}
         super().__init__(settings)
 
     def _connect(self) -> None:
@@ -71,11 +72,12 @@ class _EmbeddedCluster(Cluster):
         """It ignores requests to create a topic, but makes one, of four partitions, when asked."""
         for spec in specs:
             self._host.list_topics(spec.name, timeout=10)
+            self._configs[spec.name] = dict(spec.config)
         return {}
 
     def configs(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
-        """Its topics have no settings, and asking for them times out."""
-        return {}
+        """Asking for them times out, so it gives those that the topics were created with."""
+        return {name: self._configs[name] for name in names if name in self._configs}
 
     def offsets(self, topic: Topic, at: Moment) -> dict[int, int]:
         """It cannot search by time, and a tuner would pass over all that came before it started."""

@@ -21,6 +21,8 @@ class LastMoves(NamedTuple):
     """In force, by group."""
     tightened_at: Ints
     """When each last rose. A person's publish counts as that, whatever it changed."""
+    raised_at: int | None
+    """When the tuner last raised any, unless a person has published since."""
 
 
 def last_moves(history: History, thresholds: GroupThresholds) -> LastMoves:
@@ -30,9 +32,11 @@ def last_moves(history: History, thresholds: GroupThresholds) -> LastMoves:
     run = [*islice(since, _MOST_VERSIONS_COMPARED), persons][:_MOST_VERSIONS_COMPARED][::-1]
     values = [thresholds.read(version.document()) for version in run]
     tightened_at = np.full(len(values[0]), _time(history, run[0]))
+    raised_at = None
     for version, (before, after) in zip(run[1:], pairwise(values), strict=True):
         tightened_at[after > before] = version.timestamp
-    return LastMoves(values[-1], tightened_at)
+        raised_at = version.timestamp if (after > before).any() else raised_at
+    return LastMoves(values[-1], tightened_at, raised_at)
 
 
 def set_by_person_at(history: History, series: str) -> int:

@@ -23,6 +23,7 @@ from taxoroute.tuning.holding.controller import (
     Situation,
     advise,
     coverage,
+    keeps_budgets,
     labels_remembered,
 )
 from taxoroute.tuning.holding.evidence import Labelled, Spans
@@ -138,9 +139,17 @@ class ModelTuner:
             unknown_labels=Counter(name for name in names if name is not None),
             shallow_labels=int((best_guesses & ~used.judged).sum()),
             label_age=age,
+            recovered_since=None if caution or alarm else self._recovered_since(spans),
             coverage=(coverage(used, self._moves.thresholds), coverage(used, wanted)),
             min_coverage=self.thresholds.budget.min_coverage,
         )
+
+    def _recovered_since(self, spans: Spans) -> int | None:
+        thresholds, _, raised_at = self._moves
+        if raised_at is None:
+            return None
+        since = spans.take(spans.decided_at > raised_at)
+        return raised_at if keeps_budgets(since, thresholds, self.thresholds.groups) else None
 
     def _absorb_labels(self) -> None:
         if self._arrived:

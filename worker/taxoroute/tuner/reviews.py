@@ -66,6 +66,8 @@ class ModelReview:
     """They name a node above the model's best guess, and cannot say whether that is right."""
     label_age: int | None
     """Of the newest, in the ledger's unit of time."""
+    recovered_since: int | None
+    """When it last raised a threshold, if the decisions since have kept every budget."""
     coverage: tuple[float, float]
     """Among the labelled outputs, under the thresholds in force and under those wanted."""
     min_coverage: float | None
@@ -105,6 +107,7 @@ class ModelReview:
             "labels": self.labels,
             "label_rank": int(self.rank),
             "label_age_seconds": None if self.label_age is None else self.label_age / 1000,
+            "recovered_since": self.recovered_since and self.recovered_since / 1000,
             "groups": [
                 {
                     "department": group.name,

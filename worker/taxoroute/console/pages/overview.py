@@ -179,8 +179,11 @@ def _outlook(
     daily, horizon = ledger.audit_labels(began) / days, ledger.lifetimes.horizon
     findings = ModelBudget(in_force, model, figures.counts).findings()
     if moves and any(each.check.state == BudgetState.BROKEN for each in findings):
-        points = Totals(ledger.index, period).department_points(model)
-        recovered = outlook.recovered_since(in_force, model, points, period.step, moves)
+        # A drift that was answered within the hour shows only in the shortest period's steps.
+        for each in dict.fromkeys([period, next(iter(ledger.periods.values()))]):
+            points = Totals(ledger.index, each).department_points(model)
+            since = outlook.recovered_since(in_force, model, points, each.step, moves)
+            recovered = recovered or (since and (since, each.step))
     reaction = outlook.reaction(in_force, model, figures.counts, daily, horizon)
     return {"recovered": recovered, "reaction": reaction}
 

@@ -95,6 +95,17 @@ def coverage(spans: Spans, thresholds: Floats) -> float:
     return int(_routed(spans, thresholds).sum()) / max(spans.label_count, 1)
 
 
+def keeps_budgets(spans: Spans, thresholds: Floats, groups: list[BudgetGroup]) -> bool:
+    """Whether there are enough of these labels, and they show no budget to be broken."""
+    judged = spans.at(thresholds[spans.group]) & ~spans.labels & spans.judged
+    labels, wrong = (
+        np.bincount(spans.group[rows], minlength=len(groups))
+        for rows in (judged, judged & spans.wrong)
+    )
+    limits = np.array([each.max_error for each in groups])
+    return bool(labels.sum() >= LEAST_LABELS and (wrong <= limits * labels).all())
+
+
 def _routed(spans: Spans, thresholds: Floats) -> Ints:
     """By group."""
     routed = spans.at(thresholds[spans.group]) & ~spans.labels
