@@ -66,7 +66,7 @@ def test_an_export_of_awkward_traffic_gives_the_live_figures(system):
     """Two topics, batches in one record, the model in a header, and labels from a change stream."""
     policy = POLICY | {
         "input": {"each": "/results", "id": "/ticket", "scores": "/p", "model": "header:model"},
-        "labels": {"preset": "debezium", "id": "/ticket", "label": "/category"},
+        "labels": {"preset": "debezium", "id": "/ticket", "label": "/category", "trust": "all"},
         "audit_rate": 1,
         "budget": {"max_error": 0.3},
     }

@@ -73,8 +73,8 @@ def _routed_message(config: "ConfigTopic", account: "TicketAccount") -> "TicketR
         return find_routed(config.cluster, config.history, account)
     except GoneError as error:
         raise TaxorouteError(
-            f"cannot find the ticket {account.id!r}: {error}. Whoever holds its routed message can add "
-            f"`to` and write it to {config.settings.reassignments_topic}"
+            f"cannot find the ticket {account.id!r}: {error}. Whoever holds its routed message "
+            f"can add `to` and write it to {config.settings.reassignments_topic}"
         ) from None
 
 
