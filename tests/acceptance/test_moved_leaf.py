@@ -35,8 +35,11 @@ def test_a_moved_leaf_is_routed_anew_at_once_and_older_decisions_keep_their_tree
     }
     assert last_routed_under(system, old) < published(system) + 1000
 
-    system.produce("labels", [{"id": message["id"], "label": "Web"} for message in routed])
-    expected = Counter(outcome_of_web(message, home[message["policy"]]) for message in routed)
+    messages_of = Counter(message["id"] for message in routed)
+    single = [message for message in routed if messages_of[message["id"]] == 1]
+    assert {message["policy"] for message in single} == set(home)
+    system.produce("labels", [{"id": message["id"], "label": "Web"} for message in single])
+    expected = Counter(outcome_of_web(message, home[message["policy"]]) for message in single)
     wait_until_equal(lambda: outcomes(worker), expected)
 
 

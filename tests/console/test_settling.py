@@ -1,6 +1,7 @@
 """Settling tickets on a real broker: once, whatever races, dies or is down."""
 
 import json
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -177,9 +178,8 @@ def test_odd_ids_nesting_and_times_keep_no_ticket_from_being_settled_once(system
     visitor = Console(system).visitor()
     wait_until_equal(visitor.open_tickets, {"triage": 1, "audit": 1})
     assert "What is it about?" in words(visitor.get("/review/audit"))
-    assert "labelled it OS at an unknown time" in words(
-        visitor.get("/review/audit", id=" stamped ")
-    )
+    settled = words(visitor.get("/review/audit", id=" stamped "))
+    assert re.search(r"labelled it OS (just now|\d+ \w+ ago)", settled)  # Dated by its arrival.
     visitor.act("audit", "settle", odd, node="Web")  # Until then, triage hides what it cannot read.
     assert "too deeply nested" in words(visitor.get("/review/triage", id=odd))
     for node in ("Web", "OS"):

@@ -28,7 +28,9 @@ def test_a_change_stream_is_recognised_and_its_tombstones_are_counted(system):
 
     report = section(system, "Recent labels")
     assert "ok: 4 records read: 3 used, 0 rejected, 1 skipped" in report
-    assert not re.search("problem|warning", report)
+    [concern] = re.findall("(?:problem|warning):.*", report)
+    assert concern.startswith("warning")
+    assert '`labels: {trust: ["change-stream"]}`' in concern
 
 
 def test_a_topic_that_is_mostly_skipped_is_a_problem(system):

@@ -36,6 +36,8 @@ def audit_delivery(system, load, timeout=90):
     wait_until_routed(system, timeout)
     dead_letters = system.topic("dead-letters")
     copies, latest = Counter(), {}
+    # Under a newer policy a retry may reach another topic, and so be read before its original.
+    last_retry = {number: turn for turn, number in load.retries.items()}
     out_of_order = misplaced = 0
     moves, audited = [], Counter()
     for record in system.scan(*system.destinations(), dead_letters):
@@ -50,7 +52,8 @@ def audit_delivery(system, load, timeout=90):
         misplaced += (record.topic() == dead_letters) != (number in load.bad)
         # A key has one input partition, and its outputs were numbered in rising order.
         stream = record.topic(), record.key()
-        out_of_order += copies[number] == 1 and number < latest.get(stream, 0)
+        turn = last_retry.get(number, number)
+        out_of_order += copies[number] == 1 and turn < latest.get(stream, 0)
         latest[stream] = max(number, latest.get(stream, 0))
     numbers = (load.retries.get(number, number) for number in range(load.sent))
     sent = _as_sent(system, "model-outputs", "number", numbers, copies)
