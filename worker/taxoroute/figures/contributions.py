@@ -171,8 +171,9 @@ class Contributions:
         """As `labels`, for this many ids alike whose label names a class."""
         keys, name, rank = self._keys, label.name, label.rank
         labelling, raised = keys.family(label.policy), label.source if rank is _TRUSTED else ""
-        for each in decisions:
-            amounts = self._between(max(each.at, label.at), each.at + self._horizon)
+        for each in decisions:  # This runs for every label, so it spares the calls to `max`.
+            at, chance = each.at, each.chance
+            amounts = self._between(label.at if label.at > at else at, at + self._horizon)
             family = keys.family(each.policy)
             series = each.model if each.model in family.models else OTHER_MODEL
             if amount > 0:
@@ -194,14 +195,14 @@ class Contributions:
                 amounts[at_node] += amount
                 if right is not None:
                     bins = keys.model(series).overconfidence
-                    key = bins[max(each.chance * BINS - 1, 0) // MILLION]
-                    amounts[key] += amount * (each.chance - right * MILLION)
+                    key = bins[(chance * BINS - 1) // MILLION if chance else 0]
+                    amounts[key] += amount * (chance - right * MILLION)
             else:
                 source = labelling.in_keys(raised)
                 for key in keys.unknown(family, series, each.place, name, rank, source):
                     amounts[key] += amount
-            if confused and each.key in confused:
-                amounts[confused[each.key]] += amount
+            if confused and (confusion := confused.get(each.key)):
+                amounts[confusion] += amount
         # The label itself counts once, with the decision that it will expire with.
         amounts[_MATCHED if found else _UNKNOWN] += amount
         first = decisions[0]

@@ -131,7 +131,7 @@ class RunningJoin:
         translated, confused = self._count.matched(decisions, label, 1)
         state = StoredState(decisions, label, None, (), translated, shadow_only, confused)
         self.unsaved[key] = encode(state)
-        self._delays.append(max(label.at - decisions[0].at, 0))
+        self._delays.append(delay if (delay := label.at - decisions[0].at) > 0 else 0)
         if confused:
             self._store.replace_examples(id_in(key), _NOTHING, state)
 

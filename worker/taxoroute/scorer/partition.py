@@ -8,6 +8,7 @@ from itertools import islice
 from threading import Lock
 from typing import TypeVar
 
+import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Message
 from prometheus_client import Counter
 
@@ -173,7 +174,7 @@ class Partition:
         if at <= now:  # A record from the future must not make others expire.
             self._settled = at
         if delays and now - at < MINUTE:  # A rebuild would count the older ones again.
-            self._context.delays.observe([delay / 1000 for delay in delays])
+            self._context.delays.observe(np.divide(delays, 1000))
 
     def _pass_over(self, partition: int, offset: int, error: LedgerError) -> None:
         self._context.gaps.inc()
