@@ -1,4 +1,5 @@
 import json
+import time
 from collections import Counter
 
 from tests.faults.audit import Findings, audit_delivery
@@ -24,6 +25,8 @@ def test_a_moved_leaf_is_routed_anew_at_once_and_older_decisions_keep_their_tree
         worker = wait_until_routing(system.start_worker(), more=load.rate)
         old = policy_in_force(worker)
         system.cli("policy", "publish", system.policy_file(MOVED))
+        # The record's own time is earlier: it is stamped before its producer has an id to send it.
+        published = time.time() * 1000
         system.wait_for(lambda: policy_in_force(worker) != old)
         wait_until_routing(worker, more=load.rate)
         assert audit_delivery(system, load) == Findings()
@@ -33,7 +36,7 @@ def test_a_moved_leaf_is_routed_anew_at_once_and_older_decisions_keep_their_tree
     assert {(m["policy"], m["topic"]) for m in routed if m["node"] == "Web"} == {
         (policy, system.topic(f"dept.{department.lower()}")) for policy, department in home.items()
     }
-    assert last_routed_under(system, old) < published(system) + 1000
+    assert last_routed_under(system, old) < published + 1000
 
     messages_of = Counter(message["id"] for message in routed)
     single = [message for message in routed if messages_of[message["id"]] == 1]
@@ -46,10 +49,6 @@ def test_a_moved_leaf_is_routed_anew_at_once_and_older_decisions_keep_their_tree
 def policy_in_force(worker):
     [policy] = [s.labels["policy"] for s in worker.metrics().named("policy_info") if s.value]
     return policy
-
-
-def published(system):
-    return system.read("config")[-1].timestamp()[1]
 
 
 def last_routed_under(system, policy):
