@@ -35,6 +35,8 @@ class Model:
     shadow: bool
     held: bool
     """Whether a tuner moves its thresholds."""
+    learns: bool
+    """Whether that tuner refits its calibration. Undeclared models have none."""
     classes: list[str] | str | None
     scale: Scale
     thresholds: Floats

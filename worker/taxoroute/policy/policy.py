@@ -96,6 +96,7 @@ class Policy:
             series=name,
             shadow=self.shadow or own.shadow,
             held=bool(budget and budget.hold),
+            learns=bool(budget and budget.learn) and name != OTHER_MODEL,
             classes=layout.classes if own.classes is None else own.classes,
             scale=scale,
             thresholds=thresholds,

@@ -104,10 +104,18 @@ class Budget(Section):
     """Departments with a budget of their own. `max_error` is then for the others."""
     hold: bool = False
     """Have a tuner keep moving the thresholds, by the labels of the audit sample."""
+    learn: bool = False
+    """Have that tuner refit the calibration too, from the audit sample and triage answers."""
     min_coverage: Share | None = None
     """The tuner rather breaks the budget, and alerts, than routes a smaller share than this."""
     tuned: dict[str, Share] = Field(default_factory=dict)
     """The threshold that `tune` chose in each department, to tell it from the owner's own."""
+
+    @model_validator(mode="after")
+    def _learns_under_hold(self) -> Self:
+        if self.learn and not self.hold:
+            raise ValueError("`learn` needs the tuner. Add `hold: true`, or remove `learn`")
+        return self
 
 
 class Reliability(Section):

@@ -55,7 +55,7 @@ def written_budget(
     if not goal.departments:
         del budget["departments"]
     if before:
-        budget |= before.model_dump(include={"hold", "min_coverage"}, exclude_unset=True)
+        budget |= before.model_dump(include={"hold", "learn", "min_coverage"}, exclude_unset=True)
     in_reach = {department: value for department, value in tuned.items() if value <= 1}
     return budget if goal.is_pooled else budget | {"tuned": in_reach}
 
