@@ -6,14 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
+from taxoroute.policy.calibrations import FITTED_KEYS
 from taxoroute.policy.counterparts import Counterparts, counterparts
 from taxoroute.policy.destinations import TopicPlan, destinations
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL
 from taxoroute.policy.policy import Policy
 
 _COMPARED_BY_NODE = {"taxonomy", "thresholds", "routes"}
-FITTED_KEYS = ("calibration", "reliability")
-"""Their numbers mean nothing to a reader, so they are compared whole."""
 
 
 class Difference(NamedTuple):

@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 
 from taxoroute.errors import PolicyError, TaxorouteError
 from taxoroute.evaluation import Verdict
+from taxoroute.policy.calibrations import learning_models, with_calibration
 from taxoroute.policy.destinations import TopicPlan
 from taxoroute.policy.document import Document
 from taxoroute.policy.judge import Judge
@@ -108,13 +109,13 @@ class History:
 
     @property
     def persons_version(self) -> Version | None:
-        """The last change by a person. It differs from `ruling` in thresholds at most."""
+        """The last change by a person. It differs from `ruling` only in what a tuner changes."""
         if (ruling := self.ruling) is None or not ruling.by_tuner:
             return ruling
         # Where retention has taken every person's version, the oldest that is left stands in.
         oldest = (each for each in self.versions if each.is_accepted)
         found = next(self.by_people(), None) or next(oldest)
-        return found if same_but_thresholds(found.document(), ruling.document()) else ruling
+        return found if same_but_tuning(found.document(), ruling.document()) else ruling
 
     def accepted(self, before: Version | None = None) -> Iterator[Version]:
         """The versions that have been in force, newest first."""
@@ -261,13 +262,18 @@ class History:
         return self._first_change.get(vocabulary.key, len(self._changes))
 
 
-def same_but_thresholds(one: Document, other: Document) -> bool:
-    """Whether a tuner could have made one valid policy of the other."""
+def same_but_tuning(one: Document, other: Document) -> bool:
+    """Whether a tuner could have made one valid policy of the other.
+
+    It changes thresholds, and the calibration and reliability of a model that says `learn`.
+    """
 
     def rest(section: Document) -> Document:
         return {key: value for key, value in section.items() if key != "thresholds"}
 
     def untuned(document: Document) -> Document:
+        for series in learning_models(document):
+            document = with_calibration(document, series, None, None)
         models = {DEFAULT_MODEL: {}} | document.get("models", {})
         return rest(document) | {"models": {name: rest(own) for name, own in models.items()}}
 

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from taxoroute.hierarchy.thresholds import by_node
 from taxoroute.policy import Policy
+from taxoroute.policy.calibrations import FITTED_KEYS
 from taxoroute.policy.counterparts import counterparts
-from taxoroute.policy.differences import FITTED_KEYS, Difference, address
+from taxoroute.policy.differences import Difference, address
 from taxoroute.publishing.guard import routes_nothing
 
 _ALIASES = "aliases."

@@ -121,7 +121,7 @@ def plan(
 
 
 def plan_thresholds(config: ConfigTopic, policy: Policy) -> Plan:
-    """The tuner's plan. Thresholds leave no ticket unrouted, so it reads no outputs.
+    """The tuner's plan. Its tuning leaves no ticket unrouted, so it reads no outputs.
 
     Nor does it create a missing topic, which is a person's to make.
     """

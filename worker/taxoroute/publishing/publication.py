@@ -8,7 +8,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.config_topic import HISTORY, ConfigTopic, publish_policy
 from taxoroute.kafka.topics import create_for_publishing
-from taxoroute.policy.history import same_but_thresholds
+from taxoroute.policy.history import same_but_tuning
 from taxoroute.policy.version import TUNER, Version
 from taxoroute.problems import Problem, ProblemKind
 from taxoroute.publishing.plan import Plan
@@ -38,11 +38,12 @@ def apply(plan: Plan, *, author: str = "", note: str = "") -> Applied:
     if plan.refusals:
         return Applied(Ending.REFUSED, history.ruling, [])
     if _is_tuners(plan, author) and not (
-        plan.before and same_but_thresholds(plan.before.document, plan.policy.document)
+        plan.before and same_but_tuning(plan.before.document, plan.policy.document)
     ):
         raise TaxorouteError(
             f"the author {TUNER!r} may change only the thresholds of a policy that says `hold`, "
-            "since a rollback passes over its versions. Give another name with --author"
+            "and under `learn` its calibration, since a rollback passes over its versions. "
+            "Give another name with --author"
         )
     config.refresh()
     if (ending := _ending_without_writing(plan, author)) == Ending.OVERTAKEN:
