@@ -1,9 +1,10 @@
 """Reading a topic up to the end that it has now."""
 
+import gc
 import re
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from operator import itemgetter
 from typing import Any
 
@@ -157,11 +158,22 @@ def _headers(messages: Sequence[Message]) -> list[Headers | None]:
         try:
             found.extend(remaining)
         except (UnicodeDecodeError, SystemError):
-            # A name that is not UTF-8 leaves the client with a half-built list, unsafe to touch.
-            messages[len(found)].set_headers([])
-            _log.warning(
-                "headers were dropped, since one's name is not UTF-8",
-                topic=messages[len(found)].topic(),
-            )
-            found.append(None)
+            found.append(_salvaged_headers(messages[len(found)]))
     return found
+
+
+def _salvaged_headers(message: Message) -> Headers:
+    """Each name that is not UTF-8 becomes U+FFFD, since the client gives none of its bytes.
+
+    The client has kept a list in which such a pair has an empty slot, and to touch that would
+    crash. The garbage collector's view of a pair leaves the slot out.
+    """
+    headers: Headers = []
+    with suppress(UnicodeDecodeError):  # A client that keeps no list fails again.
+        for pair in message.headers() or ():
+            parts = gc.get_referents(pair)
+            name = next((each for each in parts if isinstance(each, str)), "\ufffd")
+            headers.append((name, next((each for each in parts if isinstance(each, bytes)), None)))
+    message.set_headers(list(headers))
+    _log.warning("a header's name is not UTF-8, and was replaced", topic=message.topic())
+    return headers
