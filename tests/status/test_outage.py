@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from taxoroute.figures.recent_outputs import RecentOutputs
 from tests.console.desk import POLICY
+from tests.router.samples import route, start_router
 from tests.support.console import Console, words
 from tests.support.messages import label, output
 from tests.support.waiting import wait_for
@@ -65,3 +66,26 @@ def test_nothing_is_green_while_nothing_is_routed(system, page):
 
     system.produce("model-outputs", [output(n, "Printer") for n in range(150, 2300)])
     wait_for(lambda: state() == "holds" and "The budget holds" in words(visitor.get("/")))
+
+
+@pytest.fixture
+def stopped_in_an_outage(system):
+    """The budget held, and then 120 outputs were dead letters. No worker is running."""
+    system.install(POLICY | {"budget": {"max_error": 0.05}})
+    router = start_router(system)
+    system.produce("labels", [label(n, "Printer") for n in range(150)])
+    route(system, [output(n, "Printer") for n in range(150)])
+    route(system, [b"not JSON"] * 120)
+    router.stop()
+    return system
+
+
+def verdict_of(system, *command):
+    return json.loads(system.cli(*command, "--json").stdout)["verdict"]
+
+
+def test_mistakes_needs_no_dead_letter_to_see_an_outage(stopped_in_an_outage):
+    stopped_in_an_outage.delete_topic("dead-letters")
+    verdict = verdict_of(stopped_in_an_outage, "mistakes")
+    assert verdict["state"] == "unsure"
+    assert "the last 120 outputs were dead letters" in verdict["reasons"][0]

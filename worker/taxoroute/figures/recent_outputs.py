@@ -1,10 +1,28 @@
-"""Whether the newest outputs were routed at all. Dead letters reach no ledger and no figure."""
+"""Whether the newest outputs were routed at all. A dead letter feeds no other figure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 OUTPUTS_JUDGED = 100
 _LEAST_DEAD_LETTERS = 20  # A few bad outputs on a quiet desk are no outage.
+
+
+class OutputCounts(NamedTuple):
+    """What became of the outputs of one transaction."""
+
+    decided: int = 0
+    """By live models. A shadow model's answer routes nothing."""
+    dead_letters: int = 0
+
+
+def newest_counts(oldest_first: Sequence[OutputCounts]) -> list[OutputCounts]:
+    """As few of the last as have enough outputs to be judged."""
+    kept, outputs = [], 0
+    for each in filter(any, reversed(oldest_first)):
+        kept.append(each)
+        if (outputs := outputs + sum(each)) >= OUTPUTS_JUDGED:
+            break
+    return kept[::-1]
 
 
 class RecentOutputs(NamedTuple):
@@ -27,6 +45,10 @@ class RecentOutputs(NamedTuple):
             if until is None and decided + dead_letters >= OUTPUTS_JUDGED:
                 until = at - slack
         return cls(decided, dead_letters)
+
+    @classmethod
+    def summed(cls, counts: Sequence[OutputCounts]) -> Self:
+        return cls(sum(each.decided for each in counts), sum(each.dead_letters for each in counts))
 
     @property
     def outage(self) -> str | None:

@@ -2,7 +2,8 @@
 
 Each transaction that commits offsets ends with a bookmark, a record in the ledger's first partition
 that holds no entries and has those offsets in a header. Now and then one also sums up the bookmarks
-before it, so a reader never looks far back. This is a stored format (docs/formats.md).
+before it, so a reader never looks far back. A router's also says how many outputs the transaction
+decided and refused. This is a stored format (docs/formats.md).
 """
 
 import time
@@ -15,6 +16,7 @@ from typing import NamedTuple, Self
 import msgspec
 from confluent_kafka import Message, TopicPartition
 
+from taxoroute.figures.recent_outputs import OutputCounts, newest_counts
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.follower import position
@@ -28,8 +30,10 @@ from taxoroute.router.destinations import recorded_partitions
 RENEW_SECONDS = 60
 """How often a router sums up, and bookmarks its offsets even if they have not moved."""
 
-_OFFSETS, _SUMMARY = "taxoroute.offsets", "taxoroute.summary"
-_HOME = 0
+HOME = 0
+"""The ledger partition that has them."""
+
+_OFFSETS, _OUTPUTS, _SUMMARY = "taxoroute.offsets", "taxoroute.outputs", "taxoroute.summary"
 _FIRST_SEARCHED = 500  # Offsets of the ledger.
 _MOST_UNMARKED = 20_000  # No transaction writes so many records, so they predate bookmarks.
 _STOP_SECONDS = 2
@@ -37,6 +41,7 @@ _MARKS_LAST_MS = 6 * 86_400_000  # Kafka keeps them for a week.
 
 _Marked = tuple[str, int, dict[int, int]]  # A topic's id, its partition count, and the offsets.
 _decode_offsets = msgspec.json.Decoder(tuple[str, str, dict[str, _Marked]]).decode
+_decode_outputs = msgspec.json.Decoder(OutputCounts).decode
 
 
 class Stop(NamedTuple):
@@ -75,6 +80,23 @@ class Summary(msgspec.Struct, array_like=True):
     """The time of the first."""
     stops: dict[str, dict[str, Stop]] = {}
     """By group and topic."""
+    outputs: list[OutputCounts] = []
+    """Of the newest transactions that had any, oldest first."""
+
+
+class _Bookmark(NamedTuple):
+    at: int
+    group: str
+    stops: dict[str, Stop]
+    outputs: OutputCounts
+
+
+def outputs_in(headers: Mapping[str, bytes | None]) -> OutputCounts:
+    """None are counted in any record but a router's bookmark."""
+    try:
+        return _decode_outputs(headers.get(_OUTPUTS) or b"[]")
+    except ValueError:
+        return OutputCounts()
 
 
 class Bookmarks:
@@ -102,16 +124,17 @@ class Bookmarks:
         return stop
 
     def _read(self) -> None:
-        end = self._cluster.offsets(self.ledger, "latest")[_HOME]
-        newer = list(self._back_to_a_summary(end))
+        end = self._cluster.offsets(self.ledger, "latest")[HOME]
+        newer = list(self._back_to_a_summary(end))[::-1]
         self.summary.before = end
-        for at, group, stops in reversed(newer):
+        self.summary.outputs = newest_counts([*self.summary.outputs, *(b.outputs for b in newer)])
+        for at, group, stops, _ in newer:
             self.summary.since = self.summary.since or at
             known = self.summary.stops.setdefault(group, {})
             for name, stop in stops.items():
                 known[name] = known.get(name, stop).then(stop, by_marks=self.ledger.lacks_id)
 
-    def _back_to_a_summary(self, end: int) -> Iterator[tuple[int, str, dict[str, Stop]]]:
+    def _back_to_a_summary(self, end: int) -> Iterator[_Bookmark]:
         """The bookmarks that the newest summary lacks, newest first. It takes up that summary."""
         ledger, unmarked = self.ledger, 0
         for offset, at, headers in self._backwards(end):
@@ -124,15 +147,16 @@ class Bookmarks:
                 if _SUMMARY in headers and not self.summary.before:
                     self.summary = msgspec.json.decode(headers[_SUMMARY] or b"", type=Summary)
                 unmarked = 0
-                yield at, group, {n: Stop(*marked, ledger_id, at) for n, marked in topics.items()}
+                stops = {name: Stop(*marked, ledger_id, at) for name, marked in topics.items()}
+                yield _Bookmark(at, group, stops, outputs_in(headers))
 
     def _backwards(self, end: int) -> Iterator[tuple[int, int, dict[str, bytes | None]]]:
         """Each record's offset, time and headers."""
         cluster, ledger, span = self._cluster, self.ledger, _FIRST_SEARCHED
-        first = cluster.offsets(ledger, "earliest")[_HOME]
+        first = cluster.offsets(ledger, "earliest")[HOME]
         while end > (least := max(first, self.summary.before)):
             start = max(least, end - span)
-            batches = read_topic(cluster, ledger.name, offsets={_HOME: start}, before={_HOME: end})
+            batches = read_topic(cluster, ledger.name, offsets={HOME: start}, before={HOME: end})
             yield from reversed(list(map(_without_value, chain.from_iterable(batches))))
             end, span = start, min(4 * span, _MOST_UNMARKED)
 
@@ -164,6 +188,7 @@ class Bookmarker(NamedTuple):
         offsets: Iterable[TopicPartition],
         topics: Mapping[str, Topic],
         summary: Summary | None = None,
+        outputs: OutputCounts | None = None,
     ) -> Outgoing:
         marked: dict[str, _Marked] = {}
         for each in offsets:
@@ -171,9 +196,9 @@ class Bookmarker(NamedTuple):
             _, _, own = marked.setdefault(topic.name, (topic.id, topic.partitions, {}))
             own[each.partition] = each.offset
         value = pack(LabelRecord(self.policy_id, next(iter(marked)), self.hashed_by, []))
-        facts = {_OFFSETS: (group, self.ledger.id, marked), _SUMMARY: summary}
+        facts = {_OFFSETS: (group, self.ledger.id, marked), _OUTPUTS: outputs, _SUMMARY: summary}
         headers: Headers = [(n, msgspec.json.encode(fact)) for n, fact in facts.items() if fact]
-        return Outgoing([self.ledger.name], [value], [None], [headers], [_HOME])
+        return Outgoing([self.ledger.name], [value], [None], [headers], [HOME])
 
 
 class Summaries:

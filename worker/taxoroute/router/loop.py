@@ -10,6 +10,7 @@ from typing import Any
 from confluent_kafka import TopicPartition
 from prometheus_client import CollectorRegistry
 
+from taxoroute.figures.recent_outputs import OutputCounts
 from taxoroute.health import Health
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment
@@ -109,11 +110,12 @@ class Router:
                 batch = self._inputs.take_more(self._transactions.sent, transaction.commit)
             self._check_destinations(routing)  # For the next, while this one is still being sent.
 
-    def _bookmark(self, offsets: list[TopicPartition]) -> Outgoing:
+    def _bookmark(self, offsets: list[TopicPartition], outputs: OutputCounts) -> Outgoing:
         assert self._routing is not None
         ledger, hashed_by = self._destinations.ledger, self._destinations.latest.ledger_partitions
+        summary = self._summaries.take(ledger)
         return Bookmarker(ledger, hashed_by, self._routing.policy.id).record(
-            self._settings.router_group, offsets, self._inputs.topics, self._summaries.take(ledger)
+            self._settings.router_group, offsets, self._inputs.topics, summary, outputs
         )
 
     def _make_way(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import prometheus_client
 from prometheus_client import CollectorRegistry
 
-from taxoroute.figures.recent_outputs import OUTPUTS_JUDGED, RecentOutputs
+from taxoroute.figures.recent_outputs import OUTPUTS_JUDGED, OutputCounts, RecentOutputs
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.logs import BoundedLog
 from taxoroute.messages import Decided, Reason
@@ -165,6 +165,13 @@ class RouterMetrics:
     def aborted(self) -> None:
         self._transactions.labels("aborted").inc()
 
+    def outputs_in(self, pending: PendingCounts) -> OutputCounts:
+        assert self._counts is not None
+        topics, judge = self._settings.outputs_topics, self._counts.policy.judge
+        live = (places for model, places in pending.places.items() if not judge.is_shadowed(model))
+        dead = sum(count for (topic, _), count in pending.rejects.items() if topic in topics)
+        return OutputCounts(sum(map(len, chain.from_iterable(live))), dead)
+
     def committed(self, pending: PendingCounts) -> None:
         now = time.time()
         self._transactions.labels("committed").inc()
@@ -222,11 +229,7 @@ class RouterMetrics:
             )
 
     def _count_recent(self, pending: PendingCounts) -> None:
-        assert self._counts is not None
-        topics, judge = self._settings.outputs_topics, self._counts.policy.judge
-        live = (places for model, places in pending.places.items() if not judge.is_shadowed(model))
-        decided = sum(map(len, chain.from_iterable(live)))
-        dead = sum(count for (topic, _), count in pending.rejects.items() if topic in topics)
+        decided, dead = self.outputs_in(pending)
         if decided or dead:
             self._commits.appendleft((time.monotonic(), decided, dead))
             self._recent = RecentOutputs.of(self._commits)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from confluent_kafka import TopicPartition
 
+from taxoroute.figures.recent_outputs import OutputCounts
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.follower import PartitionKey
 from taxoroute.kafka.outgoing import Outgoing
@@ -22,7 +23,7 @@ class OpenTransaction:
         transactions: Transactions,
         inputs: Inputs,
         metrics: RouterMetrics,
-        bookmark: Callable[[list[TopicPartition]], Outgoing],
+        bookmark: Callable[[list[TopicPartition], OutputCounts], Outgoing],
     ) -> None:
         self._transactions = transactions
         self._inputs = inputs
@@ -59,7 +60,9 @@ class OpenTransaction:
             return
         ends = next_offsets(self._ranges)
         try:
-            self._transactions.write([self._bookmark(ends)])
+            self._transactions.write(
+                [self._bookmark(ends, self._metrics.outputs_in(self._pending))]
+            )
             self._inputs.confirm()
             self._transactions.commit([GroupOffsets(ends, self._group_metadata)])
         except BrokerError as failure:

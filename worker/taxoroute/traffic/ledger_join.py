@@ -4,14 +4,13 @@ The rule (`ledger/join.py`) takes one id's events in their order of arrival. So 
 into buckets by id and set aside, and each bucket is then joined in memory.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from zlib import crc32
 
 import msgspec
 
-from taxoroute.figures.windows import SECOND
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.ledger import (
     DecisionRecord,
@@ -26,7 +25,6 @@ _BUCKETS = 512
 _HELD = 50_000
 _PER_ROW = 256
 _MARKS = 1 << 24
-_NEWEST_KEPT = 5000
 
 
 class _Decided(msgspec.Struct, array_like=True, tag=0, gc=False):
@@ -62,8 +60,6 @@ class LedgerJoin:
         self._is_recent = bytearray(_MARKS)
         """By hash. An id that only shares one is joined too, and is too old to count."""
         self._spool = SortedRows(width=3, keys=2)
-        self.newest: Counter[tuple[int, str, str]] = Counter()
-        """The newest of the recent decisions, by second, policy and model."""
 
     def add(self, records: Iterable[Logged], *, recent: bool) -> None:
         """Each partition's records come in order."""
@@ -82,8 +78,6 @@ class LedgerJoin:
             topic_hash = 0 if isinstance(record, DecisionRecord) else record.topic_hash
             source = sources.setdefault((record.policy, record.topic, topic_hash), len(sources))
             if isinstance(record, DecisionRecord):
-                if recent:
-                    self._count_newest(record, at)
                 for number, row in enumerate(record.rows.tolist()):
                     id_ = record.ids[number]
                     model = record.models[number] if record.models else record.model
@@ -95,11 +89,6 @@ class LedgerJoin:
                 self._set_aside(buckets, recent=recent)
                 held = 0
         self._set_aside(buckets, recent=recent)
-
-    def _count_newest(self, record: DecisionRecord, at: int) -> None:
-        self.newest[at // SECOND, record.policy, record.model] += len(record.ids)
-        if len(self.newest) > 2 * _NEWEST_KEPT:
-            self.newest = Counter(dict(sorted(self.newest.items())[-_NEWEST_KEPT:]))
 
     def states(
         self, node_of: NodeOf, progress: Progress = unwatched

@@ -1,7 +1,7 @@
 """What went wrong lately, from the ledger, as plain data. Its counts are the scorer's.
 
 `groups` counts two periods and sorts their tickets into lists, `nodes` names what those lists are
-about, `outage` reads the newest dead letters, and `report` turns it all into data.
+about, and `report` turns it all into data.
 """
 
 from contextlib import closing
@@ -11,11 +11,11 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import Lookback
 from taxoroute.inquiry.mistakes.groups import MistakeGroups
 from taxoroute.inquiry.mistakes.nodes import spellings
-from taxoroute.inquiry.mistakes.outage import outage_since
 from taxoroute.inquiry.mistakes.report import has_labels, omission, report
 from taxoroute.inquiry.shortfalls import why_empty
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.prose import moment, quoted
+from taxoroute.router.outage import outage_now
 from taxoroute.traffic.ledger_join import LedgerJoin, read_ledger
 from taxoroute.traffic.progress import Progress, unwatched
 
@@ -45,20 +45,8 @@ def mistakes(
         counts = MistakeGroups(config.history, window, chosen, model)
         for id_, state in join.states(config.history.node, progress):
             counts.add(id_, state)
-    letters = config.cluster.topic(config.settings.dead_letters_topic)
-    live = (
-        (second, count)
-        for (second, policy_id, name), count in join.newest.items()
-        if not config.history.judge(policy_id).is_shadowed(name)
-    )
-    outage = outage_since(config.cluster, window.previous_start, live) if letters.readable else None
     found: dict[str, Any] = {"model": model, "node": node}
-    found |= report(counts, extent, policy, most, outage)
-    if not letters.readable:
-        found["cautions"].append(
-            f"the topic {letters.name} cannot be read, so the verdict does not know whether "
-            "outputs are becoming dead letters. `taxoroute doctor` says what it lacks"
-        )
+    found |= report(counts, extent, policy, most, outage_now(config.cluster))
     if not (found["decided"] or found["complained"] or has_labels(found)):
         if not counts.models_seen:
             raise TaxorouteError(why_empty(window, config.settings, extent))
