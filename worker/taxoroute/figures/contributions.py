@@ -186,17 +186,16 @@ class Contributions:
                     family, series, each.place, name, labelling, rank, raised
                 )
             if found:
-                scored, at_node, right, verdict, confusion = found
+                scored, at_node, bins, true_chance, verdict, confusion = found
                 if verdict:
                     translated = {**(translated or {}), each.key: verdict}
                 if confusion:
                     confused = {**(confused or {}), each.key: confusion}
                 amounts[scored] += amount
                 amounts[at_node] += amount
-                if right is not None:
-                    bins = keys.model(series).overconfidence
+                if bins:
                     key = bins[(chance * BINS - 1) // MILLION if chance else 0]
-                    amounts[key] += amount * (chance - right * MILLION)
+                    amounts[key] += amount * (chance - true_chance)
             else:
                 source = labelling.in_keys(raised)
                 for key in keys.unknown(family, series, each.place, name, rank, source):

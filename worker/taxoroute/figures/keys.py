@@ -245,8 +245,10 @@ class PlaceKeys(NamedTuple):
 class VerdictKeys(NamedTuple):
     scored: bytes
     at_node: bytes
-    right: bool | None
-    """None unless the decision was routed, and then found correct or wrong."""
+    overconfidence: tuple[bytes, ...]
+    """By bin. Empty unless the decision was routed, and then found correct or wrong."""
+    true_chance: int
+    """What its chance of being right turned out to be: all or nothing."""
     translated: Verdict | None
     """The verdict, if it is not the plain one."""
     confusion: bytes | None = None
@@ -394,7 +396,8 @@ class KeyCache:
         return VerdictKeys(
             ScoredKey(series, department, depth, verdict, rank, source).encode(),
             NodeKey(series, path, verdict.outcome, rank, source).encode(),
-            verdict.outcome == Outcome.CORRECT if tests_chance else None,
+            self.model(series).overconfidence if tests_chance else (),
+            MILLION if verdict.outcome == Outcome.CORRECT else 0,
             None,
         )
 

@@ -32,12 +32,13 @@ class Pending:
     """Amounts that are not yet in the totals. A negative one takes back an earlier count."""
 
     def __init__(self, tick: int) -> None:
-        self._tick = tick
+        self._tick, self._round_up = tick, tick - 1
         self._spans: defaultdict[tuple[int, int], Amounts] = defaultdict(lambda: defaultdict(int))
 
     def between(self, event: int, expiry: int) -> Amounts:
         """Add here what is windowed by the time `event`, and leaves every window at `expiry`."""
-        return self._spans[-(-event // self._tick), -(-expiry // self._tick)]
+        tick, round_up = self._tick, self._round_up
+        return self._spans[(event + round_up) // tick, (expiry + round_up) // tick]
 
     def take_by_window(self, clock: int) -> list[WindowAmounts]:
         """Empty this, leaving out of each window what is already too old at the tick `clock`."""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from operator import add
 from typing import Any
 
 from taxoroute.evaluation import Outcome, Ratio, Tally
@@ -19,6 +20,15 @@ Cell = tuple[str, int] | tuple[str, int, Outcome] | str
 
 _NOTHING_AT_NODE = dict.fromkeys(["decided", *(outcome.value for outcome in Outcome)], 0)
 _NAMES_SHOWN = 20
+
+
+def _summed(totals: Totals) -> Totals:
+    """Each key once. Partitions share most of theirs, and a summary's cost is by the key."""
+    by_key: dict[TotalKey, list[int]] = {}
+    for key, sums in totals:
+        earlier = by_key.get(key)
+        by_key[key] = list(map(add, earlier, sums)) if earlier else sums
+    return by_key.items()
 
 
 def _nothing_at_node() -> dict[str, Any]:
@@ -140,7 +150,7 @@ class TotalsSummary:
         self._states: Counter[tuple[str, str]] = Counter()
         self._names = {window: Counter[tuple[str, str]]() for window in windows}
         self._sources = {window: Counter[SourceComparison]() for window in windows}
-        for key, sums in totals:
+        for key, sums in _summed(totals):
             amounts = zip(windows, sums, strict=True)
             match key:
                 case keys.LabelsKey(state):

@@ -127,7 +127,8 @@ class Database:
     ) -> bool:
         batch, options = rocksdict.WriteBatch(raw_mode=True), rocksdict.WriteOptions()
         options.no_slowdown = True
-        keys = sorted(puts)  # In order, each key goes in next to the last.
+        # In order, each key goes in next to the last. Python sorts text faster than bytes.
+        keys = sorted(puts, key=bytes.hex)
         deque(map(batch.put, keys, map(puts.__getitem__, keys)), maxlen=0)
         deque(map(batch.delete, deletes), maxlen=0)
         try:
