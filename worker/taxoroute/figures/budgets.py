@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from taxoroute.evaluation import Ratio
 from taxoroute.evaluation.departments import wilson_interval
-from taxoroute.evaluation.figures import ErrorKind
-from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts, trust_of
+from taxoroute.evaluation.figures import ErrorKind, error_ratio
+from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts
 from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
@@ -60,13 +60,14 @@ class BudgetCheck(NamedTuple):
     """An error, held against the most that a budget allows."""
 
     error: Ratio
+    """Wrong decisions, among those that a label has judged."""
     max_error: float | None
     rank: Rank = Rank.TRUSTED
     """The error goes by the labels of this rank and of the better ones."""
     unknown_labels: int = 0
     """How many of its mistakes are labels that name no class."""
     is_combined: bool = False
-    """Whether `max_error` is what several budgets allow together, weighted by their labels."""
+    """Whether `max_error` is what several budgets allow together, weighted by their decisions."""
     is_pooled: bool = False
     """Whether it is of undeclared models, each of which must keep the budget by itself."""
     passed_over: tuple[Ratio, ...] = ()
@@ -76,6 +77,7 @@ class BudgetCheck(NamedTuple):
 
     @property
     def labels(self) -> int:
+        """Each counts once, however many decisions it judges."""
         return int(self.error.denominator) - self.follow_ups
 
     @property
@@ -139,6 +141,12 @@ class BudgetFinding(NamedTuple):
         return _IN_WORDS.get(self.group, self.group)
 
 
+def _budget_error(outcomes: Mapping[str, int], kind: ErrorKind) -> Ratio:
+    """A label that names no class is a mistake."""
+    (wrong, decisions), unknown = error_ratio(outcomes, kind), outcomes.get(UNKNOWN, 0)
+    return Ratio(wrong + unknown, decisions + unknown)
+
+
 class ModelBudget:
     """One model's budgets under a policy, which need not be the policy that decided."""
 
@@ -146,7 +154,7 @@ class ModelBudget:
         """`counts` are the root's, and need go no deeper than the departments."""
         budget = policy.judge.budget(model)
         self.model, self._counts = model, counts or CountTree()
-        self._trust = trust_of(policy)
+        self._trust = policy.judge.trust
         self.kind: ErrorKind = budget.error if budget else "node"
         self.max_error = budget.max_error if budget else None
         groups = policy.judge.budget_groups(budget) if budget else []
@@ -167,17 +175,26 @@ class ModelBudget:
 
     def error(self, counts: DecisionCounts, down_to: Rank) -> Ratio:
         """By the labels that have this rank or a better one under the policy."""
-        return counts.budget_error(self.kind, down_to, self._trust)
+        return _budget_error(counts.outcomes(down_to, self._trust), self.kind)
 
-    def follow_ups(self, group: str, counts: DecisionCounts, down_to: Rank) -> int:
-        """How many of the decisions in `error` add no label to the evidence on this budget."""
+    def by_rank(self, group: str, counts: DecisionCounts, down_to: Rank) -> BudgetCheck:
+        """One budget's check, were it to go by the labels of this rank and of the better ones."""
+        outcomes = counts.outcomes(down_to, self._trust)
+        error = _budget_error(outcomes, self.kind)
         if group == ALL and self._own and self.groups:  # A sum, as in the Prometheus rules.
-            found = sum(self.follow_ups(name, each, down_to) for name, each in self.groups.items())
+            parts = (self.by_rank(name, each, down_to) for name, each in self.groups.items())
+            follow_ups = sum(each.follow_ups for each in parts)
         else:
-            marks = counts.outcomes(down_to, self._trust)
-            elsewhere = 0 if group in self._own else marks.get(FOLLOWED_ELSEWHERE, 0)
-            found = marks.get(FOLLOWED, 0) + elsewhere
-        return min(found, int(self.error(counts, down_to).denominator))
+            elsewhere = 0 if group in self._own else outcomes.get(FOLLOWED_ELSEWHERE, 0)
+            follow_ups = outcomes.get(FOLLOWED, 0) + elsewhere
+        return BudgetCheck(
+            error,
+            self.limit(group),
+            down_to,
+            outcomes.get(UNKNOWN, 0),
+            is_pooled=self.model == OTHER_MODEL,
+            follow_ups=min(follow_ups, int(error.denominator)),
+        )
 
     @property
     def name(self) -> str:
@@ -226,27 +243,17 @@ class ModelBudget:
 
     def _check(self, group: str, counts: DecisionCounts, rank: Rank | None = None) -> BudgetCheck:
         rank = rank or self._ranks.get(group) or self._best_rank(group, counts)
-        unknown = counts.outcomes(rank, self._trust).get(UNKNOWN, 0)
-        error, *wider = (self.error(counts, each) for each in RANKS if each >= rank)
-        return BudgetCheck(
-            error,
-            self.limit(group),
-            rank,
-            unknown,
-            follow_ups=self.follow_ups(group, counts, rank),
-            is_pooled=self.model == OTHER_MODEL,
-            passed_over=tuple(
-                Ratio(wrong - error.numerator, labels - error.denominator)
-                for wrong, labels in wider
-            ),
+        check = self.by_rank(group, counts, rank)
+        wider = (self.error(counts, each) for each in RANKS if each > rank)
+        passed_over = (
+            Ratio(wrong - check.error.numerator, decisions - check.error.denominator)
+            for wrong, decisions in wider
         )
+        return check._replace(passed_over=tuple(passed_over))
 
     def _best_rank(self, group: str, counts: DecisionCounts) -> Rank:
         """The best that has enough labels or, failing that, all that there are."""
-        labels = {
-            rank: self.error(counts, rank).denominator - self.follow_ups(group, counts, rank)
-            for rank in RANKS
-        }
+        labels = {rank: self.by_rank(group, counts, rank).labels for rank in RANKS}
         enough = min(LEAST_LABELS, labels[Rank.SAW_ROUTE])
         return next(rank for rank in RANKS if labels[rank] >= enough) if enough else Rank.TRUSTED
 

@@ -9,7 +9,7 @@ import numpy as np
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
 from taxoroute.figures.follow_ups import followed
-from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, PolicyFamily, SourceKey
+from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, SourceKey
 from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.windows import DAY, MINUTE
@@ -33,11 +33,6 @@ LIVE_ANSWER_WAIT = MINUTE
 _TRUSTED = Rank.TRUSTED
 _MATCHED, _UNKNOWN = LabelsKey("matched").encode(), LabelsKey("unknown").encode()
 _WAITING, _UNMATCHED = LabelsKey("waiting").encode(), LabelsKey("unmatched").encode()
-
-
-def _series(family: PolicyFamily, model: str) -> str:
-    """What runs for every id spells this out, to spare the call."""
-    return model if model in family.models else OTHER_MODEL
 
 
 class Contributions:
@@ -64,7 +59,7 @@ class Contributions:
         """Count decisions that share the model series, policy and time of `like`."""
         keys, amounts = self._keys, self._between(like.at, like.at + self._horizon)
         family = keys.family(like.policy)
-        series = like.model if like.model in family.models else OTHER_MODEL
+        series = family.series(like.model)
         for place, count in Counter(places).items():
             decided, at_node, _ = keys.place(family, series, place)
             amounts[decided] += sign * count
@@ -74,8 +69,9 @@ class Contributions:
     def decision(self, decision: Decision, amount: int) -> None:
         """Count this many like one decision, apart from their chance of being wrong."""
         family = self._keys.family(decision.policy)
-        series = decision.model if decision.model in family.models else OTHER_MODEL
-        decided, at_node, _ = self._keys.place(family, series, decision.place)
+        decided, at_node, _ = self._keys.place(
+            family, family.series(decision.model), decision.place
+        )
         amounts = self._between(decision.at, decision.at + self._horizon)
         amounts[decided] += amount
         amounts[at_node] += amount
@@ -83,11 +79,11 @@ class Contributions:
     def repeat(self, new: Decision, earlier: tuple[Decision, ...]) -> None:
         """Count a decision as a repeat, if its model made any of its id's earlier ones."""
         keys, family = self._keys, self._keys.family(new.policy)
-        series = _series(family, new.model)
+        series = family.series(new.model)
         departments = {
             keys.department(keys.family(each.policy), each.place)
             for each in earlier
-            if _series(family, each.model) == series
+            if family.series(each.model) == series
         }
         if departments:
             own, is_same = keys.model(series), keys.department(family, new.place) in departments
@@ -100,7 +96,7 @@ class Contributions:
         for each, sign in ((record, 1), (kept, -1)):
             by_model = Counter(each.models) if each.models else {each.model: len(each.ids)}
             for model, count in by_model.items():
-                amounts[self._keys.model(_series(family, model)).repeated] += sign * count
+                amounts[self._keys.model(family.series(model)).repeated] += sign * count
 
     def is_shadowed(self, record: DecisionRecord) -> bool:
         return self._keys.history.judge(record.policy).is_shadowed(record.model)
@@ -130,8 +126,7 @@ class Contributions:
         if complaint and complaint.name is not None:
             for each in state.decisions:
                 family = self._keys.family(each.policy)
-                series = each.model if each.model in family.models else OTHER_MODEL
-                key = self._keys.place(family, series, each.place).complained
+                key = self._keys.place(family, family.series(each.model), each.place).complained
                 self._between(max(each.at, complaint.at), each.at + self._horizon)[key] += sign
         return translated, confused
 
@@ -171,7 +166,7 @@ class Contributions:
         """As `labels`, for this many ids alike whose label names a class."""
         keys, name, rank = self._keys, label.name, label.rank
         labelling, raised = keys.family(label.policy), label.source if rank is _TRUSTED else ""
-        for each in decisions:  # This runs for every label, so it spares the calls to `max`.
+        for each in decisions:  # This runs for every label, so it spells out `max` and `series`.
             at, chance = each.at, each.chance
             amounts = self._between(label.at if label.at > at else at, at + self._horizon)
             family = keys.family(each.policy)
@@ -222,7 +217,7 @@ class Contributions:
         for each, mark in zip(oldest_first, followed(routed), strict=True):
             if mark:
                 family = keys.family(each.policy)
-                series = _series(family, each.model)
+                series = family.series(each.model)
                 amounts = self._between(max(each.at, label.at), each.at + self._horizon)
                 for key in keys.followed(family, series, each.place, mark, label.rank, source):
                     amounts[key] += amount

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from taxoroute.evaluation import Outcome, Ratio
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
@@ -12,6 +12,7 @@ from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.messages.provenance import read_provenance
 from taxoroute.policy import Policy
+from taxoroute.policy.judge import Trust
 
 NodeCount = tuple[NamePath, int | str, int]
 """A path without its root, a key of `DecisionCounts`, and an amount."""
@@ -22,10 +23,6 @@ UNKNOWN = "unknown"
 
 RANKS = Rank.BLIND, Rank.TRUSTED, Rank.SAW_ROUTE
 """Those that feed the figures, best first."""
-
-
-Trust = tuple[str, ...] | Literal["all"]
-"""A policy's `labels.trust`."""
 
 
 def outcome_key(outcome: str, rank: Rank, source: str = "") -> str:
@@ -48,8 +45,7 @@ def rank_under(trust: Trust, rank: Rank, source: str) -> Rank:
 
 
 def trust_of(policy: Policy) -> Trust:
-    trust = policy.spec.labels.trust
-    return "all" if trust == "all" else tuple(trust)
+    return policy.judge.trust
 
 
 @lru_cache(4096)
@@ -103,12 +99,6 @@ class DecisionCounts(Counter[int | str]):
             if isinstance(key, str) and (meaning := _meaning(key, trust))[1] <= down_to:
                 found[meaning[0]] = found.get(meaning[0], 0) + count
         return found
-
-    def budget_error(self, kind: ErrorKind, down_to: Rank, trust: Trust = "all") -> Ratio:
-        """As a budget counts it: a label that names no class is a mistake."""
-        outcomes = self.outcomes(down_to, trust)
-        (wrong, labels), unknown = error_ratio(outcomes, kind), outcomes.get(UNKNOWN, 0)
-        return Ratio(wrong + unknown, labels + unknown)
 
     def depth_shares(self, height: int) -> list[DepthShare]:
         """Every depth of a tree this high, and any deeper one that an earlier policy reached."""

@@ -20,6 +20,7 @@ from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.messages.provenance import source_name
 from taxoroute.metrics.series import TRIAGE
+from taxoroute.policy import OTHER_MODEL
 from taxoroute.policy.history import History
 
 MILLION = 1_000_000
@@ -221,6 +222,9 @@ class PolicyFamily:
     trusted: frozenset[str]
     """The sources that `labels.trust` names."""
 
+    def series(self, model: str) -> str:
+        return model if model in self.models else OTHER_MODEL
+
     def in_keys(self, raised: str) -> str:
         """`raised` is the source of a label of rank 2 that one of them read."""
         return raised if not raised or raised in self.trusted else ANY_SOURCE
@@ -278,8 +282,7 @@ class KeyCache:
 
     def _family(self, policy: str) -> PolicyFamily:
         judge = self.history.judge(policy)
-        trust = (self.history.document(policy).get("labels") or {}).get("trust")
-        trusted = frozenset(map(source_name, trust) if isinstance(trust, list | tuple) else ())
+        trusted = frozenset(() if judge.trust == "all" else map(source_name, judge.trust))
         family = PolicyFamily(policy, frozenset(judge.models), trusted)
         return self._families.setdefault((judge.vocabulary.key, family.models, trusted), family)
 

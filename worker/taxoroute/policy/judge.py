@@ -1,6 +1,6 @@
 """The part of a policy that judges labels."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,9 @@ from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL
 from taxoroute.policy.spec import Budget
 from taxoroute.policy.vocabulary import vocabulary_of
 
+Trust = tuple[str, ...] | Literal["all"]
+"""A policy's `labels.trust`."""
+
 
 class Judge:
     """Reads only the keys that judging needs, so it also opens a newer release's policies."""
@@ -24,6 +27,8 @@ class Judge:
         try:
             self.vocabulary = vocabulary_of(document)
             self._models = _sections_by_model(document)
+            trust = (document.get("labels") or {}).get("trust") or ()
+            self.trust: Trust = "all" if trust == "all" else tuple(trust)
         except (AttributeError, KeyError, TypeError) as error:
             raise PolicyError(f"the policy has a form that cannot be judged: {error!r}") from None
         self._is_live = not document.get("shadow")

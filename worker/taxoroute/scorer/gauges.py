@@ -99,11 +99,10 @@ def _budgets(policy: Policy, summary: TotalsSummary) -> Iterator[Sample]:
         for group, counts in budget.groups.items():
             yield scoring.BUDGET_LIMIT, (model, group), budget.limit(group) or 0
             for rank in RANKS:
-                wrong, labels = budget.error(counts, rank)
-                yield scoring.BUDGET_LABELS, (model, group, rank.value), labels
-                yield scoring.BUDGET_MISTAKES, (model, group, rank.value), wrong
-                follow_ups = budget.follow_ups(group, counts, rank)
-                yield scoring.BUDGET_FOLLOW_UPS, (model, group, rank.value), follow_ups
+                check, scope = budget.by_rank(group, counts, rank), (model, group, rank.value)
+                yield scoring.BUDGET_LABELS, scope, check.error.denominator
+                yield scoring.BUDGET_MISTAKES, scope, check.error.numerator
+                yield scoring.BUDGET_FOLLOW_UPS, scope, check.follow_ups
 
 
 def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
