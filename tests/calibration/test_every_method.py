@@ -1,4 +1,4 @@
-"""What all six methods promise."""
+"""What the methods promise that calibrate score by score."""
 
 import json
 import subprocess
@@ -30,7 +30,7 @@ def outputs(count, width=5, power=2.0, seed=0):
     return softmax(power * logits, axis=1), softmax(logits, axis=1), labels
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=[name for name in METHODS if name != "dirichlet"])
 def method(request):
     return METHODS[request.param]
 

@@ -40,6 +40,7 @@ class Calibrator(PlainData):
     def fit_examples(cls, examples: Examples) -> Self:
         """Fit on outputs that need not list the same classes, such as top-k ones."""
 
+    @abstractmethod
     def apply(
         self, scores: ArrayLike, columns: ArrayLike | None = None, *, normalise: bool = True
     ) -> Floats:
@@ -47,22 +48,35 @@ class Calibrator(PlainData):
 
         `columns` says which of `classes` each column, or each single score, belongs to; -1 is
         a class that was not there at fitting. Without it, the columns are `classes` in order.
-
-        Each row keeps its sum, up to 1, so the mass that a top-k output leaves out stays out.
-        No listed class gets 0, unless the whole row is 0. With `normalise=False` every score
-        is calibrated alone, as scores on every node need.
         """
-        matrix = np.asarray(scores, dtype=np.float64)
-        indices = np.asarray(range(len(self.classes)) if columns is None else columns, np.intp)
-        if matrix.ndim != 2 or indices.shape not in (matrix.shape, matrix.shape[1:]):
-            raise ValueError(f"scores of shape {matrix.shape} do not fit {indices.shape} classes")
-        if not normalise:
-            return self._chances(matrix, indices)
-        return share_out(self._weights(matrix, indices), matrix)
 
     def to_data(self) -> dict[str, Any]:
         """Plain JSON data, from which `load_calibrator` makes an identical calibrator."""
         return {"method": self.method, **self.model_dump(mode="json", exclude_defaults=True)}
+
+    def _checked(self, scores: ArrayLike, columns: ArrayLike | None) -> tuple[Floats, Ints]:
+        matrix = np.asarray(scores, dtype=np.float64)
+        indices = np.asarray(range(len(self.classes)) if columns is None else columns, np.intp)
+        if matrix.ndim != 2 or indices.shape not in (matrix.shape, matrix.shape[1:]):
+            raise ValueError(f"scores of shape {matrix.shape} do not fit {indices.shape} classes")
+        return matrix, indices
+
+
+class ScoreByScore(Calibrator):
+    """Gives each listed class a chance from its own score alone."""
+
+    def apply(
+        self, scores: ArrayLike, columns: ArrayLike | None = None, *, normalise: bool = True
+    ) -> Floats:
+        """Each row keeps its sum, up to 1, so the mass that a top-k output leaves out stays out.
+
+        No listed class gets 0, unless the whole row is 0. With `normalise=False` every score
+        is calibrated alone, as scores on every node need.
+        """
+        matrix, indices = self._checked(scores, columns)
+        if not normalise:
+            return self._chances(matrix, indices)
+        return share_out(self._weights(matrix, indices), matrix)
 
     @abstractmethod
     def _chances(self, scores: Floats, columns: Ints) -> Floats:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from taxoroute.calibration.beta import Beta
 from taxoroute.calibration.calibrator import Calibrator
 from taxoroute.calibration.cross_venn_abers import CrossVennAbers
+from taxoroute.calibration.dirichlet import Dirichlet
 from taxoroute.calibration.isotonic import Isotonic
 from taxoroute.calibration.platt import Platt
 from taxoroute.calibration.temperature import Temperature
@@ -21,6 +22,7 @@ METHODS: dict[str, type[Calibrator]] = {
     Isotonic.method: Isotonic,
     VennAbers.method: VennAbers,
     CrossVennAbers.method: CrossVennAbers,
+    Dirichlet.method: Dirichlet,
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from taxoroute.calibration.calibrator import Calibrator, PlainData
+from taxoroute.calibration.calibrator import PlainData, ScoreByScore
 from taxoroute.calibration.examples import Examples, Floats, Ints
 
 # A curve fitted on a handful of examples is worse than no calibration at all.
@@ -26,7 +26,7 @@ class Curve(PlainData):
 C = TypeVar("C", bound=Curve)
 
 
-class OneAgainstRest(Calibrator, Generic[C]):
+class OneAgainstRest(ScoreByScore, Generic[C]):
     """One curve fitted on all classes together, and one for each class with enough examples.
 
     Rare classes, and classes added after fitting, use the shared curve.

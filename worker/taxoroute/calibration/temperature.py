@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from taxoroute.calibration.calibrator import Calibrator
+from taxoroute.calibration.calibrator import ScoreByScore
 from taxoroute.calibration.examples import Examples, Floats, Ints, rounded
 from taxoroute.calibration.logistic import (
     HIGHEST_FLOOR,
@@ -17,7 +17,7 @@ from taxoroute.calibration.logistic import (
 )
 
 
-class Temperature(Calibrator):
+class Temperature(ScoreByScore):
     """Divides every logit by one number, so the classes keep their order.
 
     Above 1 it softens an over-confident model. Scores count as at least `floor`.

@@ -28,6 +28,7 @@ class Method(StrEnum):
     ISOTONIC = "isotonic"
     VENN_ABERS = "venn-abers"
     CROSS_VENN_ABERS = "cross-venn-abers"
+    DIRICHLET = "dirichlet"
 
 
 class ErrorKind(StrEnum):

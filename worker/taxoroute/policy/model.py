@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from taxoroute.calibration import Calibrator
+from taxoroute.calibration import Calibrator, Dirichlet
 from taxoroute.hierarchy import (
+    UNKNOWN,
     Decisions,
     NameIndex,
     Probabilities,
@@ -20,12 +21,13 @@ from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.level_choices import LevelChoices, level_choices, uncertainties
 from taxoroute.hierarchy.scores import Scale
 from taxoroute.policy.spec import PolicySpec
+from taxoroute.policy.tree_map import TreeMap, leaf_nodes
 
 DEFAULT_MODEL = "default"
 OTHER_MODEL = "(other)"
 """Stands in series for every model that the policy does not declare."""
 
-# A combiner fills a row as wide as the tree, however few nodes an output lists.
+# A combiner or a Dirichlet map fills a row as wide as the tree, however few nodes an output lists.
 _MOST_COMBINED_CELLS = 1_000_000
 
 
@@ -50,16 +52,31 @@ class Model:
     def calibrated(self, scores: Scores) -> Scores:
         if self.calibrator is None:
             return scores
+        if self._map is not None:
+            return self._map.apply(self.exclusive(scores, self._map.inputs))
         columns = self._calibrator_columns[scores.nodes]
         values = self.calibrator.apply(scores.values, columns, normalise=not self.scale.every_node)
         return Scores(values, scores.nodes)
 
     def probabilities(self, scores: Scores) -> Probabilities:
         """Calibrate, then roll up or combine."""
-        tree, layout, scores = self.names.tree, self.spec.input, self.calibrated(scores)
-        if layout.combiner is None:
-            return roll_up(tree, scores)
-        return combine(tree, scores, layout.combiner, normalise_levels=layout.normalise_levels)
+        scores = self.calibrated(scores)
+        return self._on_tree(scores) if self._map is None else roll_up(self.names.tree, scores)
+
+    def exclusive(self, scores: Scores, deepest: Ints) -> Scores:
+        """Scores that share one probability, as a Dirichlet calibration reads them.
+
+        Under a combiner they are the combined ones of the leaves and of the `deepest` scored nodes.
+        """
+        if not self.scale.every_node:
+            return scores
+        tree, combined = self.names.tree, self._on_tree(scores)
+        nodes = np.union1d(deepest[deepest != UNKNOWN], leaf_nodes(tree))
+        is_scored = np.zeros((len(combined.rows), tree.size + 1), bool)
+        is_scored[combined.rows[:, None], scores.nodes] = True
+        by_place = np.hstack([combined.level(depth)[1] for depth in range(tree.height + 1)])
+        values = by_place[:, nodes] * is_scored[:, nodes]
+        return Scores(values / np.maximum(values.sum(axis=1, keepdims=True), 1), nodes)
 
     def decide(self, scores: Scores) -> Decisions:
         return _joined([self.choose(part) for _, part in self.in_parts(scores)])
@@ -81,11 +98,22 @@ class Model:
     def in_parts(self, scores: Scores) -> Iterator[tuple[int, Probabilities]]:
         """Each part with its first row."""
         count, step = len(scores.values), 1 + _MOST_COMBINED_CELLS // self.names.tree.size
-        if count <= step or not self.scale.every_node:
+        if count <= step or not (self.scale.every_node or self._map):
             yield 0, self.probabilities(scores)
             return
         for first in range(0, count, step):
             yield first, self.probabilities(scores.take(np.arange(first, min(first + step, count))))
+
+    def _on_tree(self, scores: Scores) -> Probabilities:
+        tree, layout = self.names.tree, self.spec.input
+        if layout.combiner is None:
+            return roll_up(tree, scores)
+        return combine(tree, scores, layout.combiner, normalise_levels=layout.normalise_levels)
+
+    @cached_property
+    def _map(self) -> TreeMap | None:
+        found = self.calibrator
+        return TreeMap(found, self.names) if isinstance(found, Dirichlet) else None
 
     @cached_property
     def _calibrator_columns(self) -> Ints:

@@ -8,7 +8,7 @@ from typing import Self
 
 import orjson
 
-from taxoroute.calibration import load_calibrator
+from taxoroute.calibration import MOST_CLASSES, load_calibrator
 from taxoroute.hierarchy import NameIndex
 from taxoroute.hierarchy.scores import Scale
 from taxoroute.hierarchy.thresholds import by_node, thresholds_by_place
@@ -18,6 +18,7 @@ from taxoroute.policy.judge import Judge
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL, Model
 from taxoroute.policy.refusals import check_form, refusing
 from taxoroute.policy.spec import ModelSpec, PolicySpec
+from taxoroute.policy.tree_map import leaf_nodes
 
 LEGAL_TOPIC = re.compile(r"(?!\.\.?$|__)[A-Za-z0-9._-]{1,249}")
 
@@ -108,12 +109,19 @@ class Policy:
 
 
 def check_budgets(spec: PolicySpec, judge: Judge) -> None:
-    """Refuse a budget for a department that the tree lacks."""
+    """Refuse a budget for a department that the tree lacks, and `learn` on too large a tree."""
     sections = {"": spec, **{f"models.{name}.": own for name, own in spec.models.items()}}
     for section, own in sections.items():
         if own.budget and own.budget.departments:
             with refusing(f"{section}budget.departments"):
                 judge.budget_groups(own.budget)
+        if own.budget and own.budget.learn:
+            with refusing(f"{section}budget.learn"):
+                if (leaves := len(leaf_nodes(judge.tree))) > MOST_CLASSES:
+                    raise ValueError(
+                        f"a calibration can be learned for up to {MOST_CLASSES:,} leaves, and the "
+                        f"taxonomy has {leaves:,}. Remove `learn`: `hold` alone keeps the budget"
+                    )
 
 
 def _check_routes(routes: Mapping[str, str], names: NameIndex) -> dict[int, str]:

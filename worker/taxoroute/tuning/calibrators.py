@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from taxoroute.calibration import METHODS, Calibrator, Examples, Temperature
+from taxoroute.calibration import FOLDS, METHODS, Calibrator, Dirichlet, Examples, Temperature
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation.levels import score_levels
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
 from taxoroute.policy import Model
+from taxoroute.tuning.cross_fit import cross_fit
 from taxoroute.tuning.sample import Sample
 
 AUTO, NONE = "auto", "none"
@@ -22,6 +23,8 @@ _FEWEST_TO_CHOOSE = 30
 def fit_calibrator(method: str, model: Model, sample: Sample) -> Calibrator | None:
     if method == NONE:
         return None
+    if method == Dirichlet.method:
+        return cross_fit(model, sample, np.arange(len(sample)) % FOLDS).calibrator
     if (calibrator := _fit(method, model, sample)) is None:
         raise TaxorouteError(
             f"{method} calibration needs labels that name the model's classes, and these name "
@@ -38,7 +41,7 @@ def choose_method(model: Model, sample: Sample, random: np.random.Generator) -> 
     splits = [(sample.select(fold != k), sample.select(fold == k)) for k in range(_FOLDS)]
     uncalibrated = replace(model, calibrator=None)
     losses = {NONE: np.concatenate([_brier(uncalibrated, held) for _, held in splits])}
-    for method in METHODS:
+    for method in (each for each in METHODS if each != Dirichlet.method):
         fitted = [(_fit(method, model, rest), held) for rest, held in splits]
         if all(calibrator is not None for calibrator, _ in fitted):
             losses[method] = np.concatenate(

@@ -1,0 +1,68 @@
+"""Where a Dirichlet calibration starts: temperature scaling of each output's own score."""
+
+import numpy as np
+
+from taxoroute.calibration.examples import Ints, Singles
+from taxoroute.calibration.lbfgs import minimise
+from taxoroute.calibration.linear_map import NO_INPUT
+from taxoroute.calibration.softmax_regression import Prior, Targets, softmax
+
+_CELLS_FOR_POWER = 300_000  # One number needs no more.
+_POWERS = 0.02, 50
+_MOST_FROM_A_LABEL = 3.0
+"""In nats. Any one label may be wrong, or be of an odd ticket."""
+_EVIDENCE_TO_MOVE = 7.0
+
+
+def fit_prior(logs: Singles, targets: Targets, own: Ints) -> Prior:
+    """An output's own score is the one given, unless its labels clearly point to another.
+
+    So a few labels mend two swapped classes, where a penalised matrix would need dozens.
+    """
+    prior = _with_power(logs, targets, own)
+    moved = _likeliest_own(logs, targets.exact(), prior)
+    return prior if np.array_equal(moved, own) else _with_power(logs, targets, moved)
+
+
+def _with_power(logs: Singles, targets: Targets, own: Ints) -> Prior:
+    """Outputs with one input share it. One with none starts at its share of the labels."""
+    exact = targets.exact()
+    shares = (np.bincount(exact[exact >= 0], minlength=len(own)) + 0.5) / (len(exact) + 1)
+    offset = np.log(np.where(own == NO_INPUT, shares, 1 / np.bincount(own + 1)[own + 1]))
+    prior = Prior(own, offset.astype(np.float32), 1.0)
+
+    rows = slice(None, None, 1 + len(logs) * len(own) // _CELLS_FOR_POWER)
+    own_logs, true = prior.own_logs(logs[rows]), targets.sets[targets.of_row[rows]]
+
+    def loss(log_power: Singles) -> tuple[float, Singles]:
+        """With a weak pull towards 1, which decides only where the labels do not."""
+        logits = own_logs * np.exp(np.clip(log_power, -10, 10))
+        chances = softmax(logits + prior.offset)
+        within = chances * true
+        likelihood = within.sum(axis=1, keepdims=True)
+        slope = np.vdot(chances - within / likelihood, logits)
+        return float(log_power[0] ** 2 / 2 - np.log(likelihood).sum()), log_power + slope
+
+    curvature = np.array([len(own_logs) + 1], np.float32)
+    (log_power,) = minimise(loss, np.zeros(1, np.float32), curvature, tolerance=0.5)
+    return prior._replace(power=float(np.clip(np.exp(log_power), *_POWERS)))
+
+
+def _likeliest_own(logs: Singles, exact: Ints, prior: Prior) -> Ints:
+    """Move each output to the input that its labels favour, if that costs other labels less."""
+    own, logs, exact = prior.own.copy(), logs[exact >= 0], exact[exact >= 0]
+    chances = softmax(logs * np.float32(prior.power))
+    candidates = []
+    for output in np.unique(exact).tolist():
+        seen = np.log(chances[exact == output])
+        at_present = prior.offset[output] if own[output] == NO_INPUT else seen[:, [own[output]]]
+        gains = np.clip(seen - at_present, -_MOST_FROM_A_LABEL, _MOST_FROM_A_LABEL).sum(axis=0)
+        if gains.max() > _EVIDENCE_TO_MOVE:
+            candidates.append((output, int(gains.argmax()), float(gains.max())))
+    # An input that its output leaves is free for another.
+    staying = ~np.isin(exact, [output for output, _, _ in candidates])
+    for output, better, gain in candidates:
+        cost = np.log1p(chances[staying & (prior.own[exact] == better), better]).sum()
+        if gain - cost > _EVIDENCE_TO_MOVE:
+            own[output] = better
+    return own

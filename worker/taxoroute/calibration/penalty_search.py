@@ -1,0 +1,96 @@
+"""Fitting a linear map under the penalty that does best out of fold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from taxoroute.calibration.dirichlet_prior import fit_prior
+from taxoroute.calibration.examples import Flags, Ints, Singles
+from taxoroute.calibration.linear_map import LinearMap
+from taxoroute.calibration.softmax_regression import Regression, Targets
+
+FOLDS = 5
+MOST_RANK = 192
+_PENALTIES = (1e4, 1e3, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03)
+_ROWS_TO_CHOOSE = 2500
+"""Folds are searched until they hold out this many. The others take the penalty as found."""
+
+
+class Fitted(NamedTuple):
+    map: LinearMap
+    held_out: Singles
+    """Each row's chances, from the fit that left its fold out."""
+
+
+class _Fold:
+    """A fit on all rows but some. It never starts from a fit that has seen those."""
+
+    def __init__(
+        self, logs: Singles, features: Singles, targets: Targets, own: Ints, held: Flags
+    ) -> None:
+        self.held, self._targets = held, targets.take(held)
+        self._logs, self._features = logs[held], features[held]
+        logs, targets = logs[~held], targets.take(~held)
+        self.regression = Regression(logs, features[~held], targets, fit_prior(logs, targets, own))
+        self.point = self.regression.start
+
+    def fit(self, penalty: float) -> float:
+        """Go on from the last fit, and give the log loss of the rows held out."""
+        self.point = self.regression.fit(penalty, self.point)
+        return float(self._targets.losses(self.chances()).sum())
+
+    def chances(self) -> Singles:
+        return self.regression.chances(self.point, self._logs, self._features)
+
+
+def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> Fitted:
+    """`own` gives each output's own input, as far as names tell."""
+    centre, basis = _principal_axes(logs)
+    features = logs @ basis - centre @ basis
+    waiting = [folds == fold for fold in np.unique(folds)]
+    searched: list[_Fold] = []
+    while waiting and sum(fold.held.sum() for fold in searched) < _ROWS_TO_CHOOSE:
+        searched.append(_Fold(logs, features, targets, own, waiting.pop(0)))
+    penalty = _best_penalty(searched)
+
+    held_out, points = np.empty((len(logs), len(own)), np.float32), []
+    while searched or waiting:
+        if searched:
+            fold = searched.pop()
+        else:
+            fold = _Fold(logs, features, targets, own, waiting.pop())
+            fold.fit(penalty)
+        held_out[fold.held] = fold.chances()
+        points.append(fold.point)
+        del fold
+
+    whole = Regression(logs, features, targets, fit_prior(logs, targets, own))
+    weights, slope, bias = whole.parts(whole.fit(penalty, whole.start))
+    is_smaller = basis.size + weights.size < len(basis) * len(own)
+    factors = (basis, weights) if is_smaller else (basis @ weights,)
+    found = LinearMap(whole.prior.own, slope, bias - centre @ basis @ weights, factors)
+    return Fitted(found, held_out)
+
+
+def _best_penalty(folds: list[_Fold]) -> float:
+    """Weaken it until the held-out loss rises. The folds are left fitted under the best."""
+    least, best, points = np.inf, _PENALTIES[0], [fold.point for fold in folds]
+    for penalty in _PENALTIES:
+        if (loss := sum(fold.fit(penalty) for fold in folds)) > least:
+            break
+        least, best, points = loss, penalty, [fold.point for fold in folds]
+    for fold, point in zip(folds, points, strict=True):
+        fold.point = point
+    return best
+
+
+def _principal_axes(logs: Singles) -> tuple[Singles, Singles]:
+    """The mean, and axes on which features are uncorrelated, so that a fit takes few steps.
+
+    They are scaled alike, so that a penalty means the same for a timid model as for a bold one.
+    """
+    centre = logs.mean(axis=0, dtype=np.float64).astype(np.float32)
+    apart = logs - centre
+    variances, axes = np.linalg.eigh((apart.T @ apart).astype(np.float64) / len(logs))
+    spread = np.sqrt(max(variances.mean(), 1e-4))
+    return centre, (axes[:, ::-1][:, :MOST_RANK] / spread).astype(np.float32)
