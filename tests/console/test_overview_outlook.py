@@ -1,17 +1,21 @@
 """Recovery, the time that a drift would take to show, and the agreement of sources."""
 
+import json
+import time
+
 import pytest
 from playwright.sync_api import expect
 
 from taxoroute.console.overview.outlook import reaction, recovered_since
 from taxoroute.figures.counts import CountTree
-from taxoroute.figures.windows import DAY, HOUR
+from taxoroute.figures.windows import DAY, HOUR, MINUTE
 from taxoroute.policy import Policy
 from tests.console.desk import POLICY
 from tests.console.looks import assert_usable
 from tests.scorer.books import DOCUMENT
-from tests.support.console import Console
-from tests.support.messages import label, output
+from tests.support.console import Console, words
+from tests.support.messages import label, ledger_values, output
+from tests.support.waiting import wait_for
 
 HELD = {"audit_rate": 0.1, "budget": {"max_error": 0.05, "hold": True}}
 
@@ -60,3 +64,22 @@ def test_the_overview_and_mistakes_show_a_source_that_lets_wrong_routes_stand(sy
     expect(page.locator("#reaction")).to_contain_text("would typically take")
     assert_usable(page, "overview-sources")
     assert "40.0% of 10" in system.cli("mistakes").stdout
+
+
+def test_a_drift_that_was_answered_within_the_hour_shows_as_recovered(system):
+    before, after = Policy(POLICY | HELD), Policy(POLICY | HELD | {"thresholds": 0.7})
+    drift = int(time.time() * 1000) - 6 * MINUTE
+    system.create_topic("ledger", 1)  # It keeps the given times.
+    system.cli("topics", "create", "--policy", system.policy_file(POLICY), "--partitions", 1)
+    for minute, policy, author, wrong in ((0, before, "lead", 60), (3, after, "tuner", 0)):
+        at, ids = drift + minute * MINUTE, [f"{author}-{n}" for n in range(120)]
+        headers, document = {"taxoroute.author": author}, json.dumps(policy.document).encode()
+        system.produce("config", [document], headers=headers, timestamp=at)
+        truths = [label(id_, "Web" if n < wrong else "Printer") for n, id_ in enumerate(ids)]
+        for messages in ([output(id_, "Printer") for id_ in ids], truths):
+            values = [value for _, value in ledger_values(messages, [at] * 120, policy)]
+            system.produce("ledger", values, timestamp=at)
+    visitor = Console(system).visitor()
+    said = wait_for(lambda: "1 move" in (text := words(visitor.get("/"))) and text)
+    assert "The budget is broken" in said
+    assert "this model's error has been within its budget since" in said
