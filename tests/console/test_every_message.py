@@ -246,3 +246,28 @@ def test_with_an_earlier_releases_rights_people_review_and_are_told_what_is_lack
     wait_for(lambda: system.app_id not in words(visitor.get("/review/triage")))
     wait_for(lambda: len({each.key() for each in system.read("console-open")}) == 2)
     wait_until_equal(visitor.open_tickets, {"triage": 1, "audit": 0})
+
+
+def test_a_review_of_a_whole_id_settles_no_message_that_it_hid(system):
+    system.install(POLICY, partitions=1)
+    start_router(system)
+    for text in ("moved earlier", "my card was cloned", "hello?"):
+        send(system, [unsure("t-1", text=text)])
+    earlier, _, shown = system.read("triage")
+    orders = [json.loads(each.value()) | {"to": "Web", "by": "first"} for each in (earlier, shown)]
+    system.produce("reassignments", orders)
+    upto, path = shown.timestamp()[1], ["IT", "Software", "Web"]
+    review = {"action": "moved", "path": path, "upto": upto, "user": "first"}
+    entry = {"subject": "triage/t-1", "at": upto + 1, "author": "first", "body": review}
+    system.create_topic("console", 1)
+    system.produce("console", [entry], key="triage/t-1")  # As 0.2.0 wrote it.
+
+    visitor = Console(system).visitor()
+    assert visitor.open_tickets()["triage"] == 1
+    visitor.act("triage", "settle", "t-1", node="Printer")
+    wait_until_routed(system)
+    assert delivered(system) == [
+        ("hello?", "Web"),
+        ("moved earlier", "Web"),
+        ("my card was cloned", "Printer"),
+    ]

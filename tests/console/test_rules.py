@@ -60,9 +60,9 @@ class Arrivals:
         with self.index.transaction() as database:
             sink.take(database, topic, [message])
 
-    def ticket(self, queue, id_, at, likeliest="Hardware"):
+    def ticket(self, queue, id_, at, likeliest="Hardware", **message):
         candidates = [{"path": ["IT", likeliest, "Leaf"], "confidence": 0.4}]
-        routed = {"id": id_, "path": ["IT"], "message": {}, "candidates": candidates}
+        routed = {"id": id_, "path": ["IT"], "message": message, "candidates": candidates}
         sink, value = TicketSink(self.index, SETTINGS), json.dumps(routed).encode()
         self.take(sink, f"taxoroute.{queue}", value, at)
 
@@ -125,6 +125,23 @@ def test_a_stored_review_still_settles_its_ticket(arrivals):
     arrivals.ticket("triage", "t-3", 1798519990000)
     settled = arrivals.queues.settlement(arrivals.queues.ticket("triage", "t-3"))
     assert settled[:3] == ("moved", ["IT", "Hardware", "Printer"], "front-desk")
+
+
+@pytest.mark.parametrize("times", [(8, 9, 10), (10, 10, 10)], ids=["apart", "in one batch"])
+@pytest.mark.parametrize("review_is_read_first", [False, True])
+def test_a_review_of_a_whole_id_closes_only_its_newest_message(
+    arrivals, times, review_is_read_first
+):
+    steps = [
+        lambda: [arrivals.ticket("triage", "a", at, text=n) for n, at in enumerate(times)],
+        lambda: arrivals.review("triage", "a", "closed", 10, 20),
+    ]
+    for step in steps[:: -1 if review_is_read_first else 1]:
+        step()
+    messages = arrivals.queues.page("triage", "a", None, 0)
+    waiting = (each for each in messages if not arrivals.queues.settlement(each))
+    assert sorted(each.routed.get("message")["text"] for each in waiting) == [0, 1]
+    assert arrivals.queues.count(Selection("triage")) == 2
 
 
 def test_an_entry_that_cannot_be_read_leaves_its_ticket_open(arrivals):

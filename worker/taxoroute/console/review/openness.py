@@ -22,6 +22,8 @@ from taxoroute.console.review.tickets import (
     Queue,
     SeenOrder,
     audit_settlement,
+    review_in,
+    subject,
     triage_settlement,
 )
 
@@ -52,6 +54,16 @@ _ALL_OF_IDS = "SELECT digest FROM messages INDEXED BY threads WHERE queue = ? AN
 _LONE_OF_IDS = (
     "SELECT digest FROM messages INDEXED BY lone WHERE NOT shared AND queue = ? AND id IN ({})"
 )
+_REVIEWED_WHOLE = "SELECT subject FROM journal WHERE subject IN ({})"
+_LATER_IN_ITS_BATCH = """
+SELECT 1 FROM messages m JOIN messages o INDEXED BY threads ON (o.queue, o.id) = (m.queue, m.id)
+WHERE (m.queue, m.digest) = (?, ?) AND m.arrived IN (o.first, o.arrived)
+    AND (o.arrived, o.partition, o.offset) > (m.arrived, m.partition, m.offset)
+LIMIT 1
+"""
+_SETTLED_OF_IDS = """
+SELECT digest FROM messages INDEXED BY threads WHERE queue = ? AND open = 0 AND id IN ({})
+"""
 # An open message keeps its turn with the keeper, however often a copy of it comes.
 _STORE = """
 UPDATE messages SET (open, since, upto, settled, settled_at, settled_by, shared, due)
@@ -90,6 +102,10 @@ def reconsider(
     """Ask about `digests`, and about those messages of `ids` that the ledger can settle."""
     in_triage = queue == "triage"
     digests = [*digests, *_column(database, _LONE_OF_IDS if in_triage else _ALL_OF_IDS, queue, ids)]
+    if in_triage:  # A review of a whole id may turn out to have been of a later message.
+        id_of = {subject(queue, id_): id_ for id_ in ids}
+        reviewed = [id_of[each] for (each,) in rows_about(database, _REVIEWED_WHOLE, list(id_of))]
+        digests += _column(database, _SETTLED_OF_IDS, queue, reviewed)
     due = time.time_ns() // 1_000_000 if in_triage else None
     rows, touched = [], set()
     for digest, id_, first, has_record, shared, facts in indexed(database, queue, queue, digests):
@@ -115,14 +131,30 @@ def indexed(
     orders = orders_about(database, digests if rule == "triage" else [])
     for row in rows_about(database, _FACTS, digests, rule, queue):
         digest, id_, first, arrived, delivery, returned, kept, upto, has_record, shared = row[:10]
-        subject, at, author, body, *said = row[10:]
-        entry = subject and JournalEntry(subject, at, author, msgspec.Raw(body))
+        about, at, author, body, *said = row[10:]
+        entry = about and JournalEntry(about, at, author, msgspec.Raw(body))
+        is_of_several = shared and about == subject("triage", id_)
+        if is_of_several and _was_hidden(database, queue, digest, arrived, entry):
+            entry = None
         is_said = said[-1] is not None and not (shared and rule == "triage")
         on_ledger = LabelOrMove(*said) if is_said else None
         facts = MessageFacts(
             arrived, delivery, returned, entry, unpacked(kept), upto, orders[digest], on_ledger
         )
         yield IndexedMessage(digest, id_, first, has_record, shared, facts)
+
+
+def _was_hidden(
+    database: sqlite3.Connection, queue: Queue, digest: str, arrived: int, entry: JournalEntry
+) -> bool:
+    """Earlier releases reviewed a whole id, but showed and delivered only its newest message.
+
+    An older one is settled only by an order of its own.
+    """
+    review = review_in(entry)
+    if review is None or arrived > review.upto:
+        return False
+    return arrived < review.upto or any(database.execute(_LATER_IN_ITS_BATCH, (queue, digest)))
 
 
 def orders_about(

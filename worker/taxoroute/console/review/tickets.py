@@ -78,7 +78,7 @@ class MessageFacts(NamedTuple):
     delivery: str | None
     returned: bool
     entry: JournalEntry | None
-    """The message's own, or else one about all of its id, as earlier releases wrote them."""
+    """The message's own, or else an earlier release's about its id, if that showed it."""
     kept: Settlement | None
     kept_upto: int
     orders: Sequence[SeenOrder]
