@@ -7,8 +7,6 @@ from tests.router.samples import POLICY, start_router
 from tests.support import wire
 from tests.support.offsets import wait_until_routed
 
-PRODUCE = 0
-
 
 def short(text):
     """After its length, as a varint of one byte."""
@@ -31,10 +29,9 @@ def produce(system, value, headers):
     checked = struct.pack(">hiqqqhii", 0, 0, now, now, -1, -1, -1, 1) + short(record)
     batch = struct.pack(">qiibI", 0, len(checked) + 9, -1, 2, crc32c(checked)) + checked
     topic = wire.packed(system.topic("model-outputs"))
-    request = (
-        struct.pack(">hhii", -1, -1, 10_000, 1) + topic + struct.pack(">iii", 1, 0, len(batch))
-    )
-    answer = wire.ask(wire.address_of(system.bootstrap), PRODUCE, 3, request + batch)
+    request = struct.pack(">hhii", -1, -1, 10_000, 1) + topic
+    request += struct.pack(">iii", 1, 0, len(batch)) + batch
+    answer = wire.ask(wire.address_of(system.bootstrap), wire.PRODUCE, 3, request)
     assert topic + struct.pack(">iih", 1, 0, 0) in answer.read()
 
 

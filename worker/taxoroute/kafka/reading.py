@@ -169,7 +169,7 @@ def _salvaged_headers(message: Message) -> Headers:
     crash. The garbage collector's view of a pair leaves the slot out.
     """
     headers: Headers = []
-    with suppress(UnicodeDecodeError):  # A client that keeps no list fails again.
+    with suppress(UnicodeDecodeError, SystemError):  # A client that keeps no list fails again.
         for pair in message.headers() or ():
             parts = gc.get_referents(pair)
             name = next((each for each in parts if isinstance(each, str)), "\ufffd")

@@ -58,11 +58,9 @@ class OpenTransaction:
         """A failure is raised only at the end: in a rebalance, `consume` would drop its records."""
         if not self._ranges or self._failure:
             return
-        ends = next_offsets(self._ranges)
+        ends, outputs = next_offsets(self._ranges), self._metrics.outputs_in(self._pending)
         try:
-            self._transactions.write(
-                [self._bookmark(ends, self._metrics.outputs_in(self._pending))]
-            )
+            self._transactions.write([self._bookmark(ends, outputs)])
             self._inputs.confirm()
             self._transactions.commit([GroupOffsets(ends, self._group_metadata)])
         except BrokerError as failure:
