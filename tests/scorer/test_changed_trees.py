@@ -33,6 +33,12 @@ UNDECLARED = changed(**DEVICES, Devices=["Network", "Printer", "Laptop"])
 MOVED = changed(Hardware=["Network"], Software=["Database", "Web", "Printer"])
 SPLIT = changed(Hardware=["VPN", "WiFi", "Printer"])
 SPLIT_TO_PARENT = changed({"Network": "Hardware"}, Hardware=["VPN", "WiFi", "Printer"])
+TWO_MERGES = changed(
+    {"Network": "Equipment", "Printer": "Equipment", "Database": "Web"},
+    Hardware=["Equipment"],
+    Software=["Web"],
+)
+ONE_UNDONE = changed(Software=["Web"])
 BOTH = changed(Hardware=["Network", "VPN", "WiFi", "Printer"])
 UNRELATED = Policy({"taxonomy": {"root": "Shop", "paths": ["Toys", "Food"]}, "thresholds": 0.5})
 
@@ -64,6 +70,9 @@ def outcome(history, decided, name, *, label_is_older=False):
         ([SPLIT], "VPN", "Network undecided, Hardware correct, Printer wrong_within"),
         ([SPLIT_TO_PARENT], "VPN", "Network undecided, Hardware correct, Printer wrong_within"),
         ([SPLIT_TO_PARENT], "Printer", "Network wrong_within"),
+        ([TWO_MERGES, ONE_UNDONE], "Web", "Database undecided, Printer wrong_department"),
+        ([TWO_MERGES, ONE_UNDONE], "Network", "Network correct, Printer wrong_within"),
+        ([TWO_MERGES, POLICY, RENAMED], "Web", "Database wrong_within"),
         ([BOTH, SPLIT], "VPN", "Network undecided, Printer wrong_within"),
     ],
 )
@@ -95,6 +104,17 @@ def test_a_name_that_several_nodes_have_follows_its_renamed_parent():
     decided = ("Hardware > Other", "Hardware > Slow", "Web > Other")
     found = [outcome(history, node, "Devices > Other") for node in decided]
     assert found == ["correct", "wrong_within", "wrong_department"]
+
+
+def test_ids_follow_a_name_that_passes_to_another_node():
+    def policy(first, second):
+        taxonomy = {"root": "IT", "edges": {"IT": ["a", "b"]}, "names": {"a": first, "b": second}}
+        return Policy({"taxonomy": taxonomy, "thresholds": 0.5})
+
+    history = [policy("Printer", "Scanner"), policy("Laser", "Printer")]
+    assert outcome(history, "Printer", "Laser") == "correct"
+    assert outcome(history, "Scanner", "Printer") == "undecided"  # It may be of either tree.
+    assert outcome(history, "Scanner", "Laser") == "wrong_department"
 
 
 def test_a_verdict_is_taken_out_as_it_went_in_though_the_history_is_lost(scoring):

@@ -27,6 +27,17 @@ class _Meaning(NamedTuple):
     """Nodes beneath those that the change gave another way in. They only ever soften a verdict."""
 
 
+class _Stage(NamedTuple):
+    """Policies in a row that have one tree, with the aliases of them all."""
+
+    first: Vocabulary
+    aliases: dict[str, str]
+
+    def names(self) -> NameIndex:
+        is_complete = self.aliases == self.first.aliases
+        return self.first.names if is_complete else NameIndex(self.first.tree, self.aliases)
+
+
 class Translation:
     """`history` has the vocabularies from the one to the other, in their order of publication."""
 
@@ -106,14 +117,26 @@ def _follow(truth: Truth, trees: Sequence[NameIndex]) -> set[Truth]:
 
 def _stages(history: Iterable[Vocabulary]) -> list[tuple[NameIndex, NameIndex]]:
     """The trees that the last one descends from, each with all the aliases that it was given."""
-    runs: list[list[Vocabulary]] = []
+    stages: list[_Stage] = []
     for vocabulary in history:
-        del runs[_origin(vocabulary, [run[0] for run in runs]) + 1 :]
-        if runs and runs[-1][0].tree is vocabulary.tree:
-            runs[-1].append(vocabulary)
-        else:
-            runs.append([vocabulary])
-    return [(run[0].own_names, _with_all_aliases(run)) for run in runs]
+        kept = _origin(vocabulary, [each.first for each in stages]) + 1
+        stages, undone = stages[:kept], stages[kept:]
+        merges = _not_undone(undone, stages[-1].first, vocabulary) if undone else {}
+        if not (stages and stages[-1].first.tree is vocabulary.tree):
+            stages.append(_Stage(vocabulary, {}))
+        stages[-1].aliases.update(merges | vocabulary.aliases)
+    return [(each.first.own_names, each.names()) for each in stages]
+
+
+def _not_undone(undone: list[_Stage], origin: Vocabulary, now: Vocabulary) -> dict[str, str]:
+    """A rollback of part of a change leaves the other classes merged, even without the aliases."""
+    return {
+        alias: target
+        for stage in undone
+        for alias, target in stage.aliases.items()
+        if origin.own_names.knows(alias) and not now.names.knows(alias)
+        if now.own_names.find(target) is not None
+    }
 
 
 def _origin(vocabulary: Vocabulary, earlier: list[Vocabulary]) -> int:
@@ -126,9 +149,3 @@ def _origin(vocabulary: Vocabulary, earlier: list[Vocabulary]) -> int:
     # One that keeps the aliases of later changes descends from those, whatever it brings back.
     kept = [len(vocabulary.aliases.keys() & each.aliases.keys()) for each in earlier]
     return max(range(len(nodes)), key=lambda at: (len(own & nodes[at]) + kept[at], at))
-
-
-def _with_all_aliases(run: list[Vocabulary]) -> NameIndex:
-    aliases = {alias: target for each in run for alias, target in each.aliases.items()}
-    complete = next((each.names for each in run if each.aliases == aliases), None)
-    return complete or NameIndex(run[0].tree, aliases)
