@@ -113,6 +113,12 @@ def test_a_department_that_is_gone_keeps_its_row_and_its_mistakes(budget):
     assert judged(budget, {"default": counts}).state == "broken"
 
 
+def test_a_renamed_department_takes_its_mistakes_to_its_own_budget():
+    counts = {"default": labelled(Devices=(4, 100), Software=(0, 900))}
+    verdict = judged(OWN, counts, aliases={"Devices": "Hardware"})
+    assert (verdict.state, [each.group for each in verdict.faults]) == ("broken", ["Hardware"])
+
+
 def test_undeclared_models_are_never_known_to_hold():
     verdict = judged(ONE, {"(other)": labelled(Hardware=(54, 1200))})
     assert verdict.state == "unsure"

@@ -12,6 +12,7 @@ from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
 from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts
 from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
+from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Policy
@@ -154,7 +155,8 @@ class ModelBudget:
         """`counts` are the root's, and need go no deeper than the departments."""
         budget = policy.judge.budget(model)
         self.model, self._counts = model, counts or CountTree()
-        self._trust = policy.judge.trust
+        self._trust, self._names = policy.judge.trust, policy.names
+        self._departments = set(map(policy.tree.name, policy.tree.children(ROOT)))
         self.kind: ErrorKind = budget.error if budget else "node"
         self.max_error = budget.max_error if budget else None
         groups = policy.judge.budget_groups(budget) if budget else []
@@ -215,9 +217,9 @@ class ModelBudget:
         if self.max_error is None or not check.error.denominator:
             return check
         extra = math.fsum(
-            (self._own[name] - self.max_error) * self.error(part.whole, check.rank).denominator
+            (self._own[group] - self.max_error) * self.error(part.whole, check.rank).denominator
             for name, part in (counts.parts.items() if self._own else ())
-            if name in self._own
+            if (group := self._group_of(name)) in self._own
         )
         together = self.max_error + extra / check.error.denominator
         return check._replace(max_error=together, is_combined=bool(extra))
@@ -238,7 +240,10 @@ class ModelBudget:
         return findings
 
     def _group_of(self, department: str) -> str:
-        """One that has since been renamed or removed is among the rest."""
+        """One that is gone goes by the node that its name now means, or else with the rest."""
+        names = self._names
+        if department not in self._departments and (node := names.find(department)) is not None:
+            department = names.tree.department_name(node) or department
         return department if department in self._own else self._rest
 
     def _check(self, group: str, counts: DecisionCounts, rank: Rank | None = None) -> BudgetCheck:
