@@ -10,6 +10,7 @@ from scipy.special import softmax
 from taxoroute.evaluation import OUT_OF_SCOPE
 from taxoroute.hierarchy import ROOT, Scores
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
+from taxoroute.messages import Group, Outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
 from taxoroute.tuning import Goal, tune
 from tests.tuning.held_out import read_sample
@@ -47,6 +48,14 @@ class Stream(NamedTuple):
 def is_wrong(tree, places, truths):
     """The tree has two levels."""
     return (places != ROOT) & (places != truths) & (places != tree.parent[truths])
+
+
+def outputs_of(prefix, first, scores):
+    """As if they had been read, which the file's format does not change."""
+    count = len(scores.values)
+    ids, rows = [f"{prefix}{number}" for number in range(first, first + count)], np.arange(count)
+    group = Group(rows, DEFAULT_MODEL, scores)
+    return Outputs(rows, ids, ids, [DEFAULT_MODEL] * count, [b""] * count, [group], [], 0)
 
 
 class World:

@@ -17,9 +17,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.drifts import BUDGET, DRIFT_BEGINS, OTHER, OUTPUTS, SETTLED, World, is_wrong
+from benchmarks.drifts import (
+    BUDGET,
+    DRIFT_BEGINS,
+    OTHER,
+    OUTPUTS,
+    SETTLED,
+    World,
+    is_wrong,
+    outputs_of,
+)
 from taxoroute.hierarchy import ROOT
-from taxoroute.messages import Group, Outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.tuner.backtest import Backtest
 from taxoroute.tuning.holding.brake import Brake
@@ -57,7 +65,7 @@ def run(data, model, name, seed, *, per_department):
     with closing(Backtest(policy, label_delays=delays, interval=INTERVAL)) as backtest:
         for first in range(0, OUTPUTS, INTERVAL):
             chosen = rows[first : first + INTERVAL]
-            outputs = _outputs(f"{seed}-", first, population.scores.take(chosen))
+            outputs = outputs_of(f"{seed}-", first, population.scores.take(chosen))
             places.append(backtest.route(outputs, labels[chosen].tolist()).decided.place)
             sent.append(backtest.labels_sent)
     truths, held = population.truths[rows], np.concatenate(places)
@@ -84,14 +92,6 @@ def run(data, model, name, seed, *, per_department):
         next(recovered, np.inf) if name == FOREIGN else np.nan,
         np.concatenate([sums[:2] / sums[2:].clip(1), sums[2:] / PLOTTED_PERIOD]),
     )
-
-
-def _outputs(prefix, first, scores):
-    """As if they had been read, which the file's format does not change."""
-    count = len(scores.values)
-    ids, rows = [f"{prefix}{number}" for number in range(first, first + count)], np.arange(count)
-    group = Group(rows, DEFAULT_MODEL, scores)
-    return Outputs(rows, ids, ids, [DEFAULT_MODEL] * count, [b""] * count, [group], [], 0)
 
 
 def false_alarms(world):

@@ -14,6 +14,7 @@ from taxoroute.policy import Policy
 from taxoroute.policy.history import History
 from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.policy.version import TUNER
+from taxoroute.tuner.background import at_once
 from taxoroute.tuner.feedback import Feedback
 from taxoroute.tuner.store import AuditStore
 from tests.scorer.books import PLAN
@@ -49,7 +50,7 @@ class Rehearsal:
     def restart(self):
         """As after a kill that loses the state folder."""
         store = AuditStore(self._lifetimes, INTERVAL)
-        self._feedback = Feedback(store, self.history, INTERVAL)
+        self._feedback = Feedback(store, self.history, INTERVAL, at_once)
         for record, at in self._ledger:
             self._feedback.take(record, at)
 

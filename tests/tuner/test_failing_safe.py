@@ -10,7 +10,7 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.messages.ids import audited
 from taxoroute.policy.budgets import BudgetGroup
-from taxoroute.tuner.reviews import Caution
+from taxoroute.tuner.cautions import Caution
 from taxoroute.tuning.holding.controller import Situation, advise
 from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled, Spans
 from tests.tuner.rehearsal import HELD, INTERVAL, Rehearsal, held, traffic

@@ -6,7 +6,7 @@ import pytest
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages import Rank
-from taxoroute.tuner.reviews import Caution
+from taxoroute.tuner.cautions import Caution
 from tests.tuner.rehearsal import INTERVAL, Rehearsal, held
 from tests.tuning.simulated import LEAVES
 

@@ -2,24 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import compress, repeat
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from taxoroute.cli.views.intake import warn
 from taxoroute.errors import TaxorouteError
-from taxoroute.messages import Rank, RoutedEncoder
+from taxoroute.hierarchy.arrays import Bools
+from taxoroute.messages import Decided, Rank, RoutedEncoder
 from taxoroute.messages.decided import decide_all
 from taxoroute.policy import Policy
 from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.prose import counted
 from taxoroute.traffic.intake import omissions
 from taxoroute.traffic.playback import Playback
-from taxoroute.tuner.backtest import Backtest
-from taxoroute.tuner.comparison import Comparison
+from taxoroute.traffic.spool import SeenKeys
+from taxoroute.tuner.backtest import Backtest, with_learning
+from taxoroute.tuner.comparison import FIXED, HELD, LEARNING, Comparison
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 from taxoroute.tuning.label_ranks import best_rank
 
@@ -31,21 +35,37 @@ def run_backtest(
     interval: int,
     routed: BinaryIO | None,
     *,
+    learns: bool,
     files: bool,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The report, and the reasons why it may stand for little of the input."""
-    with closing(Backtest(fixed, label_delays=repeat(delay), interval=interval)) as backtest:
-        first = backtest.policy
-        # Which rank has enough labels is known only at the end.
-        comparisons: defaultdict[Rank, Comparison] = defaultdict(lambda: Comparison(first))
+    """The report, and the reasons why it may stand for little of the input.
+
+    The routed messages and the policies are those of the last side.
+    """
+    tuned = {HELD: with_learning(fixed, learn=False)}
+    if learns:
+        tuned[LEARNING] = with_learning(fixed, learn=True)
+    sides = [FIXED, *tuned]
+    # Which rank has enough labels is known only at the end.
+    comparisons: defaultdict[Rank, Comparison] = defaultdict(
+        lambda: Comparison(tuned[sides[-1]], sides)
+    )
+    with ExitStack() as stack:
+        *_, backtest = backtests = [
+            stack.enter_context(closing(Backtest(e, label_delays=repeat(delay), interval=interval)))
+            for e in tuned.values()
+        ]
+        seen = [stack.enter_context(closing(SeenKeys())) for _ in sides]
         for played in playback.play(interval):
-            policy, held = backtest.route(played.outputs, played.labels, played.provenances)
-            alone = decide_all(fixed, played.outputs)
+            turns = [e.route(played.outputs, played.labels, played.provenances) for e in backtests]
+            decisions = [decide_all(fixed, played.outputs), *(each.decided for each in turns)]
+            counting = list(zip(decisions, map(_no_repeats, decisions, seen), strict=True))
             for rank in playback.ranks or [Rank.TRUSTED]:
-                comparisons[rank].add(alone, held, played.labels_up_to(rank), backtest.outputs)
+                comparisons[rank].add(counting, played.labels_up_to(rank), backtest.outputs)
             if routed is not None:
-                live = (not policy.judge.is_shadowed(model) for model in held.models)
-                messages = RoutedEncoder(policy).encode(held, played.sources)
+                policy, last = turns[-1]
+                live = (not policy.judge.is_shadowed(model) for model in last.models)
+                messages = RoutedEncoder(policy).encode(last, played.sources)
                 routed.writelines(message + b"\n" for message in compress(messages, live))
     worst = max(+playback.used_by_rank or playback.ranks or [Rank.TRUSTED])
     rank = min(best_rank(playback.used_by_rank, LEAST_LABELS), worst)
@@ -60,6 +80,7 @@ def run_backtest(
         "label_delay": delay,
         "label_rank": int(rank),
         "audit_labels": backtest.labels_sent,
+        **({"triage_answers": backtest.answers_sent} if learns else {}),
         "models": {name: figures | standing[name] for name, figures in models.items()},
         "policies": [
             {
@@ -74,6 +95,12 @@ def run_backtest(
     }
     found = omissions(playback.outputs, playback.labels, same_period=files)
     return report, found or list(_nothing_to_show(backtest, compared=bool(models)))
+
+
+def _no_repeats(decided: Decided, seen: SeenKeys) -> Bools:
+    """As for the scorer, each node that a model sent an id to counts once."""
+    keys = map(repr, zip(decided.ids, decided.models, decided.place.tolist(), strict=True))
+    return np.array(seen.add(keys), np.bool_)
 
 
 def _nothing_to_show(backtest: Backtest, *, compared: bool) -> Iterator[str]:

@@ -250,6 +250,7 @@ def newest_decisions(record: DecisionRecord) -> DecisionRecord:
         models=models and [models[row] for row in kept],
         packed_doubts=None,
         packed_rungs=b"",
+        own_scores=None,
     )
 
 

@@ -52,7 +52,9 @@ def pack_decisions(
             return DecisionRecord(policy_id, topic, partitions, model, *packed, each)
         uncertainties = decided.uncertainties[series].take(positions).astype(UNCERTAINTY)
         held = uncertainties.tobytes(), choices_of(choices, positions).tobytes()
-        return DecisionRecord(policy_id, topic, partitions, model, *packed, each, *held)
+        scored = enumerate(positions.tolist() if decided.own_scores else ())
+        own = {row: decided.own_scores[at] for row, at in scored if at in decided.own_scores}
+        return DecisionRecord(policy_id, topic, partitions, model, *packed, each, *held, own)
 
     return [
         packed

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy.level_choices import LEVEL_CHOICE, LevelChoices
+from taxoroute.hierarchy.packed_scores import PACKED_SCORE
 from taxoroute.messages import Rank
 
 SIGNATURE = b"TXL"
@@ -59,6 +60,8 @@ class DecisionRecord(_Record, tag="decisions", frozen=True):
     packed_doubts: bytes | None = None
     packed_rungs: bytes = b""
     """Both are for the tuner, and only where it holds the model's budget."""
+    own_scores: dict[Annotated[int, msgspec.Meta(ge=0)], bytes] | None = None
+    """Where it learns, the packed scores of each audited or triaged decision, by position."""
 
     @property
     def rows(self) -> NDArray[np.void]:
@@ -84,6 +87,9 @@ class DecisionRecord(_Record, tag="decisions", frozen=True):
             raise ValueError("it has not one uncertainty for each id")
         if self.packed_rungs and self.rungs["row"].max() >= len(self.ids):
             raise ValueError("it has a level choice without an id")
+        for row, scores in (self.own_scores or {}).items():
+            if row >= len(self.ids) or not scores or len(scores) % PACKED_SCORE.itemsize:
+                raise ValueError("it has scores that are cut short, or without an id")
 
 
 class Move(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -127,8 +133,9 @@ _decode = msgspec.msgpack.Decoder(LedgerRecord).decode
 
 
 def pack(record: LedgerRecord) -> bytes:
-    if isinstance(record, DecisionRecord) and record.packed_doubts is None:
-        unused = 3 if record.models is None else 2  # They are left out, and not written as nil.
+    if isinstance(record, DecisionRecord) and not record.own_scores:
+        # The last elements are left out, and not written as nil.
+        unused = 1 if record.packed_doubts is not None else 4 if record.models is None else 3
         return _PREFIX + _encode(("decisions", *msgspec.structs.astuple(record)[:-unused]))
     if isinstance(record, LabelRecord) and not any(e.move or e.source for e in record.labels):
         *head, labels, topic_hash = msgspec.structs.astuple(record)

@@ -14,6 +14,7 @@ from taxoroute.hierarchy import ROOT, UNKNOWN, Probabilities, Scores
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
 from taxoroute.hierarchy.candidates import CANDIDATES, top_leaves
 from taxoroute.hierarchy.level_choices import LevelChoices, choices_of, uncertainties
+from taxoroute.hierarchy.packed_scores import pack_scores
 from taxoroute.messages.ids import Id, audited_by_hash, id_hashes
 from taxoroute.messages.outputs import Outputs, read_outputs
 from taxoroute.messages.records import Records
@@ -61,6 +62,8 @@ class Decided:
     """For each series that a tuner holds, a column in which its own decisions are filled in."""
     choices: list[LevelChoices] = field(default_factory=list)
     """The level choices of those series' audited decisions."""
+    own_scores: dict[int, bytes] = field(default_factory=dict)
+    """By position, the packed scores of the audited and triaged decisions of models that learn."""
 
     @cached_property
     def hashes(self) -> NDArray[np.uint32]:
@@ -75,7 +78,9 @@ class Decided:
         columns |= {name: list(compress(getattr(self, name), keep)) for name in _LISTS}
         held = {series: column[mask] for series, column in self.uncertainties.items()}
         choices = [choices_of(each, np.flatnonzero(mask)) for each in self.choices]
-        return replace(self, **columns, uncertainties=held, choices=choices)
+        moved_to = (mask.cumsum() - 1).tolist() if self.own_scores else []
+        own_scores = {moved_to[at]: row for at, row in self.own_scores.items() if keep[at]}
+        return replace(self, **columns, uncertainties=held, choices=choices, own_scores=own_scores)
 
     def own(self, column: Sequence[_T]) -> Sequence[_T]:
         """Each decision's entry in a column that has one for each record."""
@@ -128,6 +133,8 @@ def decide_all(policy: Policy, outputs: Outputs, *, all_candidates: bool = False
             _decide(decided, positions[first : first + len(part.rows)], model, part, all_candidates)
         if model.held:
             _add_level_choices(decided, positions, model, scores)
+        if model.learns:
+            _add_own_scores(decided, positions, model, scores)
         decided.shadow[positions] = model.shadow
         if model.series not in decided.series_names:
             decided.series_names.append(model.series)
@@ -159,3 +166,10 @@ def _add_level_choices(decided: Decided, positions: Ints, model: Model, scores: 
         choices = model.level_choices(scores.take(audited))
         choices["row"] = positions[audited][choices["row"]]
         decided.choices.append(choices)
+
+
+def _add_own_scores(decided: Decided, positions: Ints, model: Model, scores: Scores) -> None:
+    """What the tuner needs to learn from the outputs that people will label."""
+    rows = np.flatnonzero((decided.place[positions] == ROOT) | decided.audit[positions])
+    packed = pack_scores(scores.take(rows))
+    decided.own_scores.update(zip(positions[rows].tolist(), packed, strict=True))

@@ -54,7 +54,8 @@ class _PlayedRecord:
 class Playback:
     """An id that comes twice is played twice, each time with the label that counts."""
 
-    def __init__(self, policy: Policy, traffic: Traffic) -> None:
+    def __init__(self, policy: Policy, traffic: Traffic, *, with_answers: bool = False) -> None:
+        """`with_answers` gives an id that has no other label its triage answer."""
         assert traffic.labels is not None
         self.outputs, self.labels = Intake(traffic.outputs.name), Intake(traffic.labels.name)
         """Both accounts are complete once `play` has ended."""
@@ -63,6 +64,7 @@ class Playback:
         self.used_by_rank: Counter[Rank] = Counter()
         self.untrusted = UntrustedSources()
         self._policy, self._outputs, self._labels = policy, traffic.outputs, traffic.labels
+        self._with_answers = with_answers
 
     def play(self, size: int) -> Iterator[Played]:
         """Under `input.each`, a turn has as many records as hold about `size` outputs."""
@@ -113,9 +115,9 @@ class Playback:
                 judging = [
                     (each.id, each.name, batch.topic, each.rank, each.source, *orders[each.row])
                     for each in labels
-                    if each.feeds_figures
+                    if each.feeds_figures or (self._with_answers and not each.complaint)
                 ]
-                dropped[Dropped.REPLACED] += len(judging)
+                dropped[Dropped.REPLACED] += sum(each.feeds_figures for each in labels)
                 arrivals.add(judging)
             for id_, rows in arrivals.grouped():
                 sent = (
@@ -126,9 +128,10 @@ class Playback:
                     for order in [(timestamp, partition, offset)]
                 )
                 [state] = settle(sent, FOREVER, in_one_tree)
-                dropped[Dropped.REPLACED] -= 1
-                if (label := state.label) and label.name is not None:
-                    self.ranks.add(label.rank)
+                label = state.label or state.newest_by_rank()[0]
+                dropped[Dropped.REPLACED if state.label else Dropped.TRIAGE] -= 1
+                if label.name is not None:
+                    self.ranks |= {label.rank} - {Rank.TRIAGE}
                     self.untrusted.add(label.rank, label.source)
                     provenance = Provenance(False, label.rank, label.source)
                     yield id_, msgspec.json.encode((label.name, provenance)).decode()
@@ -139,7 +142,7 @@ class Playback:
         labels = self.labels
         for text, found, count, example in names.tally():
             name, provenance = _decode_label(text)
-            self.used_by_rank[provenance.rank] += count if found else 0
+            self.used_by_rank[provenance.rank] += count * (found and provenance.rank in self.ranks)
             if not found:
                 labels.dropped[Dropped.UNMATCHED] += count
                 labels.unmatched_id = example

@@ -80,6 +80,22 @@ class Lookup:
         self._database.close()
 
 
+class SeenKeys:
+    """A set of texts."""
+
+    def __init__(self) -> None:
+        self._database = _temporary_database("seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+
+    def add(self, keys: Iterable[str]) -> list[bool]:
+        """Give which of them are new."""
+        query = "INSERT OR IGNORE INTO seen VALUES (?)"
+        with _scratch_space():
+            return [self._database.execute(query, [key]).rowcount == 1 for key in keys]
+
+    def close(self) -> None:
+        self._database.close()
+
+
 class ScoreSpool:
     """Matrices of scores that come back in the order in which they were added."""
 

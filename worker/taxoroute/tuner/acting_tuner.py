@@ -17,6 +17,7 @@ from taxoroute.policy.version import TUNER
 from taxoroute.publishing.plan import plan_thresholds
 from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import spelling
+from taxoroute.tuner.background import in_background
 from taxoroute.tuner.feedback import Feedback, Proposal
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import FAULTS, AuditStore, is_damage
@@ -43,8 +44,9 @@ def open_acting_tuner(config: LiveConfig) -> Iterator["ActingTuner"]:
         with (
             closing(AuditStore.open(path, ledger.id, lifetimes, interval)) as store,
             closing(Follower(config.cluster, _BATCHING)) as follower,
+            closing(ActingTuner(config, ledger, store, follower, interval)) as acting,
         ):
-            yield ActingTuner(config, ledger, store, follower, interval)
+            yield acting
     except FAULTS as error:
         with suppress(OSError):
             if is_damage(error):
@@ -74,7 +76,7 @@ class ActingTuner:
         self.obstacle: str | None = None
         self._config, self._ledger = config, ledger.name
         self._store, self._follower = store, follower
-        self._feedback = Feedback(store, config.history, interval)
+        self._feedback = Feedback(store, config.history, interval, in_background)
         self._round_seconds = min(interval / 4000, _LONGEST_ROUND_SECONDS)
         needed = max(self._feedback.held_since - _CLOCK_SKEW, _now() - sum(store.lifetimes), 1)
         self._saved = store.offsets()
@@ -84,6 +86,9 @@ class ActingTuner:
     @property
     def lag(self) -> dict[tuple[str, int], int]:
         return self._follower.lag
+
+    def close(self) -> None:
+        self._feedback.close()
 
     def turn(self) -> None:
         if not self._is_in_round and time.monotonic() > self._next_round:

@@ -1,55 +1,95 @@
 """Judges each level choice of an audited decision by its label, and places it in today's tree."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
-from taxoroute.evaluation import Outcome
+import numpy as np
+from msgspec.structs import replace
+
+from taxoroute.evaluation import OUT_OF_SCOPE, Outcome, Truth
 from taxoroute.evaluation.outcomes import WRONG
-from taxoroute.hierarchy import ROOT
+from taxoroute.figures.counts import rank_under, trust_of
+from taxoroute.hierarchy import ROOT, UNKNOWN
+from taxoroute.hierarchy.arrays import Ints
+from taxoroute.hierarchy.packed_scores import renumbered
 from taxoroute.hierarchy.rules import SLACK
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.ledger.join import HeldLabel
+from taxoroute.policy import Document
 from taxoroute.policy.counterparts import Counterparts
 from taxoroute.policy.history import History
 from taxoroute.policy.vocabulary import Vocabulary
 from taxoroute.tuner.store import AuditedDecision
 from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled
-from taxoroute.tuning.holding.thresholds import TRIAGE, GroupThresholds, scale_of
+from taxoroute.tuning.holding.thresholds import TRIAGE, GroupThresholds, meaning_of_scores, scale_of
 
-_JUDGEMENTS_KEPT = 20_000
+_JUDGEMENTS_KEPT, _POLICIES_KEPT = 20_000, 4096
+
+_Aspect = Callable[[Document, str], object]
+Choices = list[tuple[int, float]]
 
 
 class AuditJudge:
-    """For one model."""
+    """For one model, under the version that is in force."""
 
-    def __init__(self, thresholds: GroupThresholds, history: History) -> None:
-        self._thresholds, self._history = thresholds, history
-        self._scale = scale_of(thresholds.policy.document, thresholds.series)
-        self._comparable: dict[tuple[str, str], bool] = {}
+    def __init__(self, thresholds: GroupThresholds, history: History, ruling: Document) -> None:
+        self.thresholds, self._history, self._ruling = thresholds, history, ruling
+        self._today, self._trust = thresholds.policy, trust_of(thresholds.policy)
+        self._agrees = lru_cache(_POLICIES_KEPT)(self._compare)
         self._places = lru_cache(_JUDGEMENTS_KEPT)(self._judge_place)
-        self._counterparts = lru_cache(8)(Counterparts)
+        self._heirs = lru_cache(8)(self._find_heirs)
 
-    def is_comparable(self, policy: str, model: str) -> bool:
+    def is_comparable(self, policy: str, model: str, aspect: _Aspect = scale_of) -> bool:
         """Whether that policy's decisions say anything of today's thresholds."""
-        declared = model if model in self._thresholds.policy.models else ""
-        if (policy, declared) not in self._comparable:
-            if not self._history.knows(policy):
-                return False
-            scale = scale_of(self._history.document(policy), declared)
-            self._comparable[policy, declared] = scale == self._scale
-        return self._comparable[policy, declared]
+        declared = model if model in self._today.models else ""
+        return self._history.knows(policy) and self._agrees(policy, declared, aspect)
 
-    def labelled(self, id_: str, decision: AuditedDecision, label: HeldLabel) -> Labelled:
+    def key(self, id_: str, decision: AuditedDecision) -> int:
+        return hash((id_, decision.model, self._history.node(decision.policy, decision.place)))
+
+    def ranked(self, label: HeldLabel) -> HeldLabel:
+        """By the sources that are trusted today."""
+        return replace(label, rank=rank_under(self._trust, label.rank, label.source))
+
+    def labelled(
+        self, id_: str, decision: AuditedDecision, label: HeldLabel, anew: Choices | None = None
+    ) -> Labelled:
+        """`anew` are choices in today's tree, to judge in place of the decision's own."""
+        policy = decision.policy if anew is None else self._today.id
+        holds = anew is not None or self.is_comparable(policy, decision.model)
         choices = None
-        if label.name is not None and self.is_comparable(decision.policy, decision.model):
+        if label.name is not None and holds:
             labelling = label.policy if self._history.knows(label.policy) else decision.policy
             choices = [
-                self._choice(decision.policy, place, probability, label.name, labelling)
-                for place, probability in decision.choices
+                self._choice(policy, place, probability, label.name, labelling)
+                for place, probability in anew or decision.choices
                 if place != ROOT
             ]
-        key = hash((id_, decision.model, self._history.node(decision.policy, decision.place)))
-        at = max(label.at, decision.at)
+        key, at = self.key(id_, decision), max(label.at, decision.at)
         return Labelled(key, decision.at, at, decision.place == ROOT, choices, label.rank)
+
+    def scores_today(self, decision: AuditedDecision) -> bytes | None:
+        """None if they are another model's."""
+        if not self.is_comparable(decision.policy, decision.model, meaning_of_scores):
+            return None
+        then = self._history.judge(decision.policy).vocabulary
+        is_same = then.tree is self._today.tree
+        return decision.scores if is_same else renumbered(decision.scores, self._heirs(then))
+
+    def truth_today(self, label: HeldLabel) -> Truth | None:
+        """A label that fits no class of today's is taken as out of scope. The root says nothing."""
+        if label.name is None:
+            return None
+        truth = self._today.judge.truth(label.name)
+        if truth is None and self._history.knows(label.policy):
+            then = self._history.judge(label.policy).vocabulary
+            if (old := then.truth(label.name)) and (heir := self._heirs(then)[old.node]) > ROOT:
+                truth = Truth(int(heir))
+        return None if truth == Truth(ROOT) else truth or OUT_OF_SCOPE
+
+    def _compare(self, policy: str, model: str, aspect: _Aspect) -> bool:
+        then = aspect(self._history.document(policy), model)
+        return then == aspect(self._ruling, self.thresholds.series)
 
     def _choice(
         self, policy: str, place: int, probability: float, label: str, under: str
@@ -61,7 +101,7 @@ class AuditJudge:
         self, policy: str, place: int, label: str, under: str
     ) -> tuple[float, JudgedChoice]:
         """All that does not depend on the probability, and the least that it must be."""
-        thresholds, then = self._thresholds, self._history.judge(policy).vocabulary
+        thresholds, then = self.thresholds, self._history.judge(policy).vocabulary
         today = self._place_today(then, place)
         group = int(thresholds.group_of[today])
         floor = OUT_OF_REACH if group == TRIAGE else float(thresholds.floors[today])
@@ -75,7 +115,12 @@ class AuditJudge:
 
     def _place_today(self, then: Vocabulary, place: int) -> int:
         """A node that is gone counts under its nearest ancestor that is not."""
-        if then.tree is self._thresholds.policy.tree:
+        if then.tree is self._today.tree:
             return place
-        heirs = self._counterparts(then.names, self._thresholds.policy.names).heirs
-        return next((heirs[node] for node in then.tree.lineage(place) if node in heirs), ROOT)
+        heirs = self._heirs(then)[list(then.tree.lineage(place))]
+        return int(heirs[heirs != UNKNOWN][0])
+
+    def _find_heirs(self, then: Vocabulary) -> Ints:
+        """By node, today's that has its tickets, or UNKNOWN, which indexes the spare last entry."""
+        found = Counterparts(then.names, self._today.names).heirs
+        return np.array([found.get(node, UNKNOWN) for node in range(then.tree.size + 1)])

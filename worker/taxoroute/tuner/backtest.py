@@ -5,27 +5,29 @@ Time is counted in outputs. Decisions and labels reach the tuner as the ledger's
 
 import copy
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.hierarchy import ROOT
 from taxoroute.ledger import LabelEntry, LabelRecord, pack_decisions, unpack
 from taxoroute.ledger.join import FOREVER
 from taxoroute.messages import Decided, Origins, Outputs, Rank
 from taxoroute.messages.decided import decide_all
-from taxoroute.messages.ids import audited_by_hash
-from taxoroute.messages.provenance import Provenance
-from taxoroute.policy import Policy, TopicPlan
+from taxoroute.messages.provenance import TRIAGE, Provenance
+from taxoroute.policy import Document, Policy, TopicPlan
 from taxoroute.policy.history import History
 from taxoroute.policy.version import TUNER, Version
+from taxoroute.tuner.background import at_once
 from taxoroute.tuner.feedback import Feedback
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import AuditStore
 
 _ANY_TOPICS = TopicPlan("department.", "triage", frozenset())
 _NO_SOURCE = Provenance(False, Rank.TRUSTED, "")
+_ANSWER = Provenance(False, Rank.TRIAGE, TRIAGE)
 
 
 class Turn(NamedTuple):
@@ -38,14 +40,14 @@ class Backtest:
     def __init__(self, policy: Policy, *, label_delays: Iterator[int], interval: int) -> None:
         """Each label comes the next of `label_delays` after its decision."""
         self.policy = with_hold(policy)
-        self.outputs = self.labels_sent = 0
+        self.outputs = self.labels_sent = self.answers_sent = 0
         self.reviews: list[ModelReview] = []
         self._label_delays = label_delays
         self._history = History(_ANY_TOPICS)
         self._history.append(self.policy.published(), at=0)
         self._due: list[tuple[int, str, str | None, Provenance]] = []
         self._store = AuditStore(FOREVER, interval)
-        self._feedback = Feedback(self._store, self._history, interval)
+        self._feedback = Feedback(self._store, self._history, interval, at_once)
 
     @property
     def moves(self) -> list[Version]:
@@ -72,11 +74,14 @@ class Backtest:
         origins = Origins(numbers, np.zeros_like(numbers), numbers)
         for _, value in pack_decisions(policy.id, "", decided, origins, partitions=1):
             self._feedback.take(unpack(value), self.outputs)
-        for row in np.flatnonzero(audited_by_hash(decided.hashes, policy.spec.audit_rate)).tolist():
+        # A model that learns has the scores of every decision that people label.
+        for row in sorted({*np.flatnonzero(decided.audit).tolist(), *decided.own_scores}):
             if labels[row] is not None:
-                due = first + row + 1 + next(self._label_delays)
-                provenance = (provenances or {}).get(row, _NO_SOURCE)
-                heapq.heappush(self._due, (due, decided.ids[row], labels[row], provenance))
+                label = first + row + 1 + next(self._label_delays), decided.ids[row], labels[row]
+                if decided.audit[row]:
+                    heapq.heappush(self._due, (*label, (provenances or {}).get(row, _NO_SOURCE)))
+                if row in decided.own_scores and decided.place[row] == ROOT:
+                    heapq.heappush(self._due, (*label, _ANSWER))
         self._deliver_labels()
         self._review()
         return Turn(policy, decided)
@@ -87,7 +92,10 @@ class Backtest:
             due, id_, name, (_, rank, source) = heapq.heappop(self._due)
             arrived.append(LabelEntry(id_, name, False, (due, 0, 0), None, rank, source))
         # Several models may answer one id, and its label counts once.
-        self.labels_sent += len({each.id for each in arrived if not self._store.has_label(each.id)})
+        new = {(e.id, e.rank) for e in arrived if not self._store.has_label(e.id, e.rank)}
+        answers = sum(rank is Rank.TRIAGE for _, rank in new)
+        self.answers_sent += answers
+        self.labels_sent += len(new) - answers
         self._feedback.take(LabelRecord(self.policy.id, "", 1, arrived), self.outputs)
 
     def _review(self) -> None:
@@ -107,13 +115,26 @@ def with_hold(policy: Policy) -> Policy:
         )
     if policy.held_models:
         return policy
-    document = copy.deepcopy(policy.document)
-    for section in (document, *document.get("models", {}).values()):
-        if section.get("budget"):
-            section["budget"]["hold"] = True
-    if not (held := Policy(document)).held_models:
+    if not (held := _with_budget_key(policy, "hold", lambda _: True)).held_models:
         raise TaxorouteError(
             "the policy has no budget to hold. Add one, such as `budget: {max_error: 0.05}`, "
             "or let `taxoroute tune` write it"
         )
     return held
+
+
+def with_learning(policy: Policy, *, learn: bool) -> Policy:
+    """The same policy, with `learn` on or off wherever a budget is held."""
+    held = with_hold(policy)
+    if any(model.learns for model in held.models.values()) == learn:
+        return held
+    return _with_budget_key(held, "learn", lambda budget: learn and budget.get("hold", False))
+
+
+def _with_budget_key(policy: Policy, key: str, is_on: Callable[[Document], bool]) -> Policy:
+    document = copy.deepcopy(policy.document)
+    for section in (document, *document.get("models", {}).values()):
+        if budget := section.get("budget"):
+            budget.pop(key, None)
+            budget |= {key: True} if is_on(budget) else {}
+    return Policy(document)

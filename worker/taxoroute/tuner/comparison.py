@@ -1,4 +1,4 @@
-"""A backtest's figures: the fixed policy beside the held one, over time and by department."""
+"""A backtest's figures: the fixed policy beside the tuner's, over time and by department."""
 
 from collections import defaultdict
 from functools import lru_cache
@@ -9,11 +9,11 @@ import numpy as np
 from taxoroute.evaluation import Outcome, Ratio
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.hierarchy import ROOT
-from taxoroute.hierarchy.arrays import Ints
+from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.messages import Decided
 from taxoroute.policy import Budget, Policy
 
-SIDES = ("fixed", "held")
+FIXED, HELD, LEARNING = "fixed", "held", "learning"
 PERIODS = 20
 _MOST_STRETCHES = 2000
 
@@ -21,30 +21,28 @@ _MOST_STRETCHES = 2000
 class Comparison:
     """Counts are of outputs, routed ones, judged ones and wrong ones."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, sides: list[str]) -> None:
         """`policy` is the held one. Only the models that it holds are compared."""
-        self._policy = policy
+        self._policy, self._sides = policy, sides
         self._departments = len(policy.tree.children(ROOT)) + 1
         self._by_department: defaultdict[str, Ints] = defaultdict(
-            lambda: np.zeros((len(SIDES), 4, self._departments), np.intp)
+            lambda: np.zeros((len(sides), 4, self._departments), np.intp)
         )
         self._stretches: list[tuple[int, dict[str, Ints]]] = []
         """Where each ends, and its counts by model."""
         self._stretch_length = 1
         self._outcome = lru_cache(100_000)(self._judge)
 
-    def add(self, fixed: Decided, held: Decided, labels: list[str | None], end: int) -> None:
-        """Take in the outputs up to number `end`."""
+    def add(self, sides: list[tuple[Decided, Bools]], labels: list[str | None], end: int) -> None:
+        """Take in the outputs up to number `end`. Each side says which decisions are no repeats."""
         if not self._stretches or self._is_whole(len(self._stretches) - 1):
             self._stretches.append((end, {}))
         totals = self._stretches[-1][1]
         self._stretches[-1] = end, totals
-        for series, rows in held.by_series.items():
+        for series, rows in sides[0][0].by_series.items():
             if (budget := self._policy.judge.budget(series)) and budget.hold:
-                own = [labels[row] for row in rows.tolist()]
-                counts = np.array(
-                    [self._count(each.place[rows], own, budget) for each in (fixed, held)]
-                )
+                counting = ((side, rows[is_new[rows]]) for side, is_new in sides)
+                counts = np.array([self._count(*each, labels, budget) for each in counting])
                 self._by_department[series] += counts
                 totals[series] = totals.get(series, 0) + counts.sum(axis=2)
         if len(self._stretches) > _MOST_STRETCHES:
@@ -60,30 +58,51 @@ class Comparison:
                 "budget": (self._policy.judge.budget(series) or Budget(max_error=1)).model_dump(
                     exclude_unset=True
                 ),
-                **_figures(counts.sum(axis=2)),
+                **self._figures(counts.sum(axis=2)),
                 "periods": [
-                    {"from": start + 1, "to": end, **_figures(totals[series])}
+                    {"from": start + 1, "to": end, **self._figures(totals[series])}
                     for start, (end, totals) in zip(starts, periods, strict=False)
                     if series in totals
                 ],
                 "departments": {
-                    tree.name(at): _errors(counts[:, :, at]) for at in tree.children(ROOT)
+                    tree.name(at): self._errors(counts[:, :, at]) for at in tree.children(ROOT)
                 },
             }
             for series, counts in self._by_department.items()
+        }
+
+    def _errors(self, counts: Ints) -> dict[str, Any]:
+        return {
+            side: {
+                "routed": routed,
+                "judged": judged,
+                "wrong": wrong,
+                "error": Ratio(wrong, judged).value,
+            }
+            for side, (_, routed, judged, wrong) in zip(self._sides, counts.tolist(), strict=True)
+        }
+
+    def _figures(self, counts: Ints) -> dict[str, Any]:
+        sides = zip(self._errors(counts).items(), counts[:, 0].tolist(), strict=True)
+        return {"outputs": int(counts[0, 0])} | {
+            side: each | {"coverage": Ratio(each["routed"], outputs).value}
+            for (side, each), outputs in sides
         }
 
     def _is_whole(self, at: int) -> bool:
         start = self._stretches[at - 1][0] if at else 0
         return self._stretches[at][0] - start >= self._stretch_length
 
-    def _count(self, places: Ints, labels: list[str | None], budget: Budget) -> list[Ints]:
-        outcomes = list(map(self._outcome, places.tolist(), labels))
+    def _count(
+        self, decided: Decided, rows: Ints, labels: list[str | None], budget: Budget
+    ) -> list[Ints]:
+        places = decided.place[rows]
+        outcomes = list(map(self._outcome, places.tolist(), map(labels.__getitem__, rows.tolist())))
         by_node, routed = budget.error == "node", places != ROOT
         silent = (None, Outcome.UNDECIDED) if by_node else (None,)
         mistakes = WRONG if by_node else (Outcome.WRONG_DEPARTMENT,)
-        judged = routed & [each not in silent for each in outcomes]
-        wrong = routed & [each in mistakes for each in outcomes]
+        judged = routed & np.array([each not in silent for each in outcomes], np.bool_)
+        wrong = routed & np.array([each in mistakes for each in outcomes], np.bool_)
         homes = self._policy.tree.department[places]
         chosen = (homes, homes[routed], homes[judged], homes[wrong])
         return [np.bincount(each, minlength=self._departments) for each in chosen]
@@ -107,24 +126,3 @@ def _merged(
             totals |= {series: totals.get(series, 0) + each for series, each in counts.items()}
         merged.append((run[-1][0], totals))
     return merged
-
-
-def _errors(counts: Ints) -> dict[str, Any]:
-    return {
-        side: {
-            "routed": routed,
-            "judged": judged,
-            "wrong": wrong,
-            "error": Ratio(wrong, judged).value,
-        }
-        for side, (_, routed, judged, wrong) in zip(SIDES, counts.tolist(), strict=True)
-    }
-
-
-def _figures(counts: Ints) -> dict[str, Any]:
-    outputs = int(counts[0, 0])
-    sides = {
-        side: each | {"coverage": each["routed"] / outputs}
-        for side, each in _errors(counts).items()
-    }
-    return {"outputs": outputs, **sides}

@@ -8,10 +8,11 @@ import numpy as np
 
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.policy import Document, Judge
+from taxoroute.policy.calibrations import calibration_of
 from taxoroute.policy.history import History
 from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.policy.version import Version
-from taxoroute.tuning.holding.thresholds import GroupThresholds, scale_of
+from taxoroute.tuning.holding.thresholds import GroupThresholds, meaning_of_scores, scale_of
 
 _MOST_VERSIONS_COMPARED = 100
 
@@ -20,7 +21,7 @@ class LastMoves(NamedTuple):
     thresholds: Floats
     """In force, by group."""
     tightened_at: Ints
-    """When each last rose. A person's publish counts as that, whatever it changed."""
+    """When each last rose under one calibration. Any publish by a person counts as that."""
     raised_at: int | None
     """When the tuner last raised any, unless a person has published since."""
 
@@ -30,18 +31,27 @@ def last_moves(history: History, thresholds: GroupThresholds) -> LastMoves:
     assert persons is not None
     since = takewhile(lambda each: each is not persons, history.accepted())
     run = [*islice(since, _MOST_VERSIONS_COMPARED), persons][:_MOST_VERSIONS_COMPARED][::-1]
-    values = [thresholds.read(version.document()) for version in run]
+    documents = [version.document() for version in run]
+    values = list(map(thresholds.read, documents))
+    fitted = [calibration_of(each, thresholds.series) for each in documents]
     tightened_at = np.full(len(values[0]), _time(history, run[0]))
     raised_at = None
-    for version, (before, after) in zip(run[1:], pairwise(values), strict=True):
-        tightened_at[after > before] = version.timestamp
-        raised_at = version.timestamp if (after > before).any() else raised_at
+    for before, after in pairwise(range(len(run))):
+        if (rose := values[after] > values[before]).any() and fitted[after] == fitted[before]:
+            tightened_at[rose] = raised_at = run[after].timestamp
     return LastMoves(values[-1], tightened_at, raised_at)
 
 
 def set_by_person_at(history: History, series: str) -> int:
-    """When a person last chose other thresholds than those in force."""
-    return _last_change(history, lambda document: thresholds_of(document, series))
+    """When a person last chose other thresholds than those in force, or another calibration."""
+    return _last_change(
+        history, lambda each: (thresholds_of(each, series), calibration_of(each, series))
+    )
+
+
+def calibrated_at(history: History, series: str) -> int:
+    """When a person last chose another calibration."""
+    return _last_change(history, lambda each: calibration_of(each, series))
 
 
 def held_since(history: History, series: str) -> int:
@@ -49,7 +59,9 @@ def held_since(history: History, series: str) -> int:
 
     def terms(document: Document) -> object:
         budget = Judge(document).budget(series)
-        return bool(budget and budget.hold), scale_of(document, series)
+        # Under `learn` the ledger has the scores, which any calibration and rule can decide again.
+        scale = meaning_of_scores if budget and budget.learn else scale_of
+        return bool(budget and budget.hold), scale(document, series)
 
     return _last_change(history, terms)
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from taxoroute.evaluation import Ratio
@@ -13,24 +12,15 @@ from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.policy.budgets import ALL, REST, BudgetGroup
 from taxoroute.prose import counted, listed, percent, quoted, stated_percent
+from taxoroute.tuner.cautions import Caution
+from taxoroute.tuner.learning_review import LearningReview
+from taxoroute.tuner.new_calibration import NewCalibration
 from taxoroute.tuning.holding.brake import Alarm
 from taxoroute.tuning.holding.controller import LEAST_LABELS, Advice, MoveReason
 from taxoroute.tuning.label_ranks import UntrustedSources
 
 _MOST_GROUPS_NAMED, _MOST_LABELS_NAMED = 6, 3
 _SAME_FIGURE = 0.003
-
-
-class Caution(StrEnum):
-    """Why no threshold may be loosened."""
-
-    NO_AUDIT = "no_audit"
-    FEW_LABELS = "few_labels"
-    EARLY = "early"
-    STALE = "stale"
-    LABELS_STOPPED = "labels_stopped"
-    TRIAGE_UNLABELLED = "triage_unlabelled"
-    SAW_ROUTE = "saw_route"
 
 
 _CAUTIONS = {
@@ -71,10 +61,13 @@ class ModelReview:
     coverage: tuple[float, float]
     """Among the labelled outputs, under the thresholds in force and under those wanted."""
     min_coverage: float | None
+    learning: LearningReview | None = None
+    new_calibration: NewCalibration | None = None
+    """Its own thresholds go out with it, in place of those wanted."""
 
     @property
     def moves(self) -> bool:
-        return self.wanted != self.thresholds
+        return self.wanted != self.thresholds or self.new_calibration is not None
 
     @property
     def unreachable(self) -> bool:
@@ -82,6 +75,8 @@ class ModelReview:
 
     def note(self) -> str:
         """What is to move, and the evidence."""
+        if self.new_calibration:
+            return self._about_model(" ".join(self._recalibration(self.new_calibration)))
         rows = zip(self.groups, self.thresholds, self.wanted, self.advice, strict=True)
         moves = [self._move(*row) for row in rows if row[1] != row[2]]
         sentences = [_shift(self.alarm)] if self.alarm else []
@@ -108,6 +103,7 @@ class ModelReview:
             "label_rank": int(self.rank),
             "label_age_seconds": None if self.label_age is None else self.label_age / 1000,
             "recovered_since": self.recovered_since and self.recovered_since / 1000,
+            **({"learning": self.learning.to_data()} if self.learning else {}),
             "groups": [
                 {
                     "department": group.name,
@@ -136,19 +132,29 @@ class ModelReview:
             return f"{move}, to route at least {stated_percent(self.min_coverage or 0)}."
         if advice.error is None:
             return f"{move}: {counted(self.labels, 'audit label')} show that it holds the budget."
-        return f"{move}: {_evidence(group, old, advice)}."
+        return f"{move}: {_evidence(group, old, advice, several=bool(self.groups[1:]))}."
+
+    def _recalibration(self, new: NewCalibration) -> Iterator[str]:
+        yield new.news
+        thresholds = [each.threshold for each in new.advice]
+        yield from self._worst("Out of fold,", thresholds, new.advice)
+        before, after = percent(1 - self.coverage[0]), percent(new.learned.triage)
+        yield f"Triage goes from about {before} to {after}."
+        yield from self._unknown()
+
+    def _worst(self, lead: str, thresholds: list[float], advice: list[Advice]) -> Iterator[str]:
+        """Nothing if no labelled output is routed."""
+        every = zip(self.groups, thresholds, advice, strict=True)
+        if rows := [row for row in every if row[2].judged]:
+            group, threshold, worst = max(rows, key=lambda r: (r[2].error or 0) - r[0].max_error)
+            name = "the other departments" if group.name == REST else group.name
+            where = f"It stands worst in {name}:" if self.groups[1:] else lead
+            yield f"{where} {_evidence(group, threshold, worst, several=bool(self.groups[1:]))}."
 
     def _standing(self) -> Iterator[str]:
         if self.labels >= LEAST_LABELS:
-            every = zip(self.groups, self.thresholds, self.advice, strict=True)
-            if rows := [row for row in every if row[2].judged]:
-                group, threshold, advice = max(
-                    rows, key=lambda r: (r[2].error or 0) - r[0].max_error
-                )
-                name = "the other departments" if group.name == REST else group.name
-                where = f"It stands worst in {name}:" if self.groups[1:] else "Of late,"
-                yield f"{where} {_evidence(group, threshold, advice)}."
-            elif not self.unreachable:
+            yield from self._worst("Of late,", self.thresholds, self.advice)
+            if not (self.unreachable or any(each.judged for each in self.advice)):
                 yield f"Nothing is routed of the last {counted(self.labels, 'labelled output')}."
             if leaning := [
                 g.name for g, a in zip(self.groups, self.advice, strict=True) if a.leans
@@ -171,6 +177,8 @@ class ModelReview:
             yield _CAUTIONS[self.caution]
         if not self.rank.is_fair:
             yield f"To mend that, {self.untrusted.remedy}."
+        if self.learning:
+            yield from self.learning.sentences()
 
     def _unknown(self) -> Iterator[str]:
         if count := self.unknown_labels.total():
@@ -195,14 +203,15 @@ def _whose(group: BudgetGroup) -> str:
     return {ALL: "", REST: " of the other departments"}.get(group.name, f" of {group.name}")
 
 
-def _evidence(group: BudgetGroup, threshold: float, advice: Advice) -> str:
+def _evidence(group: BudgetGroup, threshold: float, advice: Advice, *, several: bool) -> str:
     budget = f"against a budget of {stated_percent(group.max_error)}"
     routed = counted(advice.judged, "audited output")
     own = f"a threshold of {threshold_text(threshold)} routes {routed}"
     own += f", {advice.wrong:,} of them wrongly"
     plain = Ratio(advice.wrong, advice.judged).value
     if advice.leans or plain is None or abs(plain - (advice.error or 0)) > _SAME_FIGURE:
-        return f"{own}. With the pooled labels, that suggests {percent(advice.error)}, {budget}"
+        others = "the pooled labels" if several else "the triage answers"
+        return f"{own}. With {others}, that suggests {percent(advice.error)}, {budget}"
     return f"{own} ({percent(plain)}), {budget}"
 
 

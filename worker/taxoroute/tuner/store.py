@@ -1,5 +1,6 @@
 """The audit sample and its labels, joined by the scorer's rule and kept in SQLite.
 
+For a model that learns, it has the decisions in triage too, and the scores of both.
 All of it follows from the ledger. So a file that does not fit is simply made anew.
 """
 
@@ -16,6 +17,7 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.ledger import DecisionRecord
 from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes, NodeOf
 from taxoroute.ledger.records import DECISION_ROW
+from taxoroute.messages import Rank
 
 FAULTS = (sqlite3.Error, OSError, msgspec.DecodeError)
 
@@ -36,7 +38,9 @@ CREATE TABLE IF NOT EXISTS audits (
 
 class AuditedDecision(Decision, frozen=True):
     choices: list[tuple[int, float]] = msgspec.field(default_factory=list)
-    """Places and probabilities, from the top down."""
+    """Places and probabilities, from the top down. Only a decision of the audit sample has any."""
+    scores: bytes = b""
+    """The model's own, packed. Only a model that learns has them."""
 
 
 class _State(JoinState, frozen=True):
@@ -93,8 +97,9 @@ class AuditStore:
     def add_decisions(
         self, record: DecisionRecord, series: str, at: int, node_of: NodeOf
     ) -> Iterator[tuple[str, JoinState]]:
-        """Take in the audited ones. Like `add_labels`, it yields the ids that have a label."""
-        by_row: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
+        """Take in those that people label. Like `add_labels`, it yields the ids with a label."""
+        scores = record.own_scores or {}
+        by_row = defaultdict[int, list[tuple[int, float]]](list, {row: [] for row in scores})
         for row, place, probability in sorted(record.rungs.tolist()):
             by_row[row].append((place, probability))
         rows = record.rows[list(by_row)]
@@ -102,11 +107,11 @@ class AuditStore:
         for (row, choices), columns in zip(by_row.items(), rows.tolist(), strict=True):
             id_, model = record.ids[row], record.models[row] if record.models else record.model
             stored = dict(zip(DECISION_ROW.names or (), columns, strict=True))
-            decision = AuditedDecision(
-                model, record.policy, at, **stored, chance=0, topic=record.topic, choices=choices
-            )
+            stored |= {"topic": record.topic, "choices": choices, "scores": scores.get(row, b"")}
+            decision = AuditedDecision(model, record.policy, at, **stored, chance=0)
             state = self._state(id_).alive_at(at, self.lifetimes)
-            if not state.displaced_by(decision, node_of):  # As with labels, a repeat counts once.
+            # As with labels, a repeat counts once.
+            if choices and not state.displaced_by(decision, node_of):
                 outputs, triaged = outputs + 1, triaged + (decision.place == ROOT)
             yield from self._put(id_, state.with_decision(decision, node_of))
         self._database.execute(
@@ -124,12 +129,13 @@ class AuditStore:
             if (state := self._state(id_)) is EMPTY and not awaited:
                 continue
             state = state.alive_at(label.at, self.lifetimes)
-            if state.label and (state.label.name, state.label.rank) == (label.name, label.rank):
-                label = structs.replace(label, at=state.label.at)  # It is no new evidence.
+            for old in state.newest_by_rank():
+                if (old.name, old.rank) == (label.name, label.rank):
+                    label = structs.replace(label, at=old.at)  # It is no new evidence.
             yield from self._put(id_, state.with_label(LabelArrival(label, sent)))
 
-    def has_label(self, id_: str) -> bool:
-        return self._state(id_).label is not None
+    def has_label(self, id_: str, rank: Rank) -> bool:
+        return any(each.rank is rank for each in self._state(id_).labels)
 
     def labelled(self) -> Iterator[tuple[str, JoinState]]:
         """The most recently labelled first."""
@@ -153,7 +159,8 @@ class AuditStore:
         return _decode(found[0]) if found else EMPTY
 
     def _put(self, id_: str, state: JoinState) -> Iterator[tuple[str, JoinState]]:
-        labelled_at = state.label.at if state.label and state.decisions else None
+        newest = state.label or next(iter(state.other_labels), None)
+        labelled_at = newest.at if newest and state.decisions else None
         row = [id_, _encode(state), state.expires(self.lifetimes), labelled_at]
         self._database.execute("REPLACE INTO ids VALUES (?, ?, ?, ?)", row)
         if labelled_at is not None:

@@ -29,6 +29,9 @@ def backtest(
     interval: Annotated[
         int, typer.Option(min=10, max=20_000, metavar="N", help="The tuner acts every N outputs.")
     ] = 500,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Try learning too, as if the budget said `learn`.")
+    ] = False,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="ROUTED", help="Write the routed messages here."),
@@ -68,10 +71,12 @@ def backtest(
     given, traffic, live = recorded_traffic(
         settings, file, labels, policy, (since, settle), table, enveloped=records
     )
-    playback = Playback(given, traffic)
+    learns = learn or any(model.learns for model in given.models.values())
+    playback = Playback(given, traffic, with_answers=learns)
     with spool() as routed:
+        written = routed if output else None
         report, omissions = run_backtest(
-            given, playback, label_delay, interval, routed if output else None, files=not live
+            given, playback, label_delay, interval, written, learns=learns, files=not live
         )
         note_intake(playback.outputs, playback.labels)
         stands = allow_partial or not omissions

@@ -3,8 +3,9 @@
 from taxoroute.evaluation.reports.tables import Report, ReportTable
 from taxoroute.prose import percent, stated_percent
 
-_FIGURES = ["fixed error", "held error", "fixed coverage", "held coverage"]
-_SIDES = ("fixed", "held")
+
+def sides(figures: Report) -> list[str]:
+    return [side for side in ("fixed", "held", "learning") if side in figures]
 
 
 def over_time(model: Report) -> ReportTable:
@@ -12,20 +13,21 @@ def over_time(model: Report) -> ReportTable:
     budget = model["budget"]
     kind = "Department" if budget.get("error") == "department" else "Routed"
     title = f"{kind} error and coverage, against a budget of {stated_percent(budget['max_error'])}"
-    return ReportTable(title, ["up to output", *_FIGURES], [*rows, ["all", *_cells(model)]], ())
+    header = ["up to output", *_headings(model, "error", "coverage")]
+    return ReportTable(title, header, [*rows, ["all", *_cells(model)]], ())
 
 
 def departments(model: Report) -> ReportTable:
     rows = [
         [
             name,
-            *(percent(each[side]["error"]) for side in _SIDES),
-            *(f"{each[side]['routed']:,}" for side in _SIDES),
+            *(percent(each[side]["error"]) for side in sides(model)),
+            *(f"{each[side]['routed']:,}" for side in sides(model)),
         ]
         for name, each in model["departments"].items()
-        if any(each[side]["routed"] for side in _SIDES)
+        if any(each[side]["routed"] for side in sides(model))
     ]
-    header = ["department", *_FIGURES[:2], "fixed routed", "held routed"]
+    header = ["department", *_headings(model, "error", "routed")]
     return ReportTable("By department", header, rows)
 
 
@@ -36,5 +38,10 @@ def policies(report: Report) -> ReportTable:
     )
 
 
+def _headings(model: Report, *figures: str) -> list[str]:
+    return [f"{side} {figure}" for figure in figures for side in sides(model)]
+
+
 def _cells(figures: Report) -> list[str]:
-    return [percent(figures[side][name]) for name in ("error", "coverage") for side in _SIDES]
+    every = [figures[side] for side in sides(figures)]
+    return [percent(each[name]) for name in ("error", "coverage") for each in every]

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from taxoroute.evaluation.reports.backtest_tables import sides
 from taxoroute.evaluation.reports.tables import Report
 
-_BLUE, _GREY, _ORANGE = "#1f5fa8", "#8a929c", "#d9620f"
+_BLUE, _GREEN, _GREY, _ORANGE = "#1f5fa8", "#00845c", "#8a929c", "#d9620f"
 
 
 def coverage_against_error(report: Report) -> bytes:
@@ -44,7 +45,7 @@ def over_time(model: Report, figure: str, policies: list[Report]) -> bytes:
     """A backtest's error or coverage, with a mark on the axis for each of the tuner's policies."""
     axes, periods = _axes("Outputs", figure.capitalize()), model["periods"]
     middles = [(each["from"] + each["to"]) / 2 for each in periods]
-    for side, colour in (("fixed", _GREY), ("held", _BLUE)):
+    for side, colour in zip(sides(model), (_GREY, _BLUE, _GREEN), strict=False):
         values = [each[side][figure] for each in periods]
         axes.plot(middles, values, ".-", color=colour, label=side.capitalize())
     if figure == "error":
@@ -68,7 +69,7 @@ def _axes(x_label: str, y_label: str) -> Axes:
 
 
 def _svg(axes: Axes) -> bytes:
-    axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0)
+    axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderpad=0)
     figure, written = axes.figure, io.BytesIO()
     assert isinstance(figure, Figure)
     with matplotlib.rc_context({"svg.hashsalt": "taxoroute"}):  # the same figures, the same file

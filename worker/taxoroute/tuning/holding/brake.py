@@ -1,6 +1,8 @@
 """A brake that needs no labels. It watches how sure the model is, whatever the thresholds are."""
 
+import heapq
 from collections import deque
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ _BEYOND_CHANCE = 44
 # Real traffic varies by the hour, so a shift must be large as well.
 _LEAST_RISE, _LEAST_RATIO = 0.04, 1.8
 _MOST_TO_TRIAGE = 0.5
+_MOST_UNCERTAINTIES, _MOST_RECORDS = 400_000, 50_000
 
 
 class Alarm(NamedTuple):
@@ -46,12 +49,29 @@ class Alarm(NamedTuple):
 class Brake:
     """Compares the last few hundred outputs with the 20,000 before them."""
 
-    def __init__(self) -> None:
+    def __init__(self, since: int = 0) -> None:
+        """Outputs from before `since` are passed over."""
         self.alarm: Alarm | None = None
         """It stays until the caller clears it."""
         self._waiting: Ints = np.empty(0, np.intp)
         self._sums = deque([np.zeros(len(GRID), int)], _USUAL_BLOCKS + _RECENT_BLOCKS[-1] + 1)
         """After each block, how many outputs so far each threshold would send to triage."""
+        self._since, self._serial = since, count()
+        self._unordered: list[tuple[int, int, Floats]] = []
+        self._unordered_count = 0
+
+    def add(self, uncertainties: Floats, at: int) -> None:
+        """The ledger's partitions are read unevenly, so the newest wait to be put in order."""
+        if at >= self._since:
+            heapq.heappush(self._unordered, (at, next(self._serial), uncertainties))
+            self._unordered_count += len(uncertainties)
+        while self._unordered_count > _MOST_UNCERTAINTIES or len(self._unordered) > _MOST_RECORDS:
+            self._unordered_count -= len(heapq.heappop(self._unordered)[-1])
+
+    def catch_up(self) -> None:
+        for at, _, uncertainties in sorted(self._unordered):
+            self.watch(uncertainties, at)
+        self._unordered, self._unordered_count = [], 0
 
     def watch(self, uncertainties: Floats, at: int) -> None:
         """Take in outputs in the order of their decisions."""

@@ -15,6 +15,7 @@ import numpy as np
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.policy.budgets import BudgetGroup
+from taxoroute.tuning.holding.answers import Answers
 from taxoroute.tuning.holding.curves import ErrorCurve, labels_to_stand_alone, margin_among
 from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.holding.windows import since_last_change
@@ -48,7 +49,7 @@ class Advice(NamedTuple):
     reason: MoveReason
     judged: int
     wrong: int
-    """The group's own labelled decisions under the present threshold."""
+    """The group's own labelled decisions under the present threshold, or a new calibration's."""
     error: float | None
     size: float
     """The error under the present threshold, and how many labels that is worth."""
@@ -66,6 +67,9 @@ class Situation(NamedTuple):
     may_loosen: bool
     min_coverage: float = 0
     move_as_one: bool = False
+    answers: Answers | None = None
+    recalibrated: bool = False
+    """The labels are judged under a new calibration, which the thresholds were not chosen for."""
 
 
 def labels_remembered(groups: Sequence[BudgetGroup]) -> int:
@@ -79,7 +83,7 @@ def advise(spans: Spans, situation: Situation) -> tuple[list[Advice], Spans]:
     present = situation.thresholds
     grid = np.union1d(GRID, present)
     spans = since_last_change(spans, present[spans.group])
-    pool = _Pool(spans, grid, situation)
+    pool = _Pool(situation.answers.beside(spans) if situation.answers else spans, grid, situation)
     advice = [pool.advise(number) for number in range(len(present))]
     if situation.move_as_one:
         strictest = max(advice, key=lambda each: each.threshold)
@@ -89,6 +93,10 @@ def advise(spans: Spans, situation: Situation) -> tuple[list[Advice], Spans]:
     if situation.min_coverage and spans.label_count >= LEAST_LABELS:
         advice = _keeping_coverage(advice, spans, grid, situation)
     return advice, spans
+
+
+def thresholds_in(advice: list[Advice]) -> Floats:
+    return np.array([each.threshold for each in advice])
 
 
 def coverage(spans: Spans, thresholds: Floats) -> float:
@@ -141,13 +149,17 @@ class _Pool:
             return alone, alone.leaning_on(pooled, budget)
 
         (alone, known), now = curves(), int(grid.searchsorted(present))
+        since = int(situation.tightened_at[number])
+        if situation.recalibrated:
+            now = max(_aimed_at(each, now, budget) for each in (alone, known, *curves(since)))
         # Others' labels may tighten a group, or hold it back. Only its own can loosen it.
         looser = max(_looser(each, now, budget) for each in (alone, known))
         choice, reason = now, MoveReason.STEADY
-        if self._enough and known.excess(budget)[now] > patience(known.size[now], budget):
+        if situation.recalibrated:
+            looser = now
+        elif self._enough and known.excess(budget)[now] > patience(known.size[now], budget):
             choice, reason = _tighter(known, now, budget), MoveReason.OVER_BUDGET
         elif self._enough and situation.may_loosen and looser < now:
-            since = int(situation.tightened_at[number])
             if (self._spans.labels & (self._spans.decided_at > since)).sum() >= LEAST_LABELS:
                 choice = max(looser, *(_loosest(each, budget) for each in curves(since)))
             choice = choice if _gains(known, now, choice, self._labels) else now
@@ -186,6 +198,11 @@ def _loosest(curve: ErrorCurve, budget: float, first: int = 0, enough: float = -
     return int(found[curve.depth[found] == curve.depth[found[0]]][-1])
 
 
+def _aimed_at(curve: ErrorCurve, now: int, budget: float) -> int:
+    """A curve with too few labels to choose by can only keep the threshold from falling."""
+    return _loosest(curve, budget) if curve.size[0] >= labels_to_stand_alone(budget) else now
+
+
 def _tighter(curve: ErrorCurve, now: int, budget: float) -> int:
     """Coverage is not halved at a stroke on labels that leave room for doubt."""
     choice = _loosest(curve, budget, now, enough=_FAR_ENOUGH * budget)
@@ -217,7 +234,7 @@ def _keeping_coverage(
 ) -> list[Advice]:
     """Put one ceiling on all thresholds, the highest that leaves enough routed."""
     present, least = situation.thresholds, situation.min_coverage
-    wanted = np.array([each.threshold for each in advice])
+    wanted = thresholds_in(advice)
     margin = (least * (1 - least) / spans.label_count) ** 0.5
     if coverage(spans, wanted) >= least:
         return advice

@@ -18,6 +18,7 @@ class ErrorCurve(NamedTuple):
 
     judged: Floats
     wrong: Floats
+    """Both count audit labels alone."""
     depth: Floats
     """The sum of the decisions' depths, which is what a looser threshold gains."""
     error: Floats
@@ -28,8 +29,13 @@ class ErrorCurve(NamedTuple):
 
     @classmethod
     def of(cls, spans: Spans, grid: Floats) -> Self:
-        judged, wrong, depth = spans.totals(grid, spans.judged, spans.wrong, spans.depth)
-        return cls(judged, wrong, depth, wrong / np.maximum(judged, 1), judged)
+        judged, wrong = spans.judged * spans.weight, spans.wrong * spans.weight
+        counted = spans.judged & spans.of_audit, spans.wrong & spans.of_audit
+        weighted = spans.depth * spans.weight, judged, wrong, wrong * spans.weight
+        totals = np.round(spans.totals(grid, *counted, *weighted), 9)  # Else a zero is not quite.
+        *plain, depth, judged, wrong, variance = totals
+        size = effective_size(judged, wrong, variance)
+        return cls(plain[0], plain[1], depth, wrong / np.maximum(judged, 1), size)
 
     def leaning_on(self, pooled: "ErrorCurve", max_error: float) -> Self:
         """Drawn towards the pooled curve, the more so the fewer labels the group has.
@@ -50,6 +56,14 @@ class ErrorCurve(NamedTuple):
         variance = max(max_error * (1 - max_error), 1e-9)
         found = (self.error - max_error) * np.sqrt(self.size / variance)
         return found + self.margin * (self.size > 0)
+
+
+def effective_size(judged: Floats, wrong: Floats, variance: Floats) -> Floats:
+    """From sums of weights, and for `variance` of the mistakes' squared weights.
+
+    One mistake of full weight is added, lest a lucky audit sample look better than it is.
+    """
+    return judged * ((wrong + 1) / (variance + 1))
 
 
 def margin_among(groups: int) -> float:

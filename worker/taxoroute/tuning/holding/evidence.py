@@ -61,16 +61,23 @@ class Spans(NamedTuple):
     judged: Bools
     wrong: Bools
     unknown: Bools
+    weight: Floats
+    """In audit labels. It is 1 unless triage answers count."""
 
     @classmethod
     def none(cls) -> Self:
-        kinds = (int, int, int, bool, int, float, float, int, int, bool, bool, bool)
+        kinds = (int, int, int, bool, int, float, float, int, int, bool, bool, bool, float)
         return cls(*(np.empty(0, kind) for kind in kinds))
 
     @property
     def labels(self) -> Bools:
         """One span of each label."""
         return np.asarray(self.group == TRIAGE)
+
+    @property
+    def of_audit(self) -> Bools:
+        """The others are of triage answers."""
+        return np.asarray(self.rank != Rank.TRIAGE)
 
     @property
     def label_count(self) -> int:
@@ -85,7 +92,7 @@ class Spans(NamedTuple):
         """The spans that are the decisions under this threshold, or under one for each span."""
         return np.asarray((self.low < thresholds) & (thresholds <= self.high))
 
-    def totals(self, grid: Floats, *columns: Ints | Bools) -> list[Floats]:
+    def totals(self, grid: Floats, *columns: Ints | Bools | Floats) -> list[Floats]:
         """For each threshold of a rising grid, each column's sum over the decisions."""
         first, last = (grid.searchsorted(each, "right") for each in (self.low, self.high))
         size = len(grid) + 1
@@ -134,6 +141,7 @@ def _spans(labelled: Iterable[Labelled], *, descend: bool) -> Iterator[tuple[flo
         ):
             if high > low:
                 judged, wrong = choice.judged or choice.unknown, choice.wrong or choice.unknown
-                yield *label, low, high, choice.group, choice.depth, judged, wrong, choice.unknown
+                outcome = judged, wrong, choice.unknown
+                yield *label, low, high, choice.group, choice.depth, *outcome, 1
                 low = high
-        yield *label, low, np.inf, TRIAGE, 0, False, False, False
+        yield *label, low, np.inf, TRIAGE, 0, False, False, False, 1

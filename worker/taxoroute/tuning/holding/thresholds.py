@@ -10,6 +10,7 @@ from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.thresholds import Thresholds, thresholds_by_place
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Document, Policy
 from taxoroute.policy.budgets import departments_interact
+from taxoroute.policy.calibrations import calibration_of
 from taxoroute.policy.thresholds import floors_by_place, thresholds_of
 from taxoroute.tuning.document import written_thresholds
 
@@ -62,18 +63,24 @@ class GroupThresholds:
 
 
 def scale_of(document: Document, series: str) -> tuple[Any, ...]:
-    """What gives a threshold its meaning. Evidence holds only while this stays the same."""
-    own, layout = _section(document, series), document.get("input", {})
-    inherited = document.get("calibration") if series == DEFAULT_MODEL else None
-    max_depth = own.get("max_depth")
+    """What gives a threshold its meaning. The router's choices hold while this stays the same."""
+    max_depth = _section(document, series).get("max_depth")
     return (
-        own.get("calibration") or inherited,
+        meaning_of_scores(document, series),
+        calibration_of(document, series),
+        document.get("rule", "descend"),
+        document.get("max_depth") if max_depth is None else max_depth,
+    )
+
+
+def meaning_of_scores(document: Document, series: str) -> tuple[Any, ...]:
+    """If this changes, the model is taken to be a new one."""
+    own, layout = _section(document, series), document.get("input", {})
+    return (
         own.get("kind") or layout.get("kind", "probabilities"),
         own.get("classes") or layout.get("classes"),
         layout.get("combiner"),
         bool(layout.get("normalise_levels")),
-        document.get("rule", "descend"),
-        document.get("max_depth") if max_depth is None else max_depth,
     )
 
 

@@ -22,7 +22,7 @@ def since_last_change(spans: Spans, thresholds: Floats | float) -> Spans:
 
 
 def _last_change(spans: Spans, decisions: Bools) -> int:
-    rows = np.flatnonzero(decisions & spans.judged)[::-1]
+    rows = np.flatnonzero(decisions & spans.judged & spans.of_audit)[::-1]
     sums = np.stack([np.arange(1, len(rows) + 1), np.cumsum(spans.wrong[rows])])
     kept = len(rows)
     while len(lengths := _LENGTHS[kept - SHORTEST >= _LENGTHS]):

@@ -1,0 +1,92 @@
+"""Fitting a calibration on a training set, and whether it beats the one in force."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from taxoroute.calibration import FOLDS, Dirichlet
+from taxoroute.hierarchy import roll_up
+from taxoroute.hierarchy.packed_scores import unpack_scores
+from taxoroute.messages import id_hashes
+from taxoroute.policy import Model
+from taxoroute.tuner.training_set import LabelledOutput, TrainingSet
+from taxoroute.tuning.cross_fit import cross_fit
+from taxoroute.tuning.holding.answers import weights
+from taxoroute.tuning.learning.forgetting import Forgotten
+from taxoroute.tuning.learning.predictions import Prediction, predict
+from taxoroute.tuning.sample import Sample
+
+Predictions = dict[int, Prediction]
+"""By the outputs' keys."""
+
+_LEAST_GAIN = 0.02
+"""Of the loss. A smaller gain is not worth a matrix on the config topic."""
+
+
+class Refit(NamedTuple):
+    calibrator: Dirichlet
+    forgotten: Forgotten
+    outputs: list[LabelledOutput]
+    """All that are not forgotten."""
+    predictions: Predictions
+    """Of those, each by a fit that did not see its label."""
+    labels: int
+    """How many it was fitted on."""
+
+
+def predict_outputs(model: Model, outputs: Sequence[LabelledOutput]) -> Predictions:
+    found: Predictions = {}
+    for positions, scores in unpack_scores([each.scores for each in outputs]):
+        own = [outputs[at] for at in positions.tolist()]
+        predicted = predict(model, model.probabilities, scores, [each.truth for each in own])
+        found.update(zip((each.key for each in own), predicted, strict=True))
+    return found
+
+
+def refit(model: Model, training: TrainingSet, forgotten: Forgotten) -> Refit:
+    teaching = [each for each in training.teaching if not each.is_forgotten(forgotten)]
+    positions, groups = zip(*unpack_scores([each.scores for each in teaching]), strict=True)
+    teaching = [teaching[at] for at in np.concatenate(positions).tolist()]
+    truths = [each.truth for each in teaching if each.truth is not None]
+    # By the id, so that no message of a ticket is judged by a fit that has seen another.
+    folds = id_hashes([each.id for each in teaching]).astype(np.intp) % FOLDS
+    calibrator, held_out = cross_fit(model, Sample(groups, truths), folds)
+    predicted = predict(model, partial(roll_up, model.names.tree), held_out, truths)
+    found = dict(zip((each.key for each in teaching), predicted, strict=True))
+    outputs = [each for each in training.outputs if not each.is_forgotten(forgotten)]
+    unseen = [each for each in outputs if each.key not in found]
+    found |= predict_outputs(replace(model, calibrator=calibrator), unseen)
+    return Refit(calibrator, forgotten, outputs, found, len(teaching))
+
+
+def best_refit(
+    model: Model, training: TrainingSet, ways: Sequence[Forgotten], fresh: Sequence[LabelledOutput]
+) -> Refit:
+    """Of several ways to forget, the one that does best on the `fresh` outputs that all keep."""
+    refits = [refit(model, training, forgotten) for forgotten in ways]
+    kept = [e.key for e in fresh if e.is_fair and not any(map(e.is_forgotten, ways))]
+    return min(refits, key=lambda each: sum(each.predictions[key].loss for key in kept))
+
+
+def beats(
+    new: Mapping[int, Prediction],
+    old: Mapping[int, Prediction],
+    fresh: Sequence[LabelledOutput],
+    trust: float,
+) -> bool:
+    """On outputs that neither has seen. Answers count as far as `trust`, and the audit can veto."""
+    fresh = [each for each in fresh if each.key in new and each.key in old]
+    is_fair = np.array([each.is_fair for each in fresh], np.bool_)
+    if not is_fair.any():
+        return False
+    in_triage = np.array([each.was_triage for each in fresh], np.bool_)
+    audited, answered = weights(int((in_triage & is_fair).sum()), int((~is_fair).sum()), trust)
+    weight = np.where(is_fair, np.where(in_triage, audited, 1), answered)
+    before, after = (np.array([side[each.key].loss for each in fresh]) for side in (old, new))
+    gains = weight * (before - after)
+    doubt = np.linalg.norm(gains - weight * gains.sum() / weight.sum())
+    vetoed = (before - after)[is_fair].sum() < 0
+    return bool(gains.sum() > max(doubt, _LEAST_GAIN * weight @ before) and not vetoed)

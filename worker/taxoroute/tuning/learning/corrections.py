@@ -1,0 +1,35 @@
+"""What one calibration has learned that another had not, in class names."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from taxoroute.evaluation import OUT_OF_SCOPE, Truth
+from taxoroute.hierarchy import ROOT, Tree
+from taxoroute.prose import counted
+from taxoroute.tuning.learning.predictions import Prediction
+
+_MOST_NAMED, _FEWEST_LABELS = 4, 2
+
+
+def corrections(compared: Iterable[tuple[Prediction, Prediction, Truth]], tree: Tree) -> list[str]:
+    """The largest, by the labels that the second of each pair gets right and the first did not."""
+    gained: Counter[tuple[int, int]] = Counter()
+    for before, after, truth in compared:
+        old, new = _guess(before), _guess(after)
+        true = ROOT if truth == OUT_OF_SCOPE else truth.node
+        if old != new:
+            gained[old, new] += (true == new) - (true == old)
+    named = (
+        f"{tree.name(old)!r} is often {_name(new, tree)} ({counted(count, 'label')})"
+        for (old, new), count in gained.most_common()
+        if old != ROOT and count >= _FEWEST_LABELS
+    )
+    return [text for text, _ in zip(named, range(_MOST_NAMED), strict=False)]
+
+
+def _guess(prediction: Prediction) -> int:
+    return ROOT if prediction.left_out > max(prediction.probability, 0.5) else prediction.leaf
+
+
+def _name(node: int, tree: Tree) -> str:
+    return "out of scope" if node == ROOT else repr(tree.name(node))

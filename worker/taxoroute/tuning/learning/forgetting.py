@@ -1,0 +1,74 @@
+"""Which labels no longer speak of the present.
+
+A drift in all of the traffic shows in the error. A change to two classes of hundreds does not, so
+each class is watched by itself too.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Self
+
+from taxoroute.tuning.learning.predictions import Prediction
+
+# The log-likelihood ratio. It takes three like mistakes in a row at a chance of 95%.
+_BEYOND_CHANCE = 8
+_AFTER_A_CHANGE = 0.9
+"""The share of a class's tickets that are then taken to belong elsewhere."""
+_LEAST_DOUBT = 0.01
+
+
+class Forgotten(NamedTuple):
+    """Outputs that were decided before these times."""
+
+    since: int
+    since_by_node: Mapping[int, int]
+    """By the node that the label names."""
+
+    def covers(self, decided_at: int, node: int | None) -> bool:
+        own = 0 if node is None else self.since_by_node.get(node, 0)
+        return decided_at < max(self.since, own)
+
+    @property
+    def last_change(self) -> int:
+        return max([self.since, *self.since_by_node.values()])
+
+    def after_drift(self, at: int) -> Self:
+        later = {node: since for node, since in self.since_by_node.items() if since > at}
+        return type(self)(max(self.since, at), later)
+
+    def after_changes(self, changes: Mapping[int, int]) -> Self:
+        return type(self)(self.since, {**self.since_by_node, **changes})
+
+
+class _Run(NamedTuple):
+    evidence: float
+    since: int
+
+
+def changed_nodes(labelled: Iterable[tuple[int, Prediction, int]]) -> dict[int, int]:
+    """The leaves whose tickets now go to one another, each with the time when that began.
+
+    `labelled` has the time, the prediction and the true leaf of fair labels, oldest first.
+    """
+    runs: defaultdict[int, dict[int, _Run]] = defaultdict(dict)  # By predicted and true leaf.
+    for at, prediction, truth in labelled:
+        own, chance = runs[prediction.leaf], prediction.probability
+        if truth != prediction.leaf:
+            evidence, since = own.get(truth, _Run(0, at))
+            surprise = math.log(_AFTER_A_CHANGE / max(1 - chance, _LEAST_DOUBT))
+            own[truth] = _Run(evidence + surprise, since)
+        elif own:
+            relief = math.log(max(chance / (1 - _AFTER_A_CHANGE), 1))
+            runs[truth] = {
+                other: _Run(run.evidence - relief, run.since)
+                for other, run in own.items()
+                if run.evidence > relief
+            }
+    changes: dict[int, int] = {}
+    for predicted, own in runs.items():
+        for truth, run in own.items():
+            back = runs.get(truth, {}).get(predicted, _Run(0, run.since))
+            if run.evidence + back.evidence >= _BEYOND_CHANCE:
+                changes |= dict.fromkeys((predicted, truth), min(run.since, back.since))
+    return changes

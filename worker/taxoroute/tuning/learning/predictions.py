@@ -1,0 +1,45 @@
+"""What a calibration says of each labelled output, and how far that is from the label."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from taxoroute.evaluation import Truth
+from taxoroute.evaluation.levels import score_levels
+from taxoroute.hierarchy import Probabilities, Scores
+from taxoroute.hierarchy.level_choices import level_choices
+from taxoroute.policy import Model
+
+_CELLS_AT_ONCE = 200_000
+
+
+class Prediction(NamedTuple):
+    choices: list[tuple[int, float]]
+    """The level choices' places and probabilities, from the top down."""
+    leaf: int
+    probability: float
+    """The likeliest leaf's node, and its chance."""
+    left_out: float
+    """The chance that no department has."""
+    loss: float
+    """The Brier score, summed over the levels that the label reaches."""
+
+
+def predict(
+    model: Model,
+    probabilities_of: Callable[[Scores], Probabilities],
+    scores: Scores,
+    truths: Sequence[Truth | None],
+) -> Iterator[Prediction]:
+    tree, count = model.names.tree, len(truths)
+    for first in range(0, count, step := 1 + _CELLS_AT_ONCE // tree.size):
+        found = probabilities_of(scores.take(np.arange(first, min(first + step, count))))
+        choices: list[list[tuple[int, float]]] = [[] for _ in found.rows]
+        for row, *choice in sorted(level_choices(found, model.spec.rule, model.max_depth).tolist()):
+            choices[row].append(tuple(choice))
+        leaves, chances = found.top_leaf()
+        levels = score_levels(found, truths[first : first + step])
+        losses = (levels["brier"] * levels["judged"]).sum(axis=1)
+        columns = tree.node[leaves], chances, 1 - found.level(1)[1].sum(axis=1), losses
+        yield from map(Prediction, choices, *(each.tolist() for each in columns))
