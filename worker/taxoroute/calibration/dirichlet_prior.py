@@ -49,20 +49,28 @@ def _with_power(logs: Singles, targets: Targets, own: Ints) -> Prior:
 
 
 def _likeliest_own(logs: Singles, exact: Ints, prior: Prior) -> Ints:
-    """Move each output to the input that its labels favour, if that costs other labels less."""
-    own, logs, exact = prior.own.copy(), logs[exact >= 0], exact[exact >= 0]
+    """Swap two outputs' inputs, or move one's, where the labels gain enough by it."""
+    logs, exact = logs[exact >= 0], exact[exact >= 0]
     chances = softmax(logs * np.float32(prior.power))
-    candidates = []
+    gains = np.zeros((len(prior.own), logs.shape[1]))
     for output in np.unique(exact).tolist():
-        seen = np.log(chances[exact == output])
-        at_present = prior.offset[output] if own[output] == NO_INPUT else seen[:, [own[output]]]
-        gains = np.clip(seen - at_present, -_MOST_FROM_A_LABEL, _MOST_FROM_A_LABEL).sum(axis=0)
-        if gains.max() > _EVIDENCE_TO_MOVE:
-            candidates.append((output, int(gains.argmax()), float(gains.max())))
-    # An input that its output leaves is free for another.
-    staying = ~np.isin(exact, [output for output, _, _ in candidates])
-    for output, better, gain in candidates:
-        cost = np.log1p(chances[staying & (prior.own[exact] == better), better]).sum()
-        if gain - cost > _EVIDENCE_TO_MOVE:
+        seen, at = np.log(chances[exact == output]), prior.own[output]
+        gain = seen - (prior.offset[output] if at == NO_INPUT else seen[:, [at]])
+        gains[output] = np.clip(gain, -_MOST_FROM_A_LABEL, _MOST_FROM_A_LABEL).sum(axis=0)
+
+    own, outputs = prior.own.copy(), np.arange(len(prior.own))
+    by_owner = gains[:, own] * (own != NO_INPUT)
+    together = (by_owner + by_owner.T) * (np.minimum(by_owner, by_owner.T) > 0)
+    partner = together.argmax(axis=1)
+    swaps = (partner[partner] == outputs) & (together.max(axis=1) > _EVIDENCE_TO_MOVE)
+    own[swaps] = own[partner[swaps]]
+
+    moves = ~swaps & (gains.max(axis=1) > _EVIDENCE_TO_MOVE)
+    held = np.where(moves, NO_INPUT, own)[exact]
+    for output in np.flatnonzero(moves).tolist():
+        better = gains[output].argmax()
+        # An output that keeps this input would have to share it.
+        cost = np.log1p(chances[held == better, better]).sum()
+        if gains[output, better] - cost > _EVIDENCE_TO_MOVE:
             own[output] = better
     return own

@@ -11,7 +11,10 @@ from taxoroute.calibration.softmax_regression import Regression, Targets
 
 FOLDS = 5
 MOST_RANK = 192
-_PENALTIES = (1e4, 1e3, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03)
+_PENALTIES = (1e4, 100, 30, 10, 3, 1, 0.3, 0.1)
+_ALWAYS_TRIED = 30
+_WHITENING = 0.75
+"""At 1 all axes are scaled to one spread, and at 0 they keep theirs."""
 _ROWS_TO_CHOOSE = 2500
 """Folds are searched until they hold out this many. The others take the penalty as found."""
 
@@ -65,7 +68,7 @@ def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> F
         del fold
 
     whole = Regression(logs, features, targets, fit_prior(logs, targets, own))
-    weights, slope, bias = whole.parts(whole.fit(penalty, whole.start))
+    weights, slope, bias = whole.parts(whole.fit(penalty, np.mean(points, axis=0)))
     is_smaller = basis.size + weights.size < len(basis) * len(own)
     factors = (basis, weights) if is_smaller else (basis @ weights,)
     found = LinearMap(whole.prior.own, slope, bias - centre @ basis @ weights, factors)
@@ -76,9 +79,10 @@ def _best_penalty(folds: list[_Fold]) -> float:
     """Weaken it until the held-out loss rises. The folds are left fitted under the best."""
     least, best, points = np.inf, _PENALTIES[0], [fold.point for fold in folds]
     for penalty in _PENALTIES:
-        if (loss := sum(fold.fit(penalty) for fold in folds)) > least:
+        if (loss := sum(fold.fit(penalty) for fold in folds)) < least:
+            least, best, points = loss, penalty, [fold.point for fold in folds]
+        elif penalty <= _ALWAYS_TRIED:
             break
-        least, best, points = loss, penalty, [fold.point for fold in folds]
     for fold, point in zip(folds, points, strict=True):
         fold.point = point
     return best
@@ -87,10 +91,14 @@ def _best_penalty(folds: list[_Fold]) -> float:
 def _principal_axes(logs: Singles) -> tuple[Singles, Singles]:
     """The mean, and axes on which features are uncorrelated, so that a fit takes few steps.
 
-    They are scaled alike, so that a penalty means the same for a timid model as for a bold one.
+    They are scaled so that a penalty means the same for a timid model as for a bold one. Narrow
+    axes are widened, since they are what tells alike classes apart.
     """
     centre = logs.mean(axis=0, dtype=np.float64).astype(np.float32)
     apart = logs - centre
     variances, axes = np.linalg.eigh((apart.T @ apart).astype(np.float64) / len(logs))
-    spread = np.sqrt(max(variances.mean(), 1e-4))
-    return centre, (axes[:, ::-1][:, :MOST_RANK] / spread).astype(np.float32)
+    # Few rows make some axes look far narrower than they are.
+    doubt = max((len(axes) / len(logs)) ** 2 / 2, 1e-3) * max(variances.mean(), 1e-4)
+    variances = variances[::-1][:MOST_RANK] + doubt
+    scales = variances**-_WHITENING / np.mean(variances ** (1 - _WHITENING))
+    return centre, (axes[:, ::-1][:, :MOST_RANK] * np.sqrt(scales)).astype(np.float32)

@@ -13,8 +13,8 @@ _CELLS_AT_ONCE = 100_000  # They stay in the processor's cache from one pass to 
 _LOWEST_LOGIT = -40.0  # Beneath it lie subnormal products, which are a hundred times as slow.
 _TOLERANCE = 1e-3
 """In nats a label."""
-_BIAS_PENALTY = 1.0
-_SLOPE_PENALTY = 10.0
+_BIAS_PENALTY = 10.0
+_SLOPE_PENALTY = 100.0
 _UNSCORED_PENALTY = 0.1
 
 

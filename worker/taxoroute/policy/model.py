@@ -1,7 +1,7 @@
 """How a policy turns one model's scores into decisions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -63,6 +63,10 @@ class Model:
         scores = self.calibrated(scores)
         return self._on_tree(scores) if self._map is None else roll_up(self.names.tree, scores)
 
+    def for_mapped_scores(self) -> "Model":
+        """Decides scores that a Dirichlet calibration gave: it only rolls them up."""
+        return replace(self, calibrator=None, scale=Scale())
+
     def exclusive(self, scores: Scores, deepest: Ints) -> Scores:
         """Scores that share one probability, as a Dirichlet calibration reads them.
 
@@ -106,7 +110,7 @@ class Model:
 
     def _on_tree(self, scores: Scores) -> Probabilities:
         tree, layout = self.names.tree, self.spec.input
-        if layout.combiner is None:
+        if layout.combiner is None or not self.scale.every_node:
             return roll_up(tree, scores)
         return combine(tree, scores, layout.combiner, normalise_levels=layout.normalise_levels)
 

@@ -21,7 +21,10 @@ class CrossFit(NamedTuple):
     calibrator: Dirichlet
     """Fitted on all rows, under the penalty that was best out of fold."""
     held_out: Scores
-    """Each row's calibrated scores, in the sample's order, from the fit that left its fold out."""
+    """Each row's calibrated scores, in the sample's order, from the fit that left its fold out.
+
+    `Model.for_mapped_scores` decides them.
+    """
 
 
 def cross_fit(model: Model, sample: Sample, folds: Ints) -> CrossFit:
