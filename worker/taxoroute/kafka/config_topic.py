@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import Self
 
+import orjson
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from taxoroute.errors import TaxorouteError
@@ -18,8 +20,11 @@ from taxoroute.kafka.cluster import Cluster, Topic
 from taxoroute.kafka.follower import Batching, Follower, position
 from taxoroute.kafka.properties import small_fetches
 from taxoroute.kafka.reading import headers_of, to_the_end
+from taxoroute.kafka.ticket_topics import BY_TIME_ALONE, RETENTION
+from taxoroute.logs import BoundedLog
 from taxoroute.policy import Policy, destinations, load_policy
 from taxoroute.policy.history import AUTHOR, BASE, ECHO, NOTE, ConfigRecord, History
+from taxoroute.policy.references import digests_of, with_references
 from taxoroute.problems import Command, Option, Problem, ProblemKind
 from taxoroute.settings import Settings
 
@@ -27,6 +32,8 @@ _LEADER_SECONDS = 5
 _COMPRESS_ABOVE = 100_000
 _BATCHING = Batching(records=50, seconds=0.02)
 _ID_OR_ITS_START = re.compile("[0-9a-f]{4,12}")
+_FOR_EVER = {**BY_TIME_ALONE, RETENTION: "-1"}
+_log = BoundedLog(86_400)
 
 PUBLISH = Command("policy publish FILE")
 HISTORY = Command("policy history")
@@ -89,6 +96,34 @@ class ConfigTopic:
         self._history.add(topic.broker_id, map(_as_record, messages), anew=anew)
         self._topic = topic
 
+    def short_form(self, policy: Policy) -> bytes | None:
+        """With references for the Dirichlet calibrations in force, if it is safe to have any.
+
+        It is where the records that hold them are still on the topic, and will stay there.
+        """
+        ruling = self.history.ruling
+        in_force = digests_of(ruling.document()) if ruling else set()
+        holders = {digest: self.history.holder(digest) for digest in in_force}
+        if not (holders and self._topic and self._keeps_everything()):
+            return None
+        topic = self.cluster.topic(self.settings.config_topic)
+        if topic.id != self._topic.id:
+            return None
+        firsts = self.cluster.offsets(topic, "earliest")
+        held = {d for d, v in holders.items() if v and v.offset >= firsts.get(v.partition, inf)}
+        short = with_references(policy.document, held)
+        return None if short == policy.document else orjson.dumps(short)
+
+    def _keeps_everything(self) -> bool:
+        name = self.settings.config_topic
+        if _FOR_EVER.items() <= self.cluster.configs([name]).get(name, {}).items():
+            return True
+        _log.warning(
+            "each move of a threshold repeats the whole calibration",
+            cause=f"{name} may lose records, or does not show its settings: run `taxoroute doctor`",
+        )
+        return False
+
     def in_force(self) -> Policy:
         if ruling := self.history.ruling:
             return ruling.policy
@@ -147,10 +182,12 @@ def publish_policy(
     note: str = "",
     base: int | None = None,
     echo: bool = False,
+    short_form: bytes | None = None,
 ) -> int:
     """Append a policy to the config topic, which must exist, and give its offset.
 
     `base` is the newest offset that the publisher has seen, or -1. Without it, it cannot lose.
+    A `short_form` from `ConfigTopic` is written in place of the whole document.
     """
     settings = cluster.settings
     destinations(policy, settings.topic_plan)
@@ -158,7 +195,9 @@ def publish_policy(
     topic.require("Write")
     if base == -1:  # Running workers remember the versions that have expired.
         base = _first_offset(cluster, topic) - 1
-    value = policy.published()
+    value = short_form or policy.published()
+    # Distinct keys let every version outlive compaction, and no reference replace what it names.
+    key = f"{policy.id}.short" if short_form else policy.id
     # Kafka's own compression: a large policy fits the topic's limit, and readers still get JSON.
     compression = "gzip" if len(value) > _COMPRESS_ABOVE else "none"
     producer = clients.producer(
@@ -177,7 +216,7 @@ def publish_policy(
         producer.produce(
             topic.name,
             value,
-            key=policy.id,  # Distinct keys let every version outlive compaction.
+            key=key,
             partition=0,
             headers=[(n, text.encode(errors="replace")) for n, text in headers.items() if text],
             on_delivery=lambda error, message: reports.append((error, message)),

@@ -1,10 +1,27 @@
 """A model's calibration as its policy spells it, and which calibrations are the tuner's."""
 
+from taxoroute.calibration import Calibrator, Dirichlet
 from taxoroute.policy.document import Document
 from taxoroute.policy.model import DEFAULT_MODEL
 
 FITTED_KEYS = ("calibration", "reliability")
 """Their numbers mean nothing to a reader, so they are compared whole."""
+
+
+def is_dirichlet(calibration: object) -> bool:
+    return isinstance(calibration, dict) and calibration.get("method") == Dirichlet.method
+
+
+def names_in(calibrator: Calibrator) -> list[str]:
+    """The classes that it reads, and any further leaves that it maps them to."""
+    leaves = calibrator.outputs if isinstance(calibrator, Dirichlet) else ()
+    return list(dict.fromkeys((*calibrator.classes, *leaves)))
+
+
+def labels_learned_from(calibration: Document | None) -> int | None:
+    """Of a valid calibration. None unless a tuner fitted it."""
+    learned = (calibration or {}).get("learned")
+    return int(learned["labels"]) if learned else None
 
 
 def calibration_of(document: Document, series: str) -> Document | None:
@@ -30,13 +47,29 @@ def with_calibration(
     return top
 
 
+def dropped_learning(before: Document, after: Document) -> dict[str, int]:
+    """By model, the labels behind each learned calibration that the later policy lacks."""
+    calibrations = {name: calibration_of(before, name) for name in _declared(before)}
+    return {
+        name: labels
+        for name, calibration in calibrations.items()
+        if (labels := labels_learned_from(calibration)) is not None
+        and calibration != calibration_of(after, name)
+    }
+
+
 def learning_models(document: Document) -> list[str]:
     """Of a valid policy, the models whose budget says `learn`."""
     usual = ({"budget": document.get("budget")} | _section(document, DEFAULT_MODEL))["budget"]
-    declared = {DEFAULT_MODEL: {}} | document.get("models", {})
     return [
-        name for name, own in declared.items() if (own.get("budget") or usual or {}).get("learn")
+        name
+        for name, own in _declared(document).items()
+        if (own.get("budget") or usual or {}).get("learn")
     ]
+
+
+def _declared(document: Document) -> dict[str, Document]:
+    return {DEFAULT_MODEL: {}, **document.get("models", {})}
 
 
 def _section(document: Document, series: str) -> Document:

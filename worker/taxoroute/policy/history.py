@@ -77,8 +77,10 @@ class History:
     def add(self, topic_id: str, records: Iterable[ConfigRecord], *, anew: bool = False) -> None:
         """Take the next records, or with `anew` all of another topic. An error changes nothing."""
         known = [] if anew else self.versions
-        added = list(self._read(topic_id, records, known))
+        store = self._store.for_another_topic() if anew else self._store
+        added = list(self._read(topic_id, records, known, store))
         seen = set(self._seen) if anew else set()
+        self._store = store
         self._keep([*known, *added], [each for each in added if each not in seen])
 
     def append(self, value: bytes, at: int, author: str = "", note: str = "") -> None:
@@ -89,6 +91,7 @@ class History:
     def copy(self) -> Self:
         """One that stands still while this one grows."""
         twin, versions = type(self)(self._plan), self.versions
+        twin._store = self._store
         twin._keep(versions, self._seen)
         return twin
 
@@ -175,6 +178,10 @@ class History:
                 self._by_id.setdefault(version.policy_id, version)
             return self._by_id.get(policy_id)
 
+    def holder(self, digest: str) -> Version | None:
+        """The newest record that has this calibration in full, even if it lost or was refused."""
+        return next((each for each in reversed(self.versions) if each.stored.holds(digest)), None)
+
     def document(self, policy_id: str) -> Document:
         """Empty if there is no such policy."""
         version = self.version(policy_id)
@@ -203,7 +210,11 @@ class History:
         return self._translation(deciding.vocabulary, labelling.vocabulary).verdict(place, label)
 
     def _read(
-        self, topic_id: str, records: Iterable[ConfigRecord], known: list[Version]
+        self,
+        topic_id: str,
+        records: Iterable[ConfigRecord],
+        known: list[Version],
+        store: PolicyStore,
     ) -> Iterator[Version]:
         # In a mirrored or restored topic the offsets are others, and the topic's id tells.
         own_base = re.compile(re.escape(topic_id.encode()) + rb"@(-1|\d{1,19})")
@@ -216,7 +227,7 @@ class History:
             author, note = (
                 (headers.get(n) or b"").decode(errors="replace") for n in (AUTHOR, NOTE)
             )
-            stored, is_echo = self._store.add(value), ECHO in headers
+            stored, is_echo = store.add(value), ECHO in headers
             yield Version(
                 partition, offset, timestamp, author, note, stored, self._plan, lost, is_echo
             )

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from taxoroute.errors import PolicyError
 from taxoroute.policy.document import Document
 from taxoroute.policy.forms import UNION_TAGS
+from taxoroute.policy.references import refuse_reference
 from taxoroute.policy.spec import PolicySpec
 
 _MOST_FAULTS_SHOWN = 5
@@ -36,12 +37,16 @@ def refusing(place: str) -> Iterator[None]:
 
 def check_form(document: Document) -> PolicySpec:
     try:
-        return PolicySpec.model_validate(document)
+        spec = PolicySpec.model_validate(document)
     except ValidationError as error:
         faults = [_describe(fault) for fault in error.errors()[:_MOST_FAULTS_SHOWN]]
         if more := error.error_count() - len(faults):
             faults.append(f"and {more} more")
         raise PolicyError("; ".join(faults)) from None
+    refuse_reference("calibration", spec.calibration)
+    for name, own in spec.models.items():
+        refuse_reference(f"models.{name}.calibration", own.calibration)
+    return spec
 
 
 def _describe(fault: ErrorDetails) -> str:

@@ -1,16 +1,20 @@
 """Thousands of policies that differ only in their tuning, held and checked at the cost of few.
 
-A tuner changes thresholds, and leaves the taxonomy and the calibration tables as they are. So a
-stored policy is cut into its sections, and each distinct section is kept, parsed and checked once.
+A tuner changes thresholds often, a calibration seldom, and the taxonomy never. So a stored policy
+is cut into its sections, and each distinct section is kept, parsed and checked once.
 """
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from threading import Lock
 from typing import Any
 
 import msgspec
 
+from taxoroute.calibration import Dirichlet
 from taxoroute.errors import PolicyError
 from taxoroute.hierarchy.thresholds import DEFAULT, by_node
 from taxoroute.policy.destinations import TopicPlan, destinations
@@ -24,6 +28,7 @@ from taxoroute.policy.document import (
     policy_id,
 )
 from taxoroute.policy.policy import Policy, check_budgets
+from taxoroute.policy.references import digest_in, digest_of
 from taxoroute.policy.refusals import check_form, refusing
 
 _Json = bytes | tuple[tuple[str, "_Json"], ...]
@@ -33,13 +38,69 @@ _TUNING = ("thresholds", "budget", "reliability")
 """No other key's validity may depend on these, or `check` would disagree with `load`."""
 _ANY_TAXONOMY = {"root": "root", "paths": ["leaf"]}
 _SECTIONS_CACHED = 64
+_LONGEST_REFERENCE = 256  # With room for white space.
+_DIRICHLET = f'"{Dirichlet.method}"'.encode()
+
+
+class _Matrices:
+    """The Dirichlet calibrations in one topic's records, whatever became of those records.
+
+    A digest takes milliseconds, and a worker that starts needs only the newest. So each is worked
+    out when it is first asked for.
+    """
+
+    def __init__(self) -> None:
+        self._unsearched: list[bytes] = []
+        self._digests: dict[bytes, str | None] = {}
+        self._by_digest: dict[str | None, bytes] = {}
+        self._lock = Lock()
+
+    def add(self, section: bytes) -> None:
+        self._unsearched.append(section)
+
+    def find(self, digest: str) -> bytes | None:
+        while True:
+            with self._lock:  # For one step, so that a long search cannot hold up a new policy.
+                if digest in self._by_digest or not self._unsearched:
+                    return self._by_digest.get(digest)
+                section = self._unsearched.pop()
+                self._by_digest.setdefault(self.digest(section), section)
+
+    def digest(self, section: bytes) -> str | None:
+        if section not in self._digests:
+            try:
+                self._digests[section] = digest_of(_canonical_section(section))
+            except PolicyError:
+                self._digests[section] = None
+        return self._digests[section]
 
 
 @dataclass(frozen=True)
 class StoredPolicy:
-    """Any bytes that were published as a policy. `PolicyStore` makes them."""
+    """Any bytes that were published as a policy. `PolicyStore` makes them.
 
-    _json: _Json
+    All but `holds` speak of the whole document, in which references are resolved.
+    """
+
+    _record: _Json
+    _matrices: _Matrices = field(compare=False)
+
+    @cached_property
+    def _json(self) -> _Json:
+        """A reference that cannot be resolved stays, and is refused when the policy is checked."""
+        found = {
+            section: matrix
+            for section in _calibrations(self._record)
+            if (digest := _digest_in(section)) and (matrix := self._matrices.find(digest))
+        }
+        if not found:
+            return self._record
+        whole = _with_calibrations(self._record, found)
+        return text if len(text := _text(whole)) > MAX_POLICY_BYTES else whole
+
+    def holds(self, digest: str) -> bool:
+        """Whether the record itself has the calibration with this digest."""
+        return any(self._matrices.digest(each) == digest for each in _matrices_in(self._record))
 
     @cached_property
     def id(self) -> str | None:
@@ -74,13 +135,23 @@ class StoredPolicy:
 
 
 class PolicyStore:
-    """Keeps one copy of each distinct section."""
+    """Keeps one copy of each distinct section of a topic's records. Threads may share one."""
 
     def __init__(self) -> None:
         self._sections: dict[bytes, bytes] = {}
+        self._matrices = _Matrices()
+
+    def for_another_topic(self) -> "PolicyStore":
+        """Its references do not reach this topic's records, which a new worker could not read."""
+        other = PolicyStore()
+        other._sections = self._sections
+        return other
 
     def add(self, value: bytes) -> StoredPolicy:
-        return StoredPolicy(value if len(value) > MAX_POLICY_BYTES else self._cut(value, ()))
+        record = value if len(value) > MAX_POLICY_BYTES else self._cut(value, ())
+        for matrix in _matrices_in(record):
+            self._matrices.add(matrix)
+        return StoredPolicy(record, self._matrices)
 
     def _cut(self, text: bytes | msgspec.Raw, path: tuple[str, ...]) -> _Json:
         """The policy is cut, and so are `models` and each model."""
@@ -108,6 +179,35 @@ def _members(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw] | None:
         return None
     members = {key.text: value for key, value in found.items()}
     return members if len(members) == len(found) else None
+
+
+def _calibrations(policy: _Json) -> Iterator[bytes]:
+    """Only the policy and its models are cut, so no other member has that name and is text."""
+    for key, value in () if isinstance(policy, bytes) else policy:
+        if not isinstance(value, bytes):
+            yield from _calibrations(value)
+        elif key == "calibration":
+            yield value
+
+
+def _with_calibrations(policy: _Json, found: dict[bytes, bytes]) -> _Json:
+    def replaced(key: str, value: _Json) -> _Json:
+        if isinstance(value, bytes) and key == "calibration":
+            return found.get(value, value)
+        return _with_calibrations(value, found)
+
+    return policy if isinstance(policy, bytes) else tuple((k, replaced(k, v)) for k, v in policy)
+
+
+def _matrices_in(policy: _Json) -> Iterator[bytes]:
+    return (each for each in _calibrations(policy) if _DIRICHLET in each and not _digest_in(each))
+
+
+def _digest_in(section: bytes) -> str | None:
+    if len(section) <= _LONGEST_REFERENCE:
+        with suppress(PolicyError):
+            return digest_in(_parsed(section))
+    return None
 
 
 def _text(json: _Json) -> bytes:

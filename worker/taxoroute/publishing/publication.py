@@ -78,7 +78,11 @@ def _publish(plan: Plan, author: str, note: str) -> Ending:
     config = plan.config
     for _ in range(_MOST_ATTEMPTS):
         base = config.history.next_offsets.get(0, 0) - 1
-        offset = publish_policy(config.cluster, plan.policy, author=author, note=note, base=base)
+        # A person's record is always whole, so that any publish mends a topic that lost records.
+        short = config.short_form(plan.policy) if _is_tuners(plan, author) else None
+        offset = publish_policy(
+            config.cluster, plan.policy, author=author, note=note, base=base, short_form=short
+        )
         if not _read_back(config, offset).lost:
             return Ending.PUBLISHED
         if ending := _ending_without_writing(plan, author):
