@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.policy.calibrations import FITTED_KEYS
+from taxoroute.policy.calibrations import FITTED_KEYS, is_dirichlet
 from taxoroute.policy.counterparts import Counterparts, counterparts
 from taxoroute.policy.destinations import TopicPlan, destinations
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL
@@ -114,11 +114,19 @@ def _other_keys(policy: Policy) -> dict[str, Any]:
 
 
 def _of_keys(old: dict[str, Any], new: dict[str, Any], section: str = "") -> Iterator[Difference]:
+    calibrations = old.get("calibration"), new.get("calibration")
+    is_new_matrix = any(map(is_dirichlet, calibrations)) and calibrations[0] != calibrations[1]
     for key in old | new:
         was, now = old.get(key), new.get(key)
-        if was == now:
+        if was == now or (key == "reliability" and is_new_matrix):  # They are fitted together.
             continue
         if (either := was or now) and isinstance(either, dict) and key not in FITTED_KEYS:
             yield from _of_keys(was or {}, now or {}, f"{section}{key}.")
         else:
-            yield Difference("key", section + key, was, now)
+            yield Difference("key", section + key, _without_matrix(was), _without_matrix(now))
+
+
+def _without_matrix(value: Any) -> Any:
+    if not is_dirichlet(value):
+        return value
+    return {key: value[key] for key in ("method", "learned") if key in value}

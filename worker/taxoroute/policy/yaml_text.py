@@ -9,6 +9,7 @@ from typing import Any
 import yaml as libyaml
 from ruamel.yaml import YAML, ScalarNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from taxoroute.errors import PolicyError
 from taxoroute.policy.document import Document, without_repeats
@@ -19,6 +20,8 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", 
 _MOST_VALUES = 2_000_000
 _READ_OTHERWISE = re.compile("%YAML|[\x85\u2028\u2029\ufeff]")  # By libyaml, which is YAML 1.1.
 _PLAIN, _QUOTED = "plain", "quoted"  # Stand for a tag until a value's type is needed.
+_TEXT_TAG = "tag:yaml.org,2002:str"
+_YAML_1_1: Any = libyaml.resolver.Resolver()
 
 
 class _Composer(libyaml.composer.Composer, libyaml.CBaseLoader):
@@ -30,6 +33,23 @@ class _Composer(libyaml.composer.Composer, libyaml.CBaseLoader):
 
     def resolve(self, kind: type, value: str | None, implicit: Any) -> str:
         return _PLAIN if value is not None and implicit[0] else _QUOTED
+
+
+class _Representer(SafeRepresenter):
+    """Writes what YAML 1.1 reads alike, since a script may edit a policy through PyYAML."""
+
+    def text(self, text: str) -> Any:
+        is_text = _YAML_1_1.resolve(libyaml.ScalarNode, text, (True, False)) == _TEXT_TAG
+        return self.represent_scalar(_TEXT_TAG, text, style=None if is_text else "'")
+
+    def number(self, number: float) -> Any:
+        node = self.represent_float(number)
+        node.value = re.sub(r"^(-?\d)e", r"\1.0e", node.value)
+        return node
+
+
+_Representer.add_representer(str, _Representer.text)
+_Representer.add_representer(float, _Representer.number)
 
 
 def read_yaml(text: str) -> Any:
@@ -63,6 +83,7 @@ def read_yaml(text: str) -> Any:
 
 def write_yaml(document: Document) -> str:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda data: True
     yaml.width = 100
@@ -94,5 +115,7 @@ def _key(node: Any) -> str:
 def _holds_names(keys: tuple[str, ...]) -> bool:
     if keys[:1] == ("models",):
         keys = keys[2:]
+    if keys[:1] == ("calibration",):  # Its `out_of_scope` is true or false.
+        return keys[1:2] in (("classes",), ("leaves",))
     # Thresholds are keyed by the owner's names, which may well be "root" or "names".
     return keys[:1] != ("thresholds",) and not _NAME_KEYS.isdisjoint(keys[:2])

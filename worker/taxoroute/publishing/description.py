@@ -7,9 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from taxoroute.hierarchy.thresholds import by_node
 from taxoroute.policy import Policy
-from taxoroute.policy.calibrations import FITTED_KEYS
+from taxoroute.policy.calibrations import FITTED_KEYS, labels_learned_from
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Difference, address
+from taxoroute.prose import counted
 from taxoroute.publishing.guard import routes_nothing
 
 _ALIASES = "aliases."
@@ -101,9 +102,15 @@ def _department_budgets(policy: Policy, model: str | None) -> dict[int, float]:
 
 def key_change(key: str, before: Any, after: Any) -> str:
     if key.rpartition(".")[2] in FITTED_KEYS and isinstance(before or after, dict):
-        old, new = (each.get("method", "fitted") if each else "(unset)" for each in (before, after))
+        old, new = _fitted(before), _fitted(after)
         return f"{old} → {new}" if old != new else "fitted anew"
     return f"{_value(before)} → {_value(after)}"
+
+
+def _fitted(fitted: dict[str, Any] | None) -> str:
+    if (labels := labels_learned_from(fitted)) is not None:
+        return f"learned from {counted(labels, 'label')}"
+    return fitted.get("method", "fitted") if fitted else "(unset)"
 
 
 def _value(value: Any) -> str:

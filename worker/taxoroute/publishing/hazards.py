@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from taxoroute.hierarchy import UNKNOWN
+from taxoroute.calibration import Dirichlet
+from taxoroute.hierarchy import ROOT, UNKNOWN
 from taxoroute.messages import Outputs, Records, read_outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy
+from taxoroute.policy.calibrations import names_in
 from taxoroute.policy.differences import Difference
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import counted, listed
@@ -90,25 +92,35 @@ def _of_models(policy: Policy, outputs: Outputs) -> Iterator[Problem]:
 
 
 def _of_calibration(policy: Policy, name: str, outputs: Outputs) -> Iterator[Problem]:
-    calibrator, tree = policy.model(name).calibrator, policy.tree
-    if calibrator is None:
+    model, tree = policy.model(name), policy.tree
+    if (calibrator := model.calibrator) is None:
         return
+    outdated = _is_refitted if model.learns else _needs_tuning
     whose = "the calibration" if name == DEFAULT_MODEL else f"the calibration of model {name}"
-    fitted = {text: policy.names.find(text) for text in calibrator.classes}
+    fitted = {text: policy.names.find(text) for text in names_in(calibrator)}
     if lost := [text for text, node in fitted.items() if node is None]:
-        yield _needs_tuning(f"{whose} was fitted on classes that the tree lacks: {listed(lost)}")
+        yield outdated(f"{whose} was fitted on classes that the tree lacks: {listed(lost)}")
     uses = Counter(fitted.values())
     if merged := [text for text, node in fitted.items() if node is not None and uses[node] > 1]:
-        yield _needs_tuning(f"{whose} was fitted on classes that are merged: {listed(merged)}")
+        yield outdated(f"{whose} was fitted on classes that are merged: {listed(merged)}")
     # The parts of a split leaf need no calibration of their own until the model scores them.
     known = {UNKNOWN, *fitted.values()}
     leaves = np.unique(tree.node[tree.is_leaf]).tolist()
     wanted = {leaf for leaf in leaves if known.isdisjoint(tree.lineage(leaf))}
+    scored: set[int] = set()
     for group in outputs.groups:
         if group.model == name:
-            wanted.update(np.unique(group.scores.nodes).tolist())
-    if unfitted := [tree.key(node) for node in sorted(wanted - known)]:
-        yield _needs_tuning(f"{whose} was not fitted on {listed(unfitted)}")
+            scored.update(np.unique(group.scores.nodes).tolist())
+    if isinstance(calibrator, Dirichlet):
+        # It never reads the root's score, nor under a combiner that of any node above the leaves.
+        scored &= set(leaves) if model.scale.every_node else scored - {ROOT}
+    wanted |= scored - {UNKNOWN, *(fitted[text] for text in calibrator.classes)}
+    if unfitted := [tree.key(node) for node in sorted(wanted)]:
+        yield outdated(f"{whose} was not fitted on {listed(unfitted)}")
+
+
+def _is_refitted(cause: str) -> Problem:
+    return Problem(f"{cause}. The tuner will learn another once it has new labels")
 
 
 def _needs_tuning(cause: str) -> Problem:

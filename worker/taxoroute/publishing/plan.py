@@ -17,6 +17,7 @@ from taxoroute.problems import Problem
 from taxoroute.prose import counted, listed, moment
 from taxoroute.publishing.guard import TopicChange, routes_nothing, unforeseen_topics
 from taxoroute.publishing.hazards import changed_emit, hazards, outdated_budgets
+from taxoroute.publishing.learning_hazards import learning_hazards
 from taxoroute.publishing.replay import Moves
 from taxoroute.publishing.shadow_answers import Unrouted
 from taxoroute.publishing.tuner_hazards import holding_hazards
@@ -107,7 +108,7 @@ def plan(
         findings += [*_unchecked(before, policy), *hazards(policy, Records([], [], []))]
     if changed:
         findings += [*outdated_budgets(changed, policy, changes), *changed_emit(changed, policy)]
-    findings += holding_hazards(history, policy, changes)
+    findings += [*learning_hazards(history, policy), *holding_hazards(history, policy, changes)]
     warnings, refusals = [], []
     for finding in findings:
         if isinstance(finding, Problem):

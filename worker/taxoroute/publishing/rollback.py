@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.config_topic import ConfigTopic
+from taxoroute.policy.calibrations import dropped_learning
 from taxoroute.policy.history import History
 from taxoroute.policy.version import Version
 from taxoroute.problems import Problem, ProblemKind
@@ -19,10 +20,8 @@ def plan_rollback(
     The topics of the live policy just before are taken as agreed, so that a change is undone in
     one command. Whoever read the topics of an older one may be long gone.
     """
-    in_force, undone = config.in_force(), _undone(config.history)
-    assert undone is not None
-    earlier = config.history.accepted(before=undone)
-    previous = next((each.policy for each in earlier if each.policy_id != undone.policy_id), None)
+    in_force, (undone, restored) = config.in_force(), _undoing(config.history)
+    previous = restored.policy if restored else None
     policy = previous if policy_id is None else config.by_id(policy_id)
     if policy is None:
         cause = f"policy {undone.policy_id} is the first: there is none to go back to"
@@ -37,12 +36,22 @@ def plan_rollback(
 
 def rollback_note(history: History, policy_id: str | None, reason: str) -> str:
     """For the version that `plan_rollback` makes of this id."""
-    left = history.newest if policy_id else _undone(history)
+    left = history.newest if policy_id else _undoing(history)[0]
     undone = (left and left.policy_id) or "a refused record"
     return f"rollback from {undone}" + (f": {reason}" if reason else "")
 
 
-def _undone(history: History) -> Version | None:
-    """A refused newest version, or else a person's last change."""
-    newest = history.newest
-    return newest if newest and newest.refusal else history.persons_version
+def _undoing(history: History) -> tuple[Version, Version | None]:
+    """What is undone, and what is restored.
+
+    It is a refused newest version, or else a person's last change. Where that is the first policy,
+    it is what the tuner has learned since.
+    """
+    newest, ruling, persons = history.newest, history.ruling, history.persons_version
+    assert newest is not None
+    undone = newest if newest.refusal or not persons else persons
+    earlier = history.accepted(before=undone)
+    restored = next((each for each in earlier if each.policy_id != undone.policy_id), None)
+    if ruling and not restored and dropped_learning(ruling.document(), undone.document()):
+        return ruling, undone
+    return undone, restored

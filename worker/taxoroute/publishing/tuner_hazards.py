@@ -18,9 +18,12 @@ def holding_hazards(
     if not policy.held_models:
         return
     if not policy.spec.audit_rate:
+        learns = any(policy.model(series).learns for series in policy.held_models)
         yield Problem(
             "the tuner has nothing to go by",
-            ": `hold` needs labels of an audit sample, and does nothing until ",
+            ": `hold` and `learn` need labels of an audit sample, and do nothing until "
+            if learns
+            else ": `hold` needs labels of an audit sample, and does nothing until ",
             PolicyKey("audit_rate"),
             " is set",
             kind=ProblemKind.NO_AUDIT_SAMPLE,

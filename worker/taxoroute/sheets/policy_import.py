@@ -8,7 +8,8 @@ from taxoroute.files.cells import tidy
 from taxoroute.hierarchy import ROOT, Taxonomy, Tree
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import DEFAULT, Threshold, by_node
-from taxoroute.policy import Policy
+from taxoroute.policy import DEFAULT_MODEL, Policy
+from taxoroute.policy.calibrations import labels_learned_from
 from taxoroute.policy.counterparts import same_tree
 from taxoroute.prose import quoted
 from taxoroute.sheets.outline import TOP, NodeKey, Outline, SheetNode, folded
@@ -55,6 +56,11 @@ def imported_policy(
         if apart := [name for name, model in models.items() if model.thresholds is not None]:
             outline.notes.append(
                 f"the new thresholds do not reach {quoted(apart)}: see `models` in the policy."
+            )
+        if base and DEFAULT_MODEL not in apart and labels_learned_from(base.spec.calibration):
+            outline.notes.append(
+                "the new thresholds replace those that were chosen for the calibration that the "
+                "tuner learned. If the sheet is older than that, export it again."
             )
 
     routes = {key: node.topic for key, node in nodes.items() if node.topic}

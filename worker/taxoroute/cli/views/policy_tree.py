@@ -14,6 +14,7 @@ from taxoroute.policy import (
     TopicPlan,
     destinations,
 )
+from taxoroute.policy.calibrations import calibration_of, labels_learned_from
 from taxoroute.prose import counted, stated_percent
 from taxoroute.publishing.guard import routes_nothing
 
@@ -63,11 +64,14 @@ def _traits(policy: Policy, model: Model) -> Iterator[str]:
     if model.max_depth != policy.spec.max_depth:
         yield f"max_depth {model.max_depth}{'' if model.max_depth else ' (all to triage)'}"
     if model.calibrator:
-        yield f"calibrated by {model.calibrator.method}"
+        labels = labels_learned_from(calibration_of(policy.document, model.series))
+        origin = "" if labels is None else f" (learned from {counted(labels, 'label')})"
+        yield f"calibrated by {model.calibrator.method}{origin}"
     if budget := policy.judge.budget(model.series):
         yield f"{budget.error} error budget {_limits(budget)}"
         if budget.hold:
-            yield "held by the tuner" if policy.spec.audit_rate else "`hold` lacks an `audit_rate`"
+            held = "held by the tuner, which learns" if model.learns else "held by the tuner"
+            yield held if policy.spec.audit_rate else "`hold` lacks an `audit_rate`"
 
 
 def _limits(budget: Budget) -> str:

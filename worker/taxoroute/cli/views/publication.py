@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from taxoroute.cli.views.preview import diff_lines, move_lines
 from taxoroute.cli.views.text import columns, say
+from taxoroute.policy.calibrations import dropped_learning
 from taxoroute.policy.history import History
 from taxoroute.prose import counted, inert, listed, moment
 from taxoroute.publishing.guard import TopicChange, routes_nothing
+from taxoroute.publishing.learning_hazards import learned_calibration
 from taxoroute.publishing.plan import Plan, Refusal, Unchecked
 from taxoroute.publishing.publication import Applied, Ending
 
@@ -67,6 +69,20 @@ def applied_lines(plan: Plan, applied: Applied) -> Iterator[str]:
     elif applied.ending == Ending.PUBLISHED:
         shadow = " It is a shadow policy: nothing is routed." if routes_nothing(plan.policy) else ""
         yield f"Published policy {plan.policy.id}.{shadow}"
+        yield from _unforeseen_losses(plan, applied)
+
+
+def _unforeseen_losses(plan: Plan, applied: Applied) -> Iterator[str]:
+    """A person's publish wins over what the tuner learned after the plan was shown."""
+    replaced = plan.config.history.before(applied.ruling) if applied.ruling else None
+    if not (replaced and plan.before and replaced.by_tuner):
+        return
+    unseen = dropped_learning(replaced.document(), plan.before.document)
+    for series, labels in unseen.items():
+        yield (
+            f"It replaced {learned_calibration(series, labels)}, which came meanwhile. "
+            f"`taxoroute policy show {replaced.policy_id} --yaml` prints the policy that had it."
+        )
 
 
 def overtaken_text(plan: Plan, applied: Applied, remedy: str) -> str:

@@ -25,7 +25,7 @@ _editor = lru_cache(16)(PolicyEditor)  # It outlasts the tuner's moves.
 
 
 class EditedPolicy:
-    """`in_force` is the editor's base, or that with the tuner's newer thresholds, which are kept.
+    """`in_force` is the editor's base, or that with the tuner's later changes, which are kept.
 
     Raises `TaxorouteError` unless the result is a valid policy.
     """

@@ -13,7 +13,7 @@ NodeRef = str
 
 No later edit changes it.
 """
-BudgetKey = Literal["max_error", "error", "per_department", "hold", "min_coverage"]
+BudgetKey = Literal["max_error", "error", "per_department", "hold", "learn", "min_coverage"]
 
 _REF_FIELDS = ("node", "parent", "source", "into", "like")
 

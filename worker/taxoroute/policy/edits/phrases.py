@@ -34,6 +34,10 @@ def budget_sentence(key: BudgetKey, value: Any) -> str:
             return f"Let the departments keep the budget {'one by one' if value else 'together'}"
         case "hold":
             return "Let the tuner move the thresholds" if value else "Stop the tuner"
+        case "learn" if value:
+            return "Let the tuner learn from reviews which categories the model confuses"
+        case "learn":
+            return "Have the tuner learn no more from reviews"
         case "min_coverage" if value is None:
             return "Let the tuner send any share of the tickets to triage"
         case "min_coverage":

@@ -163,6 +163,10 @@ class PolicyEditor(TreeEditor):
             self.budgets.setdefault(model, {"departments": {}})[key] = value
         elif value is None or value is False or value == "node":  # the defaults
             self._budget(model).pop(key, None)
+            if key == "hold":
+                self._budget(model).pop("learn", None)
+        elif key == "learn" and not self._budget(model).get("hold"):
+            raise EditError("The tuner can learn only if it may move the thresholds. Allow both.")
         else:
             self._budget(model)[key] = value
 

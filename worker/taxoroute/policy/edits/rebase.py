@@ -29,7 +29,7 @@ def rebase(
 ) -> Sequence[Edit | TaxorouteError]:
     """Each edit by the keys of their policy, or else why it collides.
 
-    `before` is what their change replaced: the edits' base, or that with other thresholds.
+    `before` is what their change replaced: the edits' base, or that with the tuner's changes.
     """
     keys = {key: _GONE + key for key in before.tree.nodes}
     keys |= counterparts(before.names, theirs.names).by_key()
@@ -102,6 +102,8 @@ class _Facts:
             case kinds.SetBudget("max_error", None, model):
                 budget = editor.budgets.get(model, {})
                 return budget | {"departments": [*budget.get("departments", {}).values()]}
+            case kinds.SetBudget("hold", _, model):  # To stop the tuner stops its learning too.
+                return [bool(editor.budgets.get(model, {}).get(key)) for key in ("hold", "learn")]
             case kinds.SetBudget(key, _, model):
                 return editor.budgets.get(model, {}).get(key) or None
             case kinds.SetDepartmentBudget(node, _, model):

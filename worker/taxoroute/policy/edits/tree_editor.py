@@ -10,6 +10,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT, names
 from taxoroute.hierarchy.paths import SEPARATOR
 from taxoroute.policy import Policy
+from taxoroute.policy.calibrations import names_in
 from taxoroute.policy.edits.kinds import NodeRef, ReplaceTree
 
 _fold = lru_cache(1 << 14)(names.fold)
@@ -208,7 +209,7 @@ def _texts_in_use(policy: Policy) -> Iterator[tuple[str, int]]:
     yield from policy.names.exact.items()
     lists: list[list[str] | str | None] = [policy.spec.labels.classes]
     for model in policy.models.values():
-        lists += [model.classes, list(model.calibrator.classes) if model.calibrator else None]
+        lists += [model.classes, names_in(model.calibrator) if model.calibrator else None]
     for classes in (each for each in lists if isinstance(each, list)):
         found = zip(classes, map(policy.names.find, classes), strict=True)
         yield from ((text, node) for text, node in found if node is not None)

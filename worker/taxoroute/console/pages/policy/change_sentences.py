@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import SEPARATOR, split_path
 from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.calibrations import labels_learned_from
 from taxoroute.policy.differences import Difference, differences
 from taxoroute.policy.edits.kinds import BudgetKey
 from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold_percent
-from taxoroute.prose import listed, stated_percent
+from taxoroute.prose import counted, listed, stated_percent
 from taxoroute.publishing.description import Description, Regrouping, ThresholdChange, key_change
 
 _Tagged = tuple[str, str]
@@ -114,8 +115,25 @@ def _of_settings(told: Description) -> Iterator[_Tagged]:
             budgeted.add(model)
         elif term == "confidence" and now is None:
             yield "budget", f"The budget is no longer certified{for_model(model)}."
+        elif sentence := _of_learning(subject, was, now):
+            yield "learning", sentence
         else:
             yield "setting", f"{subject}: {key_change(subject, was, now)}"
+
+
+def _of_learning(subject: str, before: Any, after: Any) -> str:
+    """Empty unless a calibration that the tuner fitted comes or goes."""
+    section, _, key = subject.rpartition(".")
+    if key != "calibration":
+        return ""
+    whose = for_model(section.removeprefix("models.") or None)
+    old, new = labels_learned_from(before), labels_learned_from(after)
+    if new is not None:
+        instead = "" if old is None else f", not from {old:,}"
+        return f"Route by what the tuner learned from {counted(new, 'label')}{instead}{whose}."
+    if old is not None:
+        return f"Forget what the tuner learned from {counted(old, 'label')}{whose}."
+    return ""
 
 
 def _of_department_budgets(told: Description, model: str | None) -> Iterator[_Tagged]:

@@ -14,6 +14,7 @@ from taxoroute.console.pages.policy.frame import (
     page,
 )
 from taxoroute.console.users import Role
+from taxoroute.policy.calibrations import learning_models
 from taxoroute.policy.version import Version
 
 blueprint = Blueprint("history", __name__, url_prefix="/history")
@@ -32,7 +33,15 @@ def show() -> str:
     # Where every version was refused there is no policy, and the history says why.
     own = open_draft() if history().ruling else None
     older = found[_PAGE][0] if found[_PAGE:] else None
-    return page("history", draft=own, runs=found[:_PAGE], start=start, older=older, fold=fold)
+    return page(
+        "history",
+        draft=own,
+        runs=found[:_PAGE],
+        start=start,
+        older=older,
+        fold=fold,
+        learning_models=learning_models,
+    )
 
 
 @blueprint.get("/version")

@@ -45,11 +45,16 @@ def _of_budget(prefix: str, model: str | None) -> Iterator[Edit]:
         yield kinds.SetBudget("max_error", most, model)
         if most is None:
             return
+    if changed.get(
+        "learn"
+    ):  # To ask for learning is to ask for the tuner, unless that is unticked.
+        is_held = request.form.get(f"was.{prefix}hold")
+        changed = changed if is_held else {"hold": "on"} | changed
     for field, text in changed.items():
         match field:
             case "error":
                 yield kinds.SetBudget("error", text, model)
-            case "per_department" | "hold":
+            case "per_department" | "hold" | "learn":
                 yield kinds.SetBudget(field, bool(text), model)
             case "min_coverage":
                 yield kinds.SetBudget(field, typed_share(text, "The least share to route"), model)
