@@ -11,11 +11,14 @@ from taxoroute.ledger import LabelEntry
 from taxoroute.ledger.join import EMPTY, MOST_LABELS, LabelArrival
 from taxoroute.messages import Rank, read_labels
 from taxoroute.policy import Policy
+from tests.console.desk import AUDITED, send
 from tests.router.samples import POLICY as ROUTED
-from tests.router.samples import policy_in_force
+from tests.router.samples import policy_in_force, start_router
 from tests.scorer.books import DOCUMENT, POLICY, fresh_scoring
+from tests.support.console import Console
 from tests.support.messages import label, output, records, scored, unsure
 from tests.support.offsets import wait_until_routed
+from tests.support.waiting import wait_until_equal
 
 HOUR = 3_600_000
 
@@ -148,6 +151,20 @@ def test_an_agents_label_hides_no_misroute_and_a_follow_up_does_not(system):
     assert told == [("counts", "wrong_department"), ("counts", "correct")]
     wrong = {"window": "all", "outcome": "wrong_department"}
     system.wait_for(lambda: system.metrics().sum("scored", **wrong) == 1)
+    elsewhere = {"window": "all", "went_to": "other"}
+    wait_until_equal(lambda: system.metrics().sum("repeated_outputs", **elsewhere), 1)
+
+
+def test_an_agents_label_takes_no_ticket_out_of_the_audit_queue(system):
+    system.install(AUDITED, partitions=1)
+    start_router(system)
+    send(system, [output(id_, "Web") for id_ in ("closed", "audited")])
+    visitor = Console(system).visitor()
+    wait_until_equal(lambda: visitor.open_tickets().get("audit"), 2)
+    labels = [label("closed", "Web", source="agent"), label("audited", "Web", source="audit")]
+    system.produce("labels", labels)
+    system.wait_for(lambda: visitor.open_tickets()["audit"] < 2)
+    assert visitor.open_tickets()["audit"] == 1
 
 
 def test_a_correction_from_a_slow_clock_wins_and_a_replayed_letter_does_not(system):
