@@ -13,6 +13,7 @@ from taxoroute.policy.history import History
 from taxoroute.problems import ProblemKind
 from taxoroute.registry import RegistryError
 from taxoroute.router.batches import TopicRecords
+from taxoroute.tickets.answers import Answers, compare_answers, gives_learned_answers
 from taxoroute.tickets.steps import DecisionStep, explain_steps
 
 _SAME_CONFIDENCE = 1e-6  # the ledger holds single precision
@@ -36,6 +37,10 @@ class Reasons(NamedTuple):
     steps: list[DecisionStep] | None = None
     no_steps: str | None = None
     """Why there are none."""
+    is_learned: bool = False
+    """Whether the probabilities are a Dirichlet calibration's, which may overrule the model."""
+    answers: Answers | None = None
+    """Only then, and like the steps only while the output can be read."""
 
 
 def read_reasons(cluster: Cluster, history: History, id_: str, decision: Decision) -> Reasons:
@@ -44,11 +49,13 @@ def read_reasons(cluster: Cluster, history: History, id_: str, decision: Decisio
         policy = policy_of(history, decision)
         model = policy.model(decision.model)
         threshold = float(model.thresholds[decision.place]) if decision.place else None
-        reasons = Reasons(threshold, policy.spec.rule, model.max_depth)
+        is_learned = gives_learned_answers(model)
+        reasons = Reasons(threshold, policy.spec.rule, model.max_depth, is_learned=is_learned)
         source, _, at = decide_again(cluster, policy, id_, decision)
     except UNAVAILABLE as error:
         return reasons._replace(no_steps=cause_of(error))
-    return reasons._replace(steps=explain_steps(policy, source.records)[at])
+    answers = compare_answers(policy, source.records, at) if is_learned else None
+    return reasons._replace(steps=explain_steps(policy, source.records)[at], answers=answers)
 
 
 def cause_of(error: TaxorouteError) -> str:

@@ -9,6 +9,7 @@ from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.ledger.join import HeldLabel
 from taxoroute.prose import counted, moment
 from taxoroute.tickets.account import TicketAccount, TicketDecision, TicketMove
+from taxoroute.tickets.answers import Answer, Answers
 from taxoroute.tickets.reasons import Reasons
 from taxoroute.tickets.steps import DecisionStep
 
@@ -107,6 +108,8 @@ def _facts(decision: TicketDecision, reasons: Reasons) -> Iterator[tuple[str, st
         yield "decision", f"triage: it stayed at {path[0]}"
     else:
         yield "decision", f"{place_text(path)}, {confidence}"
+    if reasons.answers:
+        yield from _answer_facts(reasons.answers)
     yield "time", moment(held.at)
     yield "policy", held.policy
     yield "model", held.model
@@ -121,6 +124,18 @@ def _facts(decision: TicketDecision, reasons: Reasons) -> Iterator[tuple[str, st
         yield "outcome", _OUTCOMES[decision.outcome]
     if decision.standing in _STANDINGS:
         yield "counted", _STANDINGS[decision.standing]
+
+
+def _answer_facts(answers: Answers) -> Iterator[tuple[str, str]]:
+    def place(answer: Answer) -> str:
+        return place_text(answer.path) if answer.path else "a class that the taxonomy lacks"
+
+    own, learned, out_of_scope = answers
+    yield "own answer", f"{place(own)}, score {own.probability:.4f}"
+    leaf = f"{place(learned)}, probability {learned.probability:.4f}"
+    if answers.is_out_of_scope:
+        leaf = f"out of scope, probability {out_of_scope:.4f}; else {leaf}"
+    yield "learned answer", leaf
 
 
 def _step_lines(steps: list[DecisionStep]) -> Iterator[str]:
@@ -161,6 +176,16 @@ def _decision_json(decision: TicketDecision, reasons: Reasons) -> dict[str, Any]
         "steps": reasons.steps,
         "no_steps": reasons.no_steps,
         "outcome": decision.outcome,
+        "answers": _answers_json(reasons.answers) if reasons.answers else None,
+    }
+
+
+def _answers_json(answers: Answers) -> dict[str, Any]:
+    own, learned, out_of_scope = answers
+    return {
+        "own": {"path": own.path, "score": round(own.probability, 6)},
+        "learned": {"path": learned.path, "probability": round(learned.probability, 6)},
+        "out_of_scope": round(out_of_scope, 6),
     }
 
 

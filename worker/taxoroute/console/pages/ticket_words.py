@@ -21,26 +21,27 @@ def reasons_text(path: list[str] | None, confidence: float, reasons: Reasons) ->
     if path is None or reasons.rule is None:
         return "The policy that decided it can no longer be read."
     sentences, depth = [], len(path) - 1
+    who = "The learned calibration" if reasons.is_learned else "The model"
     if reasons.threshold is not None:
         sure, needed = compared(confidence, reasons.threshold)
-        sentences.append(f"The model was {sure} sure of {path[-1]}, and {needed} is enough.")
+        sentences.append(f"{who} was {sure} sure of {path[-1]}, and {needed} is enough.")
     untaken = next((step for step in reasons.steps or () if not step["taken"]), None)
     if reasons.max_depth == 0:
         sentences.append("The policy sends all of this model's tickets to triage.")
     elif untaken and depth == reasons.max_depth:
         sentences.append(f"The policy lets it go no more than {counted(depth, 'level')} deep.")
     elif untaken:
-        sentences.append(_not_taken(untaken, reasons.rule, is_first=not depth))
+        sentences.append(_not_taken(untaken, reasons.rule, who, is_first=not depth))
     elif not depth:
-        sentences.append("The model was not sure enough of any department.")
+        sentences.append(f"{who} was not sure enough of any department.")
     return " ".join(sentences)
 
 
-def _not_taken(step: DecisionStep, rule: str, *, is_first: bool) -> str:
+def _not_taken(step: DecisionStep, rule: str, who: str, *, is_first: bool) -> str:
     sure, needed = compared(step["confidence"], step["threshold"])
     if not step["confidence"]:
-        return f"The model named no {'department' if is_first else 'place beneath it'}."
-    guess = "The model's best guess was" if is_first else "Beneath it, the best guess was"
+        return f"{who} named no {'department' if is_first else 'place beneath it'}."
+    guess = f"{who}'s best guess was" if is_first else "Beneath it, the best guess was"
     if step["threshold"] > 1:
         return f"{guess} {step['node']}, at {sure}, but the policy sends nothing there."
     if step["clears"]:
