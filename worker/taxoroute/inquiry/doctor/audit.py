@@ -6,8 +6,11 @@ from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
+from taxoroute.evaluation import Ratio
+from taxoroute.hierarchy import ROOT
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
 from taxoroute.inquiry.doctor.rates import Rate, measure, together
+from taxoroute.inquiry.prospects import may_gain_by_learning
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.messages import Records, decide_outputs, read_labels
 from taxoroute.messages.ids import audited
@@ -21,6 +24,10 @@ from taxoroute.tuning.holding.reaction import reaction_to_doubling
 
 _SPARE = 1.1  # A remedy must still be enough when the sample falls a little short.
 _SLOW = timedelta(days=7)
+_TRY_LEARNING = (
+    "To see by how much, add `learn: true` to the budget in a copy of the policy, and run "
+    "`taxoroute backtest --from-kafka --policy FILE`"
+)
 _IDS = ("", -1)
 """Among the counts by model and department, that of ids. Several models may answer one."""
 
@@ -75,7 +82,7 @@ def check_audit(cluster: Cluster, policy: Policy, in_force: Policy | None) -> Fi
     labelled, basis = 1.0, f"at the rate of the last {_spelled(outputs.period)}"
     # People can have labelled only what the policy in force has marked.
     marked = in_force is not None and in_force.spec.audit_rate >= audit_rate
-    if marked and (labels := _measure_labels(cluster, policy)):
+    if labels := _measure_labels(cluster, policy) if marked else None:
         audits = outputs.per_horizon[_IDS] * audit_rate
         labelled = min(sum(labels.per_horizon.values()) / audits, 1)
     else:
@@ -92,6 +99,10 @@ def check_audit(cluster: Cluster, policy: Policy, in_force: Policy | None) -> Fi
         found = *judge_supply(supply, groups, shares, basis), *_reaction(supply, groups, shares)
         for level, text, remedy in found:
             yield Finding(level, whose + text, remedy)
+        triage = Ratio(own.get(ROOT, 0), supply.outputs)
+        if labels and may_gain_by_learning(policy, series, triage, supply.labels):
+            text = f"{percent(triage.value)} of the outputs go to triage, which `learn` may shrink"
+            yield Finding(Level.OK, f"{whose}{text}. {_TRY_LEARNING}")
 
 
 def judge_supply(

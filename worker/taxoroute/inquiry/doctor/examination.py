@@ -6,6 +6,7 @@ from functools import partial
 from taxoroute.errors import TaxorouteError
 from taxoroute.inquiry.doctor.findings import Check, Finding, Findings, Level
 from taxoroute.inquiry.doctor.labels import check_labels
+from taxoroute.inquiry.doctor.learning import check_learning, learning_models
 from taxoroute.inquiry.doctor.outputs import check_outputs
 from taxoroute.inquiry.doctor.people import check_people
 from taxoroute.inquiry.doctor.permissions import check_permissions
@@ -54,6 +55,8 @@ def examine(settings: Settings, candidate: Policy | None = None) -> Iterator[Che
         yield Check(title, _guarded(check(cluster, policy)) if policy else iter([skipped]))
     if policy and policy.held_models:
         yield Check("Holding the budget", _guarded(check_holding(cluster, brokers, policy)))
+    if policy and learning_models(policy):
+        yield Check("Learning", _guarded(check_learning(cluster, policy)))
 
 
 def _guarded(findings: Findings) -> Findings:
