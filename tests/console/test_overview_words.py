@@ -34,7 +34,7 @@ def labelled(wrong, labels):
 
 def drawn(points, changes=()):
     counts = CountTree((("Hardware",), *each) for own in points.values() for each in own.items())
-    figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, {})
+    figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, {}, {})
     policy = Policy(POLICY | {"budget": {"max_error": 0.05}})
     node = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
     return charts.draw(figures, A_DAY, node, changes, Times(UTC), NOW)
@@ -69,11 +69,11 @@ def test_thousands_of_moves_are_all_counted_and_draw_few_marks():
 def test_only_versions_that_took_effect_within_the_horizon_are_changes():
     def version(at, **own):
         usual = {"by_tuner": False, "author": "", "note": "", "echo": False, "is_accepted": True}
-        return SimpleNamespace(timestamp=at, **usual | own)
+        return SimpleNamespace(timestamp=at, document=dict, **usual | own)
 
     versions = [version(1), version(NOW - 3, is_accepted=False), version(NOW - 2, echo=True)]
     versions += [version(NOW - 1, by_tuner=True)] * 25
-    changes = PolicyChanges(SimpleNamespace(versions=versions), DAY)
+    changes = PolicyChanges(SimpleNamespace(versions=versions, before=lambda _: None), DAY)
     assert [changes.read_on(NOW) for _ in range(3)] == [False, False, True]
     assert changes.since(0) == [PolicyChange(NOW - 1, True, "", "")] * 25
     changes.read_on(NOW + DAY)

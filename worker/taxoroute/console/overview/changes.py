@@ -1,7 +1,11 @@
 """The policies that took effect within the label horizon, for the marks on the charts."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from taxoroute.calibration.learned import Learned
+from taxoroute.policy import DEFAULT_MODEL
+from taxoroute.policy.document import Document
 from taxoroute.policy.history import History
 from taxoroute.policy.version import Version
 
@@ -13,6 +17,35 @@ class PolicyChange(NamedTuple):
     by_tuner: bool
     author: str
     note: str
+    learned: frozenset[str] = frozenset()
+    """The models for which the tuner published a new calibration with it."""
+
+
+class ChangeKinds(NamedTuple):
+    by_people: list[PolicyChange]
+    moves: list[PolicyChange]
+    calibrations: list[PolicyChange]
+
+
+def by_kind(changes: Iterable[PolicyChange], model: str) -> ChangeKinds:
+    """As one model sees them: a calibration for another is just a move."""
+    kinds = ChangeKinds([], [], [])
+    for each in changes:
+        own = kinds.calibrations if model in each.learned else kinds.moves
+        (own if each.by_tuner else kinds.by_people).append(each)
+    return kinds
+
+
+def learned_in(document: Document) -> dict[str, Learned]:
+    """By model, what the tuner recorded of its calibration. The document must be valid."""
+    fitted = {DEFAULT_MODEL: document.get("calibration")}
+    for name, own in document.get("models", {}).items():
+        fitted[name] = own.get("calibration") or fitted.get(name)
+    return {
+        name: Learned.model_validate(data["learned"], extra="ignore")
+        for name, data in fitted.items()
+        if data and data.get("learned")
+    }
 
 
 class PolicyChanges:
@@ -23,12 +56,13 @@ class PolicyChanges:
         self._read = 0
         self._last_read: list[Version] = []
         self._changes: list[PolicyChange] = []
+        self._learned: dict[str, Learned] | None = None
 
     def read_on(self, now: int) -> bool:
         """Look at some more versions, and say whether those were the last."""
         versions, oldest = self._history.versions, now - self._horizon
         if versions[self._read - 1 : self._read] != self._last_read:  # The topic was replaced.
-            self._read, self._changes = 0, []
+            self._read, self._changes, self._learned = 0, [], None
         while self._read < len(versions) and versions[self._read].timestamp < oldest:
             self._read += 1
         some = versions[self._read : self._read + _VERSIONS_PER_TURN]
@@ -36,13 +70,17 @@ class PolicyChanges:
         self._last_read = versions[self._read - 1 : self._read]
         if self._changes and self._changes[0].at < oldest:
             self._changes = self.since(oldest)
-        self._changes += [
-            PolicyChange(each.timestamp, each.by_tuner, each.author, each.note)
-            for each in some
-            if each.is_accepted and not each.echo
-        ]
+        self._changes += [self._change(each) for each in some if each.is_accepted and not each.echo]
         return self._read == len(versions)
 
     def since(self, start: int) -> list[PolicyChange]:
         """In the order in which they took effect."""
         return [each for each in self._changes if each.at > start]
+
+    def _change(self, version: Version) -> PolicyChange:
+        if (before := self._learned) is None:
+            earlier = self._history.before(version)
+            before = learned_in(earlier.document()) if earlier else {}
+        self._learned = now = learned_in(version.document())
+        new = frozenset(name for name in now if version.by_tuner and now[name] != before.get(name))
+        return PolicyChange(version.timestamp, version.by_tuner, version.author, version.note, new)

@@ -1,11 +1,12 @@
 """Where everything stands on a chart. Positions are percentages, from the left and from the top."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from taxoroute.console.overview.changes import PolicyChange
+from taxoroute.console.overview.changes import PolicyChange, by_kind
 from taxoroute.console.overview.figures import NodeFigures
+from taxoroute.console.overview.savings import Saving
 from taxoroute.console.overview.times import Times
 from taxoroute.dashboard.nodes import NodeView
 from taxoroute.evaluation import Ratio
@@ -30,10 +31,28 @@ class Point(NamedTuple):
     depths: list[int]
     changes: int
     moves: int
+    calibrations: int
+    saving: Saving
+
+    @property
+    def triage(self) -> Ratio:
+        return Ratio(self.depths[0], sum(self.depths))
+
+    @property
+    def triage_alone(self) -> float | None:
+        """The estimated share without learning. None if nothing learned was in force."""
+        triaged, decided = self.triage
+        if not (self.saving.decided and decided):
+            return None
+        return min(max(triaged - self.saving.triaged, 0) + self.saving.alone, decided) / decided
 
     @property
     def marks(self) -> str:
-        counts = ((self.changes, "policy change"), (self.moves, "tuner move"))
+        counts = (
+            (self.changes, "policy change"),
+            (self.moves, "tuner move"),
+            (self.calibrations, "new calibration"),
+        )
         return ", ".join(counted(*each) for each in counts if each[0])
 
     @property
@@ -43,6 +62,11 @@ class Point(NamedTuple):
     @property
     def share_tip(self) -> str:
         return self._tip(_out_of(self.share, "tickets") or "no tickets")
+
+    @property
+    def triage_tip(self) -> str:
+        text, alone = _out_of(self.triage, "tickets") or "no tickets", self.triage_alone
+        return self._tip(text if alone is None else f"{text}\nabout {alone:.0%} without learning")
 
     @property
     def depth_tip(self) -> str:
@@ -78,11 +102,14 @@ class Charts(NamedTuple):
     points: list[Point]
     error: ChartLine
     share: ChartLine
+    triage: ChartLine
+    triage_alone: ChartLine
     layers: dict[int, str]
     """By depth, the path of its part of each column."""
     times: list[tuple[float, str]]
     changes: list[float]
     moves: list[float]
+    calibrations: list[float]
 
     @property
     def depth_names(self) -> list[str]:
@@ -114,25 +141,29 @@ def draw(
     own, everything = (
         _by_column(each, first, last) for each in (figures.points, figures.all_points)
     )
-    marked = Counter((column(each.at // step), each.by_tuner) for each in changes)
+    kinds = by_kind(changes, node.budget.model)
+    by_people, moves, calibrations = (
+        Counter(column(each.at // step) for each in kind) for kind in kinds
+    )
+    savings: defaultdict[int, list[Saving]] = defaultdict(list)
+    for at, saving in figures.savings.items():
+        savings[column(at)].append(saving)
     points = [
         Point(
             when(at),
             node.check_part(counts),
             Ratio(counts.routed, all_counts.decided),
             _depths(counts),
-            marked[at, False],
-            marked[at, True],
+            by_people[at],
+            moves[at],
+            calibrations[at],
+            Saving.total(savings[at]),
         )
         for at, counts, all_counts in zip(range(first, last + 1), own, everything, strict=True)
     ]
 
-    def marks(*, by_tuner: bool) -> list[float]:
-        places = {
-            round((each.at / step - first) / len(points) * _MARK_PLACES)
-            for each in changes
-            if each.by_tuner == by_tuner
-        }
+    def marks(kind: list[PolicyChange]) -> list[float]:
+        places = {round((each.at / step - first) / len(points) * _MARK_PLACES) for each in kind}
         return sorted({100 * min(max(place / _MARK_PLACES, 0), 1) for place in places})
 
     label = times.day if step > HOUR else lambda at: times.hour(at, step)
@@ -142,10 +173,10 @@ def draw(
         points,
         _error_line(points, node.check),
         _share_line(points, is_of_all=not node.path),
+        *_triage_lines(points),
         _layers(points),
         [(round(100 * at / len(points), 2), label((first + at) * step)) for at in labelled],
-        marks(by_tuner=False),
-        marks(by_tuner=True),
+        *map(marks, kinds),
     )
 
 
@@ -185,6 +216,13 @@ def _share_line(points: list[Point], *, is_of_all: bool) -> ChartLine:
     shares = [each.share.value for each in points]
     top = 1 if is_of_all else _scale(share or 0 for share in shares)
     return _line(shares, [False] * len(shares), top)
+
+
+def _triage_lines(points: list[Point]) -> tuple[ChartLine, ChartLine]:
+    """As it was, and as it is estimated without learning, on one scale."""
+    real, alone = [each.triage.value for each in points], [each.triage_alone for each in points]
+    top, sure = _scale([0.04, *filter(None, (*real, *alone))]), [False] * len(points)
+    return _line(real, sure, top), _line(alone, sure, top)
 
 
 def _scale(shares: Iterable[float]) -> float:

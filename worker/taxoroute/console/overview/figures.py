@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from taxoroute.console.overview.ledger_index import LedgerIndex
+from taxoroute.console.overview.savings import Saving, read_savings
 from taxoroute.console.overview.totals import Totals
 from taxoroute.evaluation import Ratio
 from taxoroute.figures.budgets import BudgetVerdict, UnknownNames, judge_budgets, live_models
@@ -30,6 +31,16 @@ class NodeFigures(NamedTuple):
     departments: dict[str, CountTree]
     """Of every model, for the verdict on the budgets."""
     unknown_names: UnknownNames
+    savings: dict[int, Saving]
+    """As `points`, at the root."""
+
+    @property
+    def triage(self) -> Ratio:
+        return Ratio(self.counts.whole[0], self.counts.whole.decided)
+
+    @property
+    def saving(self) -> Saving:
+        return Saving.total(self.savings.values())
 
     @property
     def share(self) -> Ratio:
@@ -47,8 +58,10 @@ def read_figures(ledger: LedgerIndex, model: str, period: Window, path: NamePath
     totals = Totals(ledger.index, period)
     with ledger.index.transaction():
         all_points = totals.points(model, ()) if len(path) < 2 else {}
+        start = ledger.extent().clock - period.length
+        savings = {} if path else read_savings(ledger.index, model, period, start)
         return NodeFigures(
-            ledger.extent().clock - period.length,
+            start,
             totals.nodes(model, path),
             totals.points(model, path) if len(path) == 1 else all_points,
             all_points,
@@ -56,4 +69,8 @@ def read_figures(ledger: LedgerIndex, model: str, period: Window, path: NamePath
             totals.complaints(model),
             totals.departments(),
             totals.unknown_names(),
+            {
+                step: savings[step].of_at_most(all_points[step].decided)
+                for step in savings.keys() & all_points.keys()
+            },
         )

@@ -12,7 +12,7 @@ import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
-from taxoroute.console.overview import newest_counts, totals
+from taxoroute.console.overview import newest_counts, savings, totals
 from taxoroute.figures.keys import ConfusionKey, KeyCache
 from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.states import StoredState, decode_state, encode, id_in
@@ -24,7 +24,7 @@ from taxoroute.messages.ids import audited
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
-TABLES = f"""{totals.TABLES}{newest_counts.TABLES}
+TABLES = f"""{totals.TABLES}{newest_counts.TABLES}{savings.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
 CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB);
@@ -41,7 +41,8 @@ CREATE TABLE audit_labels (tick INTEGER PRIMARY KEY, count INTEGER);
 CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
-_LASTING = ("backlog", "amounts", "totals", "points", "times", "gaps", "newest", "audit_labels")
+_SUMS = ("amounts", "totals", "points", "newest", "audit_labels", "savings")
+_LASTING = ("backlog", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
@@ -76,6 +77,7 @@ class LedgerIndex:
         """By the monotonic clock."""
         self.between_records: Callable[[], None] = lambda: None
         self._keys = KeyCache(history)
+        self._savings = savings.SavingCounter(history, self.tick)
         self._audit_rate = lru_cache(1024)(lambda id_: history.document(id_).get("audit_rate", 0))
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
@@ -132,6 +134,8 @@ class LedgerIndex:
             if (reached := self.extent().clock // self.tick) < target:
                 reached = totals.advance(database, target)
                 _note_times(database, {"clock": reached * self.tick})
+                oldest = reached * self.tick - self.lifetimes.horizon
+                database.execute("DELETE FROM savings WHERE since < ?", [oldest])
         return reached >= target
 
     def sweep(self, read_to: int, slack: int = 0) -> bool:
@@ -210,6 +214,7 @@ class LedgerIndex:
         if not isinstance(record, LabelRecord):
             if not self.history.judge(record.policy).is_shadowed(record.model):
                 decided[at] += len(record.ids)
+            self._savings.add(database, record, at)
             return "last_decision"
         self._count_audit_labels(database, record, at)
         for each in record.labels:

@@ -6,6 +6,7 @@ from typing import Any
 from flask import Blueprint, abort, request
 
 from taxoroute.console.overview import charts, outlook
+from taxoroute.console.overview.changes import PolicyChange, by_kind
 from taxoroute.console.overview.figures import NodeFigures, read_figures
 from taxoroute.console.overview.health import HEADLINES
 from taxoroute.console.overview.requests import REQUESTS
@@ -24,6 +25,7 @@ from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.keys import ConfusionKey
 from taxoroute.figures.windows import DAY, Window
 from taxoroute.hierarchy.paths import NamePath
+from taxoroute.inquiry.prospects import may_gain_by_learning
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.prose import duration
 
@@ -164,10 +166,34 @@ def _view(
         view |= _outlook(in_force, model, period, figures, [each.at for each in view["by_tuner"]])
     if len(path) > 1 or not figures.counts.whole:
         return view | {"drawn": ""}
-    now, step = time.time_ns() // 1_000_000, duration(period.step)
-    laid_out = charts.draw(figures, period, shown, changes, times, now)
-    drawn = render("overview_charts.html", charts=laid_out, period=period, step=step, **view)
+    charted, finest = _finest(model, period, path, figures, changes)
+    labels = overview.ledger.audit_labels(since=0)
+    drawn = render(
+        "overview_charts.html",
+        charts=charts.draw(finest, charted, shown, changes, times, time.time_ns() // 1_000_000),
+        period=period,
+        step=duration(charted.step),
+        kinds=by_kind(changes, model),
+        learns=in_force.model(model).learns,
+        may_gain=not path and may_gain_by_learning(in_force, model, figures.triage, labels),
+        **view,
+    )
     return view | {"drawn": drawn}
+
+
+def _finest(
+    model: str, period: Window, path: NamePath, figures: NodeFigures, changes: list[PolicyChange]
+) -> tuple[Window, NodeFigures]:
+    """If the shortest period holds all of this one, as at first, the charts take its steps."""
+    ledger = workspace().overview.ledger
+    shortest = next(iter(ledger.periods.values()))
+    start = figures.start + period.length - shortest.length
+    is_recent = min(figures.all_points, default=0) >= start // period.step
+    if shortest != period and is_recent and all(each.at > start for each in changes):
+        finer = read_figures(ledger, model, shortest, path)
+        if (finer.counts.whole, finer.share) == (figures.counts.whole, figures.share):
+            return shortest, finer
+    return period, figures
 
 
 def _outlook(
