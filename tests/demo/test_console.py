@@ -110,7 +110,7 @@ def test_at_a_terminal_the_console_outlasts_the_summary_and_its_link_comes_last(
         while not re.search(rb"Summary.*token=.*\n$", drawn, re.DOTALL):
             drawn += os.read(screen, 65536)
         visitor = sign_in(drawn.decode().splitlines()[-1])
-        # The four stages sent 400, and half of all tickets are audited.
+        # The stages sent 400, and half of all tickets are audited.
         pages = [f"/review/audit?id=simulated-demo-{number}" for number in range(401, 407)]
         wait_for(lambda: any("Simulated text" in visitor.get(page).text for page in pages))
         demo.send_signal(signal.SIGINT)

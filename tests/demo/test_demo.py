@@ -10,7 +10,7 @@ from itertools import islice
 import orjson
 import pytest
 
-from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD, tickets
+from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, HELD, mixed_up, tickets
 from taxoroute.evaluation import tally_decisions
 from taxoroute.messages import Records, decide_outputs
 from tests.demo.running import running_demo
@@ -22,7 +22,7 @@ import sys
 sys.modules.update(dict.fromkeys(["authlib", "flask", "requests", "waitress"]))
 from taxoroute.cli.main import main
 from taxoroute.demo import show
-show._RATE *= 7
+show._RATE *= 10
 main()
 """
 
@@ -49,7 +49,7 @@ def test_the_second_policy_routes_more_and_deeper_within_the_budget():
     assert cautious["routed_error"] < bolder["routed_error"] < BOLDER.spec.budget.max_error
 
 
-def test_it_shows_the_error_come_back_with_true_figures_and_touches_nothing_else(tmp_path):
+def test_the_error_comes_back_and_triage_falls_by_true_figures_touching_nothing_else(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as bystander:
         port = str(bystander.getsockname()[1])
         stray = {
@@ -72,18 +72,23 @@ def test_it_shows_the_error_come_back_with_true_figures_and_touches_nothing_else
     assert "simulated" in printed.splitlines()[0]
     assert "\x1b" not in printed
     assert "pip install 'taxoroute[console]'" in printed.splitlines()[-1]
-    story = (CAUTIOUS.id, HELD.id, "drift:", "by the tuner. Raised", "Summary", "The tuner: Raised")
+    story = (CAUTIOUS.id, HELD.id, "drift:", "by the tuner. Raised", "let the tuner learn")
+    story += ("by the tuner. Learned", "Summary", "The tuner: Raised")
     assert sorted(story, key=printed.index) == list(story)
-    sent = list(islice(tickets(seed=1), 2520))
-    calm = evaluate(CAUTIOUS, sent[:1120]), evaluate(HELD, sent[1120:])
+    sent = list(map(mixed_up, islice(tickets(seed=1), 2400)))
+    calm = evaluate(CAUTIOUS, sent[:1200]), evaluate(HELD, sent[1200:])
     rows = {}
     for name in ("accuracy", "coverage", "routed_error", "leaf_rate"):
-        row = re.search(rf"^{name.replace('_', ' ')}((?: +\S+%){{4}})", printed, re.MULTILINE)
+        row = re.search(rf"^{name.replace('_', ' ')}((?: +\S+%){{6}})", printed, re.MULTILINE)
         rows[name] = row[1].split()
         assert rows[name][:2] == [f"{stage[name]:.1%}" for stage in calm]
-    _, bolder, drift, after = (float(each.rstrip("%")) for each in rows["routed_error"])
-    assert max(bolder, after) < 5 < drift
-    assert f"It came back to {after}% with no command" in " ".join(printed.split())
+    _, bolder, drift, after, _, learned = (float(each[:-1]) for each in rows["routed_error"])
+    assert max(bolder, after, learned) < 5 < drift
+    said = " ".join(printed.split())
+    assert f"It came back to {after}% with no command" in said
+    *_, then, _, now = (100 - float(each[:-1]) for each in rows["coverage"])
+    assert now < 0.6 * then
+    assert f"Triage fell from {then:.1f}% to {now:.1f}% by itself" in said
 
 
 def test_on_a_terminal_it_draws_a_live_picture_and_runs_on_until_ctrl_c(tmp_path):
@@ -108,7 +113,7 @@ def test_on_a_terminal_it_draws_a_live_picture_and_runs_on_until_ctrl_c(tmp_path
         "demo.dept.network",
         "demo.triage",
         "3 levels",
-        "lately",
+        "triage lately",
         "routed error",
         "Summary",
     )

@@ -1,4 +1,4 @@
-"""Simulated colleagues, who work triage so that it stays at a size that a person could clear."""
+"""Simulated colleagues, who answer in triage as the console would, and keep it small."""
 
 import time
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from taxoroute.console.review.tickets import candidates_of
 from taxoroute.demo.simulator import Simulator
 from taxoroute.kafka import clients
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.messages.reassignments import RoutedRecord, order_for, read_routed
-from taxoroute.policy import Policy
 
 AUTHOR = "a simulated colleague"
 MOST_LEFT = 40
@@ -21,8 +21,11 @@ _HARD_BELOW = 0.6  # The confidence of a ticket's first candidate.
 class Colleagues:
     """They move a ticket as it arrives or never, so they take none that a person is reading."""
 
-    def __init__(self, cluster: Cluster, simulator: Simulator, queues: Queues) -> None:
-        self._simulator, self._queues = simulator, queues
+    def __init__(
+        self, cluster: Cluster, simulator: Simulator, config: LiveConfig, queues: Queues | None
+    ) -> None:
+        """Without a console's `queues`, nobody is there to leave a ticket for."""
+        self._simulator, self._config, self._queues = simulator, config, queues
         self._orders = cluster.settings.reassignments_topic
         self._left: list[str] = []
         self._next_look = 0.0
@@ -35,8 +38,10 @@ class Colleagues:
             ]
         )
 
-    def work(self, policy: Policy) -> None:
+    def work(self) -> None:
         """Deal with what has arrived. Hard tickets are left for people, while there is room."""
+        if not (policy := self._config.current):
+            return
         if time.monotonic() > self._next_look:
             self._left = list(filter(self._is_open, self._left))
             self._next_look = time.monotonic() + 1
@@ -46,19 +51,20 @@ class Colleagues:
             ticket = read_routed(record.value(), None)
             if ticket.get("reassigned"):
                 continue  # A person sent it back.
-            if len(self._left) < MOST_LEFT and _is_hard(ticket):
+            if self._queues and len(self._left) < MOST_LEFT and _is_hard(ticket):
                 self._left.append(ticket.id)
             elif node := self._node_for(ticket, policy.names.find):
                 to = policy.tree.key(node)
                 order, _ = order_for(ticket.value, None, to=to, by=AUTHOR, note=None)
                 self._simulator.produce(self._orders, ticket.id, order)
+                self._simulator.answer(ticket.id, to, by=AUTHOR)
 
     def close(self) -> None:
         self._consumer.close()
 
     def _is_open(self, id_: str) -> bool:
-        ticket = self._queues.ticket("triage", id_)
-        return ticket is None or self._queues.settlement(ticket) is None
+        ticket = self._queues and self._queues.ticket("triage", id_)
+        return not (self._queues and ticket and self._queues.settlement(ticket))
 
     def _node_for(self, ticket: RoutedRecord, find: Callable[[str], int | None]) -> int | None:
         """Its true class, or the model's best guess if someone has removed that from the tree."""

@@ -1,4 +1,4 @@
-"""A made-up help desk: its taxonomy, its policies, a seeded stream of tickets, and a drift."""
+"""A made-up help desk: its taxonomy, its policies, seeded tickets, a mix-up and a drift."""
 
 import itertools
 import math
@@ -35,6 +35,7 @@ _BROKEN_SHARE = 0.004
 _LABELLED_SHARE = 0.8
 _LABEL_DELAY_SECONDS = (0.5, 3.0)
 _MISREAD_SHARE, _MISREAD_AS, _MISREAD_CONFIDENCE = 0.15, "Password", (0.87, 0.89)
+_MIXED_UP, _MIXED_UP_WITH, _MIXED_UP_SHARE = "VPN", "Database", 0.55
 
 
 def _policy(thresholds: dict[str, float]) -> Policy:
@@ -54,6 +55,12 @@ NOTES = {
     CAUTIOUS.id: "a cautious start, with every threshold at 0.97",
     HELD.id: "bolder: 0.8, but Payroll 0.95, and hold the budget",
 }
+LEARNING_NOTE = "the same, but let the tuner learn from the answers in triage too"
+
+
+def learning(policy: Policy) -> Policy:
+    """The held policy, with whatever thresholds it has by now, and `learn`."""
+    return Policy(policy.document | {"budget": policy.document["budget"] | {"learn": True}})
 
 
 class SimulatedTicket(NamedTuple):
@@ -79,6 +86,20 @@ def tickets(seed: int) -> Iterator[SimulatedTicket]:
             probabilities, label = chance.choice([percentages, {"Fax": 1.0}]), None
         delay = chance.uniform(*_LABEL_DELAY_SECONDS)
         yield SimulatedTicket(probabilities, label, delay, broken, truth[-1])
+
+
+def mixed_up(ticket: SimulatedTicket) -> SimulatedTicket:
+    """The model's lasting mistake: it gives much of one class's score to another department.
+
+    No threshold can route those tickets, though their scores still tell what they are.
+    """
+    if ticket.broken:
+        return ticket
+    scores = dict(ticket.probabilities)
+    given = _MIXED_UP_SHARE * scores[_MIXED_UP]
+    scores[_MIXED_UP] = round(scores[_MIXED_UP] - given, 4)
+    scores[_MIXED_UP_WITH] = round(scores[_MIXED_UP_WITH] + given, 4)
+    return ticket._replace(probabilities=scores)
 
 
 def drifted(ticket: SimulatedTicket, chance: random.Random) -> SimulatedTicket:

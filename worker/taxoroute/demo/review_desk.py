@@ -1,4 +1,4 @@
-"""The demo's web console, which a plain install lacks."""
+"""The demo's simulated colleagues, and its web console, which a plain install lacks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -11,6 +11,7 @@ from taxoroute.demo.colleagues import Colleagues
 from taxoroute.demo.simulator import Simulator
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka.cluster import Cluster
+from taxoroute.kafka.live_config import LiveConfig
 
 _EXTRA = ("authlib", "flask", "requests", "waitress")
 _FIELDS = "Subject=/subject,Simulated text=/body"
@@ -20,16 +21,20 @@ _HOW_TO_GET_IT = "For the web console too: pip install 'taxoroute[console]'"
 class ReviewDesk(NamedTuple):
     """Without a `link` there is no console."""
 
-    link: str = ""
-    remark: str = ""
-    tend: Callable[[], None] = lambda: None
+    link: str
+    remark: str
+    tend: Callable[[], None]
     """To be called often. It has the colleagues work, and raises if the console has died."""
 
 
 @contextmanager
-def review_desk(cluster: Cluster, simulator: Simulator, port: int) -> Iterator[ReviewDesk]:
-    if not all(map(find_spec, _EXTRA)):
-        yield ReviewDesk(remark=_HOW_TO_GET_IT)
+def review_desk(
+    cluster: Cluster, simulator: Simulator, config: LiveConfig, port: int | None
+) -> Iterator[ReviewDesk]:
+    """Without a `port`, the colleagues work alone."""
+    if port is None or not all(map(find_spec, _EXTRA)):
+        with closing(Colleagues(cluster, simulator, config, None)) as alone:
+            yield ReviewDesk("", "" if port is None else _HOW_TO_GET_IT, alone.work)
         return
     from taxoroute.console.server import running_console
 
@@ -42,12 +47,13 @@ def review_desk(cluster: Cluster, simulator: Simulator, port: int) -> Iterator[R
             console = stack.enter_context(running_console(cluster, replace(options, port=0)))
             remark = f"Port {port} is not free, so the console has another."
         space = console.workspace
-        colleagues = stack.enter_context(closing(Colleagues(cluster, simulator, space.queues)))
+        colleagues = stack.enter_context(
+            closing(Colleagues(cluster, simulator, config, space.queues))
+        )
 
         def tend() -> None:
             if space.threads.failure:
                 raise space.threads.failure
-            if policy := space.config.current:
-                colleagues.work(policy)
+            colleagues.work()
 
         yield ReviewDesk(console.link, remark, tend)

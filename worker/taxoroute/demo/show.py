@@ -17,7 +17,7 @@ from taxoroute.app import Worker
 from taxoroute.demo.help_desk import AUDIT_RATE, CAUTIOUS, HELD, NOTES
 from taxoroute.demo.review_desk import ReviewDesk, review_desk
 from taxoroute.demo.simulator import AUTHOR, Simulator
-from taxoroute.demo.summary import DemoStage, Snapshot, summary
+from taxoroute.demo.summary import DemoStage, Sent, Snapshot, summary
 from taxoroute.demo.views import DemoFrame, View, link_line, open_view
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import Ratio
@@ -34,8 +34,10 @@ _PATIENCE_SECONDS = 90
 _TURN_SECONDS = 0.05
 _TUNER_INTERVAL = timedelta(seconds=0.4)
 _QUIET_REVIEWS = 7  # The tuner reviews at most four times an interval, so these outlast one.
-_RECENT_LABELS = 300
-_STAGE_ENDS = {"cautious": 0.2, "bolder": 0.45, "drift": 0.65}  # As shares of the time.
+_FITTING_REVIEWS = 100  # It fits a calibration beside its reviews, and may find none worth having.
+_RECENT_LABELS, _RECENT_DECISIONS = 300, 500
+_STAGE_ENDS = {"cautious": 0.15, "bolder": 0.3, "drift": 0.45, "after": 0.7, "learning": 0.85}
+"""As shares of the time."""
 
 
 class Options(NamedTuple):
@@ -50,7 +52,7 @@ class Options(NamedTuple):
 
 
 def run_demo(screen: Console, stop: Event, options: Options) -> None:
-    """Play the four stages, or until `stop` is set, and print the summary."""
+    """Play the stages, or until `stop` is set, and print the summary."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="taxoroute-demo-"))
         # Not `Settings.load`: no variable can lead the demo to a real broker, topic or folder.
@@ -64,18 +66,16 @@ def run_demo(screen: Console, stop: Event, options: Options) -> None:
         cluster = stack.enter_context(embedded_cluster(settings))
         simulator = Simulator(cluster, rate=_RATE, seed=_SEED, run="demo")
         simulator.install()
-        worker, desk = stack.enter_context(Worker(cluster, start="earliest")), ReviewDesk()
-        if options.console_port is not None:
-            desk = stack.enter_context(review_desk(cluster, simulator, options.console_port))
+        worker = stack.enter_context(Worker(cluster, start="earliest"))
+        desk = stack.enter_context(
+            review_desk(cluster, simulator, worker.config, options.console_port)
+        )
         end = math.inf if options.keep_running else options.seconds
         with open_view(screen, worker.url, desk, cluster.settings, end) as view:
             show = _Show(worker, simulator, desk, view, stop)
             show.play(options.seconds, end)
-        sent, notes = (
-            (simulator.outputs_sent, simulator.labels_sent),
-            [m.note for m in show.moves()],
-        )
-        screen.print(summary(show.stages, show.counts, *sent, notes))
+        sent = Sent(simulator.outputs_sent, simulator.labels_sent, simulator.answers_sent)
+        screen.print(summary(show.stages, show.counts, sent, [each.note for each in show.moves()]))
         if desk.link and options.attended and not stop.is_set():
             screen.print("\nNow review some tickets. They go on arriving, slowly, until Ctrl-C.")
             screen.print(link_line("Console", desk.link), soft_wrap=True)
@@ -97,7 +97,7 @@ class _Show:
         self._stop = stop
         self.stages: list[DemoStage] = []
         self.counts = self._at_last_stage = Snapshot.of(worker.status())
-        self._errors = deque([Ratio(0, 0)])
+        self._errors, self._coverages = deque([Ratio(0, 0)]), deque([Ratio(0, 0)])
 
     def play(self, seconds: float, end: float) -> None:
         ends = {name: round(share * seconds, 1) for name, share in _STAGE_ENDS.items()}
@@ -110,9 +110,13 @@ class _Show:
         self._stage("bolder", ends["bolder"])
         self._simulator.drifting = not self._stop.is_set()
         self._stage("drift", ends["drift"])
-        if AUDIT_RATE * sum(each.counts.labels for each in self.stages[1:]) > 1.5 * LEAST_LABELS:
-            self._let_tuner_finish()
-        self._stage("after", seconds if self._desk.link else end)
+        self._let_tuner_finish(self.stages[1:])
+        self._stage("after", ends["after"])
+        if not self._stop.is_set() and self._simulator.start_learning():
+            self._wait_for(self._is_learning, "take the new policy")
+        self._stage("learning", ends["learning"])
+        self._let_tuner_finish(self.stages[4:], is_fitting=self._is_learning())
+        self._stage("learned", seconds if self._desk.link else end)
         if self._desk.link and end > seconds:
             self._simulator.rate = _CALM_RATE
             self._stage("later", end)
@@ -136,20 +140,21 @@ class _Show:
         simulator = self._simulator
         for _ in simulator.play(until, self._stop):
             self._draw()
-        moves = len(self.moves())
+        moves, is_learned = len(self.moves()), self._is_learned()
         simulator.flush()
         self._wait_for(self._has_counted_all, "route and score all that was sent")
         self._draw()
         counts = self.counts.since(self._at_last_stage)
-        self.stages.append(DemoStage(name, counts, moves, self._is_overruled()))
+        self.stages.append(DemoStage(name, counts, moves, self._is_overruled(), is_learned))
         self._at_last_stage = self.counts
 
     def _has_counted_all(self) -> bool:
-        counts, labels = self.counts, self._simulator.labels_sent
-        if not counts.accounts_for(self._simulator.outputs_sent, labels):
+        counts, simulator = self.counts, self._simulator
+        labels = simulator.labels_sent + simulator.answers_sent
+        if not counts.accounts_for(simulator.outputs_sent, labels):
             return False
         if counts.labels_read == labels and not self._is_overruled():
-            return counts.labels == labels
+            return counts.labels == simulator.labels_sent
         # People add labels, withdraw them and remove classes. The scorer's offsets tell, if slowly.
         cluster = self._worker.config.cluster
         ledger = cluster.topic(cluster.settings.ledger_topic)
@@ -160,8 +165,18 @@ class _Show:
         versions = self._worker.config.history.versions
         return any(each.author != AUTHOR and not each.by_tuner for each in versions)
 
-    def _let_tuner_finish(self) -> None:
-        """Hold the tickets back until it has seen the labels and wants no further move."""
+    def _is_learning(self) -> bool:
+        policy = self._worker.config.current
+        return self._is_overruled() or bool(policy and policy.model(DEFAULT_MODEL).learns)
+
+    def _is_learned(self) -> bool:
+        policy = self._worker.config.current
+        return bool(policy and policy.model(DEFAULT_MODEL).calibrator)
+
+    def _let_tuner_finish(self, stages: list[DemoStage], *, is_fitting: bool = False) -> None:
+        """Hold the tickets back until it has seen these stages' labels, and wants no more moves."""
+        if AUDIT_RATE * sum(each.counts.labels for each in stages) <= 1.5 * LEAST_LABELS:
+            return
         reviews: dict[int, set[float]] = {}
 
         def is_quiet() -> bool:
@@ -169,7 +184,8 @@ class _Show:
             seen = reviews.setdefault(len(self.moves()), set())
             if review and review["label_age_seconds"] is not None:
                 seen.add(review["label_age_seconds"])  # It differs from each review to the next.
-            return len(seen) >= _QUIET_REVIEWS or self._stop.is_set() or self._is_overruled()
+            enough = _FITTING_REVIEWS if is_fitting and not self._is_learned() else _QUIET_REVIEWS
+            return len(seen) >= enough or self._stop.is_set() or self._is_overruled()
 
         self._wait_for(is_quiet, "review its thresholds")
 
@@ -199,21 +215,22 @@ class _Show:
                 _note_of(ruling) if ruling else NOTES[CAUTIOUS.id],
                 simulator.drifting,
                 self.counts,
-                self._recent_error(),
+                _lately(self._errors, self.counts.figures["routed_error"], _RECENT_LABELS),
+                _lately(self._coverages, self.counts.figures["coverage"], _RECENT_DECISIONS),
             )
         )
 
-    def _recent_error(self) -> Ratio:
-        """Among the labels that came last."""
-        errors, now = self._errors, self.counts.figures["routed_error"]
-        if now.denominator > errors[-1].denominator:
-            errors.append(now)
-        while len(errors) > 1 and now.denominator - errors[1].denominator >= _RECENT_LABELS:
-            errors.popleft()
-        return Ratio(now.numerator - errors[0].numerator, now.denominator - errors[0].denominator)
-
     def _ruling(self) -> Version | None:
         return self._worker.config.history.ruling
+
+
+def _lately(earlier: deque[Ratio], now: Ratio, count: int) -> Ratio:
+    """A running figure, among about the last `count`. It keeps `earlier` up to date."""
+    if now.denominator > earlier[-1].denominator:
+        earlier.append(now)
+    while len(earlier) > 1 and now.denominator - earlier[1].denominator >= count:
+        earlier.popleft()
+    return Ratio(now.numerator - earlier[0].numerator, now.denominator - earlier[0].denominator)
 
 
 def _note_of(version: Version) -> str:

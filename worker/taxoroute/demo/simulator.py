@@ -13,7 +13,17 @@ from threading import Event
 import orjson
 from confluent_kafka import KafkaError, Message
 
-from taxoroute.demo.help_desk import CAUTIOUS, HELD, NOTES, ROOT_NAME, drifted, tickets
+from taxoroute.demo.help_desk import (
+    CAUTIOUS,
+    HELD,
+    LEARNING_NOTE,
+    NOTES,
+    ROOT_NAME,
+    drifted,
+    learning,
+    mixed_up,
+    tickets,
+)
 from taxoroute.demo.wording import text_of
 from taxoroute.errors import TaxorouteError
 from taxoroute.kafka import clients
@@ -21,6 +31,7 @@ from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import ConfigTopic, publish_policy, read_history
 from taxoroute.kafka.topics import create_topics
+from taxoroute.messages.provenance import TRIAGE
 from taxoroute.publishing.plan import plan
 from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import spelling
@@ -42,6 +53,7 @@ class Simulator:
         self.drifting = False
         self.outputs_sent = 0
         self.labels_sent = 0
+        self.answers_sent = 0  # Labels too, but those of triage, which count in no figure.
         self.broken_sent = 0  # Outputs that are meant to become dead letters.
         self.truths: OrderedDict[str, str] = OrderedDict()
         """The true class of each recent id, labelled or not."""
@@ -93,6 +105,15 @@ class Simulator:
         applied = apply(plan(config, HELD), author=AUTHOR, note=NOTES[HELD.id])
         return applied.ending == Ending.PUBLISHED
 
+    def start_learning(self) -> bool:
+        """Add `learn` to the held policy, unless a person has replaced that."""
+        config = ConfigTopic(self._settings, self._cluster)
+        ruling, own = config.history.ruling, config.history.persons_version
+        if not (ruling and own) or own.author != AUTHOR or own.policy_id != HELD.id:
+            return False
+        applied = apply(plan(config, learning(ruling.policy)), author=AUTHOR, note=LEARNING_NOTE)
+        return applied.ending == Ending.PUBLISHED
+
     def play(self, until: float, stop: Event) -> Iterator[None]:
         """Send at the pace of the wall clock up to this simulated second, yielding at each tick."""
         origin = time.monotonic() - self.clock
@@ -116,6 +137,11 @@ class Simulator:
         self._producer.flush()
         self._check()
 
+    def answer(self, id_: str, label: str, *, by: str) -> None:
+        """Send the label of whoever settled this ticket in triage."""
+        self._send(self._labels, id_, label=label, source=TRIAGE, by=by)
+        self.answers_sent += 1
+
     def produce(self, topic: str, key: str, value: bytes | None) -> None:
         try:
             self._producer.produce(topic, value, key, on_delivery=self._delivered)
@@ -123,7 +149,7 @@ class Simulator:
             raise BrokerError(f"{topic} is not taking what is sent: lower --rate") from None
 
     def _send_output(self) -> None:
-        ticket = next(self._tickets)
+        ticket = mixed_up(next(self._tickets))
         if self.drifting:
             ticket = drifted(ticket, self._drift)
         self.outputs_sent += 1

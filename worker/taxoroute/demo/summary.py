@@ -23,12 +23,12 @@ BANNER = "taxoroute demo: the real worker and an embedded broker. The help desk 
 _MOST_MOVES_SHOWN = 3
 # As when a node is removed just after someone chose it.
 _NOT_OF_OUTPUTS = (Reason.INVALID_REASSIGNMENT, Reason.UNKNOWN_NODE, Reason.SHADOW_POLICY)
-_MEANINGS = {
-    "accuracy": "right, or left to triage",
-    "coverage": "sent to a department",
-    "routed_error": "of those, wrong",
-    "leaf_rate": "sent all the way to a leaf",
-}
+_MEANINGS = (
+    "Accuracy is what was right or left to triage. Coverage was sent to a department, and the "
+    "routed error is the share of that which was wrong. The leaf rate went all the way to a leaf."
+)
+_CLEAR_FALL = 0.8
+"""Of the triage before. Less of a fall than to this could be chance."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,18 @@ def shown(ratio: Ratio, absent: str = "not yet known") -> str:
     return percent(ratio.value, absent)
 
 
+def triage_of(coverage: Ratio) -> Ratio:
+    return Ratio(coverage.denominator - coverage.numerator, coverage.denominator)
+
+
+class Sent(NamedTuple):
+    """By the simulator."""
+
+    outputs: int
+    labels: int
+    answers: int
+
+
 class DemoStage(NamedTuple):
     name: str
     counts: Snapshot
@@ -101,6 +113,12 @@ class DemoStage(NamedTuple):
     """How many policies the tuner had published when its last ticket was sent."""
     overruled: bool = False
     """Whether a person had published a policy by its end."""
+    is_learned: bool = False
+    """Whether a calibration was in force when its last ticket was sent."""
+
+    @property
+    def triage(self) -> Ratio:
+        return triage_of(self.counts.figures["coverage"])
 
     @property
     def error(self) -> Ratio:
@@ -135,6 +153,24 @@ def outcome(stages: Sequence[DemoStage]) -> str:
     return f"{rose} It came back to {shown(after.error)} with no command, while the drift went on."
 
 
+def lesson(stages: Sequence[DemoStage]) -> str | None:
+    """What became of triage under `learn`, as far as the figures show."""
+    named = {each.name: each for each in stages}
+    before, learned = named.get("after"), named.get("learned")
+    if not (before and learned) or learned.overruled:
+        return None
+    began = "Then `learn` let the tuner learn from simulated answers in triage and the audit."
+    if not learned.is_learned:
+        return f"{began} It published no calibration in that time: let the demo run longer."
+    then, now = before.triage.value or 0, learned.triage.value
+    change = f"from {percent(then)} to {percent(now)}"
+    if now is None or now > _CLEAR_FALL * then or learned.state == BudgetState.UNSURE:
+        return f"{began} Triage went {change}, which does not show a gain."
+    if learned.state == BudgetState.BROKEN:
+        return f"{began} Triage fell {change}, but the error was over, at {shown(learned.error)}."
+    return f"{began} Triage fell {change} by itself, with the error at {shown(learned.error)}."
+
+
 def _moves(notes: Sequence[str]) -> Text:
     if not notes:
         return Text("The tuner moved no threshold.")
@@ -144,48 +180,42 @@ def _moves(notes: Sequence[str]) -> Text:
     return Text("\n".join(lines))
 
 
-def _peoples_work(last: Snapshot, labels_sent: int) -> Iterator[Text]:
+def _peoples_work(last: Snapshot, sent: Sent) -> Iterator[Text]:
     if last.moved:
         yield Text(
             f"Simulated colleagues and the console made {counted(last.moved, 'move')}. "
             "The figures are those of the router's decisions, which a move does not change."
         )
-    if extra := last.labels_read - labels_sent:
+    if extra := last.labels_read - sent.labels - sent.answers:
         yield Text(
             f"The console gave or withdrew a label {counted(extra, 'time')}. "
             "Each counts in the stage in which it came."
         )
 
 
-def summary(
-    stages: Sequence[DemoStage], last: Snapshot, outputs: int, labels: int, notes: Sequence[str]
-) -> Group:
-    """`last` has the counts of the whole run, and `notes` are those of the tuner's policies.
-
-    `outputs` and `labels` are how many the simulator sent.
-    """
+def summary(stages: Sequence[DemoStage], last: Snapshot, sent: Sent, notes: Sequence[str]) -> Group:
+    """`last` has the counts of the whole run, and `notes` are those of the tuner's policies."""
     columns = {each.name: each.counts for each in stages}
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("stage")
     for title in columns:
         table.add_column(title, justify="right")
-    table.add_column(style="dim")
     table.add_row("decisions", *(f"{each.decisions:,}" for each in columns.values()))
-    meanings = dict(_MEANINGS)
-    if not any(each.overruled for each in stages):
-        meanings["routed_error"] += f"; budget {stated_percent(MAX_ERROR)}"
     for name in FIGURES:
         values = (shown(each.figures[name], "-") for each in columns.values())
-        table.add_row(name.replace("_", " "), *values, meanings[name])
+        table.add_row(name.replace("_", " "), *values)
+    table.add_row("triage", *(shown(each.triage, "-") for each in stages))
     return Group(
         Text("\nSummary (simulated data)", "bold"),
         Text(
-            f"{outputs:,} outputs became {last.decisions:,} decisions and {last.dead_letters:,} "
-            f"dead letters; {last.labels:,} were labelled.\n"
+            f"{sent.outputs:,} outputs became {last.decisions:,} decisions and "
+            f"{last.dead_letters:,} dead letters; {last.labels:,} were labelled.\n"
         ),
         table,
-        Text(f"\n{outcome(stages)}"),
+        Text(_MEANINGS, "dim"),
+        *(Text(f"\n{told}") for told in (outcome(stages), lesson(stages)) if told),
+        Text(),
         _moves(notes),
-        *_peoples_work(last, labels),
+        *_peoples_work(last, sent),
         Text("\nNext, on your own model's outputs and with no broker: taxoroute evaluate --help"),
     )

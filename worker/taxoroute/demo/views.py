@@ -15,7 +15,7 @@ from rich.text import Text
 
 from taxoroute.demo.help_desk import DRIFT, MAX_ERROR
 from taxoroute.demo.review_desk import ReviewDesk
-from taxoroute.demo.summary import BANNER, Snapshot, shown
+from taxoroute.demo.summary import BANNER, Snapshot, shown, triage_of
 from taxoroute.evaluation import Ratio
 from taxoroute.figures.budgets import BudgetCheck, BudgetState
 from taxoroute.figures.counts import DecisionCounts
@@ -40,6 +40,7 @@ class DemoFrame(NamedTuple):
     drifting: bool
     snapshot: Snapshot
     recent_error: Ratio
+    recent_coverage: Ratio
 
 
 class View(Protocol):
@@ -94,7 +95,8 @@ class _Lines:
             self._console.out(
                 f"{clock:4.0f} s  {snapshot.decisions:,} decisions, {snapshot.labels:,} labels: "
                 f"accuracy {accuracy}, coverage {coverage}, routed error {error}"
-                f" (lately {shown(frame.recent_error)})"
+                f" (lately {shown(frame.recent_error)}),"
+                f" triage lately {shown(triage_of(frame.recent_coverage))}"
             )
 
 
@@ -171,6 +173,7 @@ def _figures(frame: DemoFrame) -> Panel:
     rows = [
         ("accuracy", figures["accuracy"], 1, "blue"),
         ("coverage", figures["coverage"], 1, "blue"),
+        ("  triage lately", triage_of(frame.recent_coverage), 0.5, "yellow"),
         (
             "routed error",
             figures["routed_error"],

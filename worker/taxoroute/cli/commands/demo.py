@@ -12,8 +12,8 @@ from taxoroute.cli.groups import app
 def demo(
     seconds: Annotated[
         int,
-        typer.Option(min=1, help="How long tickets arrive, over all four stages."),
-    ] = 14,
+        typer.Option(min=1, help="How long tickets arrive, over all stages."),
+    ] = 20,
     keep_running: Annotated[
         bool,
         typer.Option("--keep-running", help="Go on until Ctrl-C, and only then sum up."),
@@ -31,7 +31,7 @@ def demo(
         int, typer.Option(min=0, max=65535, help="Its port. If that is taken, it picks a free one.")
     ] = 9465,
 ) -> None:
-    """Watch the worker route a simulated help desk, and hold its error budget through a drift.
+    """Watch the worker route a simulated help desk, hold its budget through a drift, and learn.
 
     It needs no Kafka and reads no settings. On a terminal, the web console stays open after the
     summary, until Ctrl-C.
