@@ -34,6 +34,7 @@ def traffic(name):
     return {
         "calm": lambda: Traffic(power=1, size=4000),
         "overconfident": lambda: Traffic(power=3, size=4000),
+        "clear": lambda: Traffic(power=2, clarity=10, size=20_000),
         "hopeless": lambda: Traffic(power=50, clarity=1, size=4000),
         "foreign": lambda: Traffic(power=1, clarity=1, size=4000),
         "bad hardware": lambda: Traffic(power=1, noise=(0.3, 0, 0), size=4000),
@@ -41,16 +42,18 @@ def traffic(name):
 
 
 class Rehearsal:
-    def __init__(self, document=HELD, lifetimes=FOREVER):
+    def __init__(self, document=HELD, lifetimes=FOREVER, run=at_once):
         self.now, self.history = 0, History(PLAN)
-        self._lifetimes, self._ledger = lifetimes, []
+        self._lifetimes, self._ledger, self._run = lifetimes, [], run
+        self.order = list(range(len(LEAVES)))
+        """Of the model's scores. Any other than the leaves' own is a systematic mistake."""
         self.publish(document)
         self.restart()
 
     def restart(self):
         """As after a kill that loses the state folder."""
         store = AuditStore(self._lifetimes, INTERVAL)
-        self._feedback = Feedback(store, self.history, INTERVAL, at_once)
+        self._feedback = Feedback(store, self.history, INTERVAL, self._run)
         for record, at in self._ledger:
             self._feedback.take(record, at)
 
@@ -69,6 +72,7 @@ class Rehearsal:
 
     def decide(self, name, count, model="default"):
         scores, columns = traffic(name).draw(count, seed=self.now)
+        scores = scores[:, self.order]
         ids, rows = [f"t{self.now + row}" for row in range(count)], np.arange(count)
         nodes = np.array([self.policy.names.find(leaf) for leaf in LEAVES])
         group = Group(rows, model, Scores(scores, nodes))

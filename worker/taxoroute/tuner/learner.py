@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from taxoroute.calibration import Dirichlet
 from taxoroute.calibration.learned import Learned
@@ -25,6 +25,8 @@ from taxoroute.tuning.holding.controller import LEAST_LABELS
 from taxoroute.tuning.learning.corrections import corrections
 from taxoroute.tuning.learning.forgetting import Forgotten, changed_nodes
 from taxoroute.tuning.learning.predictions import Prediction
+
+_T = TypeVar("_T")
 
 # A refit waits for so many new labels, and for this share of those since the last change.
 _FEWEST_NEW, _GROWTH = 100, 0.15
@@ -100,10 +102,7 @@ class Learner:
             self._begin(drifted_at, trust)
         if not (self._job and self._job.done()):
             return None
-        if error := self._job.exception():  # The budget can still be held.
-            log.error("a calibration could not be fitted", exc_info=error)
-        self._fault = type(error).__name__ if error else None
-        if (found := None if error else self._job.result()) is None:
+        if (found := self._result(self._job)) is None:
             self.refuse()
         return found
 
@@ -142,8 +141,16 @@ class Learner:
             else:
                 self._recall = self._run(partial(refit, self._model, training, self.forgotten))
         if self._recall and self._recall.done():
-            self._held_out, self._recall = self._recall.result().predictions, None
+            found, self._recall = self._result(self._recall), None
+            self._held_out = found.predictions if found else {}
         return self._held_out
+
+    def _result(self, job: Future[_T]) -> _T | None:
+        """None if it failed, since the budget can be held without it."""
+        if error := job.exception():
+            log.error("a calibration could not be fitted", exc_info=error)
+        self._fault = type(error).__name__ if error else None
+        return None if error else job.result()
 
     def _begin(self, drifted_at: int | None, trust: float) -> None:
         teaching = self.training.teaching
@@ -168,10 +175,10 @@ class Learner:
     def _changed_nodes(self) -> dict[int, int]:
         is_leaf = self._model.names.tree.is_leaf
         return changed_nodes(
-            (each.decision.at, self._predictions[each.key], each.truth.node)
+            (each.decision.at, found, each.truth.node)
             for each in sorted(self.training.outputs, key=attrgetter("decision.at"))
-            if each.truth and each.is_fair and each.key in self._predictions
-            if each.truth == OUT_OF_SCOPE or is_leaf[each.truth.node]
+            if each.truth and each.is_fair and (found := self._predictions.get(each.key))
+            if is_leaf[found.guess] and (each.truth == OUT_OF_SCOPE or is_leaf[each.truth.node])
         )
 
     def _find(

@@ -28,7 +28,7 @@ def corrections(compared: Iterable[tuple[Prediction, Prediction, Truth]], tree: 
 
 
 def _guess(prediction: Prediction) -> int:
-    return ROOT if prediction.left_out > max(prediction.probability, 0.5) else prediction.leaf
+    return ROOT if prediction.left_out > max(prediction.probability, 0.5) else prediction.guess
 
 
 def _name(node: int, tree: Tree) -> str:

@@ -53,8 +53,8 @@ def changed_nodes(labelled: Iterable[tuple[int, Prediction, int]]) -> dict[int, 
     """
     runs: defaultdict[int, dict[int, _Run]] = defaultdict(dict)  # By predicted and true leaf.
     for at, prediction, truth in labelled:
-        own, chance = runs[prediction.leaf], prediction.probability
-        if truth != prediction.leaf:
+        own, chance = runs[prediction.guess], prediction.probability
+        if truth != prediction.guess:
             evidence, since = own.get(truth, _Run(0, at))
             surprise = math.log(_AFTER_A_CHANGE / max(1 - chance, _LEAST_DOUBT))
             own[truth] = _Run(evidence + surprise, since)

@@ -17,9 +17,9 @@ _CELLS_AT_ONCE = 200_000
 class Prediction(NamedTuple):
     choices: list[tuple[int, float]]
     """The level choices' places and probabilities, from the top down."""
-    leaf: int
+    guess: int
     probability: float
-    """The likeliest leaf's node, and its chance."""
+    """The likeliest leaf, or the node above where the scores end, and its chance."""
     left_out: float
     """The chance that no department has."""
     loss: float
@@ -38,8 +38,11 @@ def predict(
         choices: list[list[tuple[int, float]]] = [[] for _ in found.rows]
         for row, *choice in sorted(level_choices(found, model.spec.rule, model.max_depth).tolist()):
             choices[row].append(tuple(choice))
-        leaves, chances = found.top_leaf()
+        guesses, chances = found.top_leaf()
+        for row, own in enumerate(choices):
+            if not own[-1][1]:  # A leaf was split, and the model has no scores for its parts.
+                guesses[row], chances[row] = next((e for e in reversed(own) if e[1]), own[0])
         levels = score_levels(found, truths[first : first + step])
         losses = (levels["brier"] * levels["judged"]).sum(axis=1)
-        columns = tree.node[leaves], chances, 1 - found.level(1)[1].sum(axis=1), losses
+        columns = tree.node[guesses], chances, 1 - found.level(1)[1].sum(axis=1), losses
         yield from map(Prediction, choices, *(each.tolist() for each in columns))
