@@ -15,6 +15,8 @@ from taxoroute.figures.windows import DAY
 from taxoroute.ledger import LabelEntry, unpack
 from taxoroute.messages import id_hashes
 from taxoroute.policy import Policy
+from taxoroute.policy.history import History
+from tests.changes.help_desk import PLAN
 from tests.scorer.books import Scoring
 from tests.support.messages import label
 
@@ -48,6 +50,17 @@ def test_a_taxonomy_of_paths_numbers_siblings_by_their_first_mention():
 def test_a_stored_calibration_gives_the_same_probabilities(sample):
     [calibrated] = load_calibrator(sample["calibration"]).apply([sample["scores"]])
     assert calibrated == pytest.approx(sample["calibrated"], abs=1e-6)
+
+
+def test_the_tuners_short_records_open_whole_under_their_ids():
+    history, lines = History(PLAN), (V1 / "short-form.jsonl").read_text().splitlines()
+    for record in map(json.loads, lines):
+        history.append(record["value"].encode(), 0, dict(record["headers"])["taxoroute.author"])
+    ids = [version.policy_id for version in history.accepted()]
+    assert ids == ["47d30cba284a", "d9ac7483e843", "7182964da58e", "2c581320ea09"]
+    assert history.persons_version.author == "first"
+    models = history.ruling.policy.models.values()
+    assert [model.calibrator.learned.labels for model in models] == [300, 600]
 
 
 def test_ids_keep_their_hashes():
