@@ -48,7 +48,11 @@ def in_force(config):
         (document(), f"{DROPS}. To keep it, make your change in the policy that `taxoroute"),
         (learned(300), f"{DROPS}, for another that it learned."),
         (without(IN_FORCE, "calibration"), f"{DROPS}, but keeps the thresholds that were chosen"),
-        (IN_FORCE | {"thresholds": 0.6}, "but goes back to thresholds from before it"),
+        (IN_FORCE | {"thresholds": 0.6}, None),
+        (
+            IN_FORCE | {"thresholds": 0.6, "audit_rate": 0.2},
+            "but goes back to thresholds from before it",
+        ),
         (without(IN_FORCE, "reliability"), "but not the reliability that goes with it"),
         (IN_FORCE | {"thresholds": 0.5, "audit_rate": 0.2}, None),
     ],
@@ -56,7 +60,8 @@ def in_force(config):
 def test_a_plan_warns_of_what_parts_a_calibration_from_its_thresholds(candidate, words):
     history = History(PLAN)
     history.append(Policy(LEARNING).published(), 0, "first")
-    history.append(Policy(IN_FORCE).published(), 1, "tuner")
+    for each in (IN_FORCE | {"thresholds": 0.6}, IN_FORCE):
+        history.append(Policy(each).published(), 1, "tuner")
     found = list(learning_hazards(history, Policy(candidate)))
     assert [words in str(each) for each in found] == ([True] if words else [])
     assert all("tuner learned" in browser_words(each) for each in found)

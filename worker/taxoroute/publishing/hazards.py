@@ -11,7 +11,7 @@ from taxoroute.messages import Outputs, Records, read_outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.calibrations import names_in
 from taxoroute.policy.differences import Difference
-from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
+from taxoroute.problems import Command, Part, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import counted, listed
 from taxoroute.publishing.key_ids import shared_keys
 
@@ -99,7 +99,9 @@ def _of_calibration(policy: Policy, name: str, outputs: Outputs) -> Iterator[Pro
     whose = "the calibration" if name == DEFAULT_MODEL else f"the calibration of model {name}"
     fitted = {text: policy.names.find(text) for text in names_in(calibrator)}
     if lost := [text for text, node in fitted.items() if node is None]:
-        yield outdated(f"{whose} was fitted on classes that the tree lacks: {listed(lost)}")
+        cause = f"{whose} was fitted on classes that the tree lacks: {listed(lost)}"
+        advice = ". If they were renamed, say so in ", PolicyKey("aliases")
+        yield _is_refitted(cause, *advice) if model.learns else _needs_tuning(cause)
     uses = Counter(fitted.values())
     if merged := [text for text, node in fitted.items() if node is not None and uses[node] > 1]:
         yield outdated(f"{whose} was fitted on classes that are merged: {listed(merged)}")
@@ -119,8 +121,8 @@ def _of_calibration(policy: Policy, name: str, outputs: Outputs) -> Iterator[Pro
         yield outdated(f"{whose} was not fitted on {listed(unfitted)}")
 
 
-def _is_refitted(cause: str) -> Problem:
-    return Problem(f"{cause}. The tuner will learn another once it has new labels")
+def _is_refitted(cause: str, *advice: Part) -> Problem:
+    return Problem(f"{cause}. The tuner will learn another once it has new labels", *advice)
 
 
 def _needs_tuning(cause: str) -> Problem:

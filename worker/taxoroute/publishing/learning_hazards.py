@@ -59,7 +59,8 @@ def _of_kept(history: History, before: Policy, after: Policy, series: str) -> It
         thresholds = thresholds_of(after.document, series)
         earlier = (version.document() for version in history.by_people())
         alike = [each for each in earlier if thresholds_of(each, series) == thresholds]
-        if alike and all(calibration_of(each, series) != calibration for each in alike):
+        are_older = alike and all(calibration_of(each, series) != calibration for each in alike)
+        if are_older and not history.accepted_with_id(after.id):  # The tuner may have kept them.
             yield Problem(
                 f"{kept}, but goes back to thresholds from before it. "
                 "With it they mean something else, and may break the budget",
