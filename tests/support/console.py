@@ -52,10 +52,20 @@ class Visitor:
         return self.session.get(self.url + path, params=query, timeout=60)
 
     def post(self, path, files=None, **fields):
+        return self.session.post(self.url + path, self._form(fields), files=files, timeout=60)
+
+    def submit(self, path, **fields):
+        """Post a form, and give the address of the page that follows, without loading it."""
+        sent = self.session.post(
+            self.url + path, self._form(fields), allow_redirects=False, timeout=60
+        )
+        assert sent.is_redirect, words(sent)
+        return sent.headers["Location"]
+
+    def _form(self, fields):
         if self._form_token is None:
             self._form_token = re.search(r'"form_token" value="([^"]+)', self.get("/").text)[1]
-        fields = {"form_token": self._form_token, **fields}
-        return self.session.post(self.url + path, fields, files=files, timeout=60)
+        return {"form_token": self._form_token, **fields}
 
     def open_tickets(self):
         return self.get("/pulse").json()["open"]
