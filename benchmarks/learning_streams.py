@@ -23,10 +23,11 @@ class Run(NamedTuple):
     routed: np.ndarray
     wrong: np.ndarray
     """By output."""
-    labels: list[int]
-    """How many tickets had been labelled after each interval."""
+    labels: int
+    """The tickets that people labelled."""
     versions: list
-    mended: float | None
+    on_their_leaf: float
+    """Of two classes, the share that goes to the right leaf once 1,000 labels have come."""
 
     @property
     def triage(self):
@@ -53,32 +54,27 @@ def play(data, model, seed, *, learn=True, swap=False):
     budget = {"max_error": BUDGET, "hold": True, "learn": learn}
     policy = Policy(plain.document | {"audit_rate": AUDIT_RATE, "budget": budget})
     pair = np.random.default_rng(seed).choice(len(scores.nodes), 2, replace=False)
+    later = Scores(scores.values.copy(), scores.nodes)
     if swap:
-        scores = Scores(scores.values.copy(), scores.nodes)
-        scores.values[SWAP_AT:, pair] = scores.values[SWAP_AT:, pair[::-1]]
+        later.values[:, pair] = scores.values[:, pair[::-1]]
     names = np.array(list(map(policy.tree.key, truths)), object)
-    places, labelled, labels, mended = [], [], [], None
+    places, is_labelled = [], []
     with closing(Backtest(policy, label_delays=repeat(LABEL_DELAY), interval=INTERVAL)) as backtest:
         for first in range(0, len(truths), INTERVAL):
-            rows, before = np.arange(first, first + INTERVAL), backtest.policy
-            outputs = outputs_of(f"{seed}-", first, scores.take(rows))
+            rows = np.arange(first, first + INTERVAL)
+            outputs = outputs_of(
+                f"{seed}-", first, (scores if first < SWAP_AT else later).take(rows)
+            )
             decided = backtest.route(outputs, names[rows].tolist()).decided
-            places.append(decided.place)
-            labelled += (decided.audit | (decided.place == ROOT)).tolist()
-            labels.append(sum(labelled[: backtest.outputs - LABEL_DELAY]))
-            since_swap = labels[-1] - sum(labelled[:SWAP_AT])
-            if swap and mended is None and since_swap > LABELS_TO_MEND:
-                mended = _share_on_their_leaf(before, scores, truths, pair, first)
-        last = backtest.policy
-    if swap and mended is None:
-        raise RuntimeError(f"the stream ended before {LABELS_TO_MEND:,} labels had come")
-    decided = np.concatenate(places)
-    wrong = is_wrong(last.tree, decided, truths)
+            places += decided.place.tolist()
+            is_labelled += (decided.audit | (decided.place == ROOT)).tolist()
+            if sum(is_labelled[SWAP_AT : backtest.outputs - LABEL_DELAY]) <= LABELS_TO_MEND:
+                in_time, unseen_from = backtest.policy, backtest.outputs - LABEL_DELAY
+    # The pair's tickets that the tuner has not seen with these scores.
+    rows = np.flatnonzero(np.isin(truths, scores.nodes[pair]))
+    rows = rows[(rows < SWAP_AT) | (rows >= unseen_from)]
+    mended = in_time.model(DEFAULT_MODEL).decide(later.take(rows)).place == truths[rows]
+    decisions = np.array(places)
     versions = [(each.timestamp, each.note) for each in backtest.moves]
-    return Run(decided != ROOT, wrong, labels, versions, mended)
-
-
-def _share_on_their_leaf(policy, scores, truths, pair, first):
-    """Of the two classes' tickets that have yet to come."""
-    rows = first + np.flatnonzero(np.isin(truths[first:], scores.nodes[pair]))
-    return (policy.model(DEFAULT_MODEL).decide(scores.take(rows)).place == truths[rows]).mean()
+    wrong = is_wrong(policy.tree, decisions, truths)
+    return Run(decisions != ROOT, wrong, sum(is_labelled), versions, mended.mean())

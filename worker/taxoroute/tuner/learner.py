@@ -1,6 +1,5 @@
 """Keeps one model's calibration fitted. It lasts for as long as one calibration is in force."""
 
-from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -16,9 +15,10 @@ from taxoroute.policy import Model
 from taxoroute.policy.history import History
 from taxoroute.tuner.audit_judge import AuditJudge
 from taxoroute.tuner.background import Runner
+from taxoroute.tuner.contest import beats
 from taxoroute.tuner.learning_review import LearningReview
 from taxoroute.tuner.memory import calibrated_at
-from taxoroute.tuner.refit import Predictions, Refit, beats, best_refit, predict_outputs, refit
+from taxoroute.tuner.refit import Predictions, Refit, best_refit, predict_outputs, refit
 from taxoroute.tuner.store import AuditedDecision
 from taxoroute.tuner.training_set import LabelledOutput, TrainingSet, labelled_output, most_outputs
 from taxoroute.tuning.holding.controller import LEAST_LABELS
@@ -164,7 +164,8 @@ class Learner:
         is_news = not changes.keys() <= self._tried_changes.keys()
         if new < max(_FEWEST_NEW, _GROWTH * older) and not is_news:
             return
-        ways = [self.forgotten, *([self.forgotten.after_changes(changes)] if changes else ())]
+        oldest = min(each.decision.at for each in teaching)
+        ways = [self.forgotten.after_changes(changes, oldest)]
         if drifted_at and sum(each.decision.at >= drifted_at for each in teaching) >= LEAST_LABELS:
             ways.append(self.forgotten.after_drift(drifted_at))
         self._tried_until = max(each.first_labelled_at for each in fresh)
@@ -186,12 +187,18 @@ class Learner:
         training: TrainingSet,
         ways: list[Forgotten],
         fresh: list[LabelledOutput],
-        in_force: Mapping[int, Prediction],
+        in_force: Predictions,
         trust: float,
     ) -> Candidate | None:
         """It runs beside the tuner, so it changes nothing and reads nothing that changes."""
-        found = best_refit(self._model, training, ways, fresh)
-        if not beats(found.predictions, in_force, fresh, trust):
+        found = best_refit(self._model, training, ways)
+        changed = [
+            each
+            for each in training.teaching
+            if each.truth and (since := found.forgotten.since_by_node.get(each.truth.node))
+            if self._is_fresh(each) or since != self.forgotten.since_by_node.get(each.truth.node)
+        ]
+        if not beats(found.predictions, in_force, fresh, changed, trust):
             return None
         compared = (
             (in_force[each.key], found.predictions[each.key], each.truth)

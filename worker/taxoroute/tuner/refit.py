@@ -1,6 +1,6 @@
-"""Fitting a calibration on a training set, and whether it beats the one in force."""
+"""Fitting a calibration on a training set, with a prediction out of fold for each output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,16 +14,12 @@ from taxoroute.messages import id_hashes
 from taxoroute.policy import Model
 from taxoroute.tuner.training_set import LabelledOutput, TrainingSet
 from taxoroute.tuning.cross_fit import cross_fit
-from taxoroute.tuning.holding.answers import weights
 from taxoroute.tuning.learning.forgetting import Forgotten
 from taxoroute.tuning.learning.predictions import Prediction, predict
 from taxoroute.tuning.sample import Sample
 
 Predictions = dict[int, Prediction]
 """By the outputs' keys."""
-
-_LEAST_GAIN = 0.02
-"""Of the loss. A smaller gain is not worth a matrix on the config topic."""
 
 
 class Refit(NamedTuple):
@@ -62,31 +58,8 @@ def refit(model: Model, training: TrainingSet, forgotten: Forgotten) -> Refit:
     return Refit(calibrator, forgotten, outputs, found, len(teaching))
 
 
-def best_refit(
-    model: Model, training: TrainingSet, ways: Sequence[Forgotten], fresh: Sequence[LabelledOutput]
-) -> Refit:
-    """Of several ways to forget, the one that does best on the `fresh` outputs that all keep."""
+def best_refit(model: Model, training: TrainingSet, ways: Sequence[Forgotten]) -> Refit:
+    """Of several ways to forget, the one that does best on the audit labels that all keep."""
     refits = [refit(model, training, forgotten) for forgotten in ways]
-    kept = [e.key for e in fresh if e.is_fair and not any(map(e.is_forgotten, ways))]
+    kept = [e.key for e in training.outputs if e.is_fair and not any(map(e.is_forgotten, ways))]
     return min(refits, key=lambda each: sum(each.predictions[key].loss for key in kept))
-
-
-def beats(
-    new: Mapping[int, Prediction],
-    old: Mapping[int, Prediction],
-    fresh: Sequence[LabelledOutput],
-    trust: float,
-) -> bool:
-    """On outputs that neither has seen. Answers count as far as `trust`, and the audit can veto."""
-    fresh = [each for each in fresh if each.key in new and each.key in old]
-    is_fair = np.array([each.is_fair for each in fresh], np.bool_)
-    if not is_fair.any():
-        return False
-    in_triage = np.array([each.was_triage for each in fresh], np.bool_)
-    audited, answered = weights(int((in_triage & is_fair).sum()), int((~is_fair).sum()), trust)
-    weight = np.where(is_fair, np.where(in_triage, audited, 1), answered)
-    before, after = (np.array([side[each.key].loss for each in fresh]) for side in (old, new))
-    gains = weight * (before - after)
-    doubt = np.linalg.norm(gains - weight * gains.sum() / weight.sum())
-    vetoed = (before - after)[is_fair].sum() < 0
-    return bool(gains.sum() > max(doubt, _LEAST_GAIN * weight @ before) and not vetoed)

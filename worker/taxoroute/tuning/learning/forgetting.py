@@ -11,11 +11,11 @@ from typing import NamedTuple, Self
 
 from taxoroute.tuning.learning.predictions import Prediction
 
-# The log-likelihood ratio. It takes three like mistakes in a row at a chance of 95%.
-_BEYOND_CHANCE = 8
-_AFTER_A_CHANGE = 0.9
+# The log-likelihood ratio. It takes two like mistakes that seemed impossible, or four usual ones.
+_BEYOND_CHANCE = 11
+_LEAST_CHANCE = 0.001
+_AFTER_A_CHANGE = 0.97
 """The share of a class's tickets that are then taken to belong elsewhere."""
-_LEAST_DOUBT = 0.01
 
 
 class Forgotten(NamedTuple):
@@ -37,8 +37,10 @@ class Forgotten(NamedTuple):
         later = {node: since for node, since in self.since_by_node.items() if since > at}
         return type(self)(max(self.since, at), later)
 
-    def after_changes(self, changes: Mapping[int, int]) -> Self:
-        return type(self)(self.since, {**self.since_by_node, **changes})
+    def after_changes(self, changes: Mapping[int, int], oldest: int) -> Self:
+        """A change from before the `oldest` label that is left need not be remembered."""
+        recent = {node: since for node, since in self.since_by_node.items() if since >= oldest}
+        return type(self)(self.since, recent | dict(changes))
 
 
 class _Run(NamedTuple):
@@ -56,7 +58,7 @@ def changed_nodes(labelled: Iterable[tuple[int, Prediction, int]]) -> dict[int, 
         own, chance = runs[prediction.guess], prediction.probability
         if truth != prediction.guess:
             evidence, since = own.get(truth, _Run(0, at))
-            surprise = math.log(_AFTER_A_CHANGE / max(1 - chance, _LEAST_DOUBT))
+            surprise = math.log(_AFTER_A_CHANGE / max(prediction.of_label, _LEAST_CHANCE))
             own[truth] = _Run(evidence + surprise, since)
         elif own:
             relief = math.log(max(chance / (1 - _AFTER_A_CHANGE), 1))

@@ -22,6 +22,8 @@ class Prediction(NamedTuple):
     """The likeliest leaf, or the node above where the scores end, and its chance."""
     left_out: float
     """The chance that no department has."""
+    of_label: float
+    """The chance of the label, where that names a leaf or is out of scope."""
     loss: float
     """The Brier score, summed over the levels that the label reaches."""
 
@@ -44,5 +46,7 @@ def predict(
                 guesses[row], chances[row] = next((e for e in reversed(own) if e[1]), own[0])
         levels = score_levels(found, truths[first : first + step])
         losses = (levels["brier"] * levels["judged"]).sum(axis=1)
-        columns = tree.node[guesses], chances, 1 - found.level(1)[1].sum(axis=1), losses
+        left_out, log_loss = 1 - found.level(1)[1].sum(axis=1), levels["log_loss"][:, -1]
+        of_label = np.where(np.isnan(log_loss), left_out, np.exp(-log_loss))
+        columns = tree.node[guesses], chances, left_out, of_label, losses
         yield from map(Prediction, choices, *(each.tolist() for each in columns))
