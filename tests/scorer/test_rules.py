@@ -48,6 +48,37 @@ def test_a_complaint_is_counted_apart_and_replaces_no_label(scoring):
     assert scoring.counts().complaints == {"Software": 2}
 
 
+@pytest.mark.parametrize(
+    ("messages", "departments"),
+    [
+        ([{"Web": 1}, {"Printer": 1}, {"Web": 0.5, "Printer": 0.5}], ["Software"]),
+        ([{"Printer": 1}, {"Web": 0.5, "Printer": 0.5}], ["(triage)"]),
+        ([{"Network": 1}, {"Web": 1}], ["Hardware", "Software"]),
+        ([{"Printer": 1}], ["Hardware"]),
+    ],
+)
+@pytest.mark.parametrize("turn", [0, 1, 3])
+def test_a_complaint_is_about_the_decisions_that_are_furthest_from_its_class(
+    scoring, messages, departments, turn
+):
+    sent = [scored("a", **scores) for scores in messages]
+    sent.insert(turn, label("a", "Printer", source="complaint"))
+    for each in sent:
+        scoring.send(each)
+    assert +scoring.counts().complaints == dict.fromkeys(departments, 1)
+
+
+def test_a_complaint_is_taken_out_as_it_went_in_though_its_decision_has_expired(scoring):
+    scoring.send(scored("a", Web=1))
+    scoring.wait(20 * DAY)
+    scoring.send(scored("a", Printer=1))
+    scoring.send(label("a", "Printer", source="complaint"))
+    scoring.wait(20 * DAY)
+    assert scoring.counts().complaints == {}
+    scoring.send(label("a", None, source="complaint"))
+    assert scoring.counts().complaints == {}
+
+
 def test_undeclared_models_keep_their_own_decisions_and_share_one_series(scoring):
     scoring.send(scored("a", "x", Web=1), scored("a", "y", Printer=1))
     scoring.send(label("a", "Web"))

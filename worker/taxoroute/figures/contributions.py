@@ -8,6 +8,7 @@ import numpy as np
 
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
+from taxoroute.figures.complaints import complained_of
 from taxoroute.figures.follow_ups import followed
 from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, SourceKey
 from taxoroute.figures.running_totals import Amounts
@@ -110,11 +111,11 @@ class Contributions:
     def labels(
         self, state: JoinState, sign: Sign, translated: Translated = None, confused: Confused = None
     ) -> tuple[Translated, Confused]:
-        """Count all that an id's label and complaint add to its decisions.
+        """Count all that an id's label adds to its decisions.
 
         To take it out again, pass what this gave when it was put in.
         """
-        label, complaint = state.label, state.complaint
+        label = state.label
         if label and label.name is not None:
             if state.decisions:
                 translated, confused = self.matched(
@@ -123,12 +124,15 @@ class Contributions:
                 self.compared(state.decisions, label, second_opinions(state), sign, confused)
             else:
                 self.waiting(label.at, sign)
-        if complaint and complaint.name is not None:
-            for each in state.decisions:
+        return translated, confused
+
+    def complaint(self, state: JoinState, sign: Sign) -> None:
+        """To take it out again, pass the same state, with the decisions that have since expired."""
+        if complaint := state.complaint:
+            for each in complained_of(state, self._keys.history):
                 family = self._keys.family(each.policy)
                 key = self._keys.place(family, family.series(each.model), each.place).complained
                 self._between(max(each.at, complaint.at), each.at + self._horizon)[key] += sign
-        return translated, confused
 
     def compared(
         self,

@@ -170,13 +170,15 @@ class RunningJoin:
         shadow_only: ShadowOnly,
     ) -> None:
         """Put `after` in the place of `before`, which is what is still alive of `known`."""
-        if after is before and shadow_only is known.shadow_only:
+        if after is known and shadow_only is known.shadow_only:
             return
         translated = confused = None
-        if before.label or before.complaint:
+        if before.label:
             self._count.labels(before, -1, known.translated, known.confused)
-        if after.label or after.complaint:
+        if after.label:
             translated, confused = self._count.labels(after, 1)
+        self._count.complaint(known, -1)
+        self._count.complaint(after, 1)
         joined = after.decisions, after.label, after.complaint, after.other_labels
         state = StoredState(*joined, translated, shadow_only, confused)
         self.unsaved[key] = encode(state)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from taxoroute.evaluation.examples import NewestIds
+from taxoroute.figures.complaints import complained_of
 from taxoroute.figures.contributions import Contributions
 from taxoroute.figures.identities import Identity
 from taxoroute.figures.keys import (
@@ -138,6 +139,7 @@ class MistakeGroups:
     def add(self, id_: str, state: JoinState) -> None:
         window, family_of = self.window, self._keys.family
         start, previous_start = window.start, self._previous_start
+        complained = complained_of(state, self._keys.history)  # It may be of one that has expired.
         state = state.alive_at(window.clock, window.lifetimes)
         label = state.label if state.label and state.label.name is not None else None
         if label and not state.decisions and label.at > previous_start:
@@ -175,7 +177,7 @@ class MistakeGroups:
                 self.triaged.add(window, at, id_)
             if label:
                 unknown_at = self._add_label(id_, decision, family, node, label, labelling)
-            if state.complaint:
+            if state.complaint and decision in complained:
                 self._add_complaint(id_, decision, family, node, state.complaint)
         if label and label.name and unknown_at:  # Once, however many models answered.
             lacked = self.names.unknown(label.name)
@@ -231,7 +233,7 @@ class MistakeGroups:
         """Gives the time at which the two met, if the label names no class."""
         if (at := max(decision.at, label.at)) <= self._previous_start:
             return None
-        series = decision.model if decision.model in family.models else OTHER_MODEL
+        series = family.series(decision.model)
         found = self._keys.verdict(
             family, series, decision.place, label.name, labelling, label.rank
         )
