@@ -7,7 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from taxoroute.figures.confusions import find_confusions
-from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, SOURCES, UNKNOWN_NAMES, KeyCache
+from taxoroute.figures.key_cache import KeyCache
+from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES, SOURCES, UNKNOWN_NAMES
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY
 from taxoroute.ledger import unpack

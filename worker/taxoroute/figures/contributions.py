@@ -10,7 +10,8 @@ from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
 from taxoroute.figures.complaints import complained_of
 from taxoroute.figures.follow_ups import followed
-from taxoroute.figures.keys import MILLION, KeyCache, LabelsKey, SourceKey
+from taxoroute.figures.key_cache import KeyCache
+from taxoroute.figures.keys import MILLION, LabelsKey, SourceKey
 from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.windows import DAY, MINUTE

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Protocol
 
 from taxoroute.figures.contributions import Contributions
-from taxoroute.figures.keys import KeyCache
+from taxoroute.figures.key_cache import KeyCache
 from taxoroute.figures.running_totals import Pending
 from taxoroute.figures.states import (
     ShadowOnly,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from taxoroute.figures.keys import KeyCache
+from taxoroute.figures.key_cache import KeyCache
 from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.running_totals import Sums, net
 from taxoroute.figures.windows import MINUTE, tick_length

@@ -12,7 +12,8 @@ from prometheus_client import CollectorRegistry
 
 from taxoroute.figures.budgets import VERDICT_WINDOW, BudgetState, judge_budgets
 from taxoroute.figures.confusions import Confusions, find_confusions
-from taxoroute.figures.keys import FIGURES, NODES, UNKNOWN_NAMES, KeyCache
+from taxoroute.figures.key_cache import KeyCache
+from taxoroute.figures.keys import FIGURES, NODES, UNKNOWN_NAMES
 from taxoroute.figures.scorer_status import share_caveat
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.health import Health

@@ -13,7 +13,8 @@ from confluent_kafka import OFFSET_BEGINNING, Message
 from prometheus_client import Counter
 
 from taxoroute.figures.confusions import Example
-from taxoroute.figures.keys import KeyCache, TotalKey
+from taxoroute.figures.key_cache import KeyCache
+from taxoroute.figures.keys import TotalKey
 from taxoroute.figures.windows import MINUTE
 from taxoroute.kafka.cluster import Topic
 from taxoroute.kafka.follower import Follower

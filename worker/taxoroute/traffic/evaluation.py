@@ -15,7 +15,7 @@ from taxoroute.evaluation.levels import LevelScores, LevelTotals, score_levels
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
-from taxoroute.figures.keys import LONGEST_NAME
+from taxoroute.figures.key_cache import LONGEST_NAME
 from taxoroute.figures.sources import source_rows
 from taxoroute.hierarchy import ROOT, Tree, decide
 from taxoroute.hierarchy.arrays import Floats, Ints

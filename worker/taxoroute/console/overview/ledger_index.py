@@ -13,7 +13,8 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.overview import newest_counts, savings, totals
-from taxoroute.figures.keys import ConfusionKey, KeyCache
+from taxoroute.figures.key_cache import KeyCache
+from taxoroute.figures.keys import ConfusionKey
 from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.states import StoredState, decode_state, encode, id_in
 from taxoroute.figures.windows import Window, distinct_windows, tick_length

@@ -11,14 +11,8 @@ from taxoroute.evaluation.examples import NewestIds
 from taxoroute.figures.complaints import complained_of
 from taxoroute.figures.contributions import Contributions
 from taxoroute.figures.identities import Identity
-from taxoroute.figures.keys import (
-    CONFUSIONS,
-    SOURCES,
-    UNKNOWN_NAMES,
-    KeyCache,
-    PolicyFamily,
-    decode_key,
-)
+from taxoroute.figures.key_cache import KeyCache, PolicyFamily
+from taxoroute.figures.keys import CONFUSIONS, SOURCES, UNKNOWN_NAMES, decode_key
 from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.summary import TotalsSummary

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.identities import Identity, find_class, folded_label, identify
-from taxoroute.figures.keys import PolicyFamily
+from taxoroute.figures.key_cache import PolicyFamily
 from taxoroute.hierarchy import NameIndex
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.policy import Policy

@@ -1,0 +1,244 @@
+"""Which totals a decision or a label counts under, worked out once for each that is alike."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from taxoroute.evaluation import Outcome, Verdict, judge
+from taxoroute.evaluation.outcomes import WRONG
+from taxoroute.evaluation.reliability import BINS
+from taxoroute.figures.identities import Identity, find_class, identify
+from taxoroute.figures.keys import (
+    MILLION,
+    ComplainedKey,
+    ConfusionKey,
+    DecidedKey,
+    ExpectedWrongKey,
+    FollowedAtNodeKey,
+    FollowedKey,
+    NodeKey,
+    OverconfidenceKey,
+    RepeatedKey,
+    ScoredKey,
+    ShadowOnlyKey,
+    UnknownAtNodeKey,
+    UnknownKey,
+    UnknownNameKey,
+)
+from taxoroute.hierarchy import ROOT
+from taxoroute.ledger.join import BEFORE_UPGRADE
+from taxoroute.messages import Rank
+from taxoroute.messages.provenance import source_name
+from taxoroute.metrics.series import TRIAGE
+from taxoroute.policy import OTHER_MODEL
+from taxoroute.policy.history import History
+
+LONGEST_NAME = 64
+"""Of a label that names no class, this much is kept."""
+
+ANY_SOURCE = "*"
+"""Stands for the sources that `trust: all` raised, of which there may be any number."""
+
+_POLICY_IDS_KEPT = 100_000  # About 20 MB. A policy a minute names 43,200 in 30 days.
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyFamily:
+    """Policies with one vocabulary, list of models and trust. They judge a label alike."""
+
+    member: str
+    """The id of any of them."""
+    models: frozenset[str]
+    trusted: frozenset[str]
+    """The sources that `labels.trust` names."""
+
+    def series(self, model: str) -> str:
+        return model if model in self.models else OTHER_MODEL
+
+    def in_keys(self, raised: str) -> str:
+        """`raised` is the source of a label of rank 2 that one of them read."""
+        return raised if raised in ("", BEFORE_UPGRADE) or raised in self.trusted else ANY_SOURCE
+
+
+class ModelKeys(NamedTuple):
+    expected_wrong: bytes
+    overconfidence: tuple[bytes, ...]
+    """By bin."""
+    shadow_only: bytes
+    recently_shadow_only: bytes
+    repeated: bytes
+    repeated_elsewhere: bytes
+
+
+class PlaceKeys(NamedTuple):
+    decided: bytes
+    at_node: bytes
+    complained: bytes
+
+
+class VerdictKeys(NamedTuple):
+    scored: bytes
+    at_node: bytes
+    overconfidence: tuple[bytes, ...]
+    """By bin. Empty unless the decision was routed, and then found correct or wrong."""
+    true_chance: int
+    """What its chance of being right turned out to be: all or nothing."""
+    translated: Verdict | None
+    """The verdict, if it is not the plain one."""
+    confusion: bytes | None = None
+    """For a wrong decision."""
+
+
+class KeyCache:
+    """The same few questions come millions of times, under thousands of policies.
+
+    So they are asked of a policy's `family`, and of a model's name in metrics, its `series`.
+    """
+
+    def __init__(self, history: History, answers_kept: int = 16_384) -> None:
+        self.history = history
+        self._families: WeakValueDictionary[object, PolicyFamily] = WeakValueDictionary()
+        self.family = lru_cache(_POLICY_IDS_KEPT)(self._family)
+        self.model = lru_cache(answers_kept)(self._model)
+        self.place = lru_cache(answers_kept)(self._place)
+        self.verdict = lru_cache(answers_kept)(self._verdict)
+        self.plain_verdict = lru_cache(answers_kept)(self._plain_verdict)
+        self.stored_verdict = lru_cache(answers_kept)(self._keys_of)
+        self.unknown = lru_cache(answers_kept)(self._unknown)
+        self.followed = lru_cache(answers_kept)(self._followed)
+        self.department = lru_cache(answers_kept)(self._department)
+        self._decided = lru_cache(answers_kept)(self._identify_decided)
+        self.labelled = lru_cache(answers_kept)(self._identify_label)
+
+    def _family(self, policy: str) -> PolicyFamily:
+        judge = self.history.judge(policy)
+        trusted = frozenset(() if judge.trust == "all" else map(source_name, judge.trust))
+        family = PolicyFamily(policy, frozenset(judge.models), trusted)
+        return self._families.setdefault((judge.vocabulary.key, family.models, trusted), family)
+
+    def _model(self, series: str) -> ModelKeys:
+        bins = tuple(OverconfidenceKey(series, each).encode() for each in range(BINS))
+        shadow_only = (ShadowOnlyKey(series, is_recent).encode() for is_recent in (False, True))
+        repeated = (RepeatedKey(series, is_elsewhere).encode() for is_elsewhere in (False, True))
+        return ModelKeys(ExpectedWrongKey(series).encode(), bins, *shadow_only, *repeated)
+
+    def _place(self, family: PolicyFamily, series: str, place: int) -> PlaceKeys:
+        department, depth, path = self._locate(family, place)
+        is_leaf = bool(self.history.judge(family.member).tree.is_leaf[place])
+        return PlaceKeys(
+            DecidedKey(series, department, depth, is_leaf).encode(),
+            NodeKey(series, path, None).encode(),
+            ComplainedKey(series, department).encode(),
+        )
+
+    def _verdict(
+        self,
+        family: PolicyFamily,
+        series: str,
+        place: int,
+        label: str,
+        labelling: PolicyFamily,
+        rank: Rank,
+        raised: str = "",
+    ) -> VerdictKeys | None:
+        """None for a label that names no class."""
+        verdict = self.history.verdict(family.member, place, label, labelling.member)
+        if verdict is None:
+            return None
+        keys = self.stored_verdict(family, series, place, verdict, rank, labelling.in_keys(raised))
+        is_plain = keys == self._plain_verdict(
+            family, series, place, label, labelling, rank, raised
+        )
+        if verdict.outcome in WRONG:
+            keys = keys._replace(confusion=self._confusion(family, series, place, label, labelling))
+        return keys if is_plain else keys._replace(translated=verdict)
+
+    def _unknown(
+        self, family: PolicyFamily, series: str, place: int, label: str, rank: Rank, source: str
+    ) -> tuple[bytes, ...]:
+        """For a label that names no class. Triage is right for it all the same."""
+        if place == ROOT:
+            return ()
+        department, _, path = self._locate(family, place)
+        return (
+            UnknownKey(series, department, rank, source).encode(),
+            UnknownAtNodeKey(series, path, rank, source).encode(),
+            UnknownNameKey(label[:LONGEST_NAME], series).encode(),
+        )
+
+    def _followed(
+        self, family: PolicyFamily, series: str, place: int, mark: str, rank: Rank, source: str
+    ) -> tuple[bytes, bytes]:
+        department, _, path = self._locate(family, place)
+        return (
+            FollowedKey(series, department, mark, rank, source).encode(),
+            FollowedAtNodeKey(series, path, mark, rank, source).encode(),
+        )
+
+    def _department(self, family: PolicyFamily, place: int) -> str:
+        return self._locate(family, place)[0]
+
+    def _confusion(
+        self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
+    ) -> bytes:
+        decided, true = self._decided(family, place), self.labelled(family, label, labelling)
+        return ConfusionKey(series, tuple(decided.path), true.path, decided.id, true.id).encode()
+
+    def _identify_decided(self, family: PolicyFamily, place: int) -> Identity:
+        return identify(self.history.judge(family.member).tree, place)
+
+    def _identify_label(
+        self, family: PolicyFamily, label: str, labelling: PolicyFamily
+    ) -> Identity:
+        judges = (self.history.judge(each.member) for each in (family, labelling))
+        found = find_class(label, (each.vocabulary for each in judges))
+        return Identity(found) if isinstance(found, str) else identify(found[0].tree, found[1])
+
+    def _plain_verdict(
+        self,
+        family: PolicyFamily,
+        series: str,
+        place: int,
+        label: str,
+        labelling: PolicyFamily,
+        rank: Rank,
+        raised: str = "",
+    ) -> VerdictKeys | None:
+        """By name and ancestry alone. A state that stores no verdict was counted under this one.
+
+        So it is part of the stored format, and must never change.
+        """
+        deciding = self.history.judge(family.member)
+        truth = deciding.truth(label, self.history.judge(labelling.member))
+        if truth is None:
+            return None
+        verdict = judge(deciding.tree, place, truth)
+        return self.stored_verdict(family, series, place, verdict, rank, labelling.in_keys(raised))
+
+    def _keys_of(
+        self,
+        family: PolicyFamily,
+        series: str,
+        place: int,
+        verdict: Verdict,
+        rank: Rank,
+        source: str,
+    ) -> VerdictKeys:
+        department, depth, path = self._locate(family, place)
+        tests_chance = place != ROOT and verdict.outcome != Outcome.UNDECIDED
+        return VerdictKeys(
+            ScoredKey(series, department, depth, verdict, rank, source).encode(),
+            NodeKey(series, path, verdict.outcome, rank, source).encode(),
+            self.model(series).overconfidence if tests_chance else (),
+            MILLION if verdict.outcome == Outcome.CORRECT else 0,
+            None,
+        )
+
+    def _locate(self, family: PolicyFamily, place: int) -> tuple[str, int, tuple[str, ...]]:
+        tree = self.history.judge(family.member).tree
+        return (
+            tree.department_name(place) or TRIAGE,
+            int(tree.depth[place]),
+            tuple(tree.path(place)),
+        )
