@@ -81,5 +81,6 @@ def render(policy, totals=(), ready=(True,), of=1, found=None, losses=(), **quer
     stages = {"config": READY | config, "scorer": READY | scorer}
     losses = {"input_offsets": {}, "ledger_gaps": 0, "unknown_classes": 0} | dict(losses)
     status = {"version": "1", "app_id": "app", "losses": losses, "stages": stages}
+    status["recent_outputs"] = {}
     found = found or Confusions([], 0, sum(ready))
     return render_page(status, policy, Settings(), query, lambda *_: found)

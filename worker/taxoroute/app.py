@@ -9,17 +9,19 @@ from prometheus_client.registry import Collector
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.budgets import BudgetState
+from taxoroute.figures.recent_outputs import RecentOutputs
 from taxoroute.health import ConsumingStage, Stage
 from taxoroute.kafka.cluster import Cluster, Moment
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.logs import log
 from taxoroute.metrics import routing, scoring
-from taxoroute.threads import Threads
+from taxoroute.router.outage import OutageWatch
+from taxoroute.threads import Job, Threads
 from taxoroute.version import VERSION
 from taxoroute.web.losses import losses
 from taxoroute.web.server import StatusServer
-from taxoroute.web.verdict import outage, worker_verdict
+from taxoroute.web.verdict import worker_verdict
 
 if TYPE_CHECKING:
     from taxoroute.scorer.loop import Scorer
@@ -56,7 +58,9 @@ class Worker(Collector):
         self._stages: list[Stage] = [self.config, *self._consumers]
         # Routing and scoring never wait for a tuner, so one beside them fails no probe.
         self._probed = [each for each in self._stages if each.name != "tuner" or role == "tuner"]
-        self._threads = Threads({stage.name: stage.run for stage in self._stages})
+        self._watch = None if role == "tuner" else OutageWatch(cluster)
+        jobs: dict[str, Job] = {stage.name: stage.run for stage in self._stages}
+        self._threads = Threads(jobs | ({"outage watch": self._watch.run} if self._watch else {}))
         if scorer:
             scorer.start(self.registry)
         else:
@@ -114,16 +118,18 @@ class Worker(Collector):
             }
             for stage in self._stages
         }
-        return {
+        recent = self._watch.recent if self._watch else RecentOutputs()
+        status = {
             "version": VERSION,
             "app_id": self.settings.app_id,
             "role": self.role,
             "ready": not self.unready(),
             "alive": not self.hung(),
             "losses": losses(self.registry, stages.get("scorer")),
-            "verdict": worker_verdict(stages, self.config.current).to_data(),
+            "recent_outputs": recent._asdict(),
             "stages": stages,
         }
+        return status | {"verdict": worker_verdict(status, self.config.current).to_data()}
 
     def page(self, query: dict[str, str]) -> str:
         from taxoroute.web.page import render_page  # Most workers are never asked for it.
@@ -141,12 +147,15 @@ class Worker(Collector):
             for (topic, partition), behind in consumer.lag().items():
                 lag.add_metric([consumer.name, topic, str(partition)], behind)
         yield from (build, ready, lag)
-        if self._scorer:
-            yield self._verdict(self._scorer.verdict_state())
+        if self._watch:
+            recent, outage = self._watch.recent, routing.MOSTLY_DEAD_LETTERS.family()
+            outage.add_metric([], recent.outage is not None)
+            yield outage
+            if self._scorer:
+                yield self._verdict(self._scorer.verdict_state(), recent)
 
-    def _verdict(self, state: str) -> Metric:
-        routers = {each.name: each.status() for each in self._consumers if each.name == "router"}
-        if state == BudgetState.HOLDS and outage(routers):
+    def _verdict(self, state: str, recent: RecentOutputs) -> Metric:
+        if state == BudgetState.HOLDS and recent.caveat:
             state = BudgetState.UNSURE
         family = scoring.VERDICT.family()
         for each in BudgetState:

@@ -18,10 +18,11 @@ from taxoroute.policy import Policy, load_document, load_policy
 from taxoroute.policy.file_updates import update_policy_file
 from taxoroute.prose import counted, percent, span
 from taxoroute.publishing.plan import plan
+from taxoroute.router.outage import recent_outputs
 from taxoroute.settings import Settings
 from taxoroute.traffic import RecordedBatch, Traffic
 from taxoroute.traffic.progress import Progress, unwatched
-from taxoroute.traffic.topics import Period, period_traffic
+from taxoroute.traffic.topics import Period, foreseen_outage, period_traffic
 from taxoroute.tuning import Tuning
 
 _LARGE_COVERAGE_DROP = 0.1
@@ -77,6 +78,13 @@ class LiveTopics:
         if settle:
             outputs = cast(Period, self.traffic.outputs)
             self.traffic = self.traffic._replace(outputs=_SettledOutputs(outputs, settle))
+
+    def outage(self) -> str | None:
+        """Says so if the policy does not route the newest outputs, or would not."""
+        cluster, history = self._config.cluster, self._config.history
+        if history.ruling and history.ruling.policy_id == self.policy.id:
+            return recent_outputs(cluster).caveat
+        return foreseen_outage(cluster, self.policy)
 
     def publish(
         self, tuning: Tuning, *, allow_coverage_drop: bool, allow_unrouted: bool = False

@@ -27,7 +27,6 @@ from taxoroute.figures.keys import (
     UnknownNameKey,
 )
 from taxoroute.hierarchy import ROOT
-from taxoroute.ledger.join import BEFORE_UPGRADE
 from taxoroute.messages import Rank
 from taxoroute.messages.provenance import source_name
 from taxoroute.metrics.series import TRIAGE
@@ -58,7 +57,7 @@ class PolicyFamily:
 
     def in_keys(self, raised: str) -> str:
         """`raised` is the source of a label of rank 2 that one of them read."""
-        return raised if raised in ("", BEFORE_UPGRADE) or raised in self.trusted else ANY_SOURCE
+        return raised if not raised or raised in self.trusted else ANY_SOURCE
 
 
 class ModelKeys(NamedTuple):

@@ -1,6 +1,6 @@
 """Whether the newest outputs were routed at all. A dead letter feeds no other figure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 OUTPUTS_JUDGED = 100
@@ -26,29 +26,23 @@ def newest_counts(oldest_first: Sequence[OutputCounts]) -> list[OutputCounts]:
 
 
 class RecentOutputs(NamedTuple):
+    """The sum of the `newest_counts`."""
+
     decided: int = 0
-    """By live models. A shadow model's answer routes nothing."""
     dead_letters: int = 0
+    unknown: str | None = None
+    """Why they may be out of date."""
 
     @classmethod
-    def of(cls, newest_first: Iterable[tuple[float, int, int]], slack: float = 0) -> Self:
-        """From times, each with its decisions and dead letters, of which the newest are enough.
-
-        Those within `slack` of the last one that is needed may be of the same batch, and count too.
-        """
-        decided = dead_letters = 0
-        until = None
-        for at, more_decided, more_dead in newest_first:
-            if until is not None and at < until:
-                break
-            decided, dead_letters = decided + more_decided, dead_letters + more_dead
-            if until is None and decided + dead_letters >= OUTPUTS_JUDGED:
-                until = at - slack
-        return cls(decided, dead_letters)
-
-    @classmethod
-    def summed(cls, counts: Sequence[OutputCounts]) -> Self:
+    def of(cls, counts: Sequence[OutputCounts]) -> Self:
         return cls(sum(each.decided for each in counts), sum(each.dead_letters for each in counts))
+
+    @property
+    def caveat(self) -> str | None:
+        """What keeps a verdict from holding."""
+        if self.unknown and not self.outage:
+            return f"It is not known whether outputs are being routed: {self.unknown}."
+        return self.outage
 
     @property
     def outage(self) -> str | None:
@@ -57,7 +51,8 @@ class RecentOutputs(NamedTuple):
             return None
         if not self.decided:
             return f"Nothing is routed: the last {self.dead_letters:,} outputs were dead letters."
+        outputs = self.decided + self.dead_letters
         return (
-            f"Most outputs are not routed: {self.dead_letters:,} of the last {sum(self):,} "
+            f"Most outputs are not routed: {self.dead_letters:,} of the last {outputs:,} "
             "were dead letters."
         )

@@ -19,7 +19,7 @@ DEAD_LETTERS = Series(
 MOSTLY_DEAD_LETTERS = Series(
     "taxoroute_mostly_dead_letters",
     "gauge",
-    "1 while at least half of this router's newest outputs were dead letters.",
+    "1 while at least half of the routers' newest outputs were dead letters.",
 )
 OUTPUTS_SKIPPED = Series(
     "taxoroute_outputs_skipped_total",

@@ -1,7 +1,7 @@
 """What the router tells of its work: counts are held until their transaction commits."""
 
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -11,7 +11,7 @@ import numpy as np
 import prometheus_client
 from prometheus_client import CollectorRegistry
 
-from taxoroute.figures.recent_outputs import OUTPUTS_JUDGED, OutputCounts, RecentOutputs
+from taxoroute.figures.recent_outputs import OutputCounts
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.logs import BoundedLog
 from taxoroute.messages import Decided, Reason
@@ -110,9 +110,6 @@ class RouterMetrics:
         self._last_commit = routing.LAST_COMMIT.gauge(registry)
         self._lost = routing.INPUT_LOST.counter(registry)
         self._available = routing.DESTINATION_AVAILABLE.gauge(registry)
-        self._outage = routing.MOSTLY_DEAD_LETTERS.gauge(registry)
-        self._commits: deque[tuple[float, int, int]] = deque(maxlen=OUTPUTS_JUDGED)
-        self._recent = RecentOutputs()
         self._records = Counter(dict.fromkeys(settings.input_topics, 0))
         self._counts: _DecisionCounts | None = None
         self._destinations = Destinations({}, {}, 0)
@@ -182,7 +179,6 @@ class RouterMetrics:
         self._count_rejects(pending)
         self._count_decisions(pending)
         self._count_peoples_work(pending)
-        self._count_recent(pending)
         for stamps in pending.timestamps:
             # A record that has no time, or one from the future, says nothing about the router.
             self._latency.observe(now - stamps[(stamps > 0) & (stamps <= now * 1000)] / 1000)
@@ -199,7 +195,6 @@ class RouterMetrics:
             "by_depth": by_depth,
             "by_department": departments | _by_label(self._decisions, "department"),
             "dead_letters": {r: n for r, n in _by_label(self._dead_letters, "reason").items() if n},
-            "recent_outputs": self._recent._asdict(),
             "labels_read": sum(_by_label(self._labels, "").values()),
             "reassignments": sum(_by_label(self._moves, "").values()),
             "audit_copies": _by_label(self._copies, "result"),
@@ -227,13 +222,6 @@ class RouterMetrics:
                 "outputs have classes that the taxonomy lacks: add them, or `aliases` for them",
                 classes=[name[:80] for (_, name), _ in unknown.most_common(5)],
             )
-
-    def _count_recent(self, pending: PendingCounts) -> None:
-        decided, dead = self.outputs_in(pending)
-        if decided or dead:
-            self._commits.appendleft((time.monotonic(), decided, dead))
-            self._recent = RecentOutputs.of(self._commits)
-            self._outage.set(self._recent.outage is not None)
 
     def _count_peoples_work(self, pending: PendingCounts) -> None:
         assert self._counts is not None

@@ -30,8 +30,11 @@ _Pair = tuple[int, Truth | None]
 _Pairs = Counter[_Pair]
 
 
-def evaluate(join: Join, *, curve: bool = False) -> dict[str, Any]:
-    """Every figure, and how much had to be left out. `curve` adds the threshold sweeps."""
+def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> dict[str, Any]:
+    """Every figure, and how much had to be left out. `curve` adds the threshold sweeps.
+
+    With a `caveat`, no verdict holds.
+    """
     policy = join.policy
     sweeps = ("curve", "flat_curve") if curve else ()
     total = _Totals(policy.tree, sweeps)
@@ -47,7 +50,8 @@ def evaluate(join: Join, *, curve: bool = False) -> dict[str, Any]:
     counts = {series: CountTree(each) for series, each in by_series.items()}
 
     def verdict(models: list[str] | None = None) -> dict[str, Any]:
-        return {"verdict": judge_budgets(policy, counts, names, models).to_data()}
+        found = judge_budgets(policy, counts, names, models)
+        return {"verdict": found.with_caveat(caveat).to_data()}
 
     report = {"policy": policy.id, **total.report(), **verdict()}
     if len(by_model) > 1:

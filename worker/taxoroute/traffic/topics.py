@@ -13,10 +13,12 @@ from math import inf
 
 from confluent_kafka import Message
 
+from taxoroute.figures.recent_outputs import OUTPUTS_JUDGED, RecentOutputs
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import as_first_sent, as_records, as_sent, origins_of, read_topic
 from taxoroute.ledger.join import Lifetimes, Order
+from taxoroute.messages import decide_outputs
 from taxoroute.policy import Policy
 from taxoroute.traffic.progress import Progress, unwatched
 from taxoroute.traffic.sources import RecordedBatch, Source, Traffic
@@ -36,6 +38,18 @@ def newest_traffic(cluster: Cluster, count: int) -> Traffic:
     return (
         Traffic(outputs) if outputs.since is None else _with_labels(cluster, outputs, outputs.since)
     )
+
+
+def foreseen_outage(cluster: Cluster, policy: Policy) -> str | None:
+    """Says so if a policy would turn most of the newest outputs into dead letters."""
+    live = dead = 0
+    for batch in Newest(cluster, cluster.settings.outputs_topics, OUTPUTS_JUDGED).batches(policy):
+        decided = decide_outputs(policy, batch.records)
+        shadowed = sum(map(policy.judge.is_shadowed, decided.models))
+        live, dead = live + len(decided.ids) - shadowed, dead + len(decided.rejects)
+    if not RecentOutputs(live, dead).outage:
+        return None
+    return f"This policy cannot read {dead:,} of the newest {live + dead:,} outputs."
 
 
 @dataclass(frozen=True)

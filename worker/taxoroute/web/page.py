@@ -11,6 +11,7 @@ from taxoroute.dashboard.environment import page_templates
 from taxoroute.dashboard.nodes import NodeView, locate
 from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, live_models
 from taxoroute.figures.counts import CountTree, DecisionCounts
+from taxoroute.figures.recent_outputs import RecentOutputs
 from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.figures.windows import all_windows
 from taxoroute.hierarchy import ROOT
@@ -20,7 +21,7 @@ from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.settings import Settings
 from taxoroute.web.causes import FindConfusions, find_causes, mistakes_command
 from taxoroute.web.tree import outline
-from taxoroute.web.verdict import outage, worker_verdict
+from taxoroute.web.verdict import worker_verdict
 
 _templates = page_templates("taxoroute.web")
 
@@ -48,14 +49,14 @@ def render_page(
         scorer=scorer,
         tuner=stages.get("tuner"),
         policy=policy,
-        outage=outage(stages),
+        outage=RecentOutputs(**status["recent_outputs"]).outage,
         outputs_topics=settings.outputs_topics,
         now=datetime.now(UTC).timestamp(),
         nonce=secrets.token_hex(16),
         chosen=chosen,
         link=partial(_link, chosen),
         **(
-            _sections(stages, policy, settings, chosen, confusions)
+            _sections(status, policy, settings, chosen, confusions)
             if policy and (router or scorer)
             else {"top": None, "unrouted": {}}
         ),
@@ -63,15 +64,15 @@ def render_page(
 
 
 def _sections(
-    stages: Mapping[str, Any],
+    status: Mapping[str, Any],
     policy: Policy,
     settings: Settings,
     chosen: Mapping[str, str],
     confusions: FindConfusions | None,
 ) -> dict[str, Any]:
     """The scorer's counts where there is one, else the router's, which know no labels or models."""
-    router: Any = stages.get("router")
-    scorer: Any = stages.get("scorer")
+    router: Any = status["stages"].get("router")
+    scorer: Any = status["stages"].get("scorer")
     windows = all_windows(Lifetimes.of(settings.label_horizon, settings.label_wait).horizon)
     window = windows.get(chosen.get("window", ""), windows[VERDICT_WINDOW])
     busy = scorer["windows"]["all"] if scorer else {}
@@ -95,7 +96,7 @@ def _sections(
         "model": model,
         "models": models,
         "scored": scored,
-        "verdict": scored and worker_verdict(stages, policy, window.name, [*live, model]),
+        "verdict": scored and worker_verdict(status, policy, window.name, [*live, model]),
         "unrouted": {name: each["unrouted"] for name, each in by_model.items() if each["unrouted"]},
         "error_name": "Department error" if budget.kind == "department" else "Routed error",
         "depths": depths.depth_shares(tree.height),

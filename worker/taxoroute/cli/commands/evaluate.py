@@ -75,7 +75,7 @@ def evaluate(
     if page:  # before the work, since it fails without matplotlib
         from taxoroute.evaluation.reports.page import report_page
 
-    policy = load_policy(policy_file) if policy_file else None
+    policy, outage = load_policy(policy_file) if policy_file else None, None
     with ExitStack() as stack:
         if policy and file and labels:
             if (since, settle) != _DEFAULT_PERIOD:
@@ -88,10 +88,10 @@ def evaluate(
             live = LiveTopics(
                 settings, policy, since, settle, stack.enter_context(shown_progress())
             )
-            policy, traffic = live.policy, live.traffic
+            policy, traffic, outage = live.policy, live.traffic, live.outage()
         policy = policy if threshold is None else policy.with_one_threshold(threshold)
         join = stack.enter_context(Join.of(policy, traffic))
-        report = evaluation.evaluate(join, curve=curve or page is not None)
+        report = evaluation.evaluate(join, curve=curve or page is not None, caveat=outage)
     note_intake(join.outputs, join.labels)
     if page:  # first, since printing ends the command if its reader has gone
         html = report_page(report, Path(traffic.outputs.name).name)

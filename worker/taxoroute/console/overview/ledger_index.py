@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache
@@ -12,7 +11,7 @@ import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
-from taxoroute.console.overview import newest_counts, savings, totals
+from taxoroute.console.overview import savings, totals
 from taxoroute.figures.key_cache import KeyCache
 from taxoroute.figures.keys import ConfusionKey
 from taxoroute.figures.running_join import RunningJoin
@@ -25,7 +24,7 @@ from taxoroute.messages.ids import audited
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
-TABLES = f"""{totals.TABLES}{newest_counts.TABLES}{savings.TABLES}
+TABLES = f"""{totals.TABLES}{savings.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
 CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB);
@@ -42,7 +41,7 @@ CREATE TABLE audit_labels (tick INTEGER PRIMARY KEY, count INTEGER);
 CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
-_SUMS = ("amounts", "totals", "points", "newest", "audit_labels", "savings")
+_SUMS = ("amounts", "totals", "points", "audit_labels", "savings")
 _LASTING = ("backlog", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
@@ -115,14 +114,12 @@ class LedgerIndex:
             waiting = _take_backlog(database, size)
             join = RunningJoin(_States(database, self.lifetimes), self._keys, self.lifetimes)
             times: dict[str, int] = {}
-            decided: Counter[int] = Counter()
             for _, at, value in waiting:
-                if name := self._join(database, join, value, at, decided):
+                if name := self._join(database, join, value, at):
                     times[name] = max(at, times.get(name, at))
                 self.between_records()
             self._save(database, join)
             _note_times(database, times)
-            newest_counts.add(database, decided.items())
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
             database.executemany(query, firsts.items())
@@ -200,21 +197,14 @@ class LedgerIndex:
         totals.add(database, entering, self.periods.values(), self.tick)
 
     def _join(
-        self,
-        database: sqlite3.Connection,
-        join: RunningJoin,
-        value: bytes | None,
-        at: int,
-        decided: Counter[int],
+        self, database: sqlite3.Connection, join: RunningJoin, value: bytes | None, at: int
     ) -> str | None:
-        """Gives the field of `LedgerTimes` that the record sets. Live decisions go to `decided`."""
+        """Gives the field of `LedgerTimes` that the record sets."""
         try:
             join.add(record := unpack(value), at)
         except LedgerError:
             return "last_damage"
         if not isinstance(record, LabelRecord):
-            if not self.history.judge(record.policy).is_shadowed(record.model):
-                decided[at] += len(record.ids)
             self._savings.add(database, record, at)
             return "last_decision"
         self._count_audit_labels(database, record, at)

@@ -10,7 +10,6 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
-from taxoroute.console.overview import newest_counts
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.figures.windows import MINUTE
 from taxoroute.kafka.cluster import Cluster
@@ -18,7 +17,7 @@ from taxoroute.kafka.reading import headers_of
 from taxoroute.messages import Reason
 from taxoroute.router.dead_letters import Rejection
 
-TABLES = f"""{newest_counts.TABLES}
+TABLES = """
 CREATE TABLE letters (
     minute INTEGER, is_ticket INTEGER, reason TEXT, count INTEGER,
     PRIMARY KEY (minute, is_ticket, reason)
@@ -62,9 +61,6 @@ class Letters(Indexer):
             (-(-at // MINUTE), is_ticket, reason if reason in _REASONS else "other")
             for at, is_ticket, reason in letters
         )
-        newest_counts.add(
-            database, Counter(at for at, is_ticket, _ in letters if is_ticket).items()
-        )
         database.executemany(
             "INSERT INTO letters VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET count = count + excluded.count",
@@ -78,4 +74,3 @@ class Letters(Indexer):
 
     def forget(self, database: sqlite3.Connection, topic: str) -> None:
         database.execute("DELETE FROM letters")
-        database.execute("DELETE FROM newest")

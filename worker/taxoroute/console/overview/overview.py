@@ -13,13 +13,13 @@ from taxoroute.console.indexer import Indexer, Sink
 from taxoroute.console.overview import health, ledger_index, letters
 from taxoroute.console.overview.backlog import LedgerBacklog
 from taxoroute.console.overview.changes import PolicyChanges
-from taxoroute.console.overview.newest_counts import recent_outputs
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.overview.watch import Unknown, Watch
 from taxoroute.console.problems import as_clause
 from taxoroute.figures.windows import Window
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.ledger.join import Lifetimes
+from taxoroute.router.outage import OutageWatch
 from taxoroute.threads import Job
 
 _T = TypeVar("_T")
@@ -58,11 +58,13 @@ class Overview:
         index = Index(folder / "letters.sqlite", letters.TABLES, origin)
         self._letters = letters.Letters(cluster, index, lifetimes.horizon)
         self._watch = Watch(cluster, config)
+        self.outages = OutageWatch(cluster)
         self.jobs: dict[str, Job] = {
             "ledger": self.ledger_indexer.run,
             "overview": partial(self._in_its_turn, self.backlog.run),
             "letters": partial(self._in_its_turn, self._letters.run),
             "watch": self._watch.run,
+            "outage watch": self.outages.run,
         }
         self._kept: dict[Hashable, _Kept] = {}
         self._keeping = Lock()
@@ -80,7 +82,7 @@ class Overview:
         facts = self.facts(period) if backlog.has_figures else None
         return health.worst_first(
             chain(
-                health.check_outage(self.outage()),
+                health.check_outage(self.outages.recent.outage),
                 health.check_workers(self._watch.look(), self._settings, time.monotonic()),
                 health.check_ledger(facts, period, now, is_current=self.is_current),
                 health.check_letters(self.recent(self._count_letters, period), period),
@@ -89,12 +91,6 @@ class Overview:
                 ),
             )
         )
-
-    def outage(self) -> str | None:
-        """Says so if most of the newest outputs were dead letters."""
-        if not (self.backlog.has_figures and self.is_current):
-            return None
-        return self.recent(recent_outputs, self.ledger.index, self._letters.index).outage
 
     def _facts(self, period: Window) -> health.LedgerFacts:
         index = self.ledger.index

@@ -133,7 +133,7 @@ def _at_node(path: NamePath) -> dict[str, Any]:
     verdict = shared["verdict"]
     if not workspace().overview.is_current:
         verdict = verdict.with_caveat("The console has not read the newest labels.")
-    verdict = verdict.with_caveat(workspace().overview.outage())
+    verdict = verdict.with_caveat(workspace().overview.outages.recent.caveat)
     return shared | {"verdict": verdict, "parts": Rows.of(shared["parts"][chosen.skip() :])}
 
 

@@ -15,7 +15,7 @@ from taxoroute.inquiry.mistakes.report import has_labels, omission, report
 from taxoroute.inquiry.shortfalls import why_empty
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.prose import moment, quoted
-from taxoroute.router.outage import outage_now
+from taxoroute.router.outage import recent_outputs
 from taxoroute.traffic.ledger_join import LedgerJoin, read_ledger
 from taxoroute.traffic.progress import Progress, unwatched
 
@@ -46,7 +46,7 @@ def mistakes(
         for id_, state in join.states(config.history.node, progress):
             counts.add(id_, state)
     found: dict[str, Any] = {"model": model, "node": node}
-    found |= report(counts, extent, policy, most, outage_now(config.cluster))
+    found |= report(counts, extent, policy, most, recent_outputs(config.cluster).caveat)
     if not (found["decided"] or found["complained"] or has_labels(found)):
         if not counts.models_seen:
             raise TaxorouteError(why_empty(window, config.settings, extent))
