@@ -18,7 +18,7 @@ import numpy as np
 from taxoroute.calibration import METHODS
 from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
 from taxoroute.tuning.calibrators import NONE, fit_calibrator
-from taxoroute.tuning.tuned_policy import FITTING_SHARE
+from taxoroute.tuning.fitting import FITTING_SHARE
 from tests.tuning.held_out import GOAL, leaf_figures, middle, over_seeds, read_sample
 
 MODELS = ("logreg", "naive_bayes", "forest")

@@ -7,7 +7,7 @@ from taxoroute.calibration.lbfgs import minimise
 from taxoroute.calibration.linear_map import NO_INPUT
 from taxoroute.calibration.softmax_regression import Prior, Targets, softmax
 
-_CELLS_FOR_POWER = 300_000  # One number needs no more.
+_CELLS_FOR_POWER = 500_000  # One number needs no more.
 _POWERS = 0.02, 50
 _MOST_FROM_A_LABEL = 3.0
 """In nats. Any one label may be wrong, or be of an odd ticket."""
@@ -30,22 +30,26 @@ def _with_power(logs: Singles, targets: Targets, own: Ints) -> Prior:
     shares = (np.bincount(exact[exact >= 0], minlength=len(own)) + 0.5) / (len(exact) + 1)
     offset = np.log(np.where(own == NO_INPUT, shares, 1 / np.bincount(own + 1)[own + 1]))
     prior = Prior(own, offset.astype(np.float32), 1.0)
+    return prior._replace(power=likeliest_power(prior.own_logs(logs), targets, prior.offset))
 
-    rows = slice(None, None, 1 + len(logs) * len(own) // _CELLS_FOR_POWER)
-    own_logs, true = prior.own_logs(logs[rows]), targets.sets[targets.of_row[rows]]
+
+def likeliest_power(logs: Singles, targets: Targets, offset: Singles | float = 0.0) -> float:
+    """The factor on `logs`, which have a column for each output, that suits the labels best."""
+    rows = slice(None, None, 1 + logs.size // _CELLS_FOR_POWER)
+    logs, true = logs[rows], targets.sets[targets.of_row[rows]]
 
     def loss(log_power: Singles) -> tuple[float, Singles]:
         """With a weak pull towards 1, which decides only where the labels do not."""
-        logits = own_logs * np.exp(np.clip(log_power, -10, 10))
-        chances = softmax(logits + prior.offset)
+        logits = logs * np.exp(np.clip(log_power, -10, 10))
+        chances = softmax(logits + offset)
         within = chances * true
         likelihood = within.sum(axis=1, keepdims=True)
         slope = np.vdot(chances - within / likelihood, logits)
         return float(log_power[0] ** 2 / 2 - np.log(likelihood).sum()), log_power + slope
 
-    curvature = np.array([len(own_logs) + 1], np.float32)
+    curvature = np.array([len(logs) + 1], np.float32)
     (log_power,) = minimise(loss, np.zeros(1, np.float32), curvature, tolerance=0.5)
-    return prior._replace(power=float(np.clip(np.exp(log_power), *_POWERS)))
+    return float(np.clip(np.exp(log_power), *_POWERS))
 
 
 def _likeliest_own(logs: Singles, exact: Ints, prior: Prior) -> Ints:

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxoroute.calibration.dirichlet_prior import fit_prior
+from taxoroute.calibration.dirichlet_prior import fit_prior, likeliest_power
 from taxoroute.calibration.examples import Flags, Ints, Singles
 from taxoroute.calibration.linear_map import LinearMap
-from taxoroute.calibration.softmax_regression import Regression, Targets
+from taxoroute.calibration.softmax_regression import Regression, Targets, softmax
 
 FOLDS = 5
 MOST_RANK = 192
 _PENALTIES = (1e4, 100, 30, 10, 3, 1, 0.3, 0.1)
 _ALWAYS_TRIED = 30
+_LEAST_GAIN = 0.02
+"""Of the loss. For less, the stronger penalty stays, as it stands a change of traffic better."""
 _WHITENING = 0.75
 """At 1 all axes are scaled to one spread, and at 0 they keep theirs."""
 _ROWS_TO_CHOOSE = 2500
@@ -67,8 +69,13 @@ def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> F
         points.append(fold.point)
         del fold
 
+    # A fit is surer of new rows than it should be. The held-out ones show by how much.
+    power = likeliest_power(np.log(held_out, out=held_out), targets)
+    softmax(np.multiply(held_out, power, out=held_out))
+
     whole = Regression(logs, features, targets, fit_prior(logs, targets, own))
-    weights, slope, bias = whole.parts(whole.fit(penalty, np.mean(points, axis=0)))
+    point = whole.fit(penalty, np.mean(points, axis=0))
+    weights, slope, bias = (part * power for part in whole.parts(point))
     is_smaller = basis.size + weights.size < len(basis) * len(own)
     factors = (basis, weights) if is_smaller else (basis @ weights,)
     found = LinearMap(whole.prior.own, slope, bias - centre @ basis @ weights, factors)
@@ -79,7 +86,7 @@ def _best_penalty(folds: list[_Fold]) -> float:
     """Weaken it until the held-out loss rises. The folds are left fitted under the best."""
     least, best, points = np.inf, _PENALTIES[0], [fold.point for fold in folds]
     for penalty in _PENALTIES:
-        if (loss := sum(fold.fit(penalty) for fold in folds)) < least:
+        if (loss := sum(fold.fit(penalty) for fold in folds)) < least * (1 - _LEAST_GAIN):
             least, best, points = loss, penalty, [fold.point for fold in folds]
         elif penalty <= _ALWAYS_TRIED:
             break

@@ -5,12 +5,14 @@ import time
 import numpy as np
 import typer
 
-from taxoroute.cli.tune_flags import OwnBudget
+from taxoroute.cli.tune_flags import Method, OwnBudget
 from taxoroute.cli.views.intake import note, note_intake, refuse_omissions, warn
 from taxoroute.errors import TaxorouteError
+from taxoroute.hierarchy.arrays import Bools
 from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from taxoroute.policy.budgets import budget_groups
+from taxoroute.policy.tree_map import too_many_leaves
 from taxoroute.prose import counted, moment, percent
 from taxoroute.traffic.intake import omissions
 from taxoroute.traffic.sample import Drawn
@@ -37,6 +39,12 @@ def by_department(budgets: list[OwnBudget], policy: Policy) -> dict[str, float]:
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--department") from None
     return found
+
+
+def check_method(calibration: str, policy: Policy) -> None:
+    """Before any traffic is read."""
+    if calibration == Method.DIRICHLET and (excess := too_many_leaves(policy.tree)):
+        raise TaxorouteError(f"{excess}. Use --calibration auto")
 
 
 def enough_blind_labels(goal: Goal) -> int:
@@ -82,10 +90,11 @@ def tune_steady_traffic(
 
     sample, unplaced = drawn.sample, drawn.unplaced
 
-    def check_steady(under: Policy, *, refuse: bool) -> None:
+    def check_steady(under: Policy, rows: Bools, *, refuse: bool) -> None:
         # As mistakes, since a class that is new to the traffic is a change too.
         times = np.concatenate([drawn.timestamps, drawn.unplaced_timestamps])
-        if shift := last_shift(under.model(model), sample + unplaced, times, goal):
+        rows = np.append(rows, np.ones(len(unplaced), np.bool_))
+        if shift := last_shift(under.model(model), sample + unplaced, times, goal, rows):
             finding = _on_topics(shift, int(times.max())) if live else _in_a_file(shift)
             if refuse:
                 raise TaxorouteError(
@@ -99,7 +108,7 @@ def tune_steady_traffic(
             policy, sample, goal, model=model, calibration=calibration, seed=seed, unplaced=unplaced
         )
     except NotCertifiedError:
-        check_steady(policy, refuse=False)
+        check_steady(policy, np.ones(len(sample), np.bool_), refuse=False)
         if unplaced:
             warn(
                 f"the taxonomy lacks the label of {counted(len(unplaced), 'output')}, so they "
@@ -108,7 +117,7 @@ def tune_steady_traffic(
         raise
     except UnplacedLabelsError as error:
         raise TaxorouteError(f"not certified: {error}. {_unknown_names(drawn)}") from None
-    check_steady(tuned.policy, refuse=live and not allow_shift)
+    check_steady(tuned.policy, ~tuned.memorised, refuse=live and not allow_shift)
     if unplaced:
         warn(
             f"{counted(len(unplaced), 'output')} with a label that the taxonomy lacks had to be "

@@ -8,7 +8,7 @@ from typing import Self
 
 import orjson
 
-from taxoroute.calibration import MOST_CLASSES, load_calibrator
+from taxoroute.calibration import load_calibrator
 from taxoroute.hierarchy import NameIndex
 from taxoroute.hierarchy.scores import Scale
 from taxoroute.hierarchy.thresholds import by_node, thresholds_by_place
@@ -18,7 +18,7 @@ from taxoroute.policy.judge import Judge
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL, Model
 from taxoroute.policy.refusals import check_form, refusing
 from taxoroute.policy.spec import ModelSpec, PolicySpec
-from taxoroute.policy.tree_map import leaf_nodes
+from taxoroute.policy.tree_map import too_many_leaves
 
 LEGAL_TOPIC = re.compile(r"(?!\.\.?$|__)[A-Za-z0-9._-]{1,249}")
 
@@ -117,11 +117,8 @@ def check_budgets(spec: PolicySpec, judge: Judge) -> None:
                 judge.budget_groups(own.budget)
         if own.budget and own.budget.learn:
             with refusing(f"{section}budget.learn"):
-                if (leaves := len(leaf_nodes(judge.tree))) > MOST_CLASSES:
-                    raise ValueError(
-                        f"a calibration can be learned for up to {MOST_CLASSES:,} leaves, and the "
-                        f"taxonomy has {leaves:,}. Remove `learn`: `hold` alone keeps the budget"
-                    )
+                if excess := too_many_leaves(judge.tree):
+                    raise ValueError(f"{excess}. Remove `learn`: `hold` alone keeps the budget")
 
 
 def _check_routes(routes: Mapping[str, str], names: NameIndex) -> dict[int, str]:

@@ -10,7 +10,7 @@
 
 import numpy as np
 
-from taxoroute.calibration import Dirichlet
+from taxoroute.calibration import MOST_CLASSES, Dirichlet
 from taxoroute.calibration.score_table import ScoreTable
 from taxoroute.hierarchy import UNKNOWN, NameIndex, Scores, Tree
 from taxoroute.hierarchy.arrays import Ints
@@ -52,6 +52,13 @@ class TreeMap:
 def leaf_nodes(tree: Tree) -> Ints:
     """In a graph, a leaf with several places is there once."""
     return np.unique(tree.node[tree.leaves])
+
+
+def too_many_leaves(tree: Tree) -> str | None:
+    """Why no Dirichlet calibration can be fitted for this tree, if none can."""
+    if (count := len(leaf_nodes(tree))) <= MOST_CLASSES:
+        return None
+    return f"dirichlet calibration takes up to {MOST_CLASSES:,} leaves, and the tree has {count:,}"
 
 
 def _only(scores: Scores, nodes: Ints) -> Scores:

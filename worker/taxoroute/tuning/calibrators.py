@@ -17,15 +17,17 @@ from taxoroute.tuning.sample import Sample
 AUTO, NONE = "auto", "none"
 _FOLDS = 3
 # With fewer rows, held-out results are noise.
-_FEWEST_TO_CHOOSE = 30
+FEWEST_TO_CHOOSE = 30
 
 
-def fit_calibrator(method: str, model: Model, sample: Sample) -> Calibrator | None:
+def fit_calibrator(
+    method: str, model: Model, sample: Sample, *, required: bool = True
+) -> Calibrator | None:
     if method == NONE:
         return None
     if method == Dirichlet.method:
         return cross_fit(model, sample, np.arange(len(sample)) % FOLDS).calibrator
-    if (calibrator := _fit(method, model, sample)) is None:
+    if (calibrator := _fit(method, model, sample)) is None and required:
         raise TaxorouteError(
             f"{method} calibration needs labels that name the model's classes, and these name "
             "only nodes above them. Use --calibration auto, temperature or none"
@@ -34,25 +36,28 @@ def fit_calibrator(method: str, model: Model, sample: Sample) -> Calibrator | No
 
 
 def choose_method(model: Model, sample: Sample, random: np.random.Generator) -> str:
-    """The simplest method whose held-out Brier score is within a standard error of the best."""
-    if len(sample) < _FEWEST_TO_CHOOSE:
+    """The simplest method whose held-out Brier score is within a standard error of the best.
+
+    It is one that calibrates score by score. `fitting` then tries a Dirichlet calibration.
+    """
+    if len(sample) < FEWEST_TO_CHOOSE:
         return NONE
     fold = random.permutation(len(sample)) % _FOLDS
     splits = [(sample.select(fold != k), sample.select(fold == k)) for k in range(_FOLDS)]
     uncalibrated = replace(model, calibrator=None)
-    losses = {NONE: np.concatenate([_brier(uncalibrated, held) for _, held in splits])}
+    losses = {NONE: np.concatenate([brier(uncalibrated, held) for _, held in splits])}
     for method in (each for each in METHODS if each != Dirichlet.method):
         fitted = [(_fit(method, model, rest), held) for rest, held in splits]
         if all(calibrator is not None for calibrator, _ in fitted):
             losses[method] = np.concatenate(
-                [_brier(replace(model, calibrator=calibrator), held) for calibrator, held in fitted]
+                [brier(replace(model, calibrator=calibrator), held) for calibrator, held in fitted]
             )
     best = min(losses.values(), key=np.mean)
     excess = {method: loss - best for method, loss in losses.items()}
     return next(m for m, gap in excess.items() if gap.mean() <= gap.std() / np.sqrt(len(gap)))
 
 
-def _brier(model: Model, sample: Sample) -> Floats:
+def brier(model: Model, sample: Sample) -> Floats:
     """Of each output, summed over the levels that its label reaches."""
     levels = np.concatenate(
         [

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxoroute.calibration import MOST_CLASSES, Dirichlet
+from taxoroute.calibration import Dirichlet
 from taxoroute.calibration.linear_map import NO_INPUT
 from taxoroute.calibration.score_table import ScoreTable
 from taxoroute.calibration.softmax_regression import Targets
@@ -13,7 +13,7 @@ from taxoroute.evaluation import Truth
 from taxoroute.hierarchy import ROOT, Scores, Tree
 from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.policy import Model
-from taxoroute.policy.tree_map import leaf_nodes
+from taxoroute.policy.tree_map import leaf_nodes, too_many_leaves
 from taxoroute.tuning.sample import Sample
 
 
@@ -30,8 +30,7 @@ class CrossFit(NamedTuple):
 def cross_fit(model: Model, sample: Sample, folds: Ints) -> CrossFit:
     """`folds` has each row's fold, of about `FOLDS`. The model's own calibration plays no part."""
     tree = model.names.tree
-    if obstacle := dirichlet_obstacle(model, sample):
-        raise TaxorouteError(f"{obstacle}. Use --calibration auto")
+    require_dirichlet(model, sample)
     inputs = _inputs(model, sample)
     columns = np.full(tree.size + 1, -1)  # UNKNOWN indexes the spare last entry
     columns[inputs] = np.arange(len(inputs))
@@ -52,13 +51,15 @@ def cross_fit(model: Model, sample: Sample, folds: Ints) -> CrossFit:
     return CrossFit(calibrator, Scores(held_out, np.array(list(own))))
 
 
+def require_dirichlet(model: Model, sample: Sample) -> None:
+    if obstacle := dirichlet_obstacle(model, sample):
+        raise TaxorouteError(f"{obstacle}. Use --calibration auto")
+
+
 def dirichlet_obstacle(model: Model, sample: Sample) -> str | None:
     """Why `cross_fit` would refuse."""
-    if (leaves := len(leaf_nodes(model.names.tree))) > MOST_CLASSES:
-        return (
-            f"dirichlet calibration takes up to {MOST_CLASSES:,} leaves, "
-            f"and the taxonomy has {leaves:,}"
-        )
+    if excess := too_many_leaves(model.names.tree):
+        return excess
     if not len(sample) or not (sample.nodes != ROOT).any():
         return "dirichlet calibration needs outputs that score the taxonomy's classes"
     return None

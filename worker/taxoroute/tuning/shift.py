@@ -49,11 +49,20 @@ class _Series(NamedTuple):
     beyond_chance: float = _BEYOND_CHANCE
 
 
-def last_shift(model: Model, sample: Sample, timestamps: Ints, goal: Goal) -> Shift | None:
-    """The last time at which the model's error or coverage changed markedly, if it did."""
+def last_shift(
+    model: Model, sample: Sample, timestamps: Ints, goal: Goal, fair: Bools | None = None
+) -> Shift | None:
+    """The last time at which the model's error or coverage changed markedly, if it did.
+
+    `fair` marks the rows to go by, where the model has learned the labels of the others.
+    """
     order = np.argsort(timestamps, kind="stable")
     times, found = timestamps[order], None
     series = _series(Trial(model, sample), goal)
+    if fair is not None:
+        series = [
+            each._replace(counted=each.counted & fair, hit=each.hit & fair) for each in series
+        ]
     start = 0
     while changes := [
         change for each in series if (change := _change(each, order[start:], times[start:]))

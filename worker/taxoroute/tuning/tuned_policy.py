@@ -1,17 +1,19 @@
 """From a policy, a labelled sample and a budget to the most specific policy that keeps it."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from taxoroute.calibration import Dirichlet
 from taxoroute.calibration.isotonic import IsotonicCurve
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
-from taxoroute.hierarchy.arrays import Floats
+from taxoroute.hierarchy.arrays import Bools, Floats
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
 from taxoroute.prose import listed, percent
-from taxoroute.tuning.calibrators import AUTO, choose_method, fit_calibrator
+from taxoroute.tuning.calibrators import AUTO
 from taxoroute.tuning.coverage_floor import require_coverage
 from taxoroute.tuning.document import (
     owners_thresholds,
@@ -19,15 +21,18 @@ from taxoroute.tuning.document import (
     written_budget,
     written_thresholds,
 )
+from taxoroute.tuning.fitting import fit_on_first_rows, method_of
 from taxoroute.tuning.goal import Goal
 from taxoroute.tuning.groups import claim, of_groups, title
+from taxoroute.tuning.learning.corrections import corrections
+from taxoroute.tuning.learning.predictions import predict
 from taxoroute.tuning.performance import Performance
 from taxoroute.tuning.sample import Sample
 from taxoroute.tuning.shortfall import NotCertifiedError, Shortfall
 from taxoroute.tuning.thresholds import Choice, choose_thresholds
 from taxoroute.tuning.trial import Trial, is_decisive
 
-FITTING_SHARE = 0.3
+_ROWS_FOR_CORRECTIONS = 5000
 
 
 class UnplacedLabelsError(TaxorouteError):
@@ -42,6 +47,10 @@ class Tuning:
     leaning: dict[int, Shortfall]
     """By place, the departments that are not certified, and lean on the pooled labels."""
     method: str
+    corrections: list[str]
+    """What a Dirichlet calibration learned, in class names."""
+    memorised: Bools
+    """The rows that a Dirichlet calibration was fitted on, and so does too well on."""
     thresholds: dict[str, float]
     """What was chosen, by department."""
     kept: dict[str, float]
@@ -92,27 +101,25 @@ def tune(
     inner_labels = sum(not is_decisive(current, truth) for truth in sample.truths)
     _refuse_unusable(sample, goal, inner_labels)
     random = np.random.default_rng(seed)
-    fitting, certifying = sample.split(FITTING_SHARE, random)
-
-    method = choose_method(current, fitting, random) if calibration == AUTO else calibration
-    calibrator = fit_calibrator(method, current, fitting)
-    calibrated = replace(current, calibrator=calibrator)
-
     owners = owners_thresholds(policy, model)
     kept = np.array([owners.get(node, 0.0) for node in tree.node.tolist()])
-    guide, placed = Trial(calibrated, fitting), Trial(calibrated, certifying)
+    calibrator, fitting, guide = fit_on_first_rows(current, sample, goal, kept, calibration, random)
+    calibrated, certifying = replace(current, calibrator=calibrator), sample.select(~fitting)
+    is_mapped = isinstance(calibrator, Dirichlet)
+
+    proof = placed = Trial(calibrated, certifying)
+    unknown = [Trial(calibrated, unplaced)] if unplaced else []
     if unplaced:
-        certifying += unplaced.split(1 - FITTING_SHARE, random)[0]
-    proof = Trial(calibrated, certifying) if unplaced else placed
+        share = len(certifying) / len(sample)
+        proof = Trial(calibrated, certifying + unplaced.split(share, random)[0])
 
     def in_effect(choice: Choice) -> Floats:
         return np.asarray(np.maximum(choice.thresholds[tree.department - 1], kept))
 
     def certify(goal: Goal) -> Choice:
-        if unplaced:
+        if unknown:
             thresholds = in_effect(choose_thresholds(guide, placed, kept, goal))
-            trials = Trial(calibrated, sample), Trial(calibrated, unplaced)
-            _refuse_remnant(*trials, thresholds, goal)
+            _refuse_remnant([guide, placed], unknown[0], thresholds, goal)
         return choose_thresholds(guide, proof, kept, goal)
 
     def coverage(choice: Choice) -> float:
@@ -135,21 +142,23 @@ def tune(
     fitted = {
         "budget": budget,
         "calibration": None if calibrator is None else calibrator.to_data(),
-        "reliability": _reliability(calibrated, sample + unplaced if unplaced else sample),
+        "reliability": _reliability([guide, placed, *unknown], calibrated.thresholds),
     }
     document = with_tuning(policy, model, written_thresholds(tree, chosen, owners), fitted)
     return Tuning(
         Policy(document),
         goal,
         leaning,
-        method,
-        by_department,
+        method=method_of(calibrator),
+        corrections=_corrections(calibrated, certifying) if is_mapped else [],
+        memorised=fitting & is_mapped,
+        thresholds=by_department,
         kept={tree.key(node): v for node, v in owners.items() if v >= by_place[node]},
         raised={tree.key(node): v for node, v in owners.items() if v < by_place[node]},
-        fitting_rows=len(fitting),
-        certifying_rows=len(certifying),
+        fitting_rows=len(guide.sample),
+        certifying_rows=len(proof.sample),
         inner_labels=inner_labels,
-        before=Performance.of(Trial(current, certifying), current.thresholds, goal.error),
+        before=Performance.of(Trial(current, proof.sample), current.thresholds, goal.error),
         after=Performance.of(proof, calibrated.thresholds, goal.error),
     )
 
@@ -164,13 +173,12 @@ def _refuse_unusable(sample: Sample, goal: Goal, inner_labels: int) -> None:
         raise TaxorouteError("one labelled output can certify nothing. Label a few hundred")
 
 
-def _refuse_remnant(placed: Trial, unplaced: Trial, thresholds: Floats, goal: Goal) -> None:
-    groups = goal.groups(placed.model.names)
-    known, unknown = (
-        of_groups(t.counts(thresholds, goal.error), groups) for t in (placed, unplaced)
-    )
-    error = (known.wrong + unknown.wrong) / np.maximum(known.judged + unknown.judged, 1)
-    excess = np.where(unknown.judged > 0, error - [group.max_error for group in groups], 0)
+def _refuse_remnant(placed: list[Trial], unplaced: Trial, thresholds: Floats, goal: Goal) -> None:
+    groups = goal.groups(unplaced.model.names)
+    counts = [of_groups(t.counts(thresholds, goal.error), groups) for t in (*placed, unplaced)]
+    judged, wrong = np.sum(counts, axis=0)
+    error = wrong / np.maximum(judged, 1)
+    excess = np.where(counts[-1].judged > 0, error - [group.max_error for group in groups], 0)
     if excess[worst := int(excess.argmax())] > 0:
         where = "" if goal.is_pooled else f" in {title(groups[worst])}"
         count = len(unplaced.sample)
@@ -182,16 +190,30 @@ def _refuse_remnant(placed: Trial, unplaced: Trial, thresholds: Floats, goal: Go
         )
 
 
-def _reliability(model: Model, sample: Sample) -> dict[str, Any] | None:
+def _reliability(trials: list[Trial], thresholds: Floats) -> dict[str, Any] | None:
     """The line from a routed decision's confidence to its chance of being right.
 
     It changes no decision, so it may learn from every row.
     """
-    trial = Trial(model, sample)
-    decisions = trial.decide(model.thresholds)
-    rows = trial.decisive & (decisions.place != ROOT)
-    if not rows.any():
+    found = []
+    for trial in trials:
+        decisions = trial.decide(thresholds)
+        rows = trial.decisive & (decisions.place != ROOT)
+        found.append((decisions.confidence[rows], ~trial.wrong(decisions.place, "node")[rows]))
+    confidence, right = map(np.concatenate, zip(*found, strict=True))
+    if not len(right):
         return None
-    right = ~trial.wrong(decisions.place, "node")
-    line = IsotonicCurve.fit(decisions.confidence[rows], right[rows])
+    line = IsotonicCurve.fit(confidence, right)
     return {"confidence": list(line.scores), "correct": list(line.chances)}
+
+
+def _corrections(model: Model, sample: Sample) -> list[str]:
+    some = sample.select(np.arange(len(sample)) % (1 + len(sample) // _ROWS_FOR_CORRECTIONS) == 0)
+    before, after = (
+        chain.from_iterable(
+            predict(each, each.probabilities, scores, some.truths[rows])
+            for scores, rows in some.by_group()
+        )
+        for each in (replace(model, calibrator=None), model)
+    )
+    return corrections(zip(before, after, some.truths, strict=True), model.names.tree)

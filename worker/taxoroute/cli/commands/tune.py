@@ -51,6 +51,7 @@ def tune(
     from taxoroute.cli.tune_checks import (
         by_department,
         check_intake,
+        check_method,
         enough_blind_labels,
         tune_steady_traffic,
     )
@@ -63,6 +64,7 @@ def tune(
     given, traffic, live = recorded_traffic(
         settings, file, labels, policy, (since, settle), table, enveloped=records
     )
+    check_method(calibration.value, given)
     own = by_department(own_budgets, given)
     goal = Goal(max_error, confidence, error.value, per_department, own)
     goal = goal.with_budgets_of(given, model)

@@ -80,6 +80,8 @@ def _choices(tuning: Tuning) -> Iterator[str]:
     if tuning.inner_labels and tuning.goal.error == "node":
         yield f"{tuning.inner_labels:,} labels name inner nodes: they count only as mistakes."
     yield f"Calibration: {tuning.method}."
+    if tuning.corrections:
+        yield f"It learned that {'; '.join(tuning.corrections)}."
     distinct = set(tuning.thresholds.values())
     if len(distinct) == 1:
         yield f"Threshold: {distinct.pop():.7g}."
