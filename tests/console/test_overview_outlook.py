@@ -14,7 +14,7 @@ from tests.console.desk import POLICY
 from tests.console.looks import assert_usable
 from tests.scorer.books import DOCUMENT
 from tests.support.console import Console, words
-from tests.support.messages import label, ledger_values, output
+from tests.support.messages import label, ledger_values, output, unsure
 from tests.support.waiting import wait_for
 
 HELD = {"audit_rate": 0.1, "budget": {"max_error": 0.05, "hold": True}}
@@ -64,6 +64,13 @@ def test_the_overview_and_mistakes_show_a_source_that_lets_wrong_routes_stand(sy
     expect(page.locator("#reaction")).to_contain_text("would typically take")
     assert_usable(page, "overview-sources")
     assert "40.0% of 10" in system.cli("mistakes").stdout
+
+    # With much in triage and enough audit labels, the page points to learning.
+    expect(page.locator("#triage .beside")).to_have_count(0)
+    system.produce("model-outputs", map(unsure, range(100, 1000)))
+    system.produce("labels", [label(n, "Web", source="audit") for n in range(100, 1000)])
+    expect(page.locator("#try-learning")).to_contain_text("taxoroute backtest --from-kafka")
+    assert_usable(page, "overview-try-learning")
 
 
 def test_a_drift_that_was_answered_within_the_hour_shows_as_recovered(system):
