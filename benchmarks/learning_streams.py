@@ -25,7 +25,9 @@ class Run(NamedTuple):
     """By output."""
     labels: int
     """The tickets that people labelled."""
-    versions: list
+    notes: list[tuple[int, str]]
+    worth: list[float]
+    """At each new calibration, how many more audit labels the answers were worth, as a share."""
     on_their_leaf: float
     """Of two classes, the share that goes to the right leaf once 1,000 labels have come."""
 
@@ -48,17 +50,21 @@ def stream(data, model):
     return policy, scores, np.array([policy.names.require(name) for name in played.labels])
 
 
+def held_policy(plain, *, learn):
+    budget = {"max_error": BUDGET, "hold": True, "learn": learn}
+    return Policy(plain.document | {"audit_rate": AUDIT_RATE, "budget": budget})
+
+
 def play(data, model, seed, *, learn=True, swap=False):
     """The seed chooses the audit sample, by way of the ids, and which two classes are swapped."""
     plain, scores, truths = stream(data, model)
-    budget = {"max_error": BUDGET, "hold": True, "learn": learn}
-    policy = Policy(plain.document | {"audit_rate": AUDIT_RATE, "budget": budget})
+    policy = held_policy(plain, learn=learn)
     pair = np.random.default_rng(seed).choice(len(scores.nodes), 2, replace=False)
     later = Scores(scores.values.copy(), scores.nodes)
     if swap:
         later.values[:, pair] = scores.values[:, pair[::-1]]
     names = np.array(list(map(policy.tree.key, truths)), object)
-    places, is_labelled = [], []
+    places, is_labelled, worth = [], [], []
     with closing(Backtest(policy, label_delays=repeat(LABEL_DELAY), interval=INTERVAL)) as backtest:
         for first in range(0, len(truths), INTERVAL):
             rows = np.arange(first, first + INTERVAL)
@@ -66,6 +72,8 @@ def play(data, model, seed, *, learn=True, swap=False):
                 f"{seed}-", first, (scores if first < SWAP_AT else later).take(rows)
             )
             decided = backtest.route(outputs, names[rows].tolist()).decided
+            if new := backtest.reviews[0].new_calibration:
+                worth.append(new.advice[0].size / new.advice[0].judged - 1)
             places += decided.place.tolist()
             is_labelled += (decided.audit | (decided.place == ROOT)).tolist()
             if sum(is_labelled[SWAP_AT : backtest.outputs - LABEL_DELAY]) <= LABELS_TO_MEND:
@@ -75,6 +83,6 @@ def play(data, model, seed, *, learn=True, swap=False):
     rows = rows[(rows < SWAP_AT) | (rows >= unseen_from)]
     mended = in_time.model(DEFAULT_MODEL).decide(later.take(rows)).place == truths[rows]
     decisions = np.array(places)
-    versions = [(each.timestamp, each.note) for each in backtest.moves]
+    notes = [(each.timestamp, each.note) for each in backtest.moves]
     wrong = is_wrong(policy.tree, decisions, truths)
-    return Run(decisions != ROOT, wrong, sum(is_labelled), versions, mended.mean())
+    return Run(decisions != ROOT, wrong, sum(is_labelled), notes, worth, mended.mean())

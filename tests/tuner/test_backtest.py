@@ -58,6 +58,41 @@ def test_labels_outside_the_audit_sample_change_no_policy(backtest):
     assert one["policies"] == other["policies"] != []
 
 
+def test_a_retry_counts_once(backtest):
+    once, twice = (
+        json.loads(backtest("--json", outputs=each, labels=LABELS[:800]).stdout)["models"][
+            "default"
+        ]
+        for each in (OUTPUTS[:800], OUTPUTS[:800] + OUTPUTS[:100])
+    )
+    assert once["fixed"] == twice["fixed"]
+
+
+def test_learning_is_a_third_side_that_gets_the_audit_sample_and_triage_alone(backtest, tmp_path):
+    mistaken = {"Printer": "Payroll", "Payroll": "Printer"}
+    labels = [each | {"label": mistaken.get(each["label"], each["label"])} for each in LABELS]
+    held = json.loads(backtest("--json", labels=labels).stdout)["models"]["default"]
+    report = json.loads(backtest("--json", "--learn", "-o", "routed.jsonl", labels=labels).stdout)
+    model, routed = report["models"]["default"], (tmp_path / "routed.jsonl").read_text()
+    assert ("learning" in held, model["held"]) == (False, held["held"])
+    last = model["periods"][-1]
+    assert last["learning"]["coverage"] > last["held"]["coverage"] + 0.3
+    routed = list(map(json.loads, routed.splitlines()))
+    assert report["triage_answers"] == sum(each["depth"] == 0 for each in routed[:-300])
+
+    def as_recorded(label, message):
+        """As the topics would hold them: answers in triage, and a wrong label for the rest."""
+        if "audit" in message:
+            return label
+        return label | ({"label": "Web"} if message["depth"] else {"source": "triage"})
+
+    policy = POLICY | {"budget": {"max_error": 0.05, "hold": True, "learn": True}}
+    recorded = list(map(as_recorded, labels, routed))
+    shown = backtest("--report", "page.html", labels=recorded, policy=policy).stdout
+    assert f"and {report['triage_answers']:,} triage answers" in " ".join(shown.split())
+    assert all(each["policy"] in shown for each in report["policies"])
+
+
 def test_it_prints_tables_and_an_account_and_draws_a_page(backtest, tmp_path):
     extra = [{"id": "stray", "label": "Web"}, LABELS[0] | {"source": "complaint"}]
     done = backtest("--report", "page.html", labels=LABELS + extra)

@@ -44,6 +44,18 @@ UNREACHABLE = Series(
     "1 while a budget takes routing nothing, or less than min_coverage.",
     _MODEL,
 )
+LEARNING_LABELS = Series(
+    "taxoroute_tuner_learning_labels",
+    "gauge",
+    "Under `learn`, the audit labels and triage answers to learn from, and the answers set aside.",
+    (*_MODEL, "kind"),
+)
+ANSWER_TRUST = Series(
+    "taxoroute_tuner_answer_trust_ratio",
+    "gauge",
+    "Under `learn`, how far triage answers count as evidence.",
+    _MODEL,
+)
 POLICIES = Series(
     "taxoroute_tuner_policies", "gauge", "The versions on the config topic that a tuner published."
 )
@@ -62,6 +74,8 @@ _ALL = (
     LABEL_AGE,
     LABELS_STOPPED,
     UNREACHABLE,
+    LEARNING_LABELS,
+    ANSWER_TRUST,
     POLICIES,
     LAST_ACTION,
 )
@@ -85,6 +99,11 @@ def _samples(status: Mapping[str, Any]) -> Iterator[tuple[Series, list[str], flo
         yield LABEL_AGE, [name], model["label_age_seconds"]
         yield LABELS_STOPPED, [name], model["caution"] in ("labels_stopped", "no_audit")
         yield UNREACHABLE, [name], model["unreachable"]
+        if learning := model.get("learning"):
+            yield LEARNING_LABELS, [name, "audit"], learning["labels"] - learning["answers"]
+            yield LEARNING_LABELS, [name, "triage"], learning["answers"]
+            yield LEARNING_LABELS, [name, "set_aside"], learning["set_aside"]
+            yield ANSWER_TRUST, [name], learning["trust"]
         for group in model["groups"]:
             labels = [name, group["department"]]
             yield THRESHOLD, labels, as_number(group["threshold"])

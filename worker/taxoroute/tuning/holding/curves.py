@@ -11,6 +11,8 @@ from taxoroute.tuning.holding.evidence import Spans
 # A group's own labels weigh as much as the pooled ones once its budget allows this many mistakes.
 _POOLED_MISTAKES = 2.5
 _MARGIN = 0.25
+# Answers are weighed and trusted by the audit sample, so this much of its doubt stays with them.
+_AUDITS_OWN_DOUBT = 1 / 3
 
 
 class ErrorCurve(NamedTuple):
@@ -33,8 +35,8 @@ class ErrorCurve(NamedTuple):
         counted = spans.judged & spans.of_audit, spans.wrong & spans.of_audit
         weighted = spans.depth * spans.weight, judged, wrong, wrong * spans.weight
         totals = np.round(spans.totals(grid, *counted, *weighted), 9)  # Else a zero is not quite.
-        *plain, depth, judged, wrong, variance = totals
-        size = effective_size(judged, wrong, variance)
+        *plain, depth, judged, wrong, squares = totals
+        size = effective_size(judged, wrong, squares)
         return cls(plain[0], plain[1], depth, wrong / np.maximum(judged, 1), size)
 
     def leaning_on(self, pooled: "ErrorCurve", max_error: float) -> Self:
@@ -58,11 +60,12 @@ class ErrorCurve(NamedTuple):
         return found + self.margin * (self.size > 0)
 
 
-def effective_size(judged: Floats, wrong: Floats, variance: Floats) -> Floats:
-    """From sums of weights, and for `variance` of the mistakes' squared weights.
+def effective_size(judged: Floats, wrong: Floats, squares: Floats) -> Floats:
+    """From sums of weights, and of the mistakes' squared weights.
 
     One mistake of full weight is added, lest a lucky audit sample look better than it is.
     """
+    variance = squares + _AUDITS_OWN_DOUBT * (wrong - squares)
     return judged * ((wrong + 1) / (variance + 1))
 
 
