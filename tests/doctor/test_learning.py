@@ -73,6 +73,11 @@ def test_under_learn_it_names_what_is_missing_until_nothing_is(system):
     report = section(system, "Learning")
     assert ("no audit label" in report, "no triage answer" in report) == (False, True)
 
-    system.produce("labels", [label(IDS[0], "Network", source="triage")])
+    # A help desk's own label is an answer only for a ticket that was in triage.
+    routed, triaged, *_ = (id_ for id_ in IDS if not SAMPLED[id_])
+    system.produce("model-outputs", [output(routed) | {"model": "v7"}])
+    system.produce("labels", [label(routed, "Network", source="agent")])
+    assert "warning: there is no triage answer" in section(system, "Learning")
+    system.produce("labels", [label(triaged, "Network", source="agent")])
     assert section(system, "Learning").startswith("ok: ")
     assert "warning" not in section(system, "Learning")

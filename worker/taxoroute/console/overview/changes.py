@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from taxoroute.calibration.learned import Learned
 from taxoroute.policy import DEFAULT_MODEL
+from taxoroute.policy.calibrations import calibration_of
 from taxoroute.policy.document import Document
 from taxoroute.policy.history import History
 from taxoroute.policy.version import Version
@@ -38,13 +39,10 @@ def by_kind(changes: Iterable[PolicyChange], model: str) -> ChangeKinds:
 
 def learned_in(document: Document) -> dict[str, Learned]:
     """By model, what the tuner recorded of its calibration. The document must be valid."""
-    fitted = {DEFAULT_MODEL: document.get("calibration")}
-    for name, own in document.get("models", {}).items():
-        fitted[name] = own.get("calibration") or fitted.get(name)
     return {
         name: Learned.model_validate(data["learned"], extra="ignore")
-        for name, data in fitted.items()
-        if data and data.get("learned")
+        for name in (DEFAULT_MODEL, *document.get("models", {}))
+        if (data := calibration_of(document, name)) and data.get("learned")
     }
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from taxoroute.errors import TaxorouteError
 from taxoroute.inquiry.doctor.findings import Check, Finding, Findings, Level
 from taxoroute.inquiry.doctor.labels import check_labels
-from taxoroute.inquiry.doctor.learning import check_learning, learning_models
+from taxoroute.inquiry.doctor.learning import check_learning
 from taxoroute.inquiry.doctor.outputs import check_outputs
 from taxoroute.inquiry.doctor.people import check_people
 from taxoroute.inquiry.doctor.permissions import check_permissions
@@ -18,6 +18,7 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import read_history
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.policy import Policy
+from taxoroute.policy.calibrations import learning_models
 from taxoroute.prose import counted
 from taxoroute.registry import RegistryEncoding
 from taxoroute.settings import Settings
@@ -55,7 +56,7 @@ def examine(settings: Settings, candidate: Policy | None = None) -> Iterator[Che
         yield Check(title, _guarded(check(cluster, policy)) if policy else iter([skipped]))
     if policy and policy.held_models:
         yield Check("Holding the budget", _guarded(check_holding(cluster, brokers, policy)))
-    if policy and learning_models(policy):
+    if policy and learning_models(policy.document):
         yield Check("Learning", _guarded(check_learning(cluster, policy)))
 
 

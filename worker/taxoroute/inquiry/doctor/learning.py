@@ -10,11 +10,8 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.messages import Decided, Label, Rank, Records, decide_outputs, read_labels
 from taxoroute.messages.ids import audited
 from taxoroute.policy import OTHER_MODEL, Policy
+from taxoroute.policy.calibrations import learning_models
 from taxoroute.prose import counted, listed
-
-
-def learning_models(policy: Policy) -> list[str]:
-    return [name for name in policy.held_models if policy.model(name).learns]
 
 
 def check_learning(cluster: Cluster, policy: Policy) -> Findings:
@@ -29,8 +26,9 @@ def check_learning(cluster: Cluster, policy: Policy) -> Findings:
     if (records := _newest(cluster, cluster.settings.labels_topics)) is None:
         yield Finding(Level.SKIPPED, "the labels cannot be read")
         return
-    has_triage = ROOT in decided.place[learns & ~decided.shadow]
-    yield from _check_labels(policy, read_labels(policy, records)[0], has_triage=has_triage)
+    live = decided.select(learns & ~decided.shadow)
+    in_triage = dict(zip(live.ids, (live.place == ROOT).tolist(), strict=True))
+    yield from _check_labels(policy, read_labels(policy, records)[0], in_triage)
 
 
 def _newest(cluster: Cluster, names: Iterable[str], policy: Policy | None = None) -> Records | None:
@@ -50,27 +48,36 @@ def _check_models(policy: Policy, decided: Decided, *, any_learns: bool) -> Find
             "list each under `models`, as in `models: {NAME: {}}`",
         )
     elif not any_learns:
-        text = f"no recent output is from {listed(learning_models(policy))}, so nothing is learned"
+        models = listed(learning_models(policy.document))
+        text = f"no recent output is from {models}, so nothing is learned"
         yield Finding(Level.WARNING, text, "put `learn` in the budget of a model that answers")
 
 
-def _check_labels(policy: Policy, labels: list[Label], *, has_triage: bool) -> Findings:
+def _check_labels(policy: Policy, labels: list[Label], in_triage: dict[str, bool]) -> Findings:
+    """`in_triage` has the recent outputs' ids."""
     named = [each for each in labels if each.name is not None and not each.complaint]
     sampled = audited([each.id for each in named], policy.spec.audit_rate).tolist() if named else []
     audits = sum(each.rank.is_fair for each in compress(named, sampled))
-    answers = sum(each.rank is Rank.TRIAGE for each in named)
+    others = [each for each, is_sampled in zip(named, sampled, strict=True) if not is_sampled]
+    # Any label is an answer if its ticket was in triage, whatever its source.
+    answers = {each.id for each in named if each.rank is Rank.TRIAGE}
+    answers |= {each.id for each in others if in_triage.get(each.id)}
     among = f"among the newest {counted(len(labels), 'label')}" if labels else "at all"
     if audits:
-        text = f"{counted(audits, 'audit label')} and {counted(answers, 'triage answer')} {among}"
-        yield Finding(Level.OK, text)
+        found = f"{counted(audits, 'audit label')} and {counted(len(answers), 'triage answer')}"
+        yield Finding(Level.OK, f"{found} {among}")
     else:
         yield Finding(
             Level.WARNING,
             f"there is no audit label {among}, and no calibration goes out without them",
             'have the messages with `"audit": true` labelled, as in the console\'s audit queue',
         )
-    # Any label teaches if its ticket was in triage, whatever its source.
-    if has_triage and not answers and policy.spec.audit_rate < 1 and all(sampled):
+    if answers or not any(in_triage.values()) or policy.spec.audit_rate == 1:
+        return
+    if 2 * sum(each.id in in_triage for each in others) < len(others):
+        text = "most other labels are of older outputs, so they may or may not be triage answers"
+        yield Finding(Level.SKIPPED, text)
+    else:
         yield Finding(
             Level.WARNING,
             f"there is no triage answer {among}, so the work done there teaches nothing",
