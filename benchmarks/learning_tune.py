@@ -9,7 +9,6 @@ tuned to 5% on rows drawn without replacement, and judged on all of its other ro
 import argparse
 import multiprocessing
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -144,16 +143,17 @@ def _logistic_regression(model, labelled, fitting, later):
     from sklearn.model_selection import cross_val_predict
 
     def logs(sample):
-        return np.log(np.maximum(sample.groups[0].values, 1e-6))
+        """Centring changes only the intercepts, and lets its solver converge."""
+        return np.log(np.maximum(sample.groups[0].values, 1e-6)) - centre
 
     def mapped(sample, chances):
         return Sample([Scores(chances, regression.classes_)], sample.truths)
 
     seen, certifying = labelled.select(fitting), labelled.select(~fitting)
+    centre = np.log(np.maximum(seen.groups[0].values, 1e-6)).mean(axis=0)
     labels = [truth.node for truth in seen.truths]
-    with warnings.catch_warnings(action="ignore"):  # of classes with fewer labels than folds
-        regression = LogisticRegression(C=0.1, max_iter=300).fit(logs(seen), labels)
-        held_out = cross_val_predict(regression, logs(seen), labels, method="predict_proba")
+    regression = LogisticRegression(C=0.1, max_iter=300).fit(logs(seen), labels)
+    held_out = cross_val_predict(regression, logs(seen), labels, cv=3, method="predict_proba")
     certifying, later = (mapped(s, regression.predict_proba(logs(s))) for s in (certifying, later))
     trials = Trial(model, mapped(seen, held_out)), Trial(model, certifying)
     threshold = choose_thresholds(*trials, 0 * model.thresholds, GOAL).thresholds[0]

@@ -30,6 +30,17 @@ def test_over_200_draws_the_budget_is_missed_about_as_rarely_as_promised():
     assert np.median(errors) > 0.03
 
 
+def test_it_holds_where_auto_takes_a_dirichlet_calibration_and_moves_the_split():
+    traffic = Traffic(size=5000)
+    traffic.scores = traffic.scores[:, [3, 1, 2, 0, 4, 5, 6, 7, 8]]
+    goal = Goal(0.1, confidence=0.8)
+    tunings = [tune(POLICY, traffic.sample(500, seed), goal) for seed in range(30)]
+    errors = np.array([traffic.true_error(each.policy) for each in tunings])
+    assert sum(each.method == "dirichlet" and each.fitting_rows > 150 for each in tunings) >= 25
+    assert (errors > 0.1).sum() <= 9
+    assert np.median(errors) > 0.06
+
+
 @pytest.mark.parametrize("rule", ["descend", "deepest"])
 def test_all_the_budgets_that_are_claimed_hold_together_about_as_often_as_promised(rule):
     traffic, policy = Traffic(size=5000), Policy(DOCUMENT | {"rule": rule})

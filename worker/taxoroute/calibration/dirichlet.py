@@ -1,6 +1,7 @@
 """Dirichlet calibration (Kull et al. 2019): a linear map and a softmax over the log scores."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -19,6 +20,12 @@ from taxoroute.calibration.softmax_regression import Targets, softmax
 MOST_CLASSES = 1000
 """The most leaves that a Dirichlet calibration maps to."""
 _LOWEST_FLOOR = 1e-30
+
+
+@dataclass(eq=False)  # Pydantic compares what a model has cached, and arrays give no plain answer.
+class _Layer:
+    matrix: Singles
+    bias: Singles
 
 
 class Dirichlet(Calibrator):
@@ -42,6 +49,8 @@ class Dirichlet(Calibrator):
 
     @model_validator(mode="after")
     def _weights_fit(self) -> Self:
+        if len(set(self.outputs)) < len(self.outputs):
+            raise ValueError("a leaf is listed twice")
         self.linear_map()
         return self
 
@@ -62,21 +71,25 @@ class Dirichlet(Calibrator):
         """Map `classes` to `leaves`, or to themselves. Any other label means "none of these"."""
         if leaves is None:
             return cls.fit_examples(Examples.of(scores, labels, classes))
-        matrix, names = np.asarray(scores, np.float64), tuple(map(str, leaves))
-        true = Examples.of(np.zeros((len(matrix), len(names))), labels, names)
-        given = Examples.of(matrix, np.ones(matrix.shape, bool), classes)
-        table = ScoreTable.of(matrix, np.arange(len(given.classes)), len(given.classes))
-        return cls._fit_hits(table, given.classes, names, _hits(true))
+        # The scores and the labels have columns of their own, so each is checked apart.
+        given = Examples.of(scores, np.ones(np.shape(scores), np.bool_), classes)
+        true = Examples.of(np.zeros((given.rows[-1] + 1, len(leaves))), labels, leaves)
+        return cls._fit(given, true)
 
     @classmethod
     def fit_examples(cls, examples: Examples) -> Self:
-        table = ScoreTable.of_examples(examples)
-        return cls._fit_hits(table, examples.classes, examples.classes, _hits(examples))
+        """A row with no hit is taken for "none of these"."""
+        return cls._fit(examples, examples)
 
     @classmethod
-    def _fit_hits(
-        cls, table: ScoreTable, classes: tuple[str, ...], leaves: tuple[str, ...], hits: Flags
-    ) -> Self:
+    def _fit(cls, given: Examples, true: Examples) -> Self:
+        classes, leaves = given.classes, true.classes
+        if (count := max(len(classes), len(leaves))) > MOST_CLASSES:
+            raise ValueError(
+                f"dirichlet calibration takes up to {MOST_CLASSES:,} classes, and these are "
+                f"{count:,}. Use another method"
+            )
+        table, hits = ScoreTable.of_examples(given), _hits(true)
         _, firsts, of_row = np.unique(
             np.packbits(hits, axis=1), axis=0, return_index=True, return_inverse=True
         )
@@ -141,9 +154,8 @@ class Dirichlet(Calibrator):
 
     def chances(self, logs: Singles, read: Floats, unread: Floats | float) -> Floats:
         """`read` is each row's mass in `logs`. The `unread` mass is not shared out."""
-        matrix, bias = self._product
-        logits = logs @ matrix
-        logits += bias
+        logits = logs @ self._layer.matrix
+        logits += self._layer.bias
         trust = np.maximum(np.minimum(read / self.least_mass, 1 - unread), 0)
         return softmax(logits, trust)[:, : len(self.outputs)].astype(np.float64)
 
@@ -153,19 +165,15 @@ class Dirichlet(Calibrator):
         return LinearMap.from_text(self.weights, inputs, outputs, self.rank)
 
     @cached_property
-    def _product(self) -> tuple[Singles, Singles]:
+    def _layer(self) -> _Layer:
         found = self.linear_map()
-        return found.matrix(), found.bias
+        return _Layer(found.matrix(), found.bias)
 
 
 def _hits(examples: Examples) -> Flags:
     if not examples.exclusive:
         raise ValueError("dirichlet calibration needs one label a row, and not a matrix of them")
-    if (count := len(examples.classes)) > MOST_CLASSES:
-        raise ValueError(
-            f"dirichlet calibration takes up to {MOST_CLASSES:,} classes, and these are "
-            f"{count:,}. Use another method"
-        )
+    count = len(examples.classes)
     present, rows = np.unique(examples.rows, return_inverse=True)
     hits = np.zeros((len(present), count + 1), bool)  # Column -1 is the spare last one.
     hits[rows[examples.hits], examples.columns[examples.hits]] = True

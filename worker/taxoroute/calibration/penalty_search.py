@@ -13,8 +13,6 @@ FOLDS = 5
 MOST_RANK = 192
 _PENALTIES = (1e4, 100, 30, 10, 3, 1, 0.3, 0.1)
 _ALWAYS_TRIED = 30
-_LEAST_GAIN = 0.02
-"""Of the loss. For less, the stronger penalty stays, as it stands a change of traffic better."""
 _WHITENING = 0.75
 """At 1 all axes are scaled to one spread, and at 0 they keep theirs."""
 _ROWS_TO_CHOOSE = 2500
@@ -56,7 +54,7 @@ def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> F
     searched: list[_Fold] = []
     while waiting and sum(fold.held.sum() for fold in searched) < _ROWS_TO_CHOOSE:
         searched.append(_Fold(logs, features, targets, own, waiting.pop(0)))
-    penalty = _best_penalty(searched)
+    penalty = _best_penalty(searched, slack=len(logs) ** -0.5)
 
     held_out, points = np.empty((len(logs), len(own)), np.float32), []
     while searched or waiting:
@@ -82,14 +80,18 @@ def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> F
     return Fitted(found, held_out)
 
 
-def _best_penalty(folds: list[_Fold]) -> float:
-    """Weaken it until the held-out loss rises. The folds are left fitted under the best."""
-    least, best, points = np.inf, _PENALTIES[0], [fold.point for fold in folds]
+def _best_penalty(folds: list[_Fold], slack: float) -> float:
+    """The strongest whose held-out loss is over the least by no more than a share `slack`.
+
+    A strong one stands a change of traffic better. The folds are left fitted under it.
+    """
+    losses, fits = [], []
     for penalty in _PENALTIES:
-        if (loss := sum(fold.fit(penalty) for fold in folds)) < least * (1 - _LEAST_GAIN):
-            least, best, points = loss, penalty, [fold.point for fold in folds]
-        elif penalty <= _ALWAYS_TRIED:
+        losses.append(sum(fold.fit(penalty) for fold in folds))
+        fits.append((penalty, [fold.point for fold in folds]))
+        if penalty <= _ALWAYS_TRIED and losses[-1] > min(losses):
             break
+    best, points = fits[int(np.argmax(np.array(losses) <= min(losses) * (1 + slack)))]
     for fold, point in zip(folds, points, strict=True):
         fold.point = point
     return best

@@ -16,6 +16,8 @@ _TOLERANCE = 1e-3
 _BIAS_PENALTY = 10.0
 _SLOPE_PENALTY = 100.0
 _UNSCORED_PENALTY = 0.1
+_UNTOLD_VARIANCE = 15.0
+"""The least that the penalty allows the logit of an output which no score tells from others."""
 
 
 class Targets(NamedTuple):
@@ -79,7 +81,10 @@ class Regression:
     def fit(self, penalty: float, start: Singles) -> Singles:
         penalties = np.full_like(start, penalty)
         table = penalties[:-1].reshape(self._shape)
-        table[-2] = np.where(self.prior.own == NO_INPUT, _UNSCORED_PENALTY, _BIAS_PENALTY)
+        own = self.prior.own
+        is_untold = (own == NO_INPUT) | (np.bincount(own + 1)[own + 1] > 1)
+        table[:, is_untold] = min(penalty, self._features.shape[1] / _UNTOLD_VARIANCE)
+        table[-2] = np.where(own == NO_INPUT, _UNSCORED_PENALTY, _BIAS_PENALTY)
         table[-1] = _SLOPE_PENALTY / self.prior.power**2
         penalties[-1] = 1 / self.prior.power**2
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from taxoroute.calibration import Calibrator, Dirichlet
 from taxoroute.hierarchy import (
-    UNKNOWN,
+    ROOT,
     Decisions,
     NameIndex,
     Probabilities,
@@ -75,7 +75,7 @@ class Model:
         if not self.scale.every_node:
             return scores
         tree, combined = self.names.tree, self._on_tree(scores)
-        nodes = np.union1d(deepest[deepest != UNKNOWN], leaf_nodes(tree))
+        nodes = np.union1d(deepest[deepest > ROOT], leaf_nodes(tree))
         is_scored = np.zeros((len(combined.rows), tree.size + 1), bool)
         is_scored[combined.rows[:, None], scores.nodes] = True
         by_place = np.hstack([combined.level(depth)[1] for depth in range(tree.height + 1)])

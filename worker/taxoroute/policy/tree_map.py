@@ -12,7 +12,7 @@ import numpy as np
 
 from taxoroute.calibration import MOST_CLASSES, Dirichlet
 from taxoroute.calibration.score_table import ScoreTable
-from taxoroute.hierarchy import UNKNOWN, NameIndex, Scores, Tree
+from taxoroute.hierarchy import ROOT, UNKNOWN, NameIndex, Scores, Tree
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.hierarchy.scores import nodes_of
 
@@ -36,7 +36,7 @@ class TreeMap:
         if not self._is_whole:
             shared = table.scores[:, self._columns[self.inputs]] / self._sharers
             table = table._replace(scores=shared)
-        unseen = _only(scores, np.unique(scores.nodes[(columns < 0) & (scores.nodes != UNKNOWN)]))
+        unseen = _only(scores, np.unique(scores.nodes[(columns < 0) & (scores.nodes > ROOT)]))
         other = np.maximum(table.other - unseen.values.sum(axis=1), 0) * self._reads_other
         logs = calibrator.logs(table._replace(other=other))
         if self._lost.any() and not self._lost.all():

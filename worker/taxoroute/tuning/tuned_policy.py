@@ -1,7 +1,7 @@
 """From a policy, a labelled sample and a budget to the most specific policy that keeps it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from taxoroute.tuning.fitting import fit_on_first_rows, method_of
 from taxoroute.tuning.goal import Goal
 from taxoroute.tuning.groups import claim, of_groups, title
 from taxoroute.tuning.learning.corrections import corrections
-from taxoroute.tuning.learning.predictions import predict
+from taxoroute.tuning.learning.predictions import Prediction, predict
 from taxoroute.tuning.performance import Performance
 from taxoroute.tuning.sample import Sample
 from taxoroute.tuning.shortfall import NotCertifiedError, Shortfall
@@ -209,11 +209,10 @@ def _reliability(trials: list[Trial], thresholds: Floats) -> dict[str, Any] | No
 
 def _corrections(model: Model, sample: Sample) -> list[str]:
     some = sample.select(np.arange(len(sample)) % (1 + len(sample) // _ROWS_FOR_CORRECTIONS) == 0)
-    before, after = (
-        chain.from_iterable(
-            predict(each, each.probabilities, scores, some.truths[rows])
-            for scores, rows in some.by_group()
-        )
-        for each in (replace(model, calibrator=None), model)
-    )
+
+    def predictions(of: Model) -> Iterator[Prediction]:
+        for scores, rows in some.by_group():
+            yield from predict(of, of.probabilities, scores, some.truths[rows])
+
+    before, after = predictions(replace(model, calibrator=None)), predictions(model)
     return corrections(zip(before, after, some.truths, strict=True), model.names.tree)
