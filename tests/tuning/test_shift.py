@@ -80,3 +80,11 @@ def test_many_budgets_add_few_false_alarms():
     goal, times = Goal(0.05, per_department=True), np.arange(1500)
     found = [last_shift(MODEL, CALM.sample(1500, seed), times, goal) for seed in range(100)]
     assert len(list(filter(None, found))) <= 2
+
+
+def test_rows_whose_labels_the_model_has_learned_are_left_out():
+    sample = CALM.sample(3000, 0) + OVERCONFIDENT.sample(3000, 1)
+    times = np.arange(6000)
+    assert last_shift(MODEL, sample, times, Goal(0.05), fair=times < 3000) is None
+    found = last_shift(MODEL, sample, times, Goal(0.05), fair=times % 3 == 0)
+    assert found.rows_since == pytest.approx(3000, abs=300)

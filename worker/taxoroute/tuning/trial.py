@@ -33,7 +33,8 @@ class Trial:
         self.model = model
         self.sample = sample
         self.tree = model.names.tree
-        self._probabilities = [Remembered(model.probabilities(scores)) for scores in sample.groups]
+        parts = (part for scores in sample.groups for _, part in model.in_parts(scores))
+        self._probabilities = list(map(Remembered, parts))
         numbers: dict[Truth, int] = {}
         self._truth = np.array([numbers.setdefault(t, len(numbers)) for t in sample.truths], int)
         self._truths = list(numbers)
