@@ -48,13 +48,15 @@ def pack_decisions(
         named = positions[:1] if one_model else positions
         models = list(map(decided.models.__getitem__, named.tolist()))
         model, each = (models[0], None) if all_alike(models) else (series, models)
+        head = policy_id, topic, partitions, model, *packed, each
+        winners = None if decided.overrides is None else decided.overrides.take(positions).tobytes()
         if series not in decided.uncertainties:
-            return DecisionRecord(policy_id, topic, partitions, model, *packed, each)
+            return DecisionRecord(*head, packed_overrides=winners)
         uncertainties = decided.uncertainties[series].take(positions).astype(UNCERTAINTY)
         held = uncertainties.tobytes(), choices_of(choices, positions).tobytes()
         scored = enumerate(positions.tolist() if decided.own_scores else ())
         own = {row: decided.own_scores[at] for row, at in scored if at in decided.own_scores}
-        return DecisionRecord(policy_id, topic, partitions, model, *packed, each, *held, own)
+        return DecisionRecord(*head, *held, own or None, winners)
 
     return [
         packed

@@ -8,12 +8,14 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy.level_choices import LEVEL_CHOICE, LevelChoices
 from taxoroute.hierarchy.packed_scores import PACKED_SCORE
 from taxoroute.messages import Rank
+from taxoroute.policy.overrides import WINNERS, Winners
 
 SIGNATURE = b"TXL"
 VERSION = 1
@@ -62,6 +64,14 @@ class DecisionRecord(_Record, tag="decisions", frozen=True):
     """Both are for the tuner, and only where it holds the model's budget."""
     own_scores: dict[Annotated[int, msgspec.Meta(ge=0)], bytes] | None = None
     """Where it learns, the packed scores of each audited or triaged decision, by position."""
+    packed_overrides: bytes | None = None
+    """Only where the policy has overrides."""
+
+    @property
+    def overrides(self) -> Winners | None:
+        """For each id, which override set its `node`, its `limits` and its `topic`."""
+        packed = self.packed_overrides
+        return None if packed is None else np.frombuffer(packed, WINNERS)
 
     @property
     def rows(self) -> NDArray[np.void]:
@@ -85,6 +95,8 @@ class DecisionRecord(_Record, tag="decisions", frozen=True):
             raise ValueError("it has not one model for each id")
         if self.packed_doubts is not None and len(self.doubts) != len(self.ids):
             raise ValueError("it has not one uncertainty for each id")
+        if self.overrides is not None and len(self.overrides) != len(self.ids):
+            raise ValueError("it has not one entry of overrides for each id")
         if self.packed_rungs and self.rungs["row"].max() >= len(self.ids):
             raise ValueError("it has a level choice without an id")
         for row, scores in (self.own_scores or {}).items():
@@ -101,6 +113,8 @@ class Move(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Where it went, under the record's policy."""
     by: str | None
     note: str | None
+    override: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """The position of the override that set its topic, from 1, or else 0."""
 
 
 class LabelEntry(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -133,14 +147,29 @@ _decode = msgspec.msgpack.Decoder(LedgerRecord).decode
 
 
 def pack(record: LedgerRecord) -> bytes:
-    if isinstance(record, DecisionRecord) and not record.own_scores:
-        # The last elements are left out, and not written as nil.
-        unused = 1 if record.packed_doubts is not None else 4 if record.models is None else 3
-        return _PREFIX + _encode(("decisions", *msgspec.structs.astuple(record)[:-unused]))
-    if isinstance(record, LabelRecord) and not any(e.move or e.source for e in record.labels):
-        *head, labels, topic_hash = msgspec.structs.astuple(record)
-        return _PREFIX + _encode(("labels", *head, list(map(_PLAIN_FIELDS, labels)), topic_hash))
-    return _PREFIX + _encode(record)
+    """Last elements that say nothing are left out, and not written as nil."""
+    if isinstance(record, DecisionRecord):
+        return _PREFIX + _encode(("decisions", *astuple(record)[: _used_fields(record)]))
+    *head, labels, topic_hash = astuple(record)
+    is_plain = not any(each.move or each.source for each in labels)
+    entries = list(map(_PLAIN_FIELDS if is_plain else _entry_fields, labels))
+    return _PREFIX + _encode(("labels", *head, entries, topic_hash))
+
+
+def _used_fields(record: DecisionRecord) -> int | None:
+    if record.packed_overrides is not None:
+        return None
+    if record.own_scores:
+        return -1
+    if record.packed_doubts is not None:
+        return -2
+    return -5 if record.models is None else -4
+
+
+def _entry_fields(entry: LabelEntry) -> object:
+    if entry.move is None or entry.move.override:
+        return entry
+    return (*_PLAIN_FIELDS(entry), astuple(entry.move)[:-1], entry.rank, entry.source)
 
 
 def holds_decisions(value: bytes | None) -> bool:

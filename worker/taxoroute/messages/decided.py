@@ -20,6 +20,8 @@ from taxoroute.messages.outputs import Outputs, read_outputs
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import Reject
 from taxoroute.policy import Model, Policy
+from taxoroute.policy.override_decisions import choose_with_overrides
+from taxoroute.policy.overrides import WINNERS, Winners
 
 _T = TypeVar("_T")
 _LISTS = ("given_ids", "ids", "models", "bodies")
@@ -64,6 +66,10 @@ class Decided:
     """The level choices of those series' audited decisions."""
     own_scores: dict[int, bytes] = field(default_factory=dict)
     """By position, the packed scores of the audited and triaged decisions of models that learn."""
+    overrides: Winners | None = None
+    """Which override set each decision's node, limits and topic. None if the policy has none."""
+    matches: Bools | None = None
+    """A column for each override: whether all of its conditions are met, `probability` too."""
 
     @cached_property
     def hashes(self) -> NDArray[np.uint32]:
@@ -76,6 +82,8 @@ class Decided:
         keep = mask.tolist()
         columns = {name: getattr(self, name)[mask] for name in _ARRAYS + _ARRAYS_FOR_PEOPLE}
         columns |= {name: list(compress(getattr(self, name), keep)) for name in _LISTS}
+        if self.overrides is not None and self.matches is not None:
+            columns |= {"overrides": self.overrides[mask], "matches": self.matches[mask]}
         held = {series: column[mask] for series, column in self.uncertainties.items()}
         choices = [choices_of(each, np.flatnonzero(mask)) for each in self.choices]
         moved_to = (mask.cumsum() - 1).tolist() if self.own_scores else []
@@ -125,17 +133,25 @@ def decide_all(policy: Policy, outputs: Outputs, *, all_candidates: bool = False
         unknown_classes=outputs.unknown_classes,
         unplaced_mass=defaultdict(float),
     )
+    if policy.overrides:
+        if outputs.matches is None:
+            raise ValueError("these outputs were read under a policy without overrides")
+        winners, matches = np.zeros(count, WINNERS), outputs.matches.copy()
+        decided = replace(decided, overrides=winners, matches=matches)
     if rate := policy.spec.audit_rate:
         decided.audit[:] = audited_by_hash(decided.hashes, rate)
     for positions, name, scores in outputs.series_groups:
         model = policy.model(name)
         for first, part in model.in_parts(scores):
-            _decide(decided, positions[first : first + len(part.rows)], model, part, all_candidates)
-        if model.held:
-            _add_level_choices(decided, positions, model, scores)
+            own = positions[first : first + len(part.rows)]
+            _decide(decided, own, policy, model, part, all_candidates)
+        if model.held or policy.held_overrides:
+            _add_level_choices(decided, positions, policy, model, scores)
         if model.learns:
             _add_own_scores(decided, positions, model, scores)
         decided.shadow[positions] = model.shadow
+        if policy.judge.canary and not model.shadow:
+            decided.shadow[positions] = policy.judge.shadowed(name, decided.hashes[positions])
         if model.series not in decided.series_names:
             decided.series_names.append(model.series)
         decided.series[positions] = decided.series_names.index(model.series)
@@ -146,12 +162,24 @@ def decide_all(policy: Policy, outputs: Outputs, *, all_candidates: bool = False
 
 
 def _decide(
-    decided: Decided, positions: Ints, model: Model, part: Probabilities, all_candidates: bool
+    decided: Decided,
+    positions: Ints,
+    policy: Policy,
+    model: Model,
+    part: Probabilities,
+    all_candidates: bool,
 ) -> None:
-    found = model.choose(part)
+    if decided.overrides is None or decided.matches is None:
+        found = model.choose(part)
+    else:
+        matches = decided.matches.take(positions, axis=0)
+        matches = decided.matches[positions] = policy.override_table.with_probabilities(
+            matches, part
+        )
+        found, decided.overrides[positions] = choose_with_overrides(policy, model, part, matches)
     for column, values in found._asdict().items():
         getattr(decided, column)[positions] = values
-    if model.held:
+    if model.held or policy.held_overrides:
         own = decided.uncertainties.setdefault(model.series, np.empty(len(decided.ids)))
         own[positions] = uncertainties(part)
     seen_by_people = (found.place == ROOT) | decided.audit[positions]
@@ -160,11 +188,21 @@ def _decide(
         decided.candidates[at], decided.candidate_confidence[at] = best
 
 
-def _add_level_choices(decided: Decided, positions: Ints, model: Model, scores: Scores) -> None:
-    """What the tuner needs to know of the audited decisions."""
-    if len(audited := np.flatnonzero(decided.audit[positions])):
-        choices = model.level_choices(scores.take(audited))
-        choices["row"] = positions[audited][choices["row"]]
+def _add_level_choices(
+    decided: Decided, positions: Ints, policy: Policy, model: Model, scores: Scores
+) -> None:
+    """What the tuner needs to know of the audited decisions, under the `max_depth` in effect."""
+    audited = np.flatnonzero(decided.audit[positions])
+    depths = np.zeros(len(audited), np.intp)
+    if decided.overrides is not None:
+        depths = policy.override_table.depths(model)[
+            decided.overrides["limits"][positions[audited]]
+        ]
+    for depth in np.unique(depths).tolist():
+        rows = audited[depths == depth]
+        max_depth = model.max_depth if decided.overrides is None else depth
+        choices = model.level_choices_to(max_depth, scores.take(rows))
+        choices["row"] = positions[rows][choices["row"]]
         decided.choices.append(choices)
 
 

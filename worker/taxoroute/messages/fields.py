@@ -33,6 +33,10 @@ class Pointer:
             document = member(document, step)
         return document
 
+    def value(self, document: Any) -> Any:
+        """The value, or None."""
+        return None if (found := self.get(document)) is MISSING else found
+
     def cut(self, text: bytes) -> bytes | None:
         """The value's own text. Parsing and writing it again would change long numbers."""
         for step in self.steps:
@@ -130,6 +134,14 @@ class Forwarding:
             for text in wanted
             if not any(text.startswith(f"{outer}/") for outer in wanted)
         ]
+
+    def keeps(self, field: str) -> bool:
+        """Whether a routed message has all of this field. No key or header is in it."""
+        if field[:1] not in ("", "/"):
+            return False
+        return self.is_everything or any(
+            f"{field}/".startswith(f"{kept.text}/") for kept in self._pointers
+        )
 
     def body(self, text: bytes) -> bytes:
         """Each field keeps its place and its text. One that is missing is left out."""

@@ -24,6 +24,7 @@ from taxoroute.messages.fields import (
 )
 from taxoroute.messages.framing import Headers
 from taxoroute.messages.ids import Id, id_text, identifier, read_id
+from taxoroute.messages.matching import Matcher
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError, Reason, Reject
 from taxoroute.messages.score_forms import ScoreReader
@@ -50,6 +51,8 @@ class Predictions:
     values: Sequence[Collection[object]] | Floats = ()
     matrices: list[tuple[Ints, Scores]] = field(default_factory=list)
     """The same scores by width, each with its positions in these columns."""
+    pointed: Sequence[Sequence[Any]] = ()
+    """A column for each pointer that overrides read. None stands for a missing field."""
 
     def stacks(self, policy: Policy) -> Iterator[tuple[str, Ints, Scores]]:
         """The scores by series and width: a model's name, positions in these columns, a matrix."""
@@ -80,6 +83,7 @@ class _Prediction(NamedTuple):
     body: bytes
     classes: Collection[str]
     scores: Collection[object]
+    pointed: list[Any]
 
 
 class Layout:
@@ -94,6 +98,7 @@ class Layout:
         self.model = None if spec.model is None else Location(spec.model, decoder)
         self.each = None if spec.each is None else Pointer(spec.each)
         self.forwarding = Forwarding(policy.spec.forward)
+        self.matcher = Matcher(policy, decoder)
         self._readers: dict[Model, ScoreReader] = {}
         self._stand_ins: dict[Model, Model] = {}
 
@@ -127,9 +132,12 @@ class Layout:
             except RecursionError:
                 detail = "the message is nested too deeply to copy from. Nest it less deeply"
                 rejects.append(Reject(row, Reason.INVALID_JSON, detail))
-        read = Predictions(*map(list, zip(*found, strict=True)))
-        if found:
-            read.matrices = stack(read.classes, list(read.values), self._policy.names)
+        if not found:
+            return Predictions(), rejects, skipped
+        columns: list[Any] = list(map(list, zip(*found, strict=True)))
+        read = Predictions(*columns[:-1])
+        read.matrices = stack(read.classes, list(read.values), self._policy.names)
+        read.pointed = list(zip(*columns[-1], strict=True))
         return read, rejects, skipped
 
     def model_name(self, document: Any, key: bytes | None, headers: Headers | None) -> str:
@@ -172,7 +180,8 @@ class Layout:
         self._refuse_several(document, own)
         id_ = read_id(self.id, document, key, headers)
         listed = self._reader(own).read(document)
-        return _Prediction(id_, model, self.forwarding.body(text), *listed)
+        pointed = [pointer.value(document) for pointer in self.matcher.pointers]
+        return _Prediction(id_, model, self.forwarding.body(text), *listed, pointed)
 
     def score_reader(self, name: str) -> ScoreReader:
         """One for all models whose scores are read alike. Its errors may name another of them."""

@@ -1,32 +1,47 @@
 """From reassignments to the routed messages that they deliver. Each keeps its order's form."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec import Raw
+from msgspec.json import decode as from_json
 from msgspec.json import encode as to_json
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages.decided import decide_all
-from taxoroute.messages.fields import Pointer
+from taxoroute.messages.encodings import parse_value
+from taxoroute.messages.fields import MISSING, Pointer
 from taxoroute.messages.framing import Headers
 from taxoroute.messages.layout import layout_of
 from taxoroute.messages.outputs import read_outputs
 from taxoroute.messages.reassignments import ORDER_FIELDS, Order, RoutedRecord, read_order
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError, Reject
-from taxoroute.messages.routed import CandidateEncoder, node_fields
+from taxoroute.messages.routed import (
+    ALSO_MATCHED,
+    OVERRIDES,
+    CandidateEncoder,
+    must_be_carried,
+    node_fields,
+    override_fields,
+)
 from taxoroute.messages.targets import Targets
 from taxoroute.policy import Policy
+from taxoroute.policy.overrides import Override
 
 # All that told of the ticket's last place. Any other field is kept, with its own text.
-_OUTDATED = frozenset((*ORDER_FIELDS, "node_id", "candidates", "reassigned"))
+_OUTDATED = frozenset(
+    (*ORDER_FIELDS, "node_id", "candidates", "reassigned", OVERRIDES, ALSO_MATCHED)
+)
 
 
 class Delivery(NamedTuple):
     row: int
     order: Order
     place: int
+    override: int
+    """The position of the override that sets its topic, or 0."""
     key: bytes | None
     value: bytes | None
     headers: Headers
@@ -44,6 +59,8 @@ class Mover:
         self._policy = policy
         self._targets = Targets(policy.names)
         self._candidates = CandidateEncoder(policy.tree)
+        with_topics = (each for each in policy.overrides if each.spec.sets_topic)
+        self._is_carried = {each: must_be_carried(policy, each) for each in with_topics}
 
     def deliver(
         self, records: Records, sources: Sequence[bytes]
@@ -87,6 +104,10 @@ class Mover:
         fields: dict[str, Any] = {n: raw for n, raw in ticket.fields.items() if n not in _OUTDATED}
         # A person chose the node, so the model's confidence in another one must not stand for it.
         fields |= node_fields(self._policy.tree, place) | {"confidence": 1.0, "next": None}
+        matched = self._matching(ticket)
+        winner = next((each.position for each in matched if each.topic_at(place)), 0)
+        carried = (each.position for each in matched if self._is_carried[each])
+        fields |= override_fields(self._policy, [winner], carried)
         if place == ROOT or "audit" in fields:
             fields["candidates"] = ticket.fields.get("candidates", Raw(candidates))
         fields["reassigned"] = {
@@ -97,16 +118,49 @@ class Mover:
         }
         if key is None and not ticket.original:
             key = ticket.id.encode()
-        return Delivery(row, order, place, key, *ticket.holding(fields))
+        return Delivery(row, order, place, winner, key, *ticket.holding(fields))
+
+    def _matching(self, ticket: RoutedRecord) -> list[Override]:
+        """The overrides that set a topic and match the ticket.
+
+        They are asked again, since they may have changed. Where the ticket no longer shows all that
+        one asks for, it must also have matched when the ticket was routed.
+        """
+        if not self._is_carried:
+            return []
+        shown, matched_before = self._shown(ticket), _names_in(ticket)
+
+        def matches(override: Override) -> bool:
+            own = override.conditions
+            can_tell = not override.probability and own.keys() <= shown.keys()
+            return (can_tell or override.name in matched_before) and all(
+                condition.holds(shown[field]) for field, condition in own.items() if field in shown
+            )
+
+        return list(filter(matches, self._is_carried))
+
+    def _shown(self, ticket: RoutedRecord) -> dict[str, Any]:
+        """The fields whose values are certain. An order may have another key, and fewer headers."""
+        layout, document = layout_of(self._policy), MISSING
+        with suppress(BadMessageError):
+            text = ticket.value if ticket.original else bytes(ticket.fields["message"])
+            document, _ = parse_value(text, ticket.headers)
+        shown = {}
+        for location in layout.matcher.locations:
+            value = location.get(document, None, ticket.headers)
+            if value is not None or (
+                document is not MISSING and layout.forwarding.keeps(location.text)
+            ):
+                shown[location.text] = value
+        return shown
 
     def _list_candidates(
         self, orders: list[_Resolved], keys: list[bytes | None]
     ) -> Iterator[tuple[int, bytes]]:
         """For tickets that a department sends to triage, where their scores are still with them."""
         policy = self._policy
-        scores, forward = layout_of(policy).scores.text, policy.spec.forward
-        whole = forward is None or any(f"{scores}/".startswith(f"{kept}/") for kept in forward)
-        if not (orders and whole):
+        layout = layout_of(policy)
+        if not (orders and layout.forwarding.keeps(layout.scores.text)):
             return
         records = Records(
             [self._as_output(each.order.ticket) for each in orders],
@@ -128,3 +182,12 @@ class Mover:
             for step in reversed(Pointer(each).steps):
                 document = {step: document}
         return to_json(document)
+
+
+def _names_in(ticket: RoutedRecord) -> set[str]:
+    """The overrides that a routed message says it matched."""
+    names: set[str] = set()
+    for field in ticket.fields.keys() & {OVERRIDES, ALSO_MATCHED}:
+        with suppress(ValueError, RecursionError):
+            names |= from_json(ticket.fields[field], type=set[str])
+    return names

@@ -1,7 +1,7 @@
 """A batch of outputs as matrices of probabilities. A record is taken whole or rejected whole."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, compress
@@ -48,6 +48,8 @@ class Outputs:
     """Records that are no outputs and no fault either, such as a logger's request events."""
     unknown_classes: Counter[tuple[str, str]] = field(default_factory=Counter)
     """How many outputs listed each class that the taxonomy lacks, by (model series, class)."""
+    matches: Bools | None = None
+    """A column for each override: whether its conditions on fields are met. None without any."""
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -104,6 +106,14 @@ def read_outputs(policy: Policy, records: Records, *, with_bodies: bool = True) 
         skipped,
         unknown_classes,
     )
+    if policy.overrides:
+        pointed = map(_joined, map(list, zip(*(each.pointed for each in parts), strict=True)))
+        keys, headers = _at(records.keys, rows), _at(records.headers, rows)
+        outputs.matches = (
+            layout.matcher.matches(pointed, keys, headers)
+            if parts
+            else np.empty((0, len(policy.overrides)), np.bool_)
+        )
     if rejects or parts[1:]:
         _settle(outputs)
     return outputs
@@ -119,6 +129,10 @@ def _joined(columns: list[Any]) -> Any:
     return columns[0] if len(columns) == 1 else list(chain.from_iterable(columns))
 
 
+def _at(column: list[Any], rows: Sequence[int]) -> list[Any]:
+    return column if rows == range(len(column)) else list(map(column.__getitem__, rows))
+
+
 def _settle(outputs: Outputs) -> None:
     """Drop the outputs of rejected records, and put the rest in input order."""
     kept = np.flatnonzero(~np.isin(outputs.rows, [reject.row for reject in outputs.rejects]))
@@ -126,6 +140,8 @@ def _settle(outputs: Outputs) -> None:
     moved_to = np.full(len(outputs.rows), -1)
     moved_to[order] = np.arange(len(order))
     outputs.rows = outputs.rows[order]
+    if outputs.matches is not None:
+        outputs.matches = outputs.matches[order]
     positions = order.tolist()
     for name in ("given_ids", "ids", "models", "bodies"):
         setattr(outputs, name, list(map(getattr(outputs, name).__getitem__, positions)))

@@ -15,13 +15,17 @@ from taxoroute.hierarchy import ROOT, UNKNOWN, Tree
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.candidates import CANDIDATES
 from taxoroute.messages.decided import Decided
+from taxoroute.messages.fields import Forwarding
 from taxoroute.messages.framing import Headers
 from taxoroute.messages.ids import Id
 from taxoroute.messages.layout import all_alike
+from taxoroute.messages.matching import Memo
 from taxoroute.messages.records import without_headers
-from taxoroute.policy import Model, Policy
+from taxoroute.policy import Policy
+from taxoroute.policy.overrides import WINNERS, Override
 
 DECISION_HEADER = "taxoroute.decision"
+OVERRIDES, ALSO_MATCHED = "overrides", "also_matched"
 
 _REMEMBERED_PARTS = 32_768
 _to_lines = Encoder().encode_lines
@@ -55,6 +59,7 @@ class RoutedEncoder:
         self._nodes = _Parts(policy.tree, self._encode_node)
         self._before_next = _Parts(policy.tree, self._encode_before_next)
         self._after_next: dict[str, _Parts] = {}
+        self._overrides = OverridesEncoder(policy)
         self._candidates = CandidateEncoder(policy.tree)
 
     def encode(self, decided: Decided, sources: Sequence[bytes]) -> list[bytes]:
@@ -77,6 +82,7 @@ class RoutedEncoder:
             self._nodes.at(decided.place),
             _numbers(decided.confidence),
             self._names(decided.models),
+            *self._overrides.columns(decided),
             self._before_next.at(decided.next_place),
             _numbers(next_confidence),
             self._thresholds(decided),
@@ -103,11 +109,17 @@ class RoutedEncoder:
         return b',"next":{"node":%b,"confidence":' % to_json(self._policy.tree.name(place))
 
     def _thresholds(self, decided: Decided) -> list[bytes]:
-        """What stands after the next node's confidence, which is each model's own."""
+        """What stands after the next node's confidence, which is a model's or an override's."""
+        parts = self._thresholds_of_models(decided)
+        if decided.overrides is not None:
+            self._overrides.put_thresholds(parts, decided.overrides["limits"], decided.next_place)
+        return parts
+
+    def _thresholds_of_models(self, decided: Decided) -> list[bytes]:
         parts = [b""] * len(decided.ids)
         for series, positions in decided.by_series.items():
             if series not in self._after_next:
-                encode = partial(_encode_after_next, self._policy.model(series))
+                encode = partial(_encode_after_next, self._policy.model(series).thresholds)
                 self._after_next[series] = _Parts(self._policy.tree, encode)
             if len(positions) == len(parts):
                 return self._after_next[series].at(decided.next_place)
@@ -128,6 +140,45 @@ class RoutedEncoder:
                 )
                 _put(endings, rows, lists)
         return endings
+
+
+class OverridesEncoder:
+    """What overrides change in a routed message."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        own = [each.spec.thresholds is not None for each in policy.overrides]
+        self._has_thresholds = np.array([False, *own])
+        self._carried = np.flatnonzero([must_be_carried(policy, each) for each in policy.overrides])
+        self._listed = Memo(self._encode_listed)
+        self._after_next = Memo(self._encode_after_next)
+
+    def columns(self, decided: Decided) -> list[Iterable[bytes]]:
+        """Each decision's `overrides` and `also_matched`, if the policy has any overrides."""
+        if decided.overrides is None or decided.matches is None:
+            return []
+        winners = decided.overrides.view(np.uint8).reshape(len(decided.ids), -1)
+        keys = np.hstack([winners, np.packbits(decided.matches[:, self._carried], axis=1)])
+        keys = np.ascontiguousarray(keys).view(f"V{keys.shape[1]}").ravel()
+        return [map(self._listed.__getitem__, keys.tolist())]
+
+    def put_thresholds(self, parts: list[bytes], winners: Ints, next_places: Ints) -> None:
+        rows = np.flatnonzero(self._has_thresholds[winners] & (next_places != UNKNOWN))
+        keys = next_places[rows] * len(self._has_thresholds) + winners[rows]
+        _put(parts, rows, list(map(self._after_next.__getitem__, keys.tolist())))
+
+    def _encode_listed(self, key: bytes) -> bytes:
+        [winners] = np.frombuffer(key, WINNERS, 1).tolist()
+        bits = np.unpackbits(np.frombuffer(key, np.uint8, offset=WINNERS.itemsize))
+        matched = (self._carried[bits.nonzero()[0]] + 1).tolist()
+        fields = override_fields(self._policy, winners, matched)
+        return b",%b" % to_json(fields)[1:-1] if fields else b""
+
+    def _encode_after_next(self, key: int) -> bytes:
+        place, position = divmod(key, len(self._has_thresholds))
+        thresholds = self._policy.overrides[position - 1].thresholds
+        assert thresholds is not None
+        return _encode_after_next(thresholds, place)
 
 
 class CandidateEncoder:
@@ -177,14 +228,34 @@ def node_fields(tree: Tree, place: int) -> dict[str, Any]:
     return fields
 
 
+def override_fields(
+    policy: Policy, winners: Iterable[int], matched: Iterable[int]
+) -> dict[str, list[str]]:
+    """From the positions of those that took effect, and of the matches that a move will need."""
+    won = set(winners) - {0}
+    lists = {OVERRIDES: won, ALSO_MATCHED: set(matched) - won}
+    names = policy.judge.overrides
+    return {field: [names[at - 1] for at in sorted(own)] for field, own in lists.items() if own}
+
+
+def must_be_carried(policy: Policy, override: Override) -> bool:
+    """Whether it may set the topic of a move, by something that a routed message may not show."""
+    forwarding = Forwarding(policy.spec.forward)
+    return override.spec.sets_topic and (
+        policy.spec.emit == "original"  # A move asks no registry.
+        or bool(override.probability)
+        or not all(map(forwarding.keeps, override.conditions))
+    )
+
+
 def with_decision(headers: Headers | None, decision: bytes) -> Headers:
     return [*without_headers(headers, DECISION_HEADER), (DECISION_HEADER, decision)]
 
 
-def _encode_after_next(model: Model, place: int) -> bytes:
+def _encode_after_next(thresholds: Floats, place: int) -> bytes:
     if place == UNKNOWN:
         return b',"source":'
-    return b',"threshold":%b},"source":' % to_json(float(model.thresholds[place]))
+    return b',"threshold":%b},"source":' % to_json(float(thresholds[place]))
 
 
 def _openings(ids: list[Id]) -> list[bytes]:

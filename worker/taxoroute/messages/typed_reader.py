@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
-from taxoroute.messages.encodings import JSON_ONLY, JsonValue, text_of
+from taxoroute.messages.encodings import JSON_ONLY, JsonValue, parse_value, text_of
 from taxoroute.messages.fields import Pointer, as_index
 from taxoroute.messages.ids import MAX_ID_LENGTH, read_id
 from taxoroute.messages.layout import (
@@ -80,7 +80,11 @@ class TypedReader:
                     columns.__getitem__, ("rows", "ids", "models", "bodies")
                 )
                 left = sorted(set(rows).difference(taken)) if len(taken) < len(rows) else []
-                return Predictions(taken, ids, models, bodies, *table), left
+                found = Predictions(taken, ids, models, bodies, *table)
+                if pointers := self._layout.matcher.pointers:
+                    documents = [parse_value(each, None)[0] for each in columns.of_rows(values)]
+                    found.pointed = [list(map(each.value, documents)) for each in pointers]
+                return found, left
             columns.drop(table)
         return Predictions(), rows
 

@@ -9,13 +9,13 @@ from taxoroute.hierarchy import Combiner, Kind
 from taxoroute.policy.forms import Classes, ClassList, Pointer, Section, checked_pointer
 
 
-def _location(text: str) -> str:
+def checked_location(text: str) -> str:
     if not re.fullmatch("key|header:.+", text):
         checked_pointer(text.removeprefix("key:"))
     return text
 
 
-Location = Annotated[str, AfterValidator(_location)]
+Location = Annotated[str, AfterValidator(checked_location)]
 
 
 def _trusted_source(text: str) -> str:

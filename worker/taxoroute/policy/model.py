@@ -90,9 +90,12 @@ class Model:
         return _joined([each for each, _ in found]), np.concatenate([each for _, each in found])
 
     def level_choices(self, scores: Scores) -> LevelChoices:
+        return self.level_choices_to(self.max_depth, scores)
+
+    def level_choices_to(self, max_depth: int | None, scores: Scores) -> LevelChoices:
         found = []
         for first, part in self.in_parts(scores):
-            found.append(level_choices(part, self.spec.rule, self.max_depth))
+            found.append(level_choices(part, self.spec.rule, max_depth))
             found[-1]["row"] += first
         return np.concatenate(found)
 

@@ -1,7 +1,7 @@
 """A policy that has passed every check, ready to decide."""
 
-import re
-from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -9,18 +9,17 @@ from typing import Self
 import orjson
 
 from taxoroute.calibration import load_calibrator
-from taxoroute.hierarchy import NameIndex
 from taxoroute.hierarchy.scores import Scale
-from taxoroute.hierarchy.thresholds import by_node, thresholds_by_place
+from taxoroute.hierarchy.thresholds import thresholds_by_place
 from taxoroute.policy.document import Document, parse_document, policy_id
 from taxoroute.policy.files import load_document, save_document
+from taxoroute.policy.forms import LEGAL_TOPIC as LEGAL_TOPIC
 from taxoroute.policy.judge import Judge
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL, Model
+from taxoroute.policy.overrides import Override, OverrideTable, compile_override, routes_by_node
 from taxoroute.policy.refusals import check_form, refusing
 from taxoroute.policy.spec import ModelSpec, PolicySpec
 from taxoroute.policy.tree_map import too_many_leaves
-
-LEGAL_TOPIC = re.compile(r"(?!\.\.?$|__)[A-Za-z0-9._-]{1,249}")
 
 
 class Policy:
@@ -40,11 +39,18 @@ class Policy:
         with refusing("thresholds"):
             self.thresholds = thresholds_by_place(self.spec.thresholds, self.names)
         with refusing("routes"):
-            self.routes = _check_routes(self.spec.routes, self.names)
+            self.routes = routes_by_node(self.spec.routes, self.names)
         check_budgets(self.spec, self.judge)
         declared = {DEFAULT_MODEL: ModelSpec(), **self.spec.models}
         self.models = {name: self._compile(name, own) for name, own in declared.items()}
         self._undeclared = self._compile(OTHER_MODEL, ModelSpec())
+        self.overrides = [
+            compile_override(spec, position, self.judge)
+            for position, spec in enumerate(self.spec.overrides, 1)
+        ]
+        self.held_overrides = [each for each in self.overrides if each.held]
+        """Those whose thresholds a tuner moves."""
+        self._limited: dict[tuple[Model, Override], Model] = {}
 
     @classmethod
     def parse(cls, value: bytes | None) -> Self:
@@ -54,17 +60,46 @@ class Policy:
         return orjson.dumps(self.document)
 
     def with_one_threshold(self, threshold: float) -> "Policy":
-        """The same policy with one threshold for every node and model."""
+        """The same policy with one threshold for every node, model and override."""
         document = self.document | {"thresholds": threshold}
         if self.spec.models:
             document["models"] = {
                 name: {key: value for key, value in own.items() if key != "thresholds"}
                 for name, own in self.document["models"].items()
             }
+        if self.overrides:
+            document["overrides"] = [
+                each | {"thresholds": threshold} if each.get("thresholds") is not None else each
+                for each in self.document["overrides"]
+            ]
         return Policy(document)
 
     def model(self, name: str) -> Model:
         return self.models.get(name, self._undeclared)
+
+    def limited(self, model: Model, override: Override | None) -> Model:
+        """The model under an override's limits. What that does not give stays the model's."""
+        if override is None or not override.sets_limits:
+            return model
+        if (model, override) not in self._limited:
+            spec = override.spec
+            self._limited[model, override] = replace(
+                model,
+                series=override.series,
+                held=model.held if spec.budget is None else override.held,
+                learns=False,
+                thresholds=model.thresholds if override.thresholds is None else override.thresholds,
+                max_depth=model.max_depth if spec.max_depth is None else spec.max_depth,
+            )
+        return self._limited[model, override]
+
+    def override_at(self, position: int) -> Override | None:
+        """By its position from 1, as decisions give it. 0 is none."""
+        return self.overrides[position - 1] if position else None
+
+    @cached_property
+    def override_table(self) -> OverrideTable:
+        return OverrideTable(self.overrides, self.tree)
 
     @property
     def held_models(self) -> list[str]:
@@ -119,17 +154,6 @@ def check_budgets(spec: PolicySpec, judge: Judge) -> None:
             with refusing(f"{section}budget.learn"):
                 if excess := too_many_leaves(judge.tree):
                     raise ValueError(f"{excess}. Remove `learn`: `hold` alone keeps the budget")
-
-
-def _check_routes(routes: Mapping[str, str], names: NameIndex) -> dict[int, str]:
-    """Give the topic of each node that has a route."""
-    for node, topic in routes.items():
-        if not LEGAL_TOPIC.fullmatch(topic):
-            raise ValueError(
-                f"{topic!r}, for {node!r}, is an illegal topic name. Use up to 249 ASCII letters, "
-                "digits, '.', '_' and '-', not starting with '__'"
-            )
-    return by_node(routes, names)
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from taxoroute.errors import PolicyError
 from taxoroute.policy.document import Document
 from taxoroute.policy.forms import UNION_TAGS
+from taxoroute.policy.override_spec import MAX_OVERRIDE_NAME_LENGTH
 from taxoroute.policy.references import refuse_reference
 from taxoroute.policy.spec import PolicySpec
 
@@ -39,7 +40,7 @@ def check_form(document: Document) -> PolicySpec:
     try:
         spec = PolicySpec.model_validate(document)
     except ValidationError as error:
-        faults = [_describe(fault) for fault in error.errors()[:_MOST_FAULTS_SHOWN]]
+        faults = [_describe(fault, document) for fault in error.errors()[:_MOST_FAULTS_SHOWN]]
         if more := error.error_count() - len(faults):
             faults.append(f"and {more} more")
         raise PolicyError("; ".join(faults)) from None
@@ -49,10 +50,19 @@ def check_form(document: Document) -> PolicySpec:
     return spec
 
 
-def _describe(fault: ErrorDetails) -> str:
+def _describe(fault: ErrorDetails, document: Document) -> str:
     steps = [str(step) for step in fault["loc"] if step not in (*UNION_TAGS, "[key]")]
+    match fault["loc"]:
+        case ("overrides", int(index), *_):
+            steps[1] = _override_name(document["overrides"][index], index)
     place = ".".join(step if step.isprintable() else repr(step) for step in steps)
     return f"{place or 'the policy'}: {_cause(fault)}"
+
+
+def _override_name(written: object, index: int) -> str:
+    name = written.get("name") if isinstance(written, dict) else None
+    is_sound = isinstance(name, str) and name.strip() and len(name) <= MAX_OVERRIDE_NAME_LENGTH
+    return str(name) if is_sound else f"(number {index + 1})"
 
 
 def _cause(fault: ErrorDetails) -> str:

@@ -2,31 +2,27 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Discriminator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, model_validator
 
 from taxoroute.hierarchy import Kind, Rule
 from taxoroute.hierarchy.paths import split_path
-from taxoroute.hierarchy.thresholds import NEVER
 from taxoroute.policy.forms import (
     LONG,
     MAX_NAME_LENGTH,
-    NUMBER,
     SHORT,
-    WORD,
     Classes,
+    Depth,
     Name,
     Pointer,
     Section,
+    Share,
+    Thresholds,
     by_form,
     checked_name,
 )
+from taxoroute.policy.forms import Budget as Budget
 from taxoroute.policy.layout_spec import InputSpec, LabelsSpec
+from taxoroute.policy.override_spec import OverrideSpecs, override_series
 
 
 def _path(text: str) -> str:
@@ -38,26 +34,7 @@ def _path(text: str) -> str:
     return text
 
 
-def _has_default(thresholds: dict[str, Any]) -> dict[str, Any]:
-    if "default" not in thresholds:
-        raise ValueError("the map has no 'default'. Add one for all other nodes")
-    return thresholds
-
-
-def _whole(number: object) -> object:
-    """JSON has one kind of number, and some producers write 2 as 2.0."""
-    return int(number) if isinstance(number, float) and number.is_integer() else number
-
-
 Path = Annotated[str, AfterValidator(_path)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Depth = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
-Threshold = Annotated[
-    Annotated[Share, NUMBER] | Annotated[Literal["never"], WORD],
-    Discriminator(lambda value: WORD.tag if value == NEVER else NUMBER.tag),
-]
-ThresholdMap = Annotated[dict[str, Threshold], AfterValidator(_has_default)]
-Thresholds = Annotated[Annotated[ThresholdMap, LONG] | Annotated[Threshold, SHORT], by_form(dict)]
 
 
 class PathWithId(Section):
@@ -88,33 +65,6 @@ class TaxonomySpec(Section):
             raise ValueError("there is only a root. Add at least one department")
         if self.names and self.paths:
             raise ValueError("`names` goes with `edges`. In `paths`, write {path: …, id: …}")
-        return self
-
-
-class Budget(Section):
-    max_error: Share
-    """The highest share of routed decisions that may be wrong."""
-    confidence: Share | None = None
-    """The chance that the budget holds, where `tune` certified it."""
-    error: Literal["node", "department"] = "node"
-    """Whether any wrong node counts, or only a wrong department."""
-    per_department: bool = False
-    """Whether the budget holds in each department."""
-    departments: dict[Name, Share] = Field(default_factory=dict)
-    """Departments with a budget of their own. `max_error` is then for the others."""
-    hold: bool = False
-    """Have a tuner keep moving the thresholds, by the labels of the audit sample."""
-    learn: bool = False
-    """Have that tuner refit the calibration too, from the audit sample and triage answers."""
-    min_coverage: Share | None = None
-    """The tuner rather breaks the budget, and alerts, than routes a smaller share than this."""
-    tuned: dict[str, Share] = Field(default_factory=dict)
-    """The threshold that `tune` chose in each department, to tell it from the owner's own."""
-
-    @model_validator(mode="after")
-    def _learns_under_hold(self) -> Self:
-        if self.learn and not self.hold:
-            raise ValueError("`learn` needs the tuner. Add `hold: true`, or remove `learn`")
         return self
 
 
@@ -153,6 +103,14 @@ class ModelSpec(Tuned):
     """In place of the top-level one. At 0, all of this model's outputs go to triage."""
     shadow: bool = False
     """Score this model, but never route its outputs."""
+    share: Share | None = None
+    """Route this share of the ids by this model, where others answer every id too."""
+
+    @model_validator(mode="after")
+    def _shadow_has_no_share(self) -> Self:
+        if self.shadow and self.share is not None:
+            raise ValueError("`shadow` routes nothing, and `share` a part. Remove one of them")
+        return self
 
 
 class PolicySpec(Tuned):
@@ -185,6 +143,31 @@ class PolicySpec(Tuned):
     """The layout of labels."""
     models: dict[Name, ModelSpec] = Field(default_factory=dict)
     """What differs for each model on the topic."""
+    overrides: OverrideSpecs = Field(default_factory=list)
+    """Another node, other limits or another topic for some tickets. The first that matches wins."""
+
+    @model_validator(mode="after")
+    def _series_are_distinct(self) -> Self:
+        for override in self.overrides:
+            if (series := override_series(override.name)) in self.models:
+                raise ValueError(f"the model {series!r} has an override's name. Rename one of them")
+        return self
+
+    @model_validator(mode="after")
+    def _one_canary(self) -> Self:
+        shares = [
+            f"models.{name}.share" for name, own in self.models.items() if own.share is not None
+        ]
+        if shares[1:]:
+            raise ValueError(
+                f"`{shares[0]}` and `{shares[1]}` are both set. "
+                "Give only the new model a share: the others route the rest"
+            )
+        if shares and self.input.model is None:
+            raise ValueError(
+                f"`{shares[0]}` needs `input.model`, which tells the models' answers apart. Set it"
+            )
+        return self
 
     @model_validator(mode="after")
     def _original_is_whole(self) -> Self:

@@ -16,7 +16,7 @@ from taxoroute.messages.framing import SCHEMA_HEADERS
 from taxoroute.messages.records import without_headers
 from taxoroute.messages.routed import DECISION_HEADER, with_decision
 from taxoroute.policy import Policy
-from taxoroute.policy import destinations as topics_by_place
+from taxoroute.policy.destinations import TopicMap
 from taxoroute.router.batches import TopicRecords
 from taxoroute.router.destinations import Destinations
 from taxoroute.settings import Settings
@@ -32,8 +32,7 @@ class RoutedWriter:
     """Gives a decision its topic, key, value and headers, as the policy's `emit` has them."""
 
     def __init__(self, policy: Policy, settings: Settings) -> None:
-        self.topic_at = topics_by_place(policy, settings.topic_plan)
-        self._topics = np.array(self.topic_at, object)
+        self.topics = TopicMap(policy, settings.topic_plan)
         self._encoder = RoutedEncoder(policy)
         self._original = policy.spec.emit == "original"
         # On an envelope, these would tell of the input: another router's decision, and its schema.
@@ -41,7 +40,8 @@ class RoutedWriter:
 
     def records(self, decided: Decided, outputs: TopicRecords) -> Outgoing:
         records, sources = outputs.records, sources_of(outputs)
-        topics, keys = self._topics[decided.place].tolist(), decided.own(records.keys)
+        topics = self.topics.topics(decided.place, decided.overrides)
+        keys = decided.own(records.keys)
         headers = decided.own(records.headers) if any(records.headers) else None
         if self._original:
             decisions = self._encoder.encode_decisions(decided, sources)

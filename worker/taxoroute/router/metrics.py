@@ -44,6 +44,8 @@ class PendingCounts:
     audit_copies: Counter[str] = field(default_factory=Counter)
     places: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
     """By model series."""
+    shadowed: int = 0
+    """The decisions that stay in the shadow."""
     timestamps: list[Ints] = field(default_factory=list)
     """Of the outputs that were decided."""
     unplaced_mass: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -71,6 +73,7 @@ class PendingCounts:
 
     def _add_decisions(self, decided: Decided) -> None:
         self.skipped += decided.skipped
+        self.shadowed += int(np.count_nonzero(decided.shadow))
         self.unknown_classes += decided.unknown_classes
         for model, mass in decided.unplaced_mass.items():
             self.unplaced_mass[model] += mass
@@ -164,10 +167,12 @@ class RouterMetrics:
 
     def outputs_in(self, pending: PendingCounts) -> OutputCounts:
         assert self._counts is not None
-        topics, judge = self._settings.outputs_topics, self._counts.policy.judge
-        live = (places for model, places in pending.places.items() if not judge.is_shadowed(model))
+        topics = self._settings.outputs_topics
+        decided = sum(map(len, chain.from_iterable(pending.places.values())))
         dead = sum(count for (topic, _), count in pending.rejects.items() if topic in topics)
-        return OutputCounts(sum(map(len, chain.from_iterable(live))), dead)
+        return OutputCounts(
+            decided if self._counts.policy.shadow else decided - pending.shadowed, dead
+        )
 
     def committed(self, pending: PendingCounts) -> None:
         now = time.time()

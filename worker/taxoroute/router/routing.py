@@ -63,7 +63,7 @@ class Routing:
         self._dead_letters = settings.dead_letters_topic
         self._writer = RoutedWriter(policy, settings)
         self._mover = Mover(policy)
-        queues = frozenset(self._writer.topic_at)
+        queues = frozenset(self._writer.topics.all)
         # A policy from before there was an audit topic may route tickets under that name.
         self._audit = None if settings.audit_topic in queues else settings.audit_topic
         self._essential = [self._ledger] if policy.shadow else [self._ledger, self._dead_letters]
@@ -122,8 +122,11 @@ class Routing:
 
     def _of_shadow_models(self, decided: Decided) -> Bools:
         """The decisions that would stay in the shadow if the policy were live."""
-        own = map(self.policy.spec.models.get, decided.series_names)
-        return np.array([bool(spec and spec.shadow) for spec in own], np.bool_)[decided.series]
+        shadowed = np.empty(len(decided.ids), np.bool_)
+        for series, positions in decided.by_series.items():
+            hashes = decided.hashes[positions]
+            shadowed[positions] = self.policy.judge.shadowed_if_live(series, hashes)
+        return shadowed
 
     def _add_copies(
         self, result: RoutedBatch, routed: Outgoing, audited: Bools, destinations: Destinations
@@ -166,8 +169,9 @@ class Routing:
                 raise BrokerError(f"a reassignment cannot become a dead letter: {obstacle}")
             rejects += (Reject(each.row, Reason.SHADOW_POLICY, _IN_SHADOW) for each in moved)
         elif moved:
-            rows, _, places, keys, values, headers = zip(*moved, strict=True)
-            routed = Outgoing([self._writer.topic_at[at] for at in places], values, keys, headers)
+            rows, _, places, winners, keys, values, headers = zip(*moved, strict=True)
+            topics = list(map(self._writer.topics.topic, places, winners))
+            routed = Outgoing(topics, values, keys, headers)
             refused = refusals(routed, np.array(rows), destinations, can_shrink=False)
             rejects += refused.values()
             result.refused_by_topic |= bool(refused)
@@ -185,9 +189,9 @@ class Routing:
     ) -> None:
         """A move to triage names the root. Naming nothing would withdraw a complaint."""
         complaints, moves = [], []
-        for row, (ticket, _, by, note), place, *_ in delivered:
+        for row, (ticket, _, by, note), place, winner, *_ in delivered:
             complaints.append(Label(row, ticket.id, self.policy.tree.key(place), complaint=True))
-            moves.append(Move(ticket.path, place, by, note))
+            moves.append(Move(ticket.path, place, by, note, winner))
             result.moved_to.append(place)
         partitions = destinations.ledger_partitions
         entries = pack_labels(
