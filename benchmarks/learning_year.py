@@ -15,7 +15,7 @@ DAYS, TICKETS_A_DAY, DAYS_BETWEEN_SWAPS = 365, 1000, 30
 
 
 def maps_and_moves(data):
-    """Each ticket's log scores are a new normal draw, with its class's mean in the few-shot stream.
+    """A ticket's log scores are a normal draw, near a mix of two classes of the few-shot stream.
 
     Labels come a day late, and each month the model swaps two more classes.
     """
@@ -31,8 +31,10 @@ def maps_and_moves(data):
             if day % DAYS_BETWEEN_SWAPS == 0:
                 pair = random.choice(len(nodes), 2, replace=False)
                 order[pair] = order[pair[::-1]]
-            classes = random.integers(len(nodes), size=TICKETS_A_DAY)
-            drawn = means[classes] + random.normal(size=(TICKETS_A_DAY, len(nodes))) @ spread
+            classes, others = random.integers(len(nodes), size=(2, TICKETS_A_DAY))
+            mixed = random.beta(1, 3, (TICKETS_A_DAY, 1))
+            drawn = (1 - mixed) * means[classes] + mixed * means[others]
+            drawn += random.normal(size=drawn.shape) @ spread
             scores = Scores(softmax(drawn, axis=1)[:, order], nodes)
             labels = list(map(plain.tree.key, nodes[classes]))
             backtest.route(outputs_of("", backtest.outputs, scores), labels)

@@ -84,8 +84,7 @@ class Feedback:
 
     def close(self) -> None:
         for model in self._models.values():
-            if model.learner:
-                model.learner.close()
+            model.close()
 
     def _may_publish(self, now: int) -> bool:
         ruling = self.reviewed.ruling
@@ -121,13 +120,9 @@ class Feedback:
 
     def _recalibrate(self, series: str) -> None:
         """Judge them anew under a calibration that a tuner published."""
-        old, new = self._models[series], self._model_tuner(series)
-        assert old.learner is not None
-        old.learner.close()
-        if old.learner.learned:  # One refit is as sure as the last, so the usual is still known.
-            new.brake = old.brake
-        self._models[series] = new
-        self._recall({series: new})
+        self._models[series].close()
+        self._models[series] = self._model_tuner(series)
+        self._recall({series: self._models[series]})
 
     def _model_tuner(self, series: str) -> ModelTuner:
         assert self.reviewed.ruling is not None

@@ -55,6 +55,10 @@ class ModelTuner:
         self.brake = Brake(since=int(self._moves.tightened_at.max()))
         self._shifted_at = 0
 
+    def close(self) -> None:
+        if self.learner:
+            self.learner.close()
+
     def follow(self, history: History) -> None:
         self._moves = last_moves(history, self.thresholds)
 
