@@ -32,7 +32,7 @@ def maps_and_moves(data):
                 pair = random.choice(len(nodes), 2, replace=False)
                 order[pair] = order[pair[::-1]]
             classes, others = random.integers(len(nodes), size=(2, TICKETS_A_DAY))
-            mixed = random.beta(1, 3, (TICKETS_A_DAY, 1))
+            mixed = random.beta(1, 6, (TICKETS_A_DAY, 1))
             drawn = (1 - mixed) * means[classes] + mixed * means[others]
             drawn += random.normal(size=drawn.shape) @ spread
             scores = Scores(softmax(drawn, axis=1)[:, order], nodes)

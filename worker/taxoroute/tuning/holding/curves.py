@@ -34,7 +34,7 @@ class ErrorCurve(NamedTuple):
         judged, wrong = spans.judged * spans.weight, spans.wrong * spans.weight
         counted = spans.judged & spans.of_audit, spans.wrong & spans.of_audit
         weighted = spans.depth * spans.weight, judged, wrong, wrong * spans.weight
-        totals = np.round(spans.totals(grid, *counted, *weighted), 9)  # Else a zero is not quite.
+        totals = np.round(spans.totals(grid, *counted, *weighted), 6)  # So that a zero is exact.
         *plain, depth, judged, wrong, squares = totals
         size = effective_size(judged, wrong, squares)
         return cls(plain[0], plain[1], depth, wrong / np.maximum(judged, 1), size)
