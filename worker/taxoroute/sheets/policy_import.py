@@ -5,12 +5,20 @@ from typing import Any
 
 from taxoroute.errors import PolicyError
 from taxoroute.files.cells import tidy
-from taxoroute.hierarchy import ROOT, Taxonomy, Tree
+from taxoroute.hierarchy import ROOT, NameIndex, Taxonomy, Tree
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import DEFAULT, Threshold, by_node
-from taxoroute.policy import DEFAULT_MODEL, Policy
+from taxoroute.policy import DEFAULT_MODEL, Document, Policy
 from taxoroute.policy.calibrations import labels_learned_from
-from taxoroute.policy.counterparts import same_tree
+from taxoroute.policy.counterparts import counterparts, same_tree
+from taxoroute.policy.edits.override_terms import (
+    nodes_in,
+    override_from,
+    terms_of,
+    with_nodes,
+    without_empty,
+)
+from taxoroute.policy.judge import Judge
 from taxoroute.prose import quoted
 from taxoroute.sheets.outline import TOP, NodeKey, Outline, SheetNode, folded
 
@@ -69,9 +77,31 @@ def imported_policy(
         if not routes:
             del document["routes"]
     try:
+        if base and document.get("overrides") and not same_tree(tree, base.tree):
+            document["overrides"] = _overrides_on(Judge(document).names, base)
         return Policy(document)
     except PolicyError as error:
         raise PolicyError(f"with this sheet the policy would be refused: {error}") from error
+
+
+def _overrides_on(names: NameIndex, base: Policy) -> list[Document]:
+    """Each names the nodes that it did. A name that is left as it was might now mean another."""
+    keys, found = counterparts(base.names, names).by_key(), []
+    for override in base.document["overrides"]:
+        terms = terms_of(override, base.names)
+        terms["tuned"] = {key: v for key, v in terms.get("tuned", {}).items() if key in keys}
+        if lost := [key for key in nodes_in(terms) if key not in keys]:
+            raise PolicyError(
+                f"the override {override['name']!r} names {quoted(dict.fromkeys(lost))}, which "
+                "the sheet lacks. Change the override first, or keep the row"
+            )
+        terms = with_nodes(terms, keys.__getitem__)
+        try:
+            is_right = terms_of(override, names) == without_empty(terms)
+        except ValueError:
+            is_right = False
+        found.append(override if is_right else override_from(terms, names.tree))
+    return found
 
 
 def default_threshold(policy: Policy) -> Threshold:

@@ -11,9 +11,12 @@ from taxoroute.policy.counterparts import same_tree
 from taxoroute.policy.destinations import TopicPlan, department_slug
 from taxoroute.policy.document import Document
 from taxoroute.policy.edits.kinds import Edit, NodeRef
+from taxoroute.policy.edits.override_editor import EditedOverride
+from taxoroute.policy.edits.override_terms import is_same, override_from, terms_of, with_nodes
 from taxoroute.policy.edits.policy_editor import PolicyEditor
-from taxoroute.policy.edits.thresholds import with_thresholds
+from taxoroute.policy.edits.thresholds import held_thresholds, with_thresholds
 from taxoroute.policy.edits.tree_editor import EditError
+from taxoroute.policy.edits.tuned_overrides import as_policy, held_alone
 from taxoroute.policy.forms import MAX_NAME_LENGTH
 from taxoroute.policy.policy import Policy
 from taxoroute.policy.spec import Budget
@@ -72,6 +75,16 @@ def _written(editor: PolicyEditor, in_force: Policy, plan: TopicPlan) -> tuple[P
         document["models"] = {name: dict(own) for name, own in document["models"].items()}
         for name, own in document["models"].items():
             _put(own, "budget", _budget(editor, keys, name), own.get("budget"))
+    for name, share in editor.shares.items():
+        own = document.setdefault("models", {}).setdefault(name, {})
+        own.pop("shadow", None)
+        own["share"] = share
+    if overrides := editor.overrides.listed:
+        document["overrides"] = [
+            _override(each, editor, keys, tree, document, in_force) for each in overrides
+        ]
+    elif document.get("overrides"):
+        del document["overrides"]
     return Policy(with_thresholds(document, editor, keys, in_force)), keys
 
 
@@ -199,6 +212,31 @@ def _routes(editor: PolicyEditor, keys: _Keys, plan: TopicPlan) -> dict[str, str
         if node in were and department_slug(were[node]) != department_slug(editor.names[node]):
             topics.setdefault(node, plan.department_prefix + department_slug(were[node]))
     return {keys[node]: topic for node, topic in topics.items() if topic and node in keys}
+
+
+def _override(
+    own: EditedOverride,
+    editor: PolicyEditor,
+    keys: _Keys,
+    tree: Tree,
+    document: Document,
+    in_force: Policy,
+) -> Document:
+    """While every name means what it did, a key that no edit changed stays as it was written."""
+    fresh = override_from(with_nodes(own.terms, keys.__getitem__), tree)
+    if own.origin is None:
+        return fresh
+    [written] = (each for each in in_force.document["overrides"] if each["name"] == own.origin)
+    as_it_was = override_from(terms_of(written, in_force.names), in_force.tree)
+    is_alike = all(document.get(k) == in_force.document.get(k) for k in ("taxonomy", "aliases"))
+    if not own.has_new_thresholds and (alone := held_alone(in_force, own.origin)):
+        fresh["thresholds"] = (
+            as_it_was["thresholds"]
+            if is_alike and fresh.get("budget") == as_it_was["budget"]
+            else held_thresholds(as_policy(document, fresh), editor, keys, alone)
+        )
+    same = (key for key in fresh if key in as_it_was and is_same(fresh[key], as_it_was[key]))
+    return fresh | {key: written[key] for key in same if is_alike}
 
 
 def _budget(editor: PolicyEditor, keys: _Keys, model: str | None) -> Document | None:

@@ -1,5 +1,6 @@
 """Each kind of edit. Drafts keep them, so this is a stored format (docs/formats.md)."""
 
+import json
 from collections.abc import Callable
 from typing import Literal
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taxoroute.hierarchy import thresholds
+from taxoroute.policy.edits.override_terms import Terms, as_text, nodes_in, with_nodes
 
 NodeRef = str
 """A node's key in the base policy, or for a node that an edit adds, a text that starts with `+`.
@@ -114,6 +116,37 @@ class SetOutOfScope(_Edit, frozen=True, tag="outofscope"):
     keep: bool
 
 
+class SetShare(_Edit, frozen=True, tag="share"):
+    """A model that has a share is a shadow one no longer."""
+
+    model: str
+    value: float
+
+
+class SetOverride(_Edit, frozen=True, tag="override"):
+    """Without a name it adds an override at the end. Edits know one by its name at the time."""
+
+    name: str | None
+    terms: str
+    """Those that change, as a JSON object in which null takes one away."""
+
+    @property
+    def changes(self) -> Terms:
+        found: Terms = json.loads(self.terms)
+        return found
+
+
+class MoveOverride(_Edit, frozen=True, tag="moveoverride"):
+    name: str
+    before: str | None
+    """None puts it last."""
+
+
+class RemoveOverride(_Edit, frozen=True, tag="removeoverride"):
+    name: str
+
+
+OverrideEdit = SetOverride | MoveOverride | RemoveOverride
 TreeEdit = AddNode | RenameNode | MoveNode | MergeNode | RemoveNode | ReplaceTree | SetAlias
 Edit = (
     TreeEdit
@@ -123,11 +156,15 @@ Edit = (
     | SetDepartmentBudget
     | SetAuditRate
     | SetOutOfScope
+    | SetShare
+    | OverrideEdit
 )
 
 
 def refs_in(edit: Edit) -> list[NodeRef]:
     """Those of a `ReplaceTree` are left out, since it stands or falls with the whole tree."""
+    if isinstance(edit, SetOverride):
+        return nodes_in(edit.changes)
     return [node for name in _REF_FIELDS if (node := getattr(edit, name, None)) is not None]
 
 
@@ -139,5 +176,7 @@ def with_refs(edit: Edit, new: Callable[[NodeRef], NodeRef]) -> Edit:
         )
         heirs = ((new(gone), new(heir)) for gone, heir in edit.heirs)
         return ReplaceTree(edit.replaces, tuple(rows), tuple(heirs))
+    if isinstance(edit, SetOverride):
+        return SetOverride(edit.name, as_text(with_nodes(edit.changes, new)))
     named = {name: getattr(edit, name, None) for name in _REF_FIELDS}
     return replace(edit, **{name: new(old) for name, old in named.items() if old is not None})

@@ -44,6 +44,10 @@ def budget_sentence(key: BudgetKey, value: Any) -> str:
             return f"Have the tuner route at least {stated_percent(value)} of the tickets"
 
 
+def share_sentence(model: str, share: float) -> str:
+    return f"Let the model “{model}” route {stated_percent(share)} of the tickets."
+
+
 def summary(sentences: list[str], most: int = 3) -> str:
     more = len(sentences) - most
     rest = [f"And {counted(more, 'more change')}."] if more > 0 else []

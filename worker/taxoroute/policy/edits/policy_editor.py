@@ -6,7 +6,13 @@ from typing import Any
 from taxoroute.hierarchy.thresholds import Threshold, by_node
 from taxoroute.policy.edits import kinds
 from taxoroute.policy.edits.kinds import Edit, NodeRef, TreeEdit
-from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold_percent
+from taxoroute.policy.edits.override_editor import OverrideEditor
+from taxoroute.policy.edits.phrases import (
+    budget_sentence,
+    for_model,
+    share_sentence,
+    threshold_percent,
+)
 from taxoroute.policy.edits.tree_editor import EditError, TreeEditor
 from taxoroute.policy.policy import Policy
 from taxoroute.prose import stated_percent
@@ -35,11 +41,18 @@ class PolicyEditor(TreeEditor):
                 self.budgets[model] = budget | {"departments": {key(n): own[n] for n in own}}
         self.audit_rate = base.spec.audit_rate
         self.out_of_scope = list(base.spec.out_of_scope)
+        self.shares: dict[str, float] = {}
+        """Those that the edits set."""
+        self.overrides = OverrideEditor(self)
         self.sentences = [self._make(edit) for edit in edits]
 
     def _make(self, edit: Edit) -> str:
         if isinstance(edit, TreeEdit):
-            return self._change_tree(edit)
+            sentence = self._change_tree(edit)
+            self.overrides.follow_tree()
+            return sentence
+        if isinstance(edit, kinds.OverrideEdit):
+            return self._change_overrides(edit)
         if (model := getattr(edit, "model", None)) is not None and model not in self.base.models:
             raise EditError(f"The policy has no model “{model}”.")
         match edit:
@@ -60,6 +73,20 @@ class PolicyEditor(TreeEditor):
                 return f"Audit {stated_percent(rate)} of the tickets."
             case kinds.SetOutOfScope(name, keep):
                 return self._set_out_of_scope(name, keep=keep)
+            case kinds.SetShare(model, share):
+                self._set_share(model, share)
+                return share_sentence(model, share)
+
+    def _change_overrides(self, edit: kinds.OverrideEdit) -> str:
+        match edit:
+            case kinds.SetOverride(name):
+                if name is None:
+                    return self.overrides.add(edit.changes)
+                return self.overrides.change(name, edit.changes)
+            case kinds.MoveOverride(name, before):
+                return self.overrides.move(name, before)
+            case kinds.RemoveOverride(name):
+                return self.overrides.remove(name)
 
     def _change_tree(self, edit: TreeEdit) -> str:
         if isinstance(edit, kinds.ReplaceTree):
@@ -133,6 +160,7 @@ class PolicyEditor(TreeEditor):
 
     def _take_after(self, node: NodeRef, other: NodeRef) -> None:
         self.name(other)
+        self.overrides.split(other, node)
         self.like[node] = self.like.get(other, other)
         chosen = [each for each in self.thresholds if each.node == other]
         self.thresholds += (kinds.SetThreshold(node, each.value, each.model) for each in chosen)
@@ -179,6 +207,12 @@ class PolicyEditor(TreeEditor):
             return f"Let “{name}” share the common budget"
         own[node] = share
         return f"Give “{name}” a budget of {stated_percent(share)}"
+
+    def _set_share(self, model: str, share: float) -> None:
+        given = (name for name, own in self.base.spec.models.items() if own.share is not None)
+        if others := {*given, *self.shares} - {model}:
+            raise EditError(f"Only one model can have a share, and “{others.pop()}” has one.")
+        self.shares[model] = share
 
     def _set_out_of_scope(self, name: str, *, keep: bool) -> str:
         others = [each for each in self.out_of_scope if each != name]

@@ -10,9 +10,11 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.destinations import TopicPlan, destinations
+from taxoroute.policy.document import canonical_json
 from taxoroute.policy.edits import kinds
 from taxoroute.policy.edits.edited_policy import EditedPolicy
 from taxoroute.policy.edits.kinds import Edit, NodeRef, refs_in, with_refs
+from taxoroute.policy.edits.override_terms import with_nodes
 from taxoroute.policy.edits.policy_editor import PolicyEditor
 from taxoroute.policy.edits.tree_editor import EditError, is_path
 from taxoroute.policy.model import OTHER_MODEL
@@ -42,7 +44,7 @@ def rebase(
         if gone := next((node for node in refs_in(moved) if node.startswith(_GONE)), None):
             name = old.editor.names[gone.removeprefix(_GONE)]
             collisions[at] = EditError(f"They removed or merged “{name}”.")
-        elif old.at_stake(edit) != new.at_stake(moved):
+        elif old.at_stake(edit, new) != new.at_stake(moved, old):
             collisions[at] = EditError("They changed the same thing.")
         else:
             kept[at] = moved
@@ -83,8 +85,8 @@ class _Facts:
         for text in (text for text in policy.spec.aliases if not is_path(text)):
             self._aliases.setdefault(self.editor.known_as[text], set()).add(text)
 
-    def at_stake(self, edit: Edit) -> object:
-        """What the edit would overwrite."""
+    def at_stake(self, edit: Edit, other: "_Facts") -> object:
+        """What the edit would overwrite. `other` is the policy that this is compared with."""
         editor = self.editor
         if (node := getattr(edit, "node", None)) is not None and node not in editor.names:
             return None  # An earlier edit adds it.
@@ -110,7 +112,25 @@ class _Facts:
                 return editor.budgets.get(model, {}).get("departments", {}).get(node)
             case kinds.SetAuditRate():
                 return editor.audit_rate
+            case kinds.SetShare(model):
+                own = self._policy.document.get("models", {}).get(model, {})
+                return own.get("share"), bool(own.get("shadow"))
+            case kinds.SetOverride(str() as name):
+                # Later edits go by a new name, so a renaming answers for all of the terms.
+                return self._terms(name, None if "name" in edit.changes else list(edit.changes))
+            case kinds.RemoveOverride(name):
+                return self._terms(name, None)
+            case kinds.MoveOverride(name):
+                order = [o.name for o in editor.overrides.listed if other._terms(o.name, [])]
+                return {*order[: order.index(name)]} if name in order else None
         return None
+
+    def _terms(self, name: str, wanted: list[str] | None) -> bytes | None:
+        """Of an override, if there is one of that name. None wants them all."""
+        if not (own := self.editor.overrides.find(name)):
+            return None
+        terms = with_nodes(own.terms, lambda node: self._old_keys.get(node, _GONE + node))
+        return canonical_json(terms if wanted is None else list(map(terms.get, wanted)))
 
     def _parents(self, node: NodeRef) -> set[str | None]:
         return {self._old_keys.get(parent) for parent in self.editor.parents[node]}

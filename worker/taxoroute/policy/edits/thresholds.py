@@ -46,14 +46,25 @@ def with_thresholds(
     judge = Judge(document)
     apart = [name for name, own in in_force.spec.models.items() if own.thresholds is not None]
     apart += (each.model for each in editor.thresholds if each.model is not None)
-    found = {model: _of_model(model, judge, editor, keys, in_force) for model in {None, *apart}}
+    found = {}
+    for model in {None, *apart}:
+        chosen = {e.node: e.value for e in editor.thresholds if e.model in (None, model)}
+        found[model] = _of_model(model, chosen, judge, editor, keys, in_force)
     models = document.get("models", {})
     models = models | {name: models.get(name, {}) | {"thresholds": found[name]} for name in apart}
     return document | {"thresholds": found[None]} | ({"models": models} if models else {})
 
 
+def held_thresholds(
+    alone: Document, editor: PolicyEditor, keys: Mapping[NodeRef, str], in_force: Policy
+) -> Thresholds:
+    """An override's, on the new tree. Both policies are that override's `as_policy`."""
+    return _of_model(None, {}, Judge(alone), editor, keys, in_force)
+
+
 def _of_model(
     model: str | None,
+    chosen: dict[NodeRef, Threshold | None],
     judge: Judge,
     editor: PolicyEditor,
     keys: Mapping[NodeRef, str],
@@ -62,7 +73,6 @@ def _of_model(
     old, tree, series = in_force.tree, judge.tree, _series_of(in_force, model)
     before = thresholds_of(in_force.document, series)
     named = dict(before) if isinstance(before, Mapping) else {DEFAULT: before}
-    chosen = {each.node: each.value for each in editor.thresholds if each.model in (None, model)}
     common, default = chosen.pop(editor.root, None), named.pop(DEFAULT)
     default = default if common is None else common
     own = named_before = by_node(named, in_force.names)

@@ -79,7 +79,8 @@ def ref_in(field: str) -> NodeRef:
 
 def step_id() -> str:
     """The same for a form that is sent again. A form holds the revision that it is of."""
-    fields = sorted(each for each in request.form.items(multi=True) if each[0] != "form_token")
+    sent = (each for each in request.form.items(multi=True) if each[0] != "form_token")
+    fields = sorted(sent, key=lambda each: each[0])  # The rows of one name keep their order.
     return hashlib.sha256(repr((request.path, fields)).encode()).hexdigest()[:12]
 
 

@@ -19,10 +19,15 @@ def typed_share(text: str, what: str) -> float | None:
 def typed_threshold(text: str) -> Threshold | None:
     if text.strip().casefold() == NEVER:
         return NEVER
-    share = typed_share(text, "The threshold")
+    return typed_probability(text, "The threshold")
+
+
+def typed_probability(text: str, what: str) -> float | None:
+    """Someone who knows the policy's file may write 0.6 for 60%."""
+    share = typed_share(text, what)
     if share and share <= 0.01 and "%" not in text:
         raise TaxorouteError(
-            f"The threshold {text.strip()} may mean {stated_percent(share)} or "
+            f"{what} {text.strip()} may mean {stated_percent(share)} or "
             f"{stated_percent(100 * share)}. Write it with a % sign."
         )
     return share
