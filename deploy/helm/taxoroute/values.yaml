@@ -169,8 +169,10 @@ strimzi:
   apiVersion: v1 # Before Strimzi 0.49, use v1beta2.
   topics: false
   users: false
-  # The department and `routes` topics: `taxoroute topics create --dry-run` lists them.
+  # The topics of departments, `routes` and overrides: `taxoroute topics create --dry-run` lists them.
   destinations: []
+  # Those that get triage too, as an override's `topic` does. They keep tickets as long as triage.
+  triageDestinations: []
   # The retention.ms and max.message.bytes of the topics that hold tickets, where `taxoroute doctor`
   # asks for more. 0 stands for the ledger's retention, and for 10 MiB.
   ticketRetentionMs: 0

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from taxoroute.errors import PolicyError
+from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, TopicSpec
 from taxoroute.kafka.ticket_topics import (
@@ -18,7 +19,8 @@ from taxoroute.kafka.ticket_topics import (
 )
 from taxoroute.kafka.topic_creation import create_as_allowed
 from taxoroute.logs import log
-from taxoroute.policy import Policy, destinations
+from taxoroute.policy import Policy, TopicPlan, destinations
+from taxoroute.policy.destinations import TopicMap
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind, Setting
 from taxoroute.settings import Settings, spelling
 
@@ -44,7 +46,9 @@ def planned_topics(
         "message.timestamp.type": "LogAppendTime",
         SIZE: lasting[SIZE],  # The router's batches must fit the least of its topics' limits.
     }
-    triage, *departments = dict.fromkeys(destinations(policy, settings.topic_plan))
+    triage, *departments = TopicMap(policy, settings.topic_plan).all
+    # How long a department keeps its tickets is its own business, unless it gets triage too.
+    kept = dict.fromkeys(triage_topics(policy, settings.topic_plan), lasting)
     usual = partitions or DEFAULT_PARTITIONS
     shared = partitions or _department_partitions(len(departments))
     return [
@@ -52,11 +56,20 @@ def planned_topics(
         TopicSpec(settings.ledger_topic, usual, ledger),
         *(TopicSpec(name, usual) for name in settings.own_input_topics),
         TopicSpec(triage, usual, lasting),
-        # How long a department keeps its tickets is its own business.
-        *(TopicSpec(name, shared, {SIZE: lasting[SIZE]}) for name in departments),
+        *(TopicSpec(name, shared, kept.get(name, {SIZE: lasting[SIZE]})) for name in departments),
         TopicSpec(settings.dead_letters_topic, usual, lasting),
         *(TopicSpec(name, usual, lasting) for name in settings.optional_topics),
     ]
+
+
+def triage_topics(policy: Policy, plan: TopicPlan) -> list[str]:
+    """The policy's own, and then those to which an override may send a ticket in triage."""
+    topics, is_sent_there = [policy.routes.get(ROOT, plan.triage)], False
+    for override in policy.overrides:
+        is_sent_there = is_sent_there or override.to == ROOT
+        if (override.to is None or is_sent_there) and (topic := override.topic_at(ROOT)):
+            topics.append(topic)
+    return list(dict.fromkeys(topics))
 
 
 def _department_partitions(topics: int) -> int:
@@ -68,12 +81,17 @@ def refuse_reserved_routes(settings: Settings, policy: Policy) -> None:
     routed_to = destinations(policy, settings.topic_plan)
     for topic, name in settings.optional_topics.items():
         if topic in routed_to:
-            node, setting = policy.tree.key(routed_to.index(topic)), Setting(name)
-            cause = f"{node!r} is routed to {topic!r}, one of the worker's own topics"
-            advice = ". Choose another under ", PolicyKey("routes"), ", or set ", setting
-            raise PolicyError(
-                Problem(cause, *advice, kind=ProblemKind.RESERVED_TOPIC, setting=setting)
-            )
+            subject, key = repr(policy.tree.key(routed_to.index(topic))), "routes"
+        elif overrides := [each.name for each in policy.overrides if topic in each.topics]:
+            subject, key = f"override {overrides[0]!r}", "overrides"
+        else:
+            continue
+        cause, setting = (
+            f"{subject} is routed to {topic!r}, one of the worker's own topics",
+            Setting(name),
+        )
+        advice = ". Choose another under ", PolicyKey(key), ", or set ", setting
+        raise PolicyError(Problem(cause, *advice, kind=ProblemKind.RESERVED_TOPIC, setting=setting))
 
 
 def create_topics(

@@ -1,30 +1,43 @@
 """What differs between two policies: in what they do, not in how they are written."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
+from taxoroute.hierarchy.thresholds import by_node
 from taxoroute.policy.calibrations import FITTED_KEYS, is_dirichlet
 from taxoroute.policy.counterparts import Counterparts, counterparts
 from taxoroute.policy.destinations import TopicPlan, destinations
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL
+from taxoroute.policy.overrides import Override
 from taxoroute.policy.policy import Policy
 
-_COMPARED_BY_NODE = {"taxonomy", "thresholds", "routes"}
+_COMPARED_BY_NODE = {"taxonomy", "thresholds", "routes", "overrides"}
 
 
 class Difference(NamedTuple):
     kind: Literal[
-        "added", "removed", "renamed", "moved", "merged", "split", "threshold", "topic", "key"
+        "added",
+        "removed",
+        "renamed",
+        "moved",
+        "merged",
+        "split",
+        "threshold",
+        "topic",
+        "key",
+        "override",
+        "override_order",
+        "share",
     ]
     subject: str
-    """A node's path, or a key of the policy."""
+    """A node's path, a key of the policy, an override's name, or the model that has a share."""
     before: Any = None
     after: Any = None
     model: str | None = None
-    """Whose threshold it is. None for the top-level ones."""
+    """Whose threshold it is: a model's name or an override's series. None at the top level."""
 
 
 def differences(before: Policy, after: Policy, plan: TopicPlan) -> list[Difference]:
@@ -33,6 +46,8 @@ def differences(before: Policy, after: Policy, plan: TopicPlan) -> list[Differen
         *_of_nodes(before, after),
         *_of_thresholds(before, after, nodes),
         *_of_topics(before, after, nodes, plan),
+        *_of_overrides(before, after, nodes),
+        *_of_shares(before, after),
         *_of_keys(_other_keys(before), _other_keys(after)),
     ]
 
@@ -75,8 +90,16 @@ def _parents(tree: Tree, node: int) -> list[int]:
 def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterator[Difference]:
     declared = [*before.spec.models.items(), *after.spec.models.items()]
     with_their_own = dict.fromkeys(name for name, own in declared if own.thresholds is not None)
-    for model in (None, *with_their_own):
-        old, new = (p.model(model or OTHER_MODEL).thresholds.tolist() for p in (before, after))
+    pairs = {
+        model: [each.model(model or OTHER_MODEL).thresholds for each in (before, after)]
+        for model in (None, *with_their_own)
+    }
+    earlier = {each.name: each.thresholds for each in before.overrides}
+    for override in after.overrides:
+        if (was := earlier.get(override.name)) is not None and override.thresholds is not None:
+            pairs[override.series] = [was, override.thresholds]
+    for model, pair in pairs.items():
+        old, new = (each.tolist() for each in pair)
         yield from dict.fromkeys(
             Difference("threshold", address(after.tree, now), old[node], new[now], model)
             for node, now in sorted(nodes.links)
@@ -101,12 +124,51 @@ def _of_topics(
                 yield Difference("topic", address(tree, now), topic, new[now])
 
 
+def _of_overrides(before: Policy, after: Policy, nodes: Counterparts) -> Iterator[Difference]:
+    """Each as it is written, or None. One whose thresholds only move is told of with those."""
+    old, new = ({each.name: each for each in policy.overrides} for policy in (before, after))
+    for name in new | old:
+        was, now = old.get(name), new.get(name)
+        if not (was and now) or _meaning(was, nodes.get) != _meaning(now, int):
+            yield Difference("override", name, _as_written(was), _as_written(now))
+    if [name for name in old if name in new] != [name for name in new if name in old]:
+        yield Difference("override_order", "overrides", list(old), list(new))
+
+
+def _as_written(override: Override | None) -> dict[str, Any] | None:
+    return override.spec.model_dump(exclude_unset=True) if override else None
+
+
+def _meaning(override: Override, now: Callable[[int], int | None]) -> object:
+    """Equal for two that do the same. `now` gives what a node of its tree has become."""
+    spec, budget = override.spec, override.spec.budget
+    by_nodes = (
+        override.probability,
+        override.routes,
+        by_node(budget.departments, override.names) if budget else {},
+    )
+    return (
+        override.conditions,
+        [{now(node): value for node, value in each.items()} for each in by_nodes],
+        override.to and now(override.to),
+        (spec.thresholds is None, spec.max_depth, spec.topic),
+        budget and (budget.model_dump(exclude={"departments", "tuned", "hold"}), override.held),
+    )
+
+
+def _of_shares(before: Policy, after: Policy) -> Iterator[Difference]:
+    old, new = (dict(filter(None, [each.judge.canary])) for each in (before, after))
+    for model in old | new:
+        if old.get(model) != new.get(model):
+            yield Difference("share", model, old.get(model), new.get(model))
+
+
 def _other_keys(policy: Policy) -> dict[str, Any]:
     """In one form whether a default is written out or not."""
     keys = policy.spec.model_dump(exclude=_COMPARED_BY_NODE | {"models"})
     keys["budget"] = policy.spec.budget and policy.spec.budget.model_dump(exclude_defaults=True)
     keys["models"] = {
-        name: own.model_dump(exclude={"thresholds"}, exclude_defaults=True)
+        name: own.model_dump(exclude={"thresholds", "share"}, exclude_defaults=True)
         for name, own in policy.spec.models.items()
     }
     keys["models"].setdefault(DEFAULT_MODEL, {})

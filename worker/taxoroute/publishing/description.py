@@ -10,7 +10,8 @@ from taxoroute.policy import Policy
 from taxoroute.policy.calibrations import FITTED_KEYS, labels_learned_from
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Difference, address
-from taxoroute.prose import counted
+from taxoroute.policy.sentences import MOST_LISTED, field_words, override_sentence, value_words
+from taxoroute.prose import counted, listed, stated_percent
 from taxoroute.publishing.guard import routes_nothing
 
 _ALIASES = "aliases."
@@ -32,6 +33,15 @@ class ThresholdChange(NamedTuple):
     before: float
     after: float
     model: str | None
+
+
+class OverrideChange(NamedTuple):
+    name: str
+    before: str | None
+    after: str | None
+    """Its sentence under each policy. None where it is added or removed."""
+    details: list[str]
+    """Sentences on what changes in lists that are too long to be shown whole."""
 
 
 class Description:
@@ -87,6 +97,33 @@ class Description:
             is_all = len(nodes) == len(self.after.tree.nodes) - 1 > 1
             yield ThresholdChange(None if is_all else nodes, *change)
 
+    def overrides(self) -> Iterator[OverrideChange]:
+        old, new = (
+            {each.name: override_sentence(each.spec, policy.names) for each in policy.overrides}
+            for policy in (self.before, self.after)
+        )
+        for kind, name, was, now, _ in self.changes:
+            if kind == "override":
+                details = list(_of_long_lists(was, now)) if was and now else []
+                yield OverrideChange(name, old.get(name), new.get(name), details)
+
+    def override_order(self) -> str | None:
+        """A sentence, if the overrides that stay are in another order."""
+        for change in self.changes:
+            if change.kind == "override_order":
+                names = listed(map(value_words, change.after), len(change.after))
+                return f"The overrides are now tried in the order {names}."
+        return None
+
+    def shares(self) -> Iterator[str]:
+        """A sentence for each model whose `share` changes."""
+        for kind, model, was, now, _ in self.changes:
+            if kind == "share" and now is None:
+                yield f"The model “{model}” no longer has a share of {stated_percent(was)}."
+            elif kind == "share":
+                once = "" if was is None else f", not {stated_percent(was)}"
+                yield f"The model “{model}” routes {stated_percent(now)} of the ids{once}."
+
     def department_budgets(self, model: str | None) -> list[tuple[str, float | None]]:
         """Each department whose budget changes, with the new one. A rename is no change."""
         old, new = (_department_budgets(each, model) for each in (self.before, self.after))
@@ -98,6 +135,26 @@ class Description:
 def _department_budgets(policy: Policy, model: str | None) -> dict[int, float]:
     section = policy.spec if model is None else policy.spec.models.get(model)
     return by_node(section.budget.departments, policy.names) if section and section.budget else {}
+
+
+def _of_long_lists(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    old, new = _lists_in(before), _lists_in(after)
+    for subject in (each for each in new if each in old):
+        was, now = old[subject], new[subject]
+        for verb, one, other in (("gains", now, set(was)), ("loses", was, set(now))):
+            changed = [each for each in one if each not in other]
+            if changed and max(len(was), len(now)) > MOST_LISTED:
+                yield f"The list of {subject} {verb} {listed(changed, MOST_LISTED)}."
+
+
+def _lists_in(override: dict[str, Any]) -> dict[str, list[str]]:
+    routes = override.get("routes") or {}
+    lists = {"topics": [f"{topic} for “{node}”" for node, topic in routes.items()]}
+    for field, written in override["when"].items():
+        values = written.get("not") if isinstance(written, dict) else written
+        if isinstance(values, list):
+            lists[field_words(field)] = list(map(value_words, values))
+    return lists
 
 
 def key_change(key: str, before: Any, after: Any) -> str:

@@ -5,6 +5,8 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Policy, TopicPlan, destinations
+from taxoroute.policy.override_order import hidden_overrides
+from taxoroute.policy.overrides import Override
 
 
 class TopicChange(NamedTuple):
@@ -23,14 +25,26 @@ def routes_nothing(policy: Policy) -> bool:
 
 
 def topics_in_use(policy: Policy, plan: TopicPlan) -> set[str]:
-    """The department and triage topics that some output could reach."""
+    """The topics of departments, triage and overrides that some output could reach."""
     if routes_nothing(policy):
         return set()
     names = [DEFAULT_MODEL] if policy.spec.input.model is None else [*policy.models, OTHER_MODEL]
-    limits = (model.max_depth for model in map(policy.model, names) if not model.shadow)
-    deepest = max(policy.tree.height if limit is None else limit for limit in limits)
-    places = zip(destinations(policy, plan), policy.tree.depth.tolist(), strict=True)
-    return {topic for topic, depth in places if depth <= deepest}
+    tree, lost = policy.tree, {each.name: each.by for each in hidden_overrides(policy)}
+
+    def setting(effect: str) -> list[Override]:
+        return [each for each in policy.overrides if effect not in lost.get(each.name, ())]
+
+    limits = [model.max_depth for model in map(policy.model, names) if not model.shadow]
+    limits += (each.spec.max_depth or 0 for each in setting("limits"))
+    deepest = max(tree.height if limit is None else limit for limit in limits)
+    places = {place for place, depth in enumerate(tree.depth.tolist()) if depth <= deepest}
+    named = {each.to for each in setting("node") if each.to is not None}
+    topics = set(map(destinations(policy, plan).__getitem__, places | named))
+    nodes = {int(tree.node[place]) for place in places}.union(*map(tree.lineage, named))
+    for override in setting("topic"):
+        topics.update(topic for node, topic in override.routes.items() if node in nodes)
+        topics.update(filter(None, [override.spec.topic]))
+    return topics
 
 
 def unforeseen_topics(earlier: Iterable[Policy], policy: Policy, plan: TopicPlan) -> TopicChange:

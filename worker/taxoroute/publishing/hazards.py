@@ -14,6 +14,7 @@ from taxoroute.policy.differences import Difference
 from taxoroute.problems import Command, Part, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import counted, listed
 from taxoroute.publishing.key_ids import shared_keys
+from taxoroute.publishing.shares import shadow_answers
 
 
 def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
@@ -46,10 +47,12 @@ def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
 def outdated_budgets(before: Policy, after: Policy, changes: list[Difference]) -> Iterator[Problem]:
     """What is right or wrong depends on the tree, so a budget certified for another is void."""
     if any(change.kind in ("added", "removed", "moved", "merged", "split") for change in changes):
-        for name in after.models:
+        owners = {name: f"model {name}" for name in after.models}
+        owners |= {each.series: f"override {each.name!r}" for each in after.overrides}
+        for name, owner in owners.items():
             budget = after.judge.budget(name)
             if budget and budget.confidence and budget == before.judge.budget(name):
-                yield _needs_tuning(f"the budget of model {name} was certified for another tree")
+                yield _needs_tuning(f"the budget of {owner} was certified for another tree")
 
 
 def changed_emit(before: Policy, after: Policy) -> Iterator[Problem]:
@@ -74,12 +77,12 @@ def _of_models(policy: Policy, outputs: Outputs) -> Iterator[Problem]:
         )
     if policy.shadow:
         return
-    live = [name for name in seen if not policy.model(name).shadow]
-    if seen and not live:
+    shadows = shadow_answers(policy, outputs.models, outputs.ids)
+    if seen and shadows.all():
         yield Problem("every recent output is from a shadow model, so none of them would be routed")
     routed_by: defaultdict[str, set[str]] = defaultdict(set)
-    for id_, name in zip(outputs.ids, outputs.models, strict=True):
-        if not policy.model(name).shadow:
+    for id_, name, is_shadow in zip(outputs.ids, outputs.models, shadows, strict=True):
+        if not is_shadow:
             routed_by[id_].add(name)
     if shared := [names for names in routed_by.values() if len(names) > 1]:
         yield Problem(

@@ -14,12 +14,20 @@ from taxoroute.policy import Policy, destinations
 from taxoroute.policy.differences import Difference, differences
 from taxoroute.policy.version import Version
 from taxoroute.problems import Problem
-from taxoroute.prose import counted, listed, moment
+from taxoroute.prose import counted, listed, moment, stated_percent
 from taxoroute.publishing.guard import TopicChange, routes_nothing, unforeseen_topics
 from taxoroute.publishing.hazards import changed_emit, hazards, outdated_budgets
 from taxoroute.publishing.learning_hazards import learning_hazards
-from taxoroute.publishing.replay import Moves
+from taxoroute.publishing.override_hazards import (
+    diverted_triage,
+    hidden_hazards,
+    probability_hazards,
+    unmatched_hazards,
+)
+from taxoroute.publishing.recent_fields import Mismatch
+from taxoroute.publishing.replay import Moves, OverridePreview
 from taxoroute.publishing.shadow_answers import Unrouted
+from taxoroute.publishing.shares import canary_behind, changed_share
 from taxoroute.publishing.tuner_hazards import holding_hazards
 from taxoroute.publishing.unrouted import (
     existing_outputs,
@@ -45,6 +53,8 @@ class Unchecked(NamedTuple):
     """Live models that would be shadow, when the outputs cannot be read."""
 
     models: list[str]
+    canary: str | None = None
+    """As in `Unrouted`."""
 
 
 class Refusal(NamedTuple):
@@ -69,6 +79,10 @@ class Plan:
     config: ConfigTopic = field(repr=False)
     ruling: Version | None = field(repr=False)
     """The version that `before` came from."""
+    overrides: list[OverridePreview] = field(default_factory=list)
+    """What each would do to the recent outputs. Empty if there are none to try them on."""
+    mismatches: list[Mismatch] = field(default_factory=list)
+    """For those that match none. It is ticket content, only for someone who may read tickets."""
 
     @property
     def warnings(self) -> list[str]:
@@ -92,7 +106,9 @@ def plan(
     before = history.ruling.policy if history.ruling else None
     changes = differences(before, policy, settings.topic_plan) if before else []
     findings: list[Problem | Refusal] = [*_topic_change(config, policy)]
-    moves, changed = None, before if before and before.id != policy.id else None
+    changed = before if before and before.id != policy.id else None
+    moves = Moves(changed or policy, policy, settings)
+    report, mismatches = None, []
     try:
         topics = [topic.name for topic in existing_outputs(cluster)]
         if topics and (absent := [name for name in settings.outputs_topics if name not in topics]):
@@ -100,14 +116,23 @@ def plan(
             findings.append(Problem(cause))
         recent = _recent_outputs(cluster, topics, policy)
         findings += [*_unrouted(cluster, before, policy, recent), *hazards(policy, recent)]
-        if changed and recent.values:
-            moves = Moves(changed, policy, settings).add([recent]).report()
+        if recent.values and (changed or policy.overrides):
+            moves.add([recent])
+            report, mismatches = moves.report() if changed else None, moves.mismatches()
     except (BrokerError, RegistryError) as error:
         # A user may be allowed to publish but not to see tickets, and a rollback cannot wait.
         findings.append(error.problem.within("the policy was not checked against recent outputs: "))
         findings += [*_unchecked(before, policy), *hazards(policy, Records([], [], []))]
     if changed:
         findings += [*outdated_budgets(changed, policy, changes), *changed_emit(changed, policy)]
+        findings += changed_share(changed, policy)
+    previews = moves.overrides()
+    findings += [
+        *hidden_hazards(policy),
+        *unmatched_hazards(previews),
+        *probability_hazards(before, policy, changes),
+        *diverted_triage(before, policy, settings.topic_plan),
+    ]
     findings += [*learning_hazards(history, policy), *holding_hazards(history, policy, changes)]
     warnings, refusals = [], []
     for finding in findings:
@@ -118,7 +143,19 @@ def plan(
         elif finding.kind == Risk.UNROUTED:
             warnings.append(Problem(finding.cause))
     missing = missing_topics(cluster, policy, partitions)
-    return Plan(policy, before, changes, moves, warnings, refusals, missing, config, history.ruling)
+    return Plan(
+        policy,
+        before,
+        changes,
+        report,
+        warnings,
+        refusals,
+        missing,
+        config,
+        history.ruling,
+        previews,
+        mismatches,
+    )
 
 
 def plan_thresholds(config: ConfigTopic, policy: Policy) -> Plan:
@@ -130,6 +167,11 @@ def plan_thresholds(config: ConfigTopic, policy: Policy) -> Plan:
     changes = differences(before, policy, config.settings.topic_plan)
     refusals = list(_topic_change(config, policy))
     return Plan(policy, before, changes, None, [], refusals, [], config, config.history.ruling)
+
+
+def recent_outputs(cluster: Cluster, policy: Policy) -> Records:
+    """The newest of the outputs topics. Raises `BrokerError` or `RegistryError`."""
+    return _recent_outputs(cluster, [topic.name for topic in existing_outputs(cluster)], policy)
 
 
 def _recent_outputs(cluster: Cluster, topics: list[str], policy: Policy) -> Records:
@@ -151,10 +193,16 @@ def _topic_change(config: ConfigTopic, policy: Policy) -> Iterator[Refusal]:
 def _unrouted(
     cluster: Cluster, before: Policy | None, policy: Policy, recent: Records
 ) -> Iterator[Problem | Refusal]:
-    if not (recent.values and may_leave_unrouted(policy)):
+    if not may_leave_unrouted(policy):
         return
-    found, seen = search_unrouted(cluster, policy, recent)
-    if unseen := [name for name in _live_until_now(before, policy) if name not in seen]:
+    found, seen = search_unrouted(cluster, policy, recent) if recent.values else (None, set())
+    if (canary := policy.judge.canary) and canary[1] and canary[0] not in seen:
+        yield Problem(
+            f"no recent output is from {canary[0]}, which would route {stated_percent(canary[1])} "
+            "of the ids. Any of them that it does not answer will reach no topic"
+        )
+    silenced = (name for name in _live_until_now(before, policy) if policy.model(name).shadow)
+    if recent.values and (unseen := [name for name in silenced if name not in seen]):
         yield Problem(
             f"no recent output is from {listed(unseen)}, which would be shadow. "
             "Any ticket that only a shadow model answers will reach no topic"
@@ -178,7 +226,7 @@ def _unchecked(before: Policy | None, policy: Policy) -> Iterator[Refusal]:
             f"the outputs cannot be read, so tickets that only {listed(models)} answers "
             "may be routed by no model once it is shadow"
         )
-        yield Refusal(Risk.UNROUTED, cause, Unchecked(models))
+        yield Refusal(Risk.UNROUTED, cause, Unchecked(models, canary_behind(policy, models)))
 
 
 def _live_until_now(before: Policy | None, policy: Policy) -> list[str]:

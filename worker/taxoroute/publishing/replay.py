@@ -3,20 +3,39 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any, NamedTuple
 
 from taxoroute.evaluation import Truth, tally_pairs
 from taxoroute.hierarchy import UNKNOWN
-from taxoroute.messages import Records, decide_outputs
-from taxoroute.policy import Policy, destinations
+from taxoroute.messages import Decided, Records, decide_outputs
+from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
+from taxoroute.policy.destinations import TopicMap
 from taxoroute.prose import quoted
+from taxoroute.publishing.recent_fields import Mismatch, mismatches
+from taxoroute.publishing.shares import shadow_answers
 from taxoroute.settings import Settings
 from taxoroute.traffic import Join, RecordedBatch, Traffic
 from taxoroute.traffic.intake import Dropped, Intake, omissions
 
 NOT_ROUTED = "(not routed)"
+_SAMPLE = 1000
+
+
+class OverridePreview(NamedTuple):
+    """What an override would do to some outputs. It holds nothing of their content."""
+
+    name: str
+    tickets: int
+    """The outputs, less the shadow answers."""
+    matches: int
+    takes_effect: int
+    """Of those that it matches. Other overrides win the rest, or its routes name other nodes."""
+    matched_before: int | None
+    """Under the other policy, if that has an override of this name."""
+    moves: list[dict[str, Any]]
+    """Of those in which it takes effect, as in the report of `Moves`."""
 
 
 class Replay(NamedTuple):
@@ -26,6 +45,8 @@ class Replay(NamedTuple):
     labels: Intake | None
     omissions: list[str]
     cautions: list[str]
+    overrides: list[OverridePreview]
+    mismatches: list[Mismatch]
 
 
 def replay(before: Policy, after: Policy, settings: Settings, traffic: Traffic) -> Replay:
@@ -51,7 +72,8 @@ def replay(before: Policy, after: Policy, settings: Settings, traffic: Traffic) 
     report["rejected_labels"] = new.labels.dropped[Dropped.REJECTED]
     report["rows"] = {"outputs": outputs.to_data(), "labels": labels and labels.to_data()}
     found = omissions(better.outputs, better.labels, same_period=traffic.same_period)
-    return Replay(report, outputs, labels, found, list(_cautions(before, after)) if labels else [])
+    cautions = list(_cautions(before, after)) if labels else []
+    return Replay(report, outputs, labels, found, cautions, moves.overrides(), moves.mismatches())
 
 
 def _cautions(before: Policy, after: Policy) -> Iterator[str]:
@@ -71,6 +93,13 @@ def _cautions(before: Policy, after: Policy) -> Iterator[str]:
 class _Destination(NamedTuple):
     queue: str = NOT_ROUTED
     node: int = UNKNOWN
+    overrides: tuple[int, ...] = ()
+    """The positions of those that took effect, or 0."""
+
+
+class _Answer(NamedTuple):
+    destination: _Destination = _Destination()
+    id: str = ""
 
 
 class Moves:
@@ -84,54 +113,124 @@ class Moves:
         self._pairs = counterparts(before.names, after.names) | {UNKNOWN: UNKNOWN}
         self._dead_letters = settings.dead_letters_topic
         self._counts: Counter[tuple[_Destination, _Destination]] = Counter()
+        self._has_share = bool(before.judge.canary or after.judge.canary)
+        self._unpaired: dict[str, tuple[_Destination, _Destination]] = {}
+        self._changing_model = 0
+        self._sample: Records | None = None
 
     def add(self, batches: Iterable[Records]) -> "Moves":
         for records in batches:
+            if self._sample is None or len(self._sample.values) < _SAMPLE:
+                self._sample = records if self._sample is None else self._sample + records
             for old, new in zip(*(side.of(records) for side in self._sides), strict=True):
                 # A rejected record takes all its outputs with it.
-                rest = min(old, new, key=len)[-1:] or [_Destination()]
-                self._counts.update(zip_longest(old, new, fillvalue=rest[0]))
+                rest = min(old, new, key=len)[-1:] or [_Answer()]
+                for was, now in zip_longest(old, new, fillvalue=rest[0]):
+                    self._count(now.id, was.destination, now.destination)
         return self
 
     def report(self) -> dict[str, Any]:
         moves: Counter[tuple[str, str]] = Counter()
         other_node = rejected = 0
-        for (old, new), count in self._counts.items():
+        for (old, new), count in (+self._counts).items():
             if old.queue != new.queue:
                 moves[old.queue, new.queue] += count
             elif self._pairs.get(old.node) != new.node:
                 other_node += count
             elif new.queue == self._dead_letters:
                 rejected += count
+        of_shares = {"change_model": self._changing_model, "one_answer_seen": len(self._unpaired)}
         return {
             "outputs": self._counts.total(),
             "change_queue": moves.total(),
             "change_node_only": other_node,
             "rejected_by_both": rejected,
             "as_if_live": self._as_if_live,
-            "moves": [{"from": a, "to": b, "count": n} for (a, b), n in moves.most_common()],
-        }
+            "moves": _listed(moves),
+        } | (of_shares if self._has_share else {})
+
+    def overrides(self) -> list[OverridePreview]:
+        """Those of the second policy, in its order. Empty without tickets to try them on."""
+        before, after = self._sides
+        moves: defaultdict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
+        for (old, new), count in (+self._counts).items():
+            for position in set(new.overrides) if old.queue != new.queue else ():
+                moves[position][old.queue, new.queue] += count
+        return [
+            OverridePreview(
+                each.name,
+                after.tickets,
+                after.matches[each.name],
+                after.effects[each.name],
+                before.matches.get(each.name),
+                _listed(moves[each.position]),
+            )
+            for each in (after.policy.overrides if after.tickets else ())
+        ]
+
+    def mismatches(self) -> list[Mismatch]:
+        """For each override that matches nothing, by the first outputs. It is ticket content."""
+        names = [each.name for each in self.overrides() if not each.matches]
+        return mismatches(self._sides[1].policy, names, self._sample) if self._sample else []
+
+    def _count(self, id_: str, old: _Destination, new: _Destination) -> None:
+        """An id that changes model moves from one answer's queue to the other's."""
+        if self._has_share and id_ and (old.queue == NOT_ROUTED) != (new.queue == NOT_ROUTED):
+            other = self._unpaired.get(id_)
+            if other is None or (other[0].queue == NOT_ROUTED) == (old.queue == NOT_ROUTED):
+                self._unpaired[id_] = old, new
+            else:
+                self._changing_model += 1
+                self._counts[self._unpaired.pop(id_)] -= 1
+                self._counts[other[0], new] += 1
+                new = other[1]
+        self._counts[old, new] += 1
+
+
+def _listed(moves: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
+    return [{"from": a, "to": b, "count": n} for (a, b), n in moves.most_common()]
 
 
 class _Side:
     """Where one of the two policies sends outputs."""
 
     def __init__(self, policy: Policy, settings: Settings) -> None:
-        self._policy = policy
-        topics = destinations(policy, settings.topic_plan)
-        self._by_place = list(map(_Destination, topics, policy.tree.node.tolist()))
-        self._rejected = _Destination(NOT_ROUTED if policy.shadow else settings.dead_letters_topic)
+        self.policy, self.tickets = policy, 0
+        self.matches = dict.fromkeys(policy.judge.overrides, 0)
+        self.effects = dict(self.matches)
+        self._topics = TopicMap(policy, settings.topic_plan)
+        rejected = NOT_ROUTED if policy.shadow else settings.dead_letters_topic
+        self._rejected = _Answer(_Destination(rejected))
 
-    def of(self, records: Records) -> list[list[_Destination]]:
+    def of(self, records: Records) -> list[list[_Answer]]:
         """For each record, where each of its outputs goes."""
-        decided = decide_outputs(self._policy, records)
-        found: list[list[_Destination]] = [[] for _ in records.values]
-        columns = (column.tolist() for column in (decided.rows, decided.place, decided.shadow))
-        for row, place, shadow in zip(*columns, strict=True):
-            found[row].append(_Destination() if shadow else self._by_place[place])
+        decided = decide_outputs(self.policy, records)
+        self._count_overrides(decided)
+        found: list[list[_Answer]] = [[] for _ in records.values]
+        destinations = map(
+            _Destination,
+            self._topics.topics(decided.place, decided.overrides),
+            self.policy.tree.node[decided.place].tolist(),
+            repeat(()) if decided.overrides is None else decided.overrides.tolist(),
+        )
+        columns = decided.rows.tolist(), decided.ids, decided.shadow.tolist(), destinations
+        for row, id_, shadow, destination in zip(*columns, strict=True):
+            found[row].append(_Answer(_Destination() if shadow else destination, id_))
         for reject in decided.rejects:
             found[reject.row].append(self._rejected)
         return found
+
+    def _count_overrides(self, decided: Decided) -> None:
+        """Over the answers that are routed, or would be if the policy were live."""
+        if decided.overrides is None or decided.matches is None:
+            return
+        is_ticket = ~shadow_answers(self.policy, decided.models, decided.ids)
+        self.tickets += int(is_ticket.sum())
+        winners = Counter(at for own in decided.overrides[is_ticket].tolist() for at in set(own))
+        matches = decided.matches[is_ticket].sum(axis=0).tolist()
+        for override, count in zip(self.policy.overrides, matches, strict=True):
+            self.matches[override.name] += count
+            self.effects[override.name] += winners[override.position]
 
 
 def _figures(join: Join) -> dict[str, dict[str, Any]]:

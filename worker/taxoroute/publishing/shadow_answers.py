@@ -16,6 +16,7 @@ from taxoroute.messages.ids import id_text, read_id
 from taxoroute.messages.layout import layout_of
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import Policy
+from taxoroute.publishing.shares import canary_behind, shadow_answers
 
 _RECENT = 24 * 3600 * 1000
 _EDGE = 0.1
@@ -30,6 +31,8 @@ class Unrouted(NamedTuple):
     newest_at: int
     certain: bool
     """False if a model may only be trailing the live one by more than all that was read."""
+    canary: str | None = None
+    """The model that has a `share`, if that is what makes some of the answers shadows."""
 
 
 class Horizon(NamedTuple):
@@ -46,19 +49,20 @@ class Answers:
         self.newest_live = -inf
         self._policy = policy
         self._oldest, self._newest = inf, -inf
+        self.models: dict[str, int] = {}
+        """Each one that has answered, with the time when it first did."""
         self._live: dict[str, int] = {}
         self._shadow: defaultdict[str, dict[str, int]] = defaultdict(dict)
-
-    @property
-    def shadow_models(self) -> set[str]:
-        return set(self._shadow)
 
     def add(self, records: Records, timestamps: list[int], *, only_live: bool = False) -> None:
         outputs = read_outputs(self._policy, records)
         # A dead letter is no silent loss, so it counts as a live answer does.
         live = [(self._rejected_id(records, each.row), each.row) for each in outputs.rejects]
-        for id_, name, row in zip(outputs.ids, outputs.models, outputs.rows.tolist(), strict=True):
-            if not self._policy.model(name).shadow:
+        shadows = shadow_answers(self._policy, outputs.models, outputs.ids).tolist()
+        columns = outputs.ids, outputs.models, outputs.rows.tolist(), shadows
+        for id_, name, row, is_shadow in zip(*columns, strict=True):
+            self.models[name] = min(timestamps[row], self.models.get(name, timestamps[row]))
+            if not is_shadow:
                 live.append((id_, row))
             elif not only_live:
                 self._shadow[name].setdefault(id_, timestamps[row])
@@ -77,9 +81,10 @@ class Answers:
         lone: dict[str, int] = {}
         excused: set[str] = set()
         certain = horizon.unread == -inf
-        for answers in self._shadow.values():
+        for name, answers in self._shadow.items():
             delays = [self._live[id_] - at for id_, at in answers.items() if id_ in self._live]
             first, last = self._judged_period(delays, horizon, present)
+            first = max(first, self._canary_began(name))
             for id_ in answers.keys() - self._live.keys():
                 if first <= answers[id_] <= last:
                     lone[id_] = answers[id_]
@@ -91,7 +96,15 @@ class Answers:
         models = sorted(name for name, own in self._shadow.items() if not ids.isdisjoint(own))
         newest_at, newest_id = max((lone[id_], id_) for id_ in ids)
         read = len(set(self._live).union(*self._shadow.values()) - {""})
-        return Unrouted(len(ids), read, models, newest_id, newest_at, certain)
+        canary = canary_behind(self._policy, models)
+        return Unrouted(len(ids), read, models, newest_id, newest_at, certain, canary)
+
+    def _canary_began(self, model: str) -> float:
+        """A canary with a share need not have answered the ids that came before it was started."""
+        canary = self._policy.judge.canary
+        if canary is None or model == canary[0] or self._policy.model(model).shadow:
+            return -inf
+        return self.models.get(canary[0], -inf)
 
     def _judged_period(
         self, delays: list[int], horizon: Horizon, present: float

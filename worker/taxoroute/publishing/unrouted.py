@@ -13,6 +13,7 @@ from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Records
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.publishing.shadow_answers import Answers, Horizon, Unrouted
+from taxoroute.publishing.shares import parts_of_ids
 
 # Enough to find a rare canary, and few enough that a rollback takes seconds.
 MOST_OUTPUTS = 200_000
@@ -24,23 +25,25 @@ _Offsets = dict[tuple[str, int], int]  # By topic and partition.
 
 class Search(NamedTuple):
     unrouted: Unrouted | None
-    shadow_models: set[str]
+    models: set[str]
     """Those that were seen."""
 
 
 def may_leave_unrouted(policy: Policy) -> bool:
-    """Whether it has a shadow model, and yet is not meant to be shadow as a whole."""
+    """Whether it has a shadow model or a share, and yet is not meant to be shadow as a whole."""
     shadows = [model.shadow for model in policy.models.values()]
     if policy.spec.input.model is None:
         return policy.model(DEFAULT_MODEL).shadow and not all(shadows)
-    return any(shadows) and not policy.shadow
+    return (any(shadows) or bool(policy.judge.canary)) and not policy.shadow
 
 
 def silenced_models(before: Policy, after: Policy) -> list[str]:
-    """The shadow models of `after` that may get outputs which `before` routes."""
-    renamed = before.spec.input.model != after.spec.input.model
-    shadows = (name for name, model in after.models.items() if model.shadow)
-    return [name for name in shadows if renamed or not before.model(name).shadow]
+    """The models that may give answers which `before` routes, and `after` keeps in the shadow."""
+    renamed, parts = before.spec.input.model != after.spec.input.model, parts_of_ids(before, after)
+    lost = set[str]().union(
+        *((set(after.models) if renamed else old) - new for _, old, new in parts)
+    )
+    return [name for name in after.models if name in lost]
 
 
 def existing_outputs(cluster: Cluster) -> list[Topic]:
@@ -83,7 +86,7 @@ def search_unrouted(cluster: Cluster, policy: Policy, sample: Records) -> Search
             answers.add(as_records(batch, cluster.decoder), timestamps, only_live=True)
     flowing = answers.newest_live > newest_live
     found = answers.unrouted(horizon, answers.newest_live if flowing else time.time() * 1000)
-    return Search(found, answers.shadow_models)
+    return Search(found, set(answers.models))
 
 
 def _starts(earliest: _Offsets, ends: _Offsets, most: int) -> _Offsets:

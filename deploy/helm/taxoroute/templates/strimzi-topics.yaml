@@ -27,6 +27,12 @@
 {{- $_ := set $topics (last $single) (merge (dict "cleanup.policy" "compact" "max.compaction.lag.ms" "86400000") $roomy) }}
 {{- end }}
 {{- $departments := list }}
+{{- range .Values.strimzi.triageDestinations }}
+{{- if not (hasKey $topics .) }}
+{{- $departments = append $departments . }}
+{{- $_ := set $topics . $lasting }}
+{{- end }}
+{{- end }}
 {{- range .Values.strimzi.destinations }}
 {{- if not (hasKey $topics .) }}
 {{- $departments = append $departments . }}

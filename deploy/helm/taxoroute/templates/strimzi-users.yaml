@@ -59,7 +59,7 @@ spec:
       {{- $operations := toJson . }}
       - resource: {type: topic, name: {{ quote $departments }}, patternType: prefix}
         operations: {{ $operations }}
-      {{- range $.Values.strimzi.destinations }}
+      {{- range concat ($.Values.strimzi.destinations | default list) ($.Values.strimzi.triageDestinations | default list) | uniq }}
       - resource: {type: topic, name: {{ quote . }}, patternType: literal}
         operations: {{ $operations }}
       {{- end }}

@@ -45,6 +45,8 @@ def diff(
     from taxoroute.cli.views.text import say, say_json
     from taxoroute.kafka.config_topic import ConfigTopic
     from taxoroute.publishing import replay as replaying
+    from taxoroute.publishing.override_hazards import hidden_hazards, unmatched_hazards
+    from taxoroute.publishing.shares import changed_share
     from taxoroute.traffic import Traffic
     from taxoroute.traffic.topics import newest_traffic
 
@@ -65,11 +67,24 @@ def diff(
         traffic = Traffic(traffic.outputs, file_source(labels, "labels", table, enveloped=records))
     replayed = replaying.replay(before, after, settings, traffic) if traffic else None
     report = replayed.report if replayed else None
+    previews, mismatches = (replayed.overrides, replayed.mismatches) if replayed else ([], [])
     if as_json:
+        if report and after.overrides:
+            report["overrides"] = [each._asdict() for each in previews]
+            report["mismatches"] = [each.to_data() for each in mismatches]
         say_json(preview.diff_report(before, after, plan) | {"replay": report})
     else:
         say(preview.diff_lines(before, after, plan))
-        say([*preview.move_lines(report), *preview.figure_lines(report)] if report else [])
+        if report:
+            say(preview.move_lines(report))
+            say(preview.override_lines(previews, mismatches))
+            say(preview.figure_lines(report))
+    for hazard in (
+        *hidden_hazards(after),
+        *unmatched_hazards(previews),
+        *changed_share(before, after),
+    ):
+        warn(f"{hazard}.")
     if replayed and report:
         note_intake(replayed.outputs, replayed.labels)
         for caution in replayed.cautions:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from taxoroute.cli.views.text import columns
+from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.policy import (
@@ -15,6 +15,7 @@ from taxoroute.policy import (
     destinations,
 )
 from taxoroute.policy.calibrations import calibration_of, labels_learned_from
+from taxoroute.policy.sentences import override_sentence
 from taxoroute.prose import counted, stated_percent
 from taxoroute.publishing.guard import routes_nothing
 
@@ -44,6 +45,13 @@ def draw(policy: Policy, plan: TopicPlan, depth: int | None = None) -> Iterator[
             )
         )
     yield from columns(rows)
+    if policy.overrides:
+        yield ""
+        yield "Overrides. For the node, the limits and the topic, the first that matches wins:"
+        told = (
+            (each.name, override_sentence(each.spec, policy.names)) for each in policy.overrides
+        )
+        yield from indented(columns(told))
 
 
 def _summary(policy: Policy) -> Iterator[str]:
@@ -61,6 +69,8 @@ def _summary(policy: Policy) -> Iterator[str]:
 def _traits(policy: Policy, model: Model) -> Iterator[str]:
     if model.shadow and not policy.shadow:
         yield "shadow"
+    if (canary := policy.judge.canary) and canary[0] == model.series:
+        yield f"routes {stated_percent(canary[1])} of the ids"
     if model.max_depth != policy.spec.max_depth:
         yield f"max_depth {model.max_depth}{'' if model.max_depth else ' (all to triage)'}"
     if model.calibrator:

@@ -7,9 +7,12 @@ from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.policy import Policy, TopicPlan
 from taxoroute.policy.differences import Difference, differences
+from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import counted, listed, percent
 from taxoroute.publishing.description import Description, key_change
 from taxoroute.publishing.guard import TopicChange
+from taxoroute.publishing.recent_fields import Mismatch
+from taxoroute.publishing.replay import OverridePreview
 
 _FIGURES = ("coverage", "routed_error", "department_error", "accuracy", "leaf_rate")
 
@@ -53,12 +56,28 @@ def _change_rows(told: Description) -> Iterator[tuple[str, str]]:
             yield kind, f"{before} → {after}"
         elif kind == "key":
             yield "changed", f"{subject}: {key_change(subject, before, after)}"
-        elif kind != "threshold":
+        elif kind in ("moved", "topic"):
             yield kind, f"{subject}: {before or '(new)'} → {after}"
     for nodes, before, after, model in told.thresholds():
         where = listed(nodes) if nodes else "every node"
         change = f"{threshold_text(before)} → {threshold_text(after)}"
-        yield "threshold", f"{where}{f', for {model}' if model else ''}: {change}"
+        whose = f"override {name}" if (name := override_of(model or "")) else model
+        yield "threshold", f"{where}{f', for {whose}' if whose else ''}: {change}"
+    yield from _override_rows(told)
+    yield from (("share", sentence) for sentence in told.shares())
+
+
+def _override_rows(told: Description) -> Iterator[tuple[str, str]]:
+    for name, before, after, details in told.overrides():
+        yield (
+            "changed" if before and after else "added" if after else "removed",
+            f"override {name}: {after or before}",
+        )
+        if before and after and before != after:
+            yield "", f"It was: {before}"
+        yield from (("", sentence) for sentence in details)
+    if order := told.override_order():
+        yield "order", order
 
 
 def move_lines(replay: Mapping[str, Any], which: str = "replayed") -> Iterator[str]:
@@ -68,12 +87,34 @@ def move_lines(replay: Mapping[str, Any], which: str = "replayed") -> Iterator[s
     yield ""
     total = counted(outputs, f"{which} output")
     yield f"Of {total}, {changed:,}{share} would change queue{condition}."
-    rows = ((f"{move['count']:,}", move["from"], "→", move["to"]) for move in replay["moves"])
-    yield from indented(columns(rows, right=[0]))
+    yield from _move_table(replay["moves"])
+    if count := replay.get("change_model"):
+        yield f"{counted(count, 'id')} would be routed by the other model."
+    if count := replay.get("one_answer_seen"):
+        yield f"{counted(count, 'id')} would change model, but have only one answer here."
     if count := replay["change_node_only"]:
         yield f"{count:,} would stay in their queue, at another node."
     if count := replay["rejected_by_both"]:
         yield f"{count:,} would be dead letters under either policy. `taxoroute route` says why."
+
+
+def override_lines(
+    previews: list[OverridePreview], mismatches: list[Mismatch], which: str = "replayed"
+) -> Iterator[str]:
+    if previews:
+        yield ""
+        yield f"Of {counted(previews[0].tickets, f'{which} ticket')}:"
+    causes = {each.name: each.sentences for each in mismatches}
+    for name, _, matches, takes_effect, matched_before, moves in previews:
+        once = "" if matched_before in (None, matches) else f", in place of {matched_before:,}"
+        effect = "" if takes_effect == matches else f", and takes effect in {takes_effect:,}"
+        yield f"  override {name} matches {f'{matches:,}' if matches else 'none'}{once}{effect}"
+        yield from indented([*_move_table(moves), *indented(causes.get(name, ()))])
+
+
+def _move_table(moves: list[dict[str, Any]]) -> Iterator[str]:
+    rows = ((f"{move['count']:,}", move["from"], "→", move["to"]) for move in moves)
+    return indented(columns(rows, right=[0]))
 
 
 def figure_lines(replay: Mapping[str, Any]) -> Iterator[str]:

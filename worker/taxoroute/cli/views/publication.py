@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from taxoroute.cli.views.preview import diff_lines, move_lines
+from taxoroute.cli.views.preview import diff_lines, move_lines, override_lines
 from taxoroute.cli.views.text import columns, say
 from taxoroute.policy.calibrations import dropped_learning
 from taxoroute.policy.history import History
@@ -39,6 +39,7 @@ def show_plan(plan: Plan) -> None:
         say([f"Policy {policy.id}, of {nodes}, is the first on {settings.config_topic}."])
     if plan.moves:
         say(move_lines(plan.moves, "recent"))
+    say(override_lines(plan.overrides, plan.mismatches, "recent"))
     sys.stdout.flush()
     for warning in plan.warnings:
         print(f"warning: {inert(warning)}", file=sys.stderr)
@@ -55,9 +56,14 @@ def _remedy(refusal: Refusal) -> str:
         keep = "; or keep a topic with `routes`" if evidence.added and evidence.abandoned else ""
         return f"Once those who read the topics are ready, repeat with --allow-topic-change{keep}"
     grant = "Grant Read on the outputs topic to have that checked. "
+    mend = (
+        f"To send those tickets to triage, give {listed(evidence.models)} `max_depth: 0` in place "
+        "of `shadow: true`"
+    )
+    if evidence.canary:
+        mend = f"`share` needs both {evidence.canary} and the old model to answer every id"
     return (
-        f"{grant if isinstance(evidence, Unchecked) else ''}To send those tickets to triage, give "
-        f"{listed(evidence.models)} `max_depth: 0` in place of `shadow: true`. "
+        f"{grant if isinstance(evidence, Unchecked) else ''}{mend}. "
         "To let them reach no topic, repeat with --allow-unrouted"
     )
 

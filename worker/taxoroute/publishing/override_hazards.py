@@ -1,0 +1,71 @@
+"""Reasons to look again at a policy's overrides. None of them quotes a ticket."""
+
+from collections.abc import Iterator
+
+from taxoroute.hierarchy import ROOT
+from taxoroute.kafka.topics import triage_topics
+from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.calibrations import calibration_of
+from taxoroute.policy.differences import Difference
+from taxoroute.policy.override_order import hidden_overrides
+from taxoroute.problems import Problem
+from taxoroute.prose import counted, listed, quoted
+from taxoroute.publishing.replay import OverridePreview
+
+_EFFECTS = {"node": "the node", "limits": "the limits", "topic": "the topic"}
+
+
+def hidden_hazards(policy: Policy) -> Iterator[Problem]:
+    for name, by, wholly in hidden_overrides(policy):
+        if by.get("limits") == name:
+            yield Problem(f"the limits of override {name!r} do nothing, since it sets the node")
+        if lost := [effect for effect, winner in by.items() if winner != name]:
+            effects = " or ".join(map(_EFFECTS.__getitem__, lost))
+            winners = quoted(dict.fromkeys(by[effect] for effect in lost))
+            yield Problem(
+                f"override {name!r} never {'takes effect' if wholly else f'sets {effects}'}, since "
+                f"{winners} matches all of its tickets and wins. "
+                "Change their order or their conditions, or remove one"
+            )
+
+
+def unmatched_hazards(previews: list[OverridePreview]) -> Iterator[Problem]:
+    if names := [each.name for each in previews if not each.matches]:
+        subject = "overrides {} match" if names[1:] else "override {} matches"
+        tickets = counted(previews[0].tickets, "ticket")
+        yield Problem(f"{subject.format(quoted(names))} none of the last {tickets}")
+
+
+def probability_hazards(
+    before: Policy | None, after: Policy, changes: list[Difference]
+) -> Iterator[Problem]:
+    """A `probability` condition goes by the calibration, so it changes with that."""
+    names = [each.name for each in after.overrides if each.probability]
+    edited = {change.subject for change in changes if change.kind == "override"}
+    kept = [name for name in names if before and name in before.judge.overrides]
+    if before and kept and any(_is_recalibrated(before, after, name) for name in after.models):
+        yield Problem(
+            f"the calibration changes, and with it the tickets that {quoted(kept)} match by "
+            "`probability`. Check that those levels still suit"
+        )
+    learns = [any(m.learns for m in p.models.values()) if p else False for p in (before, after)]
+    if learns[1] and (told := [name for name in names if name in edited or not learns[0]]):
+        yield Problem(
+            f"the tickets that {quoted(told)} match by `probability` will change whenever the "
+            "tuner learns a calibration"
+        )
+
+
+def diverted_triage(before: Policy | None, after: Policy, plan: TopicPlan) -> Iterator[Problem]:
+    known = {plan.triage, after.routes.get(ROOT), *(triage_topics(before, plan) if before else ())}
+    if topics := [topic for topic in triage_topics(after, plan) if topic not in known]:
+        yield Problem(
+            f"overrides would send triage tickets to {listed(topics)}, where the console's queue "
+            "does not see them. Make sure that someone reviews them there, and that they are kept "
+            "as long as in triage"
+        )
+
+
+def _is_recalibrated(before: Policy, after: Policy, model: str) -> bool:
+    old, new = (calibration_of(each.document, model) for each in (before, after))
+    return model in before.models and old != new
