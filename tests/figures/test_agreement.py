@@ -12,10 +12,13 @@ from typer.testing import CliRunner
 from taxoroute.cli.commands.evaluate import app
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
+from taxoroute.figures.budgets import live_models
 from taxoroute.figures.scorer_status import ScorerWindow
+from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import MINUTE
 from taxoroute.inquiry.mistakes.report import report
 from taxoroute.policy import Policy
+from taxoroute.policy.override_spec import override_series
 from tests.figures.readers import WHOLE, Overview, count, render, scorer_status
 from tests.scorer.books import DOCUMENT, LIFETIMES, fresh_scoring, search
 from tests.support.messages import label, scored
@@ -35,6 +38,35 @@ BUDGETS = [
     {"max_error": 0.2, "departments": {"Hardware": 0.04}},
     {"max_error": 0.04, "departments": {"Software": 0.2}},
 ]
+
+OVERRIDES = [
+    {"name": "torn", "when": {"probability": {"Network": 0.4}, "/lang": "fr"}, "to": "Network"},
+    {"name": "secret", "when": {"/lang": "la"}, "to": None},
+    {"name": "gold", "when": {"/tier": "gold"}, "thresholds": 0.4, "budget": {"max_error": 0.08}},
+    {
+        "name": "silver",
+        "when": {"/tier": ["silver", "gold"], "/lang": "en"},
+        "budget": {"max_error": 0.1, "departments": {"Software": 0.02}},
+        "topic": "silver",
+    },
+    {"name": "shallow", "when": {"/lang": "de"}, "max_depth": 1},
+    {"name": "french", "when": {"/lang": "fr"}, "routes": {"Hardware": "fr"}},
+]
+
+
+def with_overrides(random, policy):
+    """Some of them in any order, and often a share."""
+    more = {"overrides": random.sample(OVERRIDES, random.randint(4, len(OVERRIDES)))}
+    if (share := random.choice([None, 0, 0.3, 0.3, 1])) is not None:
+        more["models"] = {"v2": {"share": share}}
+    return Policy(policy.document | more)
+
+
+def with_fields(random, output):
+    """An id's outputs mostly have the same ones."""
+    own = Random(output["id"]) if random.random() < 0.8 else random
+    [lang] = own.choices(["en", "fr", "de", "la"], [6, 3, 1, 0.3])
+    return output | {"lang": lang, "tier": own.choice(["gold", "gold", "silver", None])}
 
 
 def random_policy(random, budget):
@@ -125,12 +157,34 @@ def of_evaluate(data):
     return figures(data["count"], data["routed_error"], data["department_error"], confusions)
 
 
+def assert_the_same_overrides(policy, offline, window, ledger, live):
+    """Their decisions, those of them in triage, and their errors."""
+    totals, kinds = Totals(ledger.index, ledger.periods["24h"]), ("routed", "department")
+    assert list(offline.get("by_override", ())) == policy.judge.overrides
+    for name, own in offline.get("by_override", {}).items():
+        errors = [own[f"{kind}_error"] for kind in kinds]
+        expected = own["count"], own["count_by_depth"].get("0", 0), errors
+        routed, decided = window.override_ratio(name, "coverage")
+        errors = [window.override_ratio(name, f"{kind}_error").value for kind in kinds]
+        assert (decided, decided - routed, errors) == expected
+        whole = totals.nodes(override_series(name), ()).whole
+        errors = [whole.error(kind).value for kind in ("node", "department")]
+        assert (whole.decided, whole[0], errors) == expected
+        if listed := live["by_override"].get(name):
+            errors = [listed[f"{kind}_error"] for kind in kinds]
+            assert (listed["decided"], listed["triaged"], errors) == expected
+        assert bool(listed) == bool(own["count"])
+
+
 def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
     states, reasons, misrouted = Counter(), [], 0
-    for seed in range(18):
+    for seed in range(30):
         random = Random(seed)
         policy = random_policy(random, BUDGETS[seed % len(BUDGETS)])
         outputs, labels = random_traffic(random)
+        if seed >= 18:
+            policy = with_overrides(random, policy)
+            outputs = [with_fields(random, each) for each in outputs]
         offline = evaluated(tmp_path, policy, outputs, labels)
         with fresh_scoring() as scoring:
             for batch in random.sample([outputs, labels], 2):
@@ -146,7 +200,8 @@ def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
                 overview.catch_up()
                 path = random.choice([(), ("Hardware",), ("Software", "Web")])
                 shown = read_figures(ledger, "default", ledger.periods["24h"], path)
-                assert shown.verdict(policy, "default").to_data() == verdict, seed
+                [routing, *_] = live_models(policy, ())
+                assert shown.verdict(policy, routing).to_data() == verdict, seed
                 assert Totals(ledger.index, ledger.periods["24h"]).sources() == offline["sources"]
                 for name, own in offline.get("by_model", {"default": offline}).items():
                     model = policy.model(name).series
@@ -157,16 +212,23 @@ def test_every_reader_has_the_same_figures_and_the_same_verdict(tmp_path):
                     assert of_evaluate(own) == expected, seed
                     assert live["verdict"] == verdict, seed
                     assert live["by_model"][model]["verdict"] == own["verdict"], seed
+                    expected_error = window.ratio(model, "expected_error").value
+                    assert expected_error == pytest.approx(own["expected_error"], abs=1e-5), seed
+                whole = report(count(scoring, policy=policy), WHOLE, policy, 1)
+                assert_the_same_overrides(policy, offline, window, ledger, whole)
             narrowed = count(scoring, node=random.choice([None, "Web"]), policy=policy)
             assert report(narrowed, WHOLE, policy, 1)["verdict"] == verdict, seed
-            whole = report(count(scoring, policy=policy), WHOLE, policy, 1)
             assert whole["sources"] == offline["sources"], seed
+            in_scorer = sum(each["unrouted"] for each in window.by_model.values())
+            assert whole["unrouted"]["count"] == in_scorer, seed
+            assert TotalsSummary(totals).sources("24h") == offline["sources"], seed
         misrouted += sum(each["misrouted"] for each in offline["sources"])
         states[verdict["state"]] += 1
         reasons += verdict["reasons"]
     assert misrouted
     assert states.keys() == {"broken", "unsure", "holds", "none"}, states
     scopes = "In Hardware", "the other departments", "model v2", "too few"
+    scopes += "In override gold", "Software of override silver", "under no override's budget"
     for words in (*scopes, "'Toaster'", "blind labels alone", "and trusted", "`labels.trust`"):
         assert any(words in reason for reason in reasons), words
 

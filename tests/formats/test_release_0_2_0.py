@@ -18,6 +18,7 @@ from taxoroute.figures.windows import DAY
 from taxoroute.kafka.cluster import Topic
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.ledger import DecisionRecord, LabelRecord, unpack
+from taxoroute.ledger.join import arrival_in
 from taxoroute.messages import read_labels
 from taxoroute.messages.reassignments import order_for
 from taxoroute.messages.records import Records
@@ -176,9 +177,18 @@ def test_the_scorer_rebuilds_the_same_figures_and_confusions(tmp_path, has_store
         assert scoring.totals() == []
 
 
-def test_the_tuners_file_keeps_its_labelled_sample(tmp_path):
+def test_the_tuners_file_is_rebuilt_with_its_labelled_sample(tmp_path):
     file = RELEASE.state(tmp_path) / f"{APP_ID}.tuner.sqlite"
     with closing(AuditStore.open(file, RELEASE.topic_ids["ledger"], LIFETIMES, 500)) as store:
+        assert (store.offsets(), list(store.labelled())) == ({}, [])
+        node_of = history().node
+        for message in RELEASE.records("ledger"):
+            at, record = message.timestamp()[1], unpack(message.value())
+            if isinstance(record, DecisionRecord):
+                list(store.add_decisions(record, record.model, at, node_of))
+            else:
+                sent = (arrival_in(record, each, at) for each in record.labels)
+                list(store.add_labels((each, False) for each in sent if not each.sent.complaint))
         found = {
             id_: (state.label.name, [place for place, _ in state.decisions[0].choices])
             for id_, state in store.labelled()
@@ -190,7 +200,6 @@ def test_the_tuners_file_keeps_its_labelled_sample(tmp_path):
             "capped": ("Printer", [1]),
         }
         assert store.audited("default", 0, STOPPED_AT) == (7, 4)
-        assert store.offsets() == {0: 32}
 
 
 @pytest.fixture

@@ -17,7 +17,10 @@ PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
 
 def documented():
     """Each series' type and labels. Those outside a table with a type are the figures' gauges."""
-    series = dict.fromkeys(re.findall(r"(?<!:)taxoroute_\w+", PAGE), ("gauge", {"window", "model"}))
+    series = {
+        name: ("gauge", {"window", "override" if "_override_" in name else "model"})
+        for name in re.findall(r"(?<!:)taxoroute_\w+", PAGE)
+    }
     row = r"^\| `(taxoroute_\w+)(?:\{(.*)\})?` \| (counter|gauge|histogram) \|"
     for name, labels, kind in re.findall(row, PAGE, re.MULTILINE):
         series[name] = (kind, set(re.findall(r"\w+", labels)))
@@ -42,7 +45,9 @@ def test_the_page_lists_the_catalogue():
 
 def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(system):
     budget = {"max_error": 0.02, "departments": {"Software": 0.05}, "hold": True}
-    system.install(DOCUMENT | {"budget": budget, "audit_rate": 1}, partitions=1)
+    overrides = [{"name": "web", "when": {"probability": {"Web": 0.5}}, "max_depth": 2}]
+    more = {"budget": budget, "audit_rate": 1, "overrides": overrides}
+    system.install(DOCUMENT | more, partitions=1)
     worker = system.start_worker(tuner_interval="1s")
     metrics = worker.metrics()
     for model in ("default", "v2", "(other)"):
@@ -53,6 +58,7 @@ def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(
         ]
         assert len(metrics.named("scored", model=model)) == len(WINDOWS) * (1 + 4 * 4)
         assert len(metrics.named("accuracy_denominator", model=model)) == len(WINDOWS)
+    assert [s.value for s in metrics.named("override_decided", override="web")] == [0, 0, 0]
     ratios = {s.name for s in metrics if s.name.endswith("_ratio")} - {tuning.BUDGET.name}
     assert ratios == {scoring.ERROR_BUDGET.name}
     assert metrics.sum("error_budget_ratio", model="default", error="node") == 0.05
@@ -62,5 +68,6 @@ def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(
     own = {name: each for name, each in documented().items() if "_console_" not in name}
     wait_until_equal(lambda: exported(worker), own)
     assert worker.metrics().sum("expected_error_ratio", window="all", model="default") == 0.25
+    assert worker.status()["stages"]["scorer"]["overrides"]["1h"]["web"]["count"] == 1
     [node] = worker.status()["stages"]["scorer"]["nodes"]
     assert (node["path"], node["decided"], node["correct"]) == (["IT", "Software", "Web"], 1, 1)

@@ -11,6 +11,7 @@ from taxoroute.figures.states import StoredState, decode_state, first_states
 from taxoroute.ledger import DecisionRecord
 from taxoroute.ledger.join import decisions_in
 from taxoroute.ledger.records import DECISION_ROW
+from taxoroute.policy.overrides import WINNERS
 from tests.scorer.books import fresh_scoring
 from tests.scorer.test_properties import IDS, LIFETIMES, PAUSES, batches
 
@@ -20,16 +21,24 @@ from tests.scorer.test_properties import IDS, LIFETIMES, PAUSES, batches
     st.text(max_size=40),
     st.integers(-1, 2**62),
     st.booleans(),
+    st.none() | st.integers(1, 500),
 )
-def test_states_written_as_a_table_read_back_as_those_written_singly(rows, name, at, in_shadow):
-    record = DecisionRecord("policy", name * 9, 6, name, [""] * len(rows), rows.tobytes())
+def test_states_written_as_a_table_read_back_as_those_written_singly(
+    rows, name, at, in_shadow, position
+):
+    winners = np.zeros(len(rows), WINNERS)
+    winners["limits"][::2] = position or 0
+    head = "policy", name * 9, 6, name, [""] * len(rows), rows.tobytes()
+    record = DecisionRecord(*head, packed_overrides=position and winners.tobytes())
     chances = np.linspace(0, 1_000_000, len(rows)).astype(np.intp)
     shadow_only = (name, at) if in_shadow else None
     singly = [
         StoredState((each,), shadow_only=shadow_only)
-        for each in decisions_in(record, at, chances.tolist())
+        for each in decisions_in(record, at, chances.tolist(), is_shadow=in_shadow)
     ]
-    assert list(map(decode_state, first_states(record, at, chances, shadow_only))) == singly
+    written = first_states(record, at, chances, shadow_only, is_shadow=in_shadow)
+    assert list(map(decode_state, written)) == singly
+    assert singly[0].decisions[0].overrides == (position and (0, position, 0))
 
 
 def history(steps, lifetimes):

@@ -29,7 +29,7 @@ class NodeView:
     @property
     def check_here(self) -> BudgetCheck:
         """Of the decisions that went no deeper."""
-        return self.check_part(self.counts.here)
+        return self.check_part(self.budget.judged(self.counts).here)
 
     def check_part(self, counts: DecisionCounts) -> BudgetCheck:
         """Of some of its decisions, by the same labels as the whole."""

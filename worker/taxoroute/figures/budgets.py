@@ -5,18 +5,20 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from taxoroute.evaluation import Ratio
 from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
 from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts
 from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
+from taxoroute.figures.series import apart_series, is_model, limits_series
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Policy
 from taxoroute.policy.budgets import ALL, REST
+from taxoroute.policy.override_spec import override_of, override_series
 from taxoroute.prose import percent, quoted, stated_percent
 
 # On fewer labels, chance alone would often seem to break or keep a budget.
@@ -29,6 +31,7 @@ UnknownNames = Mapping[str, Mapping[str, int]]
 
 _NAMES_TOLD = 3
 _IN_WORDS = {ALL: None, REST: "the other departments"}
+_UNDER_NO_OVERRIDE = "the tickets under no override's budget"
 _BASES = {
     Rank.BLIND: "blind labels alone",
     Rank.TRUSTED: "blind and trusted labels",
@@ -45,6 +48,9 @@ _DECLARE_MODELS = (
 
 
 def model_in_words(model: str) -> str:
+    """Of an override's series too."""
+    if (override := override_of(model)) is not None:
+        return f"override {override}"
     return "undeclared models" if model == OTHER_MODEL else f"model {model}"
 
 
@@ -129,12 +135,19 @@ class BudgetCheck(NamedTuple):
 
 
 class BudgetFinding(NamedTuple):
-    """The check of one budget that a model must keep."""
+    """The check of one budget that a model or an override must keep."""
 
     model: str
+    """Its series."""
     group: str
     """A department that has a budget of its own, or else `ALL` or `REST`."""
     check: BudgetCheck
+    is_rest: bool = False
+    """Whether it leaves out tickets that are under an override's budget."""
+
+    @property
+    def is_of_model(self) -> bool:
+        return is_model(self.model)
 
     @property
     def departments(self) -> str | None:
@@ -149,12 +162,24 @@ def _budget_error(outcomes: Mapping[str, int], kind: ErrorKind) -> Ratio:
 
 
 class ModelBudget:
-    """One model's budgets under a policy, which need not be the policy that decided."""
+    """A model's or an override's budgets under a policy, which need not be the one that decided."""
 
-    def __init__(self, policy: Policy, model: str, counts: CountTree | None = None) -> None:
-        """`counts` are the root's, and need go no deeper than the departments."""
+    def __init__(
+        self,
+        policy: Policy,
+        model: str,
+        counts: CountTree | None = None,
+        apart: CountTree | None = None,
+    ) -> None:
+        """`counts` are the root's, and need go no deeper than the departments.
+
+        `apart` has those of the model's `apart_series`, as deep as any node that will be checked.
+        """
         budget = policy.judge.budget(model)
-        self.model, self._counts = model, counts or CountTree()
+        self.is_rest = bool(apart and apart.parts and budgeted_overrides(policy))
+        """Whether some of its tickets are left to the budgets of overrides."""
+        self._apart = apart if self.is_rest else None
+        self.model, self._counts = model, self.judged(counts or CountTree())
         self._trust, self._names = policy.judge.trust, policy.names
         self._departments = set(map(policy.tree.name, policy.tree.children(ROOT)))
         self.kind: ErrorKind = budget.error if budget else "node"
@@ -171,6 +196,20 @@ class ModelBudget:
         for name, part in sorted(self._counts.parts.items()):
             self.groups.setdefault(self._group_of(name), DecisionCounts()).update(part.whole)
         self._ranks = {name: self._best_rank(name, each) for name, each in self.groups.items()}
+
+    @classmethod
+    def among(cls, policy: Policy, series: str, counts: Mapping[str, CountTree]) -> Self:
+        """That of a model or of an override, from the counts of every series."""
+        if is_model(series):
+            return cls(policy, series, counts.get(series), counts.get(apart_series(series)))
+        return cls(policy, series, counts.get(limits_series(series)))
+
+    def judged(self, counts: CountTree) -> CountTree:
+        """Of the counts at a node, those that no override's budget judges."""
+        apart = self._apart
+        for name in counts.path:
+            apart = apart and apart.parts.get(name)
+        return counts.without(apart) if apart else counts
 
     def limit(self, group: str) -> float | None:
         return self._own.get(group, self.max_error)
@@ -212,7 +251,10 @@ class ModelBudget:
         It goes by the same labels as that budget, so that the parts add up to the whole.
         """
         if counts.path:
-            return self._check(self._group_of(counts.path[0]), counts.whole)
+            return self._check(self._group_of(counts.path[0]), self.judged(counts).whole)
+        return self._check_root(self.judged(counts))
+
+    def _check_root(self, counts: CountTree) -> BudgetCheck:
         check = self._check(ALL, counts.whole, self._best_rank(ALL, counts.whole))
         if self.max_error is None or not check.error.denominator:
             return check
@@ -225,11 +267,11 @@ class ModelBudget:
         return check._replace(max_error=together, is_combined=bool(extra))
 
     def findings(self) -> list[BudgetFinding]:
-        in_all = BudgetFinding(self.model, ALL, self.check(self._counts))
+        in_all = BudgetFinding(self.model, ALL, self._check_root(self._counts), self.is_rest)
         if not (self._own and self.groups):
             return [in_all]
         findings = [
-            BudgetFinding(self.model, name, self._check(name, self.groups[name]))
+            BudgetFinding(self.model, name, self._check(name, self.groups[name]), self.is_rest)
             for name in sorted(self.groups, key=lambda name: name == REST)
         ]
         # Departments that each have too few labels can together show that some budget is broken.
@@ -326,8 +368,9 @@ class BudgetVerdict(NamedTuple):
 
     def scope(self, finding: BudgetFinding) -> str | None:
         """Whose budget it is, to follow "in". None for all departments of the only model."""
-        if all(each.model == DEFAULT_MODEL for each in self.findings):
-            return finding.departments
+        models = {each.model for each in self.findings if each.is_of_model}
+        if models == {DEFAULT_MODEL} and finding.is_of_model:
+            return finding.departments or (_UNDER_NO_OVERRIDE if finding.is_rest else None)
         return " of ".join(filter(None, [finding.departments, model_in_words(finding.model)]))
 
     def reason(self, finding: BudgetFinding) -> str:
@@ -354,8 +397,21 @@ class BudgetVerdict(NamedTuple):
 
 def live_models(policy: Policy, counted_models: Iterable[str]) -> list[str]:
     """Those declared or counted, but for shadows. In a shadow run, those that would be live."""
-    shadows = {name for name, spec in policy.spec.models.items() if spec.shadow}
-    return sorted({*policy.models, *counted_models} - shadows)
+    models = {*policy.models, *filter(is_model, counted_models)}
+    return sorted(name for name in models if not is_always_shadow(policy, name))
+
+
+def is_always_shadow(policy: Policy, model: str) -> bool:
+    """Whether it routes no id, by `shadow` or by a `share` of 0 or 1."""
+    if model in policy.spec.models and policy.spec.models[model].shadow:
+        return True
+    canary = policy.judge.canary
+    return canary is not None and canary[1] == (0 if model == canary[0] else 1)
+
+
+def budgeted_overrides(policy: Policy) -> list[str]:
+    """The series of those that have a budget, in the policy's order."""
+    return list(filter(policy.judge.budget, map(override_series, policy.judge.overrides)))
 
 
 def judge_budgets(
@@ -364,21 +420,22 @@ def judge_budgets(
     unknown_names: UnknownNames,
     models: Iterable[str] | None = None,
 ) -> BudgetVerdict:
-    """`counts` are by model, and need go no deeper than the departments.
+    """`counts` are by series, and need go no deeper than the departments.
 
-    The verdict is on `models`, or else on every live one. A model that routed nothing has broken
-    nothing, but if none did, nothing is known.
+    The verdict is on `models`, or else on every live one. Overrides span the models, so they
+    are left out only with a live model that routed. What routed nothing has broken nothing, but if
+    nothing did, nothing is known.
     """
-    names = live_models(policy, counts) if models is None else sorted(set(models))
-    limited = [name for name in names if policy.judge.budget(name)]
-    busy = [name for name in limited if name in counts and counts[name].parts]
-    findings = [
-        finding
-        for name in busy or limited[:1]
-        for finding in ModelBudget(policy, name, counts.get(name)).findings()
-    ]
+    live = live_models(policy, counts)
+    names = live if models is None else sorted(set(models))
+    routing = {name for name in live if name in counts and counts[name].parts}
+    overrides = budgeted_overrides(policy) if routing <= set(names) else []
+    limited = dict.fromkeys([*filter(policy.judge.budget, names), *overrides])
+    budgets = [ModelBudget.among(policy, series, counts) for series in limited]
+    busy = [each for each in budgets if each.groups]
+    findings = [finding for each in busy or budgets[:1] for finding in each.findings()]
     unknown: Counter[str] = Counter()
-    for name in busy:
+    for name in names if overrides else (each.model for each in busy):
         unknown.update(unknown_names.get(name, {}))
     commonest = heapq.nsmallest(_NAMES_TOLD, unknown, key=lambda name: (-unknown[name], name))
     return BudgetVerdict(findings, unknown_names=tuple(commonest))

@@ -1,24 +1,32 @@
 """What an id adds to the totals. To change its state, take the old one out and put the new in."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Literal, cast
 
 import numpy as np
+from msgspec import structs
 
 from taxoroute.evaluation import Verdict
 from taxoroute.evaluation.reliability import BINS
 from taxoroute.figures.complaints import complained_of
-from taxoroute.figures.follow_ups import followed
 from taxoroute.figures.key_cache import KeyCache
 from taxoroute.figures.keys import MILLION, LabelsKey, SourceKey
 from taxoroute.figures.running_totals import Amounts
+from taxoroute.figures.series import follow_up_marks, is_by_rule
 from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.windows import DAY, MINUTE
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord, LedgerError
-from taxoroute.ledger.join import Decision, HeldLabel, JoinState, Lifetimes
+from taxoroute.ledger.join import (
+    Decision,
+    HeldLabel,
+    JoinState,
+    Lifetimes,
+    OverridePositions,
+    overrides_in,
+)
 from taxoroute.messages import Rank
 from taxoroute.policy import OTHER_MODEL
 
@@ -52,31 +60,46 @@ class Contributions:
         """Each decision's chance of being right, in millionths."""
         judge, rows = self._keys.history.judge(record.policy), record.rows
         places, confidences = rows["place"], rows["confidence"].astype(np.float64)
-        if not ((places < judge.tree.size) & (confidences >= 0) & (confidences <= 1)).all():
+        fits = ((places < judge.tree.size) & (confidences >= 0) & (confidences <= 1)).all()
+        if (winners := record.overrides) is not None:
+            fits &= (winners.view(winners.dtype[0]) <= len(judge.overrides)).all()
+        if not fits:
             raise LedgerError(f"a damaged ledger record: it does not fit policy {record.policy}")
         chances = np.where(places == ROOT, 1, judge.chance_right(record.model, confidences))
         return cast(Ints, np.rint(chances * MILLION).astype(np.intp))
 
+    def record(self, record: DecisionRecord, first: Decision, chances: list[int]) -> None:
+        """Count a record's decisions, which are all shadows if its first is, or else none."""
+        places = record.rows["place"].tolist()
+        if record.overrides is None:
+            self.decisions(first, places, chances, 1)
+            return
+        alike: defaultdict[OverridePositions | None, list[int]] = defaultdict(list)
+        for row, winners in enumerate(overrides_in(record)):
+            alike[winners].append(row)
+        for winners, rows in alike.items():
+            like = structs.replace(first, overrides=winners)
+            self.decisions(like, [places[row] for row in rows], [chances[row] for row in rows], 1)
+
     def decisions(self, like: Decision, places: list[int], chances: list[int], sign: Sign) -> None:
-        """Count decisions that share the model series, policy and time of `like`."""
+        """Count decisions that share the series, policy and time of `like`."""
         keys, amounts = self._keys, self._between(like.at, like.at + self._horizon)
-        family = keys.family(like.policy)
-        series = family.series(like.model)
-        for place, count in Counter(places).items():
-            decided, at_node, _ = keys.place(family, series, place)
-            amounts[decided] += sign * count
-            amounts[at_node] += sign * count
-        amounts[keys.model(series).expected_wrong] += sign * (MILLION * len(chances) - sum(chances))
+        family, expected_wrong = keys.family(like.policy), MILLION * len(chances) - sum(chances)
+        for series in keys.series(family, like):
+            for place, count in Counter(places).items():
+                decided, at_node, _ = keys.place(family, series, place)
+                amounts[decided] += sign * count
+                amounts[at_node] += sign * count
+            amounts[keys.model(series).expected_wrong] += sign * expected_wrong
 
     def decision(self, decision: Decision, amount: int) -> None:
         """Count this many like one decision, apart from their chance of being wrong."""
         family = self._keys.family(decision.policy)
-        decided, at_node, _ = self._keys.place(
-            family, family.series(decision.model), decision.place
-        )
         amounts = self._between(decision.at, decision.at + self._horizon)
-        amounts[decided] += amount
-        amounts[at_node] += amount
+        for series in self._keys.series(family, decision):
+            decided, at_node, _ = self._keys.place(family, series, decision.place)
+            amounts[decided] += amount
+            amounts[at_node] += amount
 
     def repeat(self, new: Decision, earlier: tuple[Decision, ...]) -> None:
         """Count a decision as a repeat, if its model made any of its id's earlier ones."""
@@ -92,6 +115,16 @@ class Contributions:
             key = own.repeated if is_same else own.repeated_elsewhere
             self._between(new.at, new.at + self._horizon)[key] += 1
 
+    def routed_twice(self, new: Decision, earlier: tuple[Decision, ...]) -> None:
+        """Count an id if, under a share, this is the second model to route it."""
+        judge, is_live = self._keys.history.judge, self._keys.is_live
+        routed = [each for each in earlier if not each.is_shadow and is_live(each.policy)]
+        if new.is_shadow or not routed or any(each.model == new.model for each in routed):
+            return
+        if is_live(new.policy) and any(judge(each.policy).canary for each in (new, *routed)):
+            key = self._keys.model(self._keys.family(new.policy).series(new.model)).routed_twice
+            self._between(new.at, new.at + self._horizon)[key] += 1
+
     def copies(self, record: DecisionRecord, kept: DecisionRecord, at: int) -> None:
         """Count as repeats the decisions of a record that its own newer ones have displaced."""
         family, amounts = self._keys.family(record.policy), self._between(at, at + self._horizon)
@@ -99,9 +132,6 @@ class Contributions:
             by_model = Counter(each.models) if each.models else {each.model: len(each.ids)}
             for model, count in by_model.items():
                 amounts[self._keys.model(family.series(model)).repeated] += sign * count
-
-    def is_shadowed(self, record: DecisionRecord) -> bool:
-        return self._keys.history.judge(record.policy).is_shadowed(record.model)
 
     def shadow_only(self, model: str, at: int, amount: int) -> None:
         """Count ids whose first answer came from this shadow model at this time."""
@@ -132,8 +162,9 @@ class Contributions:
         if complaint := state.complaint:
             for each in complained_of(state, self._keys.history):
                 family = self._keys.family(each.policy)
-                key = self._keys.place(family, family.series(each.model), each.place).complained
-                self._between(max(each.at, complaint.at), each.at + self._horizon)[key] += sign
+                amounts = self._between(max(each.at, complaint.at), each.at + self._horizon)
+                for series in self._keys.series(family, each):
+                    amounts[self._keys.place(family, series, each.place).complained] += sign
 
     def compared(
         self,
@@ -150,7 +181,7 @@ class Contributions:
             # Both are read in one tree, where it knows them, so a change of tree is no quarrel.
             true, named = (keys.labelled(families[0], e.name, families[1]) for e in (blind, other))
             for each in decisions:
-                if not keys.history.judge(each.policy).is_shadowed(each.model):
+                if not (each.is_shadow or is_by_rule(each.overrides)):
                     key = SourceKey(other.source, each.key in (confused or ()), true == named)
                     since = max(each.at, blind.at, other.at)
                     self._between(since, each.at + self._horizon)[key.encode()] += amount
@@ -172,20 +203,26 @@ class Contributions:
         keys, name, rank = self._keys, label.name, label.rank
         labelling, raised = keys.family(label.policy), label.source if rank is _TRUSTED else ""
         for each in decisions:  # This runs for every label, so it spells out `max` and `series`.
-            at, chance = each.at, each.chance
+            at, place, chance = each.at, each.place, each.chance
             amounts = self._between(label.at if label.at > at else at, at + self._horizon)
             family = keys.family(each.policy)
-            series = each.model if each.model in family.models else OTHER_MODEL
-            if amount > 0:
-                found = keys.verdict(family, series, each.place, name, labelling, rank, raised)
-            elif translated and each.key in translated:
-                stored, source = translated[each.key], labelling.in_keys(raised)
-                found = keys.stored_verdict(family, series, each.place, stored, rank, source)
+            if each.overrides:
+                counting = keys.series(family, each)
             else:
-                found = keys.plain_verdict(
-                    family, series, each.place, name, labelling, rank, raised
-                )
-            if found:
+                counting = (each.model if each.model in family.models else OTHER_MODEL,)
+            for series in counting:
+                if amount > 0:
+                    found = keys.verdict(family, series, place, name, labelling, rank, raised)
+                elif translated and each.key in translated:
+                    stored, source = translated[each.key], labelling.in_keys(raised)
+                    found = keys.stored_verdict(family, series, place, stored, rank, source)
+                else:
+                    found = keys.plain_verdict(family, series, place, name, labelling, rank, raised)
+                if not found:
+                    source = labelling.in_keys(raised)
+                    for key in keys.unknown(family, series, place, name, rank, source):
+                        amounts[key] += amount
+                    continue
                 scored, at_node, bins, true_chance, verdict, confusion = found
                 if verdict:
                     translated = {**(translated or {}), each.key: verdict}
@@ -196,16 +233,14 @@ class Contributions:
                 if bins:
                     key = bins[(chance * BINS - 1) // MILLION if chance else 0]
                     amounts[key] += amount * (chance - true_chance)
-            else:
-                source = labelling.in_keys(raised)
-                for key in keys.unknown(family, series, each.place, name, rank, source):
-                    amounts[key] += amount
             if confused and (confusion := confused.get(each.key)):
                 amounts[confusion] += amount
         # The label itself counts once, with the decision that it will expire with.
         amounts[_MATCHED if found else _UNKNOWN] += amount
         first = decisions[0]
-        if first is not each and (first.model == each.model or len(decisions) > 2):
+        if first is not each and (
+            first.model == each.model or len(decisions) > 2 or each.overrides
+        ):
             self._followed(decisions, label, labelling.in_keys(raised), amount)
         return translated, confused
 
@@ -213,16 +248,14 @@ class Contributions:
         self, decisions: tuple[Decision, ...], label: HeldLabel, source: str, amount: int
     ) -> None:
         keys, oldest_first = self._keys, sorted(decisions, key=lambda each: (each.at, each.order))
-        routed = [
-            (each.model, keys.department(keys.family(each.policy), each.place))
-            if each.place != ROOT
-            else None
-            for each in oldest_first
-        ]
-        for each, mark in zip(oldest_first, followed(routed), strict=True):
-            if mark:
-                family = keys.family(each.policy)
-                series = family.series(each.model)
+        placed = [(keys.family(each.policy), each) for each in oldest_first]
+        marks = follow_up_marks(
+            oldest_first,
+            [keys.series(family, each) for family, each in placed],
+            [keys.department(family, e.place) if e.place != ROOT else None for family, e in placed],
+        )
+        for (family, each), by_series in zip(placed, marks, strict=True):
+            for series, mark in by_series.items():
                 amounts = self._between(max(each.at, label.at), each.at + self._horizon)
                 for key in keys.followed(family, series, each.place, mark, label.rank, source):
                     amounts[key] += amount

@@ -152,6 +152,14 @@ class CountTree:
             counts[key] = counts.get(key, 0) + amount
         return dict(by_node)
 
+    def without(self, part: "CountTree") -> "CountTree":
+        """`part` has some of these decisions, and is at the same node."""
+        rest: Counter[tuple[NamePath, int | str]] = Counter()
+        for counts, sign in ((self._counts, 1), (part._counts, -1)):
+            for path, key, amount in counts:
+                rest[path, key] += sign * amount
+        return CountTree(((*cell, amount) for cell, amount in rest.items()), self.path)
+
     def at(self, path: NamePath) -> "CountTree":
         if path == self.path:
             return self

@@ -20,13 +20,16 @@ from taxoroute.figures.keys import (
     NodeKey,
     OverconfidenceKey,
     RepeatedKey,
+    RoutedTwiceKey,
     ScoredKey,
     ShadowOnlyKey,
     UnknownAtNodeKey,
     UnknownKey,
     UnknownNameKey,
 )
+from taxoroute.figures.series import ANY_DEPARTMENT, OverrideSeries, is_model, is_of_override
 from taxoroute.hierarchy import ROOT
+from taxoroute.ledger.join import Decision, OverridePositions
 from taxoroute.messages import Rank
 from taxoroute.messages.provenance import source_name
 from taxoroute.metrics.series import TRIAGE
@@ -44,13 +47,14 @@ _POLICY_IDS_KEPT = 100_000  # About 20 MB. A policy a minute names 43,200 in 30 
 
 @dataclass(frozen=True, eq=False)
 class PolicyFamily:
-    """Policies with one vocabulary, list of models and trust. They judge a label alike."""
+    """Policies with the same vocabulary, trust, models and overrides. They count a label alike."""
 
     member: str
     """The id of any of them."""
     models: frozenset[str]
     trusted: frozenset[str]
     """The sources that `labels.trust` names."""
+    overrides: OverrideSeries
 
     def series(self, model: str) -> str:
         return model if model in self.models else OTHER_MODEL
@@ -64,6 +68,7 @@ class ModelKeys(NamedTuple):
     expected_wrong: bytes
     overconfidence: tuple[bytes, ...]
     """By bin."""
+    routed_twice: bytes
     shadow_only: bytes
     recently_shadow_only: bytes
     repeated: bytes
@@ -99,6 +104,8 @@ class KeyCache:
         self.history = history
         self._families: WeakValueDictionary[object, PolicyFamily] = WeakValueDictionary()
         self.family = lru_cache(_POLICY_IDS_KEPT)(self._family)
+        self.is_live = lru_cache(_POLICY_IDS_KEPT)(self._is_live)
+        self._counting = lru_cache(answers_kept)(self._find_series)
         self.model = lru_cache(answers_kept)(self._model)
         self.place = lru_cache(answers_kept)(self._place)
         self.verdict = lru_cache(answers_kept)(self._verdict)
@@ -113,17 +120,34 @@ class KeyCache:
     def _family(self, policy: str) -> PolicyFamily:
         judge = self.history.judge(policy)
         trusted = frozenset(() if judge.trust == "all" else map(source_name, judge.trust))
-        family = PolicyFamily(policy, frozenset(judge.models), trusted)
-        return self._families.setdefault((judge.vocabulary.key, family.models, trusted), family)
+        likeness = frozenset(judge.models), trusted, OverrideSeries.of(judge)
+        family = PolicyFamily(policy, *likeness)
+        return self._families.setdefault((judge.vocabulary.key, *likeness), family)
+
+    def _is_live(self, policy: str) -> bool:
+        return not self.history.document(policy).get("shadow")
+
+    def series(self, family: PolicyFamily, decision: Decision) -> tuple[str, ...]:
+        """All that it counts in."""
+        series = family.series(decision.model)
+        if winners := decision.overrides:
+            return self._counting(family, series, winners, decision.is_shadow)
+        return (series,)
+
+    def _find_series(
+        self, family: PolicyFamily, series: str, winners: OverridePositions, is_shadow: bool
+    ) -> tuple[str, ...]:
+        return family.overrides.counting(series, winners, is_shadow)
 
     def _model(self, series: str) -> ModelKeys:
         bins = tuple(OverconfidenceKey(series, each).encode() for each in range(BINS))
         shadow_only = (ShadowOnlyKey(series, is_recent).encode() for is_recent in (False, True))
         repeated = (RepeatedKey(series, is_elsewhere).encode() for is_elsewhere in (False, True))
-        return ModelKeys(ExpectedWrongKey(series).encode(), bins, *shadow_only, *repeated)
+        twice = RoutedTwiceKey(series).encode()
+        return ModelKeys(ExpectedWrongKey(series).encode(), bins, twice, *shadow_only, *repeated)
 
     def _place(self, family: PolicyFamily, series: str, place: int) -> PlaceKeys:
-        department, depth, path = self._locate(family, place)
+        department, depth, path = self._locate(family, series, place)
         is_leaf = bool(self.history.judge(family.member).tree.is_leaf[place])
         return PlaceKeys(
             DecidedKey(series, department, depth, is_leaf).encode(),
@@ -149,7 +173,7 @@ class KeyCache:
         is_plain = keys == self._plain_verdict(
             family, series, place, label, labelling, rank, raised
         )
-        if verdict.outcome in WRONG:
+        if verdict.outcome in WRONG and is_model(series):
             keys = keys._replace(confusion=self._confusion(family, series, place, label, labelling))
         return keys if is_plain else keys._replace(translated=verdict)
 
@@ -159,24 +183,24 @@ class KeyCache:
         """For a label that names no class. Triage is right for it all the same."""
         if place == ROOT:
             return ()
-        department, _, path = self._locate(family, place)
+        department, _, path = self._locate(family, series, place)
         return (
             UnknownKey(series, department, rank, source).encode(),
             UnknownAtNodeKey(series, path, rank, source).encode(),
-            UnknownNameKey(label[:LONGEST_NAME], series).encode(),
+            *([UnknownNameKey(label[:LONGEST_NAME], series).encode()] if is_model(series) else []),
         )
 
     def _followed(
         self, family: PolicyFamily, series: str, place: int, mark: str, rank: Rank, source: str
     ) -> tuple[bytes, bytes]:
-        department, _, path = self._locate(family, place)
+        department, _, path = self._locate(family, series, place)
         return (
             FollowedKey(series, department, mark, rank, source).encode(),
             FollowedAtNodeKey(series, path, mark, rank, source).encode(),
         )
 
     def _department(self, family: PolicyFamily, place: int) -> str:
-        return self._locate(family, place)[0]
+        return self.history.judge(family.member).tree.department_name(place) or TRIAGE
 
     def _confusion(
         self, family: PolicyFamily, series: str, place: int, label: str, labelling: PolicyFamily
@@ -224,7 +248,7 @@ class KeyCache:
         rank: Rank,
         source: str,
     ) -> VerdictKeys:
-        department, depth, path = self._locate(family, place)
+        department, depth, path = self._locate(family, series, place)
         tests_chance = place != ROOT and verdict.outcome != Outcome.UNDECIDED
         return VerdictKeys(
             ScoredKey(series, department, depth, verdict, rank, source).encode(),
@@ -234,10 +258,13 @@ class KeyCache:
             None,
         )
 
-    def _locate(self, family: PolicyFamily, place: int) -> tuple[str, int, tuple[str, ...]]:
-        tree = self.history.judge(family.member).tree
-        return (
-            tree.department_name(place) or TRIAGE,
-            int(tree.depth[place]),
-            tuple(tree.path(place)),
-        )
+    def _locate(
+        self, family: PolicyFamily, series: str, place: int
+    ) -> tuple[str, int, tuple[str, ...]]:
+        """A place's department, depth and path, as far as this series tells them apart."""
+        tree, department = self.history.judge(family.member).tree, self.department(family, place)
+        depth, path = int(tree.depth[place]), tuple(tree.path(place))
+        if place == ROOT or not is_of_override(series):
+            return department, depth, path
+        department = department if series in family.overrides.by_department else ANY_DEPARTMENT
+        return department, depth, (path[0], department)

@@ -1,7 +1,7 @@
 """The keys of the totals. Each total is one running sum, kept for each window.
 
-Keys name no policy, so their number follows the taxonomy and not its history. Their tags and
-field order are a stored format.
+Keys name no policy, so their number follows the taxonomy and not its history. A `model` is any
+of `series`. Their tags and field order are a stored format.
 """
 
 from typing import ClassVar, Literal
@@ -71,6 +71,12 @@ class ShadowOnlyKey(_Key, tag=8, frozen=True):
     model: str
     is_recent: bool
     """A second count of those that a live model may be about to answer. The rest are unrouted."""
+
+
+class RoutedTwiceKey(_Key, tag=17, frozen=True):
+    """Counts the ids that a change of share had two models route, by the second of them."""
+
+    model: str
 
 
 class NodeKey(_Key, tag=7, frozen=True, omit_defaults=True):
@@ -182,6 +188,7 @@ TotalKey = (
     | FollowedKey
     | FollowedAtNodeKey
     | RepeatedKey
+    | RoutedTwiceKey
     | SourceKey
 )
 

@@ -19,6 +19,7 @@ from taxoroute.figures.states import (
     state_keys,
 )
 from taxoroute.figures.windows import tick_length
+from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord, LabelRecord, LedgerRecord
 from taxoroute.ledger.join import (
     Decision,
@@ -29,6 +30,7 @@ from taxoroute.ledger.join import (
     newest_decisions,
     newest_labels,
     no_later_than,
+    part_of,
 )
 from taxoroute.messages import Rank
 
@@ -58,7 +60,8 @@ class RunningJoin:
         self.expiries: defaultdict[int, list[str]] = defaultdict(list)
         """Ids by the tick at which they expire, unless a later record says otherwise."""
         self._count = Contributions(keys, lifetimes, self.pending.between)
-        self._node_of = keys.history.node
+        self._node_of, self._judge = keys.history.node, keys.history.judge
+        self._is_live = keys.is_live
         self._delays: list[int] = []
 
     def add(self, record: LedgerRecord, at: int) -> list[int]:
@@ -76,13 +79,24 @@ class RunningJoin:
         return self._delays
 
     def _add_decisions(self, record: DecisionRecord, at: int) -> None:
-        ids, chances = record.ids, self._count.chances(record)
-        if not ids:
-            return
-        shadow_only = (record.model, at) if self._count.is_shadowed(record) else None
-        keys, firsts = state_keys(ids), first_states(record, at, chances, shadow_only)
+        chances = self._count.chances(record)
+        shadows = self._judge(record.policy).shadowed_if_live(record.model, record.ids)
+        if shadows.any() and not shadows.all():
+            for is_shadow in (False, True):
+                rows = (shadows == is_shadow).nonzero()[0].tolist()
+                self._add_alike(part_of(record, rows), at, chances[rows], is_shadow=is_shadow)
+        elif record.ids:
+            self._add_alike(record, at, chances, is_shadow=bool(shadows[0]))
+
+    def _add_alike(
+        self, record: DecisionRecord, at: int, chances: Ints, *, is_shadow: bool
+    ) -> None:
+        ids = record.ids
+        shadow_only = (record.model, at) if is_shadow and self._is_live(record.policy) else None
+        keys = state_keys(ids)
+        firsts = first_states(record, at, chances, shadow_only, is_shadow=is_shadow)
         like = decode_state(firsts[0])
-        self._count.decisions(like.decisions[0], record.rows["place"].tolist(), chances.tolist(), 1)
+        self._count.record(record, like.decisions[0], chances.tolist())
         unsaved, saved = self.unsaved, self._store.encoded_states(keys)
         expiring, rejoined = self.expiries[self.expiry_tick(like)], 0
         for id_, key, first, stored in zip(ids, keys, firsts, saved, strict=True):
@@ -142,6 +156,7 @@ class RunningJoin:
         before = known.alive_at(decision.at, self._lifetimes)
         after = before.with_decision(decision, self._node_of)
         self._count.repeat(decision, before.decisions)
+        self._count.routed_twice(decision, before.decisions)
         if loser := before.displaced_by(decision, self._node_of):
             self._count.decisions(loser, [loser.place], [loser.chance], -1)
         if not before.decisions:

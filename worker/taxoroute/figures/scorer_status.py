@@ -20,13 +20,21 @@ def share_caveat(ready: int, partitions: int) -> str | None:
     )
 
 
+def _ratio(counts: Mapping[str, Any] | None, figure: str) -> Ratio:
+    if counts is None:
+        return Ratio(0, 0)
+    parts = counts["figures"][figure]
+    return Ratio(parts["numerator"], parts["denominator"])
+
+
 class ScorerWindow:
     def __init__(self, status: Mapping[str, Any], window: str) -> None:
         in_window = status["recent"].get(window, status)
-        self._nodes = in_window["nodes"]
+        self._nodes = [*in_window["nodes"], *in_window["budget_nodes"]]
         self._unknown_names = in_window["unknown_names"]
         self.labels: Mapping[str, int] = in_window["labels"]
         self.by_model: Mapping[str, Any] = status["windows"][window]
+        self.by_override: Mapping[str, Any] = status["overrides"][window]
         self.partitions: int = status["ledger_partitions"]
         self.ready: int = sum(each["ready"] for each in status["partitions"])
 
@@ -36,14 +44,14 @@ class ScorerWindow:
 
     @cached_property
     def counts(self) -> dict[str, CountTree]:
-        """By model."""
+        """By model, and by the series that budgets need."""
         return count_trees(self._nodes)
 
     def ratio(self, model: str, figure: str) -> Ratio:
-        if model not in self.by_model:
-            return Ratio(0, 0)
-        parts = self.by_model[model]["figures"][figure]
-        return Ratio(parts["numerator"], parts["denominator"])
+        return _ratio(self.by_model.get(model), figure)
+
+    def override_ratio(self, name: str, figure: str) -> Ratio:
+        return _ratio(self.by_override.get(name), figure)
 
     def verdict(self, policy: Policy, models: Iterable[str] | None = None) -> BudgetVerdict:
         verdict = judge_budgets(policy, self.counts, self._unknown_names, models)

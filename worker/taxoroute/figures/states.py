@@ -8,7 +8,14 @@ import numpy as np
 from taxoroute.evaluation import Verdict
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.ledger import DecisionRecord
-from taxoroute.ledger.join import Decision, HeldLabel, JoinState, Lifetimes, decisions_in
+from taxoroute.ledger.join import (
+    Decision,
+    HeldLabel,
+    JoinState,
+    Lifetimes,
+    decisions_in,
+    overrides_in,
+)
 
 STATE = b"i"
 
@@ -70,14 +77,14 @@ def id_in(key: bytes) -> str:
 
 
 def first_states(
-    record: DecisionRecord, at: int, chances: Ints, shadow_only: ShadowOnly
+    record: DecisionRecord, at: int, chances: Ints, shadow_only: ShadowOnly, *, is_shadow: bool
 ) -> list[bytes]:
     """For each decision, the encoded state of an id of which nothing else is known.
 
     Those of one model differ only in their numbers, so they are written as the rows of one table.
     """
     if record.models or len(record.ids) < _WORTH_COLUMNS:
-        decisions = decisions_in(record, at, chances.tolist())
+        decisions = decisions_in(record, at, chances.tolist(), is_shadow=is_shadow)
         return [encode(StoredState((each,), shadow_only=shadow_only)) for each in decisions]
     lengths = len(StoredState.__struct_fields__), 1, len(Decision.__struct_fields__)
     text = bytes(_ARRAY + each for each in lengths) + _each(record.model, record.policy, at)
@@ -85,7 +92,10 @@ def first_states(
     for mark, kind in _NUMBERS.values():
         starts.append(len(text) + 1)
         text += bytes([mark]) + bytes(np.dtype(kind).itemsize)
-    text += _each(record.topic, None, None, (), None, shadow_only, None)
+    text += _each(record.topic, is_shadow)
+    ending = _each(None, None, (), None, shadow_only, None)
+    if record.overrides is None:
+        text += encode(None) + ending
     kinds = [kind for _, kind in _NUMBERS.values()]
     row = np.dtype(
         {"names": list(_NUMBERS), "formats": kinds, "offsets": starts, "itemsize": len(text)}
@@ -94,7 +104,10 @@ def first_states(
     for name in _NUMBERS:
         table[name] = chances if name == "chance" else rows[name]
     encoded: list[bytes] = table.view(f"V{len(text)}").tolist()
-    return encoded
+    if record.overrides is None:
+        return encoded
+    pairs = zip(encoded, overrides_in(record), strict=True)
+    return [start + encode(winners) + ending for start, winners in pairs]
 
 
 def _each(*values: object) -> bytes:

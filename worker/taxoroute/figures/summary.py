@@ -1,7 +1,7 @@
 """From the totals, which may be of several partitions, to the figures of each window and model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from operator import add
 from typing import Any
 
@@ -9,8 +9,10 @@ from taxoroute.evaluation import Outcome, Ratio, Tally
 from taxoroute.figures import keys
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.keys import MILLION, TotalKey
+from taxoroute.figures.series import is_for_budgets, is_model
 from taxoroute.figures.sources import SourceComparison, source_rows
 from taxoroute.figures.windows import WINDOWS
+from taxoroute.policy.override_spec import override_of
 
 Totals = Iterable[tuple[TotalKey, list[int]]]
 Scope = tuple[str, str]
@@ -36,7 +38,7 @@ def _nothing_at_node() -> dict[str, Any]:
 
 
 class WindowCounts:
-    """One model's counts in one window."""
+    """The counts of one series in one window."""
 
     def __init__(self) -> None:
         self.tally = Tally()
@@ -44,7 +46,7 @@ class WindowCounts:
         self.scored: Counter[tuple[str, int, Outcome]] = Counter()
         """Both by department and depth."""
         self.complaints: Counter[str] = Counter()
-        self.unrouted = 0
+        self.unrouted = self.routed_twice = 0
         self.repeated = {"same": 0, "other": 0}
         """By whether the id had been in that department."""
         self._judged: Counter[tuple[str, str]] = Counter()
@@ -72,6 +74,8 @@ class WindowCounts:
                 self.complaints[department] += amount
             case keys.ShadowOnlyKey(_, is_recent):
                 self.unrouted += -amount if is_recent else amount
+            case keys.RoutedTwiceKey():
+                self.routed_twice += amount
             case keys.ExpectedWrongKey():
                 self._expected_wrong += amount
             case keys.OverconfidenceKey(_, bin_):
@@ -116,6 +120,7 @@ class WindowCounts:
             "outcomes": {outcome.value: outcomes[outcome] for outcome in Outcome},
             "complaints": self.complaints.total(),
             "unrouted": self.unrouted,
+            "routed_twice": self.routed_twice,
             "repeated": self.repeated,
             "figures": {
                 name: {"ratio": ratio.value, **ratio._asdict()}
@@ -144,6 +149,8 @@ class TotalsSummary:
     def __init__(self, totals: Totals, windows: Collection[str] = WINDOWS) -> None:
         """Each total has a sum for each of `windows`."""
         self.counts: defaultdict[Scope, WindowCounts] = defaultdict(WindowCounts)
+        """Of the models alone, so that their sum has no decision twice."""
+        self._other_series: defaultdict[Scope, WindowCounts] = defaultdict(WindowCounts)
         self._nodes: dict[str, defaultdict[tuple[str, tuple[str, ...]], dict[str, Any]]]
         """By window, and then by model and path."""
         self._nodes = {window: defaultdict(_nothing_at_node) for window in windows}
@@ -168,14 +175,15 @@ class TotalsSummary:
                     for window, amount in amounts:
                         self._names[window][model, name] += amount
                 case _:
+                    counts = self.counts if is_model(key.model) else self._other_series
                     for window, amount in amounts:
-                        self.counts[window, key.model].add(key, amount)
+                        counts[window, key.model].add(key, amount)
         self.labels = self.labels_in("all", "matched", "unknown", "waiting")
         """Of the window `all`."""
         self.labels["expired"] = self._states["all", "unmatched"] - self.labels["waiting"]
 
     def to_data(self) -> dict[str, Any]:
-        """`labels` and `nodes` are of the window `all`. `recent` has them for the others."""
+        """`labels` and the nodes are of the window `all`. `recent` has them for the others."""
         windows: dict[str, dict[str, Any]] = {window: {} for window in WINDOWS}
         for (window, model), counts in self.counts.items():
             windows[window][model] = counts.to_data()
@@ -183,6 +191,7 @@ class TotalsSummary:
             window: {
                 "labels": self.labels_in(window, "matched", "unknown"),
                 "nodes": self.nodes(window),
+                "budget_nodes": self.nodes(window, is_for_budgets),
                 "unknown_names": self.unknown_names(window),
             }
             for window, length in WINDOWS.items()
@@ -191,15 +200,28 @@ class TotalsSummary:
         return {
             "labels": self.labels,
             "windows": windows,
+            "overrides": {
+                window: {name: each.to_data() for name, each in self.overrides(window).items()}
+                for window in WINDOWS
+            },
             "nodes": self.nodes("all"),
+            "budget_nodes": self.nodes("all", is_for_budgets),
             "unknown_names": self.unknown_names("all"),
             "recent": recent,
         }
 
     def departments(self, window: str) -> dict[str, CountTree]:
-        """By model."""
-        scopes = self.counts.items()
-        return {model: each.departments() for (name, model), each in scopes if name == window}
+        """By series."""
+        scopes = (self.counts | self._other_series).items()
+        return {series: each.departments() for (name, series), each in scopes if name == window}
+
+    def overrides(self, window: str) -> dict[str, WindowCounts]:
+        """By name."""
+        return {
+            override: counts
+            for (name, series), counts in sorted(self._other_series.items())
+            if name == window and (override := override_of(series)) is not None
+        }
 
     def unknown_names(self, window: str) -> dict[str, dict[str, int]]:
         """By model, the commonest labels of routed decisions that name no class."""
@@ -216,8 +238,9 @@ class TotalsSummary:
     def labels_in(self, window: str, *states: str) -> dict[str, int]:
         return {state: self._states[window, state] for state in states}
 
-    def nodes(self, window: str) -> list[dict[str, Any]]:
+    def nodes(self, window: str, wanted: Callable[[str], bool] = is_model) -> list[dict[str, Any]]:
         return [
             {"model": model, "path": list(path), **counts}
             for (model, path), counts in self._nodes[window].items()
+            if wanted(model)
         ]

@@ -16,12 +16,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct, structs
+from numpy.typing import NDArray
 
 from taxoroute.ledger.records import DecisionRecord, LabelEntry, LabelRecord, LedgerRecord
 from taxoroute.messages import Rank
 
 Order = tuple[int, int, int, str]
 """An input record's timestamp, partition, offset and topic."""
+
+OverridePositions = tuple[int, int, int]
+"""Of those that gave the node, the limits and the topic: in the policy from 1, or else 0."""
 
 NodeOf = Callable[[str, int], Hashable]
 """From a policy's id and a place to a value that is equal for the same node of any policy."""
@@ -59,6 +63,10 @@ class Decision(Struct, array_like=True, frozen=True, gc=False):
     chance: int
     """Of being right, in millionths: whole numbers can be taken out of a sum exactly."""
     topic: str = ""
+    is_shadow: bool = False
+    """Whether a live policy would not deliver it. No record says so: whoever counts sets it."""
+    overrides: OverridePositions | None = None
+    """None unless one took effect."""
 
     @property
     def order(self) -> Order:
@@ -242,12 +250,18 @@ def newest_decisions(record: DecisionRecord) -> DecisionRecord:
     for row in oldest_first:
         if newest[keys[row]] == row:
             by_id[ids[row]].append(row)
-    kept = [row for own in by_id.values() for row in own[-MOST_DECISIONS:]]
+    return part_of(record, [row for own in by_id.values() for row in own[-MOST_DECISIONS:]])
+
+
+def part_of(record: DecisionRecord, kept: list[int]) -> DecisionRecord:
+    """The record with only these rows, and without what is there for the tuner."""
+    ids, models, overrides = record.ids, record.models, record.overrides
     return structs.replace(
         record,
         ids=[ids[row] for row in kept],
-        packed_rows=rows[kept].tobytes(),
+        packed_rows=record.rows[kept].tobytes(),
         models=models and [models[row] for row in kept],
+        packed_overrides=None if overrides is None else overrides[kept].tobytes(),
         packed_doubts=None,
         packed_rungs=b"",
         own_scores=None,
@@ -268,14 +282,28 @@ def arrival_in(record: LabelRecord, sent: LabelEntry, at: int) -> LabelArrival:
     return LabelArrival.of(sent, record.policy, at, record.topic, record.topic_hash)
 
 
-def decisions_in(record: DecisionRecord, at: int, chances: Iterable[int]) -> Iterator[Decision]:
+def positions_of(winners: NDArray[np.void] | None, count: int) -> list[OverridePositions | None]:
+    """`Decision.overrides`, for so many decisions of a batch or a record."""
+    if winners is None:
+        return [None] * count
+    return [each if any(each) else None for each in winners.tolist()]
+
+
+def overrides_in(record: DecisionRecord) -> list[OverridePositions | None]:
+    return positions_of(record.overrides, len(record.ids))
+
+
+def decisions_in(
+    record: DecisionRecord, at: int, chances: Iterable[int], *, is_shadow: bool = False
+) -> Iterator[Decision]:
     """A record's decisions, in the order of its ids."""
     rows = record.rows
     names = ("timestamp", "partition", "offset", "place", "confidence")
     columns = (rows[name].tolist() for name in names)
     models = record.models or repeat(record.model)
     policies, topics = repeat(record.policy), repeat(record.topic)
-    return map(Decision, models, policies, repeat(at), *columns, chances, topics)
+    last = topics, repeat(is_shadow), overrides_in(record)
+    return map(Decision, models, policies, repeat(at), *columns, chances, *last)
 
 
 def events_about(id_: str, record: LedgerRecord, at: int) -> Iterator[Decision | LabelArrival]:

@@ -28,6 +28,12 @@ UNROUTED = Series(
     "Ids that only shadow models answered under a live policy, so that they reached no topic.",
     ("window", "model"),
 )
+ROUTED_TWICE = Series(
+    "taxoroute_routed_twice",
+    "gauge",
+    "Ids that two models routed, as a share changed between their answers, by the second model.",
+    ("window", "model"),
+)
 REPEATED = Series(
     "taxoroute_repeated_outputs",
     "gauge",
@@ -55,7 +61,7 @@ ERROR_BUDGET = Series(
 BUDGET_LABELS = Series(
     "taxoroute_budget_labels",
     "gauge",
-    "Routed decisions under a live model's budget that labels down to a rank judged in 24 hours.",
+    "Routed decisions under a budget of the verdict that labels down to a rank judged in 24 hours.",
     ("model", "department", "rank"),
 )
 BUDGET_MISTAKES = Series(
@@ -110,6 +116,11 @@ def _part(name: str, summary: str) -> Series:
     return Series(f"taxoroute_{name}", "gauge", summary, ("window", "model"))
 
 
+def _for_overrides(series: Series) -> Series:
+    name = series.name.replace("taxoroute_", "taxoroute_override_")
+    return Series(name, "gauge", f"Under an override: {series.summary}", ("window", "override"))
+
+
 def _figure(name: str, numerator: str, denominator: str) -> tuple[str, Figure]:
     return name, Figure(
         _part(f"{name}_ratio", f"{numerator}, over {denominator.lower()}."),
@@ -154,4 +165,19 @@ HIERARCHICAL_F = _part(
     "hierarchical_f_ratio", "The harmonic mean of hierarchical precision and recall."
 )
 
-FIGURE_SERIES = [*(series for figure in FIGURES.values() for series in figure), HIERARCHICAL_F]
+OVERRIDE_DECIDED = Series(
+    "taxoroute_override_decided",
+    "gauge",
+    "Delivered decisions in the window on which an override took effect.",
+    ("window", "override"),
+)
+OVERRIDE_FIGURES = {
+    name: Figure(*map(_for_overrides, FIGURES[name]))
+    for name in ("coverage", "routed_error", "department_error")
+}
+
+FIGURE_SERIES = [
+    *(series for figure in FIGURES.values() for series in figure),
+    HIERARCHICAL_F,
+    *(series for figure in OVERRIDE_FIGURES.values() for series in figure),
+]

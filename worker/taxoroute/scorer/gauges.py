@@ -8,8 +8,8 @@ from typing import NamedTuple
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
-from taxoroute.evaluation import Outcome, hierarchical_f
-from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, live_models
+from taxoroute.evaluation import Outcome, Ratio, hierarchical_f
+from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, budgeted_overrides, live_models
 from taxoroute.figures.counts import RANKS
 from taxoroute.figures.summary import Cell, Scope, TotalsSummary, WindowCounts
 from taxoroute.figures.windows import WINDOWS
@@ -44,7 +44,9 @@ class ScoringCollector(Collector):
                 scoring.SCORED,
                 scoring.COMPLAINTS,
                 scoring.UNROUTED,
+                scoring.ROUTED_TWICE,
                 scoring.REPEATED,
+                scoring.OVERRIDE_DECIDED,
                 scoring.LABELS,
                 *scoring.FIGURE_SERIES,
                 scoring.ERROR_BUDGET,
@@ -82,20 +84,26 @@ def _samples(snapshot: ScoringSnapshot) -> Iterator[Sample]:
     for state, count in summary.labels.items():
         yield scoring.LABELS, (state,), count
     if policy:
-        for model in policy.models:
+        for model in (*policy.models, *budgeted_overrides(policy)):
             if budget := policy.judge.budget(model):
                 loosest = max([budget.max_error, *budget.departments.values()])
                 yield scoring.ERROR_BUDGET, (model, budget.error), loosest
         yield from _budgets(policy, summary)
     for scope, counts in summary.counts.items():
         yield from _counts(scope, counts)
+    at_zero = dict.fromkeys(policy.judge.overrides if policy else (), WindowCounts())
+    for window in WINDOWS:
+        for name, counts in (at_zero | summary.overrides(window)).items():
+            yield scoring.OVERRIDE_DECIDED, (window, name), counts.decided.total()
+            yield from _figures(scoring.OVERRIDE_FIGURES, (window, name), counts.ratios())
 
 
 def _budgets(policy: Policy, summary: TotalsSummary) -> Iterator[Sample]:
     """What the verdict rests on, in parts that can be summed over workers."""
-    by_model = summary.departments(VERDICT_WINDOW)
-    for model in filter(policy.judge.budget, live_models(policy, by_model)):
-        budget = ModelBudget(policy, model, by_model.get(model))
+    by_series = summary.departments(VERDICT_WINDOW)
+    models = filter(policy.judge.budget, live_models(policy, by_series))
+    for model in (*models, *budgeted_overrides(policy)):
+        budget = ModelBudget.among(policy, model, by_series)
         for group, counts in budget.groups.items():
             yield scoring.BUDGET_LIMIT, (model, group), budget.limit(group) or 0
             for rank in RANKS:
@@ -113,17 +121,24 @@ def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
     for department, count in sorted(counts.complaints.items()):
         yield scoring.COMPLAINTS, (*scope, department), count
     yield scoring.UNROUTED, scope, counts.unrouted
+    yield scoring.ROUTED_TWICE, scope, counts.routed_twice
     for went_to, count in counts.repeated.items():
         yield scoring.REPEATED, (*scope, went_to), count
     ratios = counts.ratios()
-    for name, figure in scoring.FIGURES.items():
+    yield from _figures(scoring.FIGURES, scope, ratios)
+    f_score = hierarchical_f(ratios["hierarchical_precision"], ratios["hierarchical_recall"])
+    if f_score.value is not None:
+        yield scoring.HIERARCHICAL_F, scope, f_score.value
+
+
+def _figures(
+    figures: Mapping[str, scoring.Figure], scope: Scope, ratios: Mapping[str, Ratio]
+) -> Iterator[Sample]:
+    for name, figure in figures.items():
         yield figure.numerator, scope, ratios[name].numerator
         yield figure.denominator, scope, ratios[name].denominator
         if (value := ratios[name].value) is not None:
             yield figure.ratio, scope, value
-    f_score = hierarchical_f(ratios["hierarchical_precision"], ratios["hierarchical_recall"])
-    if f_score.value is not None:
-        yield scoring.HIERARCHICAL_F, scope, f_score.value
 
 
 @lru_cache(maxsize=1)

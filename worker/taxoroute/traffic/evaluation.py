@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,15 @@ from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.key_cache import LONGEST_NAME
+from taxoroute.figures.series import OverrideSeries, is_model
 from taxoroute.figures.sources import source_rows
-from taxoroute.hierarchy import ROOT, Tree, decide
+from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.arrays import Floats, Ints
+from taxoroute.hierarchy.rules import as_confidence
 from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped
-from taxoroute.traffic.join import Join, JoinedGroup
+from taxoroute.traffic.join import Join, JoinedGroup, Treatment
 
 _SCORES_AT_ONCE = 1_000_000
 
@@ -33,32 +35,41 @@ _Pairs = Counter[_Pair]
 def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> dict[str, Any]:
     """Every figure, and how much had to be left out. `curve` adds the threshold sweeps.
 
-    With a `caveat`, no verdict holds.
+    With a `caveat`, no verdict holds. Under a `share`, the figures at the top leave out the shadow
+    answers, which those of each model include.
     """
-    policy = join.policy
-    sweeps = ("curve", "flat_curve") if curve else ()
-    total = _Totals(policy.tree, sweeps)
-    by_model: defaultdict[str, _Totals] = defaultdict(lambda: _Totals(policy.tree, sweeps))
-    for model, judged in _judge(policy, join.counted(), curve=curve):
-        total.add(judged)
-        by_model[model].add(judged)
-    by_series: defaultdict[str, list[NodeCount]] = defaultdict(list)
-    names: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for model, totals in by_model.items():  # As in the scorer, undeclared models count as one.
-        by_series[policy.model(model).series] += totals.node_counts()
-        names[policy.model(model).series] += totals.unknown_names
-    counts = {series: CountTree(each) for series, each in by_series.items()}
+    policy, overrides = join.policy, OverrideSeries.of(join.policy.judge)
+    empty = partial(_Totals, policy.tree, ("curve", "flat_curve") if curve else ())
+    total, by_model = empty(), defaultdict[str, _Totals](empty)
+    by_override = {each.series: empty() for each in policy.overrides}
+    by_series: defaultdict[str, _BudgetCounts] = defaultdict(_BudgetCounts)
+    for judged in _judge(policy, join.counted(), curve=curve):
+        model, (winners, is_shadow, marks) = policy.model(judged.model).series, judged.treatment
+        own = by_model[judged.model]
+        # As in the scorer, undeclared models count as one.
+        for series in overrides.counting(model, winners, is_shadow):
+            by_series[series].add(judged, dict(marks).get(series))
+            if series in by_override:
+                by_override[series].add(judged, is_swept=judged.set_by in (None, series))
+            elif series == model:
+                own.add(judged, is_swept=not judged.set_by)
+                if not (is_shadow and policy.judge.canary):
+                    total.add(judged, is_swept=not judged.set_by)
+    counts = {series: each.tree(policy.tree) for series, each in by_series.items()}
+    names = {series: each.unknown_names for series, each in by_series.items() if is_model(series)}
 
     def verdict(models: list[str] | None = None) -> dict[str, Any]:
         found = judge_budgets(policy, counts, names, models)
         return {"verdict": found.with_caveat(caveat).to_data()}
 
     report = {"policy": policy.id, **total.report(), **verdict()}
-    if len(by_model) > 1:
+    if len(by_model) > 1 or policy.judge.canary:
         report["by_model"] = {
             model: by_model[model].report() | verdict([policy.model(model).series])
             for model in sorted(by_model)
         }
+    if policy.overrides:
+        report["by_override"] = {e.name: by_override[e.series].report() for e in policy.overrides}
     return report | {
         "labels": {
             "matched": join.labels.used,
@@ -73,57 +84,98 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
 
 
 class _Judged(NamedTuple):
-    """Columns with an entry for each output."""
+    """Outputs of one model and treatment. The columns have an entry for each."""
 
+    model: str
+    treatment: Treatment
+    set_by: str | None
+    """The series of the override that gave their node or their thresholds."""
     truths: list[Truth | None]
     places: Ints
     chances: Floats
     """Of being right."""
     levels: LevelScores
     sweeps: dict[str, Ints]
+    """Empty where `to` decides, which no threshold changes."""
     mistakes: list[tuple[_Pair, int, str]]
     """Only for the wrong ones: with its timestamp and its id."""
     labels: list[str | None]
     ranks: list[Rank | None]
-    marks: list[str | None]
 
 
-def _judge(
-    policy: Policy, groups: Iterable[JoinedGroup], *, curve: bool
-) -> Iterator[tuple[str, _Judged]]:
+def _judge(policy: Policy, groups: Iterable[JoinedGroup], *, curve: bool) -> Iterator[_Judged]:
     truth_of = cache(lambda label: None if label is None else policy.judge.truth(label))
     is_wrong = cache(
         lambda place, truth: truth and judge(policy.tree, place, truth).outcome in WRONG
     )
     for group in groups:
-        model, rule = policy.model(group.model), policy.spec.rule
-        # A combiner fills a row as wide as the tree, however few nodes an output lists.
-        width = policy.tree.size if model.scale.every_node else group.scores.values.shape[1]
-        step = 1 + _SCORES_AT_ONCE // width
-        for start in range(0, len(group.ids), step):
-            labels, ranks = group.labels[start : start + step], group.ranks[start : start + step]
-            truths, marks = list(map(truth_of, labels)), group.marks[start : start + step]
-            probabilities = model.probabilities(group.scores.take(start + np.arange(len(truths))))
-            decisions = decide(probabilities, model.thresholds, rule, model.max_depth)
-            chances = policy.judge.chance_right(group.model, decisions.confidence)
-            sweeps = {}
-            if curve:
-                sweeps["curve"] = swept_places(probabilities, rule, model.max_depth)
-                sweeps["flat_curve"] = flat_places(probabilities)
-            levels = score_levels(probabilities, truths)
-            mistakes = [
-                (pair, int(group.timestamps[row]), group.ids[row])
-                for row, pair in enumerate(
-                    zip(decisions.place.tolist(), truths, strict=True), start
-                )
-                if is_wrong(*pair)
-            ]
-            yield (
-                group.model,
-                _Judged(
-                    truths, decisions.place, chances, levels, sweeps, mistakes, labels, ranks, marks
-                ),
+        for treatment, rows in _alike(policy, group):
+            by_node, by_limits, _ = map(policy.override_at, treatment.overrides or (0, 0, 0))
+            model = policy.limited(policy.model(group.model), by_limits)
+            labels, ranks = [group.labels[row] for row in rows], [group.ranks[row] for row in rows]
+            truths = list(map(truth_of, labels))
+            probabilities = policy.model(group.model).probabilities(
+                group.scores.take(np.array(rows))
             )
+            sweeps, set_by = {}, None
+            if by_node:
+                places, set_by = np.full(len(rows), by_node.to), by_node.series
+                confidences = as_confidence(probabilities.at(places))
+            else:
+                places, confidences, *_ = model.choose(probabilities)
+                set_by = (
+                    by_limits.series if by_limits and by_limits.thresholds is not None else None
+                )
+                if curve:
+                    sweeps["curve"] = swept_places(probabilities, policy.spec.rule, model.max_depth)
+                    sweeps["flat_curve"] = flat_places(probabilities)
+            mistakes = [
+                ((place, truth), int(group.timestamps[row]), group.ids[row])
+                for row, place, truth in zip(rows, places.tolist(), truths, strict=True)
+                if is_wrong(place, truth)
+            ]
+            chances = policy.judge.chance_right(group.model, confidences)
+            scored = chances, score_levels(probabilities, truths), sweeps, mistakes
+            yield _Judged(group.model, treatment, set_by, truths, places, *scored, labels, ranks)
+
+
+def _alike(policy: Policy, group: JoinedGroup) -> Iterator[tuple[Treatment, list[int]]]:
+    """The rows of each treatment, in parts that are small enough to decide at once."""
+    by_treatment: defaultdict[Treatment, list[int]] = defaultdict(list)
+    for row, treatment in enumerate(group.treatments):
+        by_treatment[treatment].append(row)
+    # A combiner fills a row as wide as the tree, however few nodes an output lists.
+    is_wide = policy.model(group.model).scale.every_node
+    step = 1 + _SCORES_AT_ONCE // (policy.tree.size if is_wide else group.scores.values.shape[1])
+    for treatment, rows in by_treatment.items():
+        for start in range(0, len(rows), step):
+            yield treatment, rows[start : start + step]
+
+
+class _BudgetCounts:
+    """What the verdict needs of one series."""
+
+    def __init__(self) -> None:
+        self._decided: Counter[int] = Counter()
+        self._ranked: Counter[tuple[int, Truth | None, Rank, str | None]] = Counter()
+        self.unknown_names: Counter[str] = Counter()
+
+    def add(self, judged: _Judged, mark: str | None) -> None:
+        self._decided.update(places := judged.places.tolist())
+        rows = zip(places, judged.truths, judged.labels, judged.ranks, strict=True)
+        for place, truth, label, rank in rows:
+            if label is not None and rank and place != ROOT:
+                self._ranked[place, truth, rank, mark] += 1
+                if truth is None:
+                    self.unknown_names[label[:LONGEST_NAME]] += 1
+
+    def tree(self, tree: Tree) -> CountTree:
+        paths = {place: tuple(tree.path(place)[1:]) for place in self._decided}
+        counts: list[NodeCount] = [(paths[p], len(paths[p]), n) for p, n in self._decided.items()]
+        for (place, truth, rank, mark), count in self._ranked.items():
+            outcome = UNKNOWN if truth is None else judge(tree, place, truth).outcome
+            counts += [(paths[place], outcome_key(e, rank), count) for e in (outcome, mark) if e]
+        return CountTree(counts)
 
 
 class _Totals:
@@ -131,41 +183,26 @@ class _Totals:
         self._tree = tree
         self._pairs: _Pairs = Counter()
         self._examples: defaultdict[_Pair, NewestIds] = defaultdict(NewestIds)
-        self._ranked: Counter[tuple[int, Truth | None, Rank]] = Counter()
-        self._followed: Counter[tuple[int, str, Rank]] = Counter()
-        self.unknown_names: Counter[str] = Counter()
         self._expected_wrong = 0.0
         self._levels = [LevelTotals() for _ in range(tree.height)]
         self._sweeps = {name: [_Pairs() for _ in THRESHOLDS] for name in sweeps}
 
-    def add(self, judged: _Judged) -> None:
-        self._pairs.update(zip(judged.places.tolist(), judged.truths, strict=True))
-        rows = zip(judged.places.tolist(), judged.truths, judged.labels, judged.ranks, strict=True)
-        for (place, truth, label, rank), mark in zip(rows, judged.marks, strict=True):
-            if label is not None and rank and place != ROOT:
-                self._ranked[place, truth, rank] += 1
-                if mark:
-                    self._followed[place, mark, rank] += 1
-                if truth is None:
-                    self.unknown_names[label[:LONGEST_NAME]] += 1
+    def add(self, judged: _Judged, *, is_swept: bool) -> None:
+        """The curves move only these totals' own thresholds. Other decisions stay as they are."""
+        decided = Counter(zip(judged.places.tolist(), judged.truths, strict=True))
+        self._pairs.update(decided)
         for pair, timestamp, id_ in judged.mistakes:
             self._examples[pair].add(timestamp, id_)
         self._expected_wrong += float((1 - judged.chances[judged.places != ROOT]).sum())
         for totals, level in zip(self._levels, judged.levels.T, strict=True):
             totals.add(level)
-        for name, swept in judged.sweeps.items():
-            for pairs, places in zip(self._sweeps[name], swept.T.tolist(), strict=True):
-                pairs.update(zip(places, judged.truths, strict=True))
-
-    def node_counts(self) -> Iterator[NodeCount]:
-        for (place, _), count in self._pairs.items():
-            path = tuple(self._tree.path(place)[1:])
-            yield path, len(path), count
-        for (place, truth, rank), count in self._ranked.items():
-            outcome = UNKNOWN if truth is None else judge(self._tree, place, truth).outcome
-            yield tuple(self._tree.path(place)[1:]), outcome_key(outcome, rank), count
-        for (place, mark, rank), count in self._followed.items():
-            yield tuple(self._tree.path(place)[1:]), outcome_key(mark, rank), count
+        for name, points in self._sweeps.items():
+            if is_swept and judged.sweeps:
+                for pairs, places in zip(points, judged.sweeps[name].T.tolist(), strict=True):
+                    pairs.update(zip(places, judged.truths, strict=True))
+            else:
+                for pairs in points:
+                    pairs.update(decided)
 
     def report(self) -> dict[str, Any]:
         tree, pairs = self._tree, self._pairs

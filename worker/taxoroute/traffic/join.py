@@ -7,29 +7,48 @@ first set aside and sorted by id. The outputs that count are then read back with
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import compress, repeat
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from taxoroute.evaluation.outcomes import WRONG
-from taxoroute.figures.follow_ups import followed
 from taxoroute.figures.identities import Identity, find_class, identify
+from taxoroute.figures.series import OverrideSeries, follow_up_marks, is_by_rule
 from taxoroute.figures.sources import SourceComparison, second_opinions
 from taxoroute.hierarchy import UNKNOWN, Scores
 from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.ledger import LabelEntry
-from taxoroute.ledger.join import Decision, JoinState, LabelArrival, in_one_tree, settle
+from taxoroute.ledger.join import (
+    Decision,
+    JoinState,
+    LabelArrival,
+    OverridePositions,
+    in_one_tree,
+    positions_of,
+    settle,
+)
 from taxoroute.messages import Group, Outputs, Rank, read_labels, read_outputs
 from taxoroute.policy import Policy
+from taxoroute.policy.override_decisions import choose_with_overrides
 from taxoroute.traffic.intake import Dropped, Intake
 from taxoroute.traffic.sources import RecordedBatch, Traffic
 from taxoroute.traffic.spool import Row, ScoreSpool, SortedRows
 
 # In a label's row, these stand where an output's has the number of its matrix.
 _LABEL, _COMPLAINT = -1, -2
-_SCORES_AT_ONCE = 1_000_000
 _MOST_COMPARISONS = 10_000  # Sources come from messages, so there may be as many as there are ids.
+
+
+class Treatment(NamedTuple):
+    """What an output's figures depend on, beside its scores and its label. Few outputs differ."""
+
+    overrides: OverridePositions | None = None
+    is_shadow: bool = False
+    """Both as in `Decision`."""
+    marks: tuple[tuple[str, str], ...] = ()
+    """Each series with its mark of `follow_ups`."""
 
 
 class JoinedGroup(NamedTuple):
@@ -45,8 +64,7 @@ class JoinedGroup(NamedTuple):
     """In a file, the lines."""
     ranks: list[Rank | None]
     """Of the labels."""
-    marks: list[str | None]
-    """Those of `follow_ups`."""
+    treatments: list[Treatment]
 
 
 class _Output(Decision, frozen=True):
@@ -68,9 +86,13 @@ class Join:
         """How many ids have one."""
         self.sources: Counter[SourceComparison] = Counter()
         self._lifetimes = traffic.lifetimes
-        self._arrivals = SortedRows(width=10, keys=2)
+        self._arrivals = SortedRows(width=11, keys=2)
         self._counted = SortedRows(width=8, keys=2)
         self._scores = ScoreSpool()
+        self._overrides = OverrideSeries.of(policy.judge)
+        self._treatments: list[Treatment] = []
+        self._number = cache(self._add_treatment)
+        """A row holds its treatment's number."""
 
     @classmethod
     @contextmanager
@@ -101,7 +123,7 @@ class Join:
             self.labels.dropped[Dropped.UNSAMPLED] += len(scoring) - len(labels)
         times = _times(batch)
         self._arrivals.add(
-            (each.id, *times[each.row], each.name, kind, each.source, each.rank)
+            (each.id, *times[each.row], each.name, kind, each.source, each.rank, None)
             for each in labels
             for kind in [_COMPLAINT if each.complaint else _LABEL]
         )
@@ -114,7 +136,7 @@ class Join:
         for reject in outputs.rejects:
             batch.on_reject(reject)
         self.outputs.count_unused(outputs)
-        spooled: dict[int, tuple[int, int, int]] = {}
+        spooled: dict[int, tuple[int, int, int, int]] = {}
         for group in outputs.groups:
             positions, scores = group.positions.tolist(), group.scores
             self.outputs.unplaced_mass += float(scores.values.sum(where=scores.nodes == UNKNOWN))
@@ -122,8 +144,9 @@ class Join:
                 kept = wanted(group, [outputs.ids[position] for position in positions])
                 positions, scores = list(compress(positions, kept)), scores.take(kept)
             if positions:
-                matrix, places = self._scores.add(scores), self._places(group.model, scores)
-                rows = zip(repeat(matrix), range(len(places)), places, strict=False)
+                matrix = self._scores.add(scores)
+                decided = self._decide(group.model, scores, outputs, positions)
+                rows = zip(repeat(matrix), range(len(positions)), *decided, strict=False)
                 spooled.update(zip(positions, rows, strict=True))
         times, records = _times(batch), outputs.rows.tolist()
         self._arrivals.add(
@@ -143,21 +166,43 @@ class Join:
         for matrix, found in self._counted.grouped():
             scores = next(scores for number, scores in matrices if number == matrix)
             columns = map(list, zip(*found, strict=True))
-            _, rows, ids, models, labels, timestamps, ranks, marks = columns
+            _, rows, ids, models, labels, timestamps, ranks, numbers = columns
             scores = scores.take(np.array(rows))
             ranks = [rank and Rank(rank) for rank in ranks]
-            yield JoinedGroup(models[0], ids, scores, labels, np.array(timestamps), ranks, marks)
+            treatments, times = [self._treatments[each] for each in numbers], np.array(timestamps)
+            yield JoinedGroup(models[0], ids, scores, labels, times, ranks, treatments)
 
-    def _places(self, name: str, scores: Scores) -> list[int]:
-        """An id's outputs count once for each node that they go to."""
-        model, (rows, width) = self.policy.model(name), scores.values.shape
-        # A combiner fills a row as wide as the tree, however few nodes an output lists.
-        size = rows * (self.policy.tree.size if model.scale.every_node else width)
-        parts = np.array_split(np.arange(rows), min(1 + size // _SCORES_AT_ONCE, rows))
-        return [at for part in parts for at in model.decide(scores.take(part)).place.tolist()]
+    def _decide(
+        self, name: str, scores: Scores, outputs: Outputs, positions: list[int]
+    ) -> tuple[list[int], list[int]]:
+        """Places and numbers of treatments. An id's outputs count once for each node."""
+        policy, model = self.policy, self.policy.model(name)
+        places: list[int] = []
+        winners: list[OverridePositions | None] = []
+        for first, part in model.in_parts(scores):
+            found = None
+            if outputs.matches is None:
+                decisions = model.choose(part)
+            else:
+                fields = outputs.matches[positions[first : first + len(part.rows)]]
+                matches = policy.override_table.with_probabilities(fields, part)
+                decisions, found = choose_with_overrides(policy, model, part, matches)
+            places += decisions.place.tolist()
+            winners += positions_of(found, len(part.rows))
+        shadows = policy.judge.shadowed_if_live(name, [outputs.ids[at] for at in positions])
+        return places, list(map(self._number, winners, shadows.tolist(), repeat(())))
+
+    def _add_treatment(
+        self,
+        overrides: OverridePositions | None,
+        is_shadow: bool,
+        marks: tuple[tuple[str, str], ...],
+    ) -> int:
+        self._treatments.append(Treatment(overrides, is_shadow, marks))
+        return len(self._treatments) - 1
 
     def _leave_out(self, rows: Iterable[Row]) -> Iterable[Row]:
-        for *_, matrix, _, _ in rows:
+        for *_, matrix, _, _, _ in rows:
             (self.outputs if matrix >= 0 else self.labels).dropped[Dropped.UNSAMPLED] += 1
         return ()
 
@@ -174,18 +219,21 @@ class Join:
                 self._compare_sources(state, name)
             if state.decisions and not state.label:
                 self.outputs.unmatched_id = self.outputs.unmatched_id or id_
-            for each, mark in zip(state.decisions, self._marks(state.decisions), strict=True):
+            for each, marks in zip(state.decisions, self._marks(state.decisions), strict=True):
                 assert isinstance(each, _Output)
                 self.outputs.dropped[Dropped.REPLACED] -= 1
                 self.outputs.used += 1
-                yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank, mark
+                number = self._number(each.overrides, each.is_shadow, marks)
+                yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank, number
 
-    def _marks(self, decisions: tuple[Decision, ...]) -> list[str | None]:
+    def _marks(self, decisions: tuple[Decision, ...]) -> list[tuple[tuple[str, str], ...]]:
         if len(decisions) == 1:
-            return [None]
-        names = (self.policy.tree.department_name(each.place) for each in decisions)
-        pairs = zip(decisions, names, strict=True)
-        return followed([(each.model, name) if name else None for each, name in pairs])
+            return [()]
+        judge, counting = self.policy.judge, self._overrides.counting
+        series = [counting(judge.series(e.model), e.overrides, e.is_shadow) for e in decisions]
+        departments = [judge.tree.department_name(each.place) for each in decisions]
+        marks = follow_up_marks(decisions, series, departments)
+        return [tuple(sorted(each.items())) for each in marks]
 
     def _compare_sources(self, state: JoinState, name: str) -> None:
         judge = self.policy.judge
@@ -196,7 +244,7 @@ class Join:
                 is_misrouted = verdict is not None and verdict.outcome in WRONG
                 found = SourceComparison(other.source, is_misrouted, agrees)
                 has_room = found in self.sources or len(self.sources) < _MOST_COMPARISONS
-                if has_room and not judge.is_shadowed(each.model):
+                if has_room and not (each.is_shadow or is_by_rule(each.overrides)):
                     self.sources[found] += 1
 
     def _class_of(self, name: str) -> Identity | str:
@@ -206,13 +254,13 @@ class Join:
     def _events(self, id_: str, rows: Iterable[Row]) -> Iterator[Decision | LabelArrival]:
         for _, at, timestamp, partition, offset, topic, text, matrix, *more in rows:
             if matrix >= 0:
-                row, place = more
+                row, place, number = more
+                overrides, is_shadow, _ = self._treatments[number]
                 self.outputs.dropped[Dropped.REPLACED] += 1
-                yield _Output(
-                    text, "", at, timestamp, partition, offset, place, 0, 0, topic, matrix, row
-                )
+                decided = place, 0, 0, topic, is_shadow, overrides
+                yield _Output(text, "", at, timestamp, partition, offset, *decided, matrix, row)
             else:
-                (source, rank), order = more, (timestamp, partition, offset)
+                (source, rank, _), order = more, (timestamp, partition, offset)
                 self.labels.dropped[Dropped.REPLACED] += matrix == _LABEL and rank != Rank.TRIAGE
                 sent = LabelEntry(id_, text, matrix == _COMPLAINT, order, None, Rank(rank), source)
                 yield LabelArrival.of(sent, "", at, topic)

@@ -5,7 +5,7 @@ into buckets by id and set aside, and each bucket is then joined in memory.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from zlib import crc32
 
@@ -16,7 +16,16 @@ from taxoroute.ledger import (
     DecisionRecord,
     LabelEntry,
 )
-from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes, NodeOf
+from taxoroute.ledger.join import (
+    EMPTY,
+    Decision,
+    JoinState,
+    LabelArrival,
+    Lifetimes,
+    NodeOf,
+    OverridePositions,
+    overrides_in,
+)
 from taxoroute.ledger.reader import Extent, LedgerReader, Logged
 from taxoroute.traffic.progress import Progress, unwatched
 from taxoroute.traffic.spool import SortedRows
@@ -35,6 +44,7 @@ class _Decided(msgspec.Struct, array_like=True, tag=0, gc=False):
     model: str
     row: tuple[int, int, int, int, float]
     """A `DECISION_ROW`."""
+    overrides: OverridePositions | None
 
 
 class _Labelled(msgspec.Struct, array_like=True, tag=1, gc=False):
@@ -78,10 +88,11 @@ class LedgerJoin:
             topic_hash = 0 if isinstance(record, DecisionRecord) else record.topic_hash
             source = sources.setdefault((record.policy, record.topic, topic_hash), len(sources))
             if isinstance(record, DecisionRecord):
+                winners = overrides_in(record)
                 for number, row in enumerate(record.rows.tolist()):
                     id_ = record.ids[number]
                     model = record.models[number] if record.models else record.model
-                    held += keep(id_, _Decided(source, at, id_, model, row))
+                    held += keep(id_, _Decided(source, at, id_, model, row, winners[number]))
             else:
                 for sent in record.labels:
                     held += keep(sent.id, _Labelled(source, at, sent))
@@ -91,9 +102,15 @@ class LedgerJoin:
         self._set_aside(buckets, recent=recent)
 
     def states(
-        self, node_of: NodeOf, progress: Progress = unwatched
+        self,
+        node_of: NodeOf,
+        progress: Progress = unwatched,
+        on_displaced: Callable[[str, Decision], None] | None = None,
     ) -> Iterator[tuple[str, JoinState]]:
-        """Each id's state after its last event. Some of it may have expired since."""
+        """Each id's state after its last event. Some of it may have expired since.
+
+        Before that, `on_displaced` is told of the id's decisions that newer ones have displaced.
+        """
         sources, lifetimes = list(self._sources), self._lifetimes
         for bucket, rows in self._spool.grouped():
             states: dict[str, JoinState] = {}
@@ -105,13 +122,15 @@ class LedgerJoin:
                         id_ = each.sent.id
                         states[id_] = states.get(id_, EMPTY).after(label, lifetimes, node_of)
                         continue
-                    decision = Decision(each.model, policy, each.at, *each.row, 0, topic)
-                    known = states.get(each.id)
-                    states[each.id] = (
-                        known.after(decision, lifetimes, node_of)
-                        if known
-                        else JoinState((decision,))
+                    decision = Decision(
+                        each.model, policy, each.at, *each.row, 0, topic, False, each.overrides
                     )
+                    if not (known := states.get(each.id)):
+                        states[each.id] = JoinState((decision,))
+                        continue
+                    if on_displaced and (displaced := known.displaced_by(decision, node_of)):
+                        on_displaced(each.id, displaced)
+                    states[each.id] = known.after(decision, lifetimes, node_of)
             yield from states.items()
             progress("joining labels with decisions", (bucket + 1) / _BUCKETS)
 

@@ -21,7 +21,7 @@ from taxoroute.messages import Rank
 
 FAULTS = (sqlite3.Error, OSError, msgspec.DecodeError)
 
-_FORMAT = 2
+_FORMAT = 3
 _TABLES = """
 CREATE TABLE IF NOT EXISTS origin (text TEXT);
 CREATE TABLE IF NOT EXISTS offsets (partition INTEGER PRIMARY KEY, next INTEGER);

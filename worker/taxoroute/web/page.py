@@ -20,6 +20,7 @@ from taxoroute.ledger.join import Lifetimes
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.settings import Settings
 from taxoroute.web.causes import FindConfusions, find_causes, mistakes_command
+from taxoroute.web.overrides import override_rows
 from taxoroute.web.tree import outline
 from taxoroute.web.verdict import worker_verdict
 
@@ -58,7 +59,7 @@ def render_page(
         **(
             _sections(status, policy, settings, chosen, confusions)
             if policy and (router or scorer)
-            else {"top": None, "unrouted": {}}
+            else {"top": None, "unrouted": {}, "routed_twice": 0}
         ),
     )
 
@@ -79,7 +80,8 @@ def _sections(
     models = list(dict.fromkeys([*policy.models, *busy]))
     live = live_models(policy, busy)
     if (model := chosen.get("model", "")) not in models:
-        model = next((name for name in models if name in busy and name in live), DEFAULT_MODEL)
+        routing = [name for name in models if name in live] or [DEFAULT_MODEL]
+        model = next((name for name in routing if name in busy), routing[0])
     tree, found = policy.tree, _chosen_place(policy, chosen)
     top = found or ROOT
     if scored := scorer and ScorerWindow(scorer, window.name):
@@ -88,7 +90,7 @@ def _sections(
     else:
         counts = _routed_counts(policy, router)
         depths = DecisionCounts({int(depth): n for depth, n in router["by_depth"].items()})
-    budget = ModelBudget(policy, model, counts)
+    budget = ModelBudget.among(policy, model, scored.counts if scored else {model: counts})
     node = NodeView(tree, budget, counts.at(tuple(tree.path(top)[1:])), top)
     by_model, by_node = scored.by_model if scored else {}, node.counts.by_node
     return {
@@ -98,6 +100,8 @@ def _sections(
         "scored": scored,
         "verdict": scored and worker_verdict(status, policy, window.name, [*live, model]),
         "unrouted": {name: each["unrouted"] for name, each in by_model.items() if each["unrouted"]},
+        "routed_twice": sum(each["routed_twice"] for each in by_model.values()),
+        "overrides": scored and override_rows(policy, scored),
         "error_name": "Department error" if budget.kind == "department" else "Routed error",
         "depths": depths.depth_shares(tree.height),
         "decided": counts.whole.decided,

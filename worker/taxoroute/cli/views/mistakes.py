@@ -23,6 +23,7 @@ def describe(report: Report) -> Iterator[str]:
     scope = (f", at or beneath {node}" if node else "") + (f", model {model}" if model else "")
     yield f"From {report['since']} to {report['until']}{scope}"
     yield from indented(_figures(report))
+    yield from _unrouted(report["unrouted"])
     if said := verdict(report):
         is_wider = " This is for all nodes and live models." if scope else ""
         yield from ("", said[0] + is_wider, *indented(said[1:]))
@@ -47,6 +48,7 @@ def _figures(report: Report) -> Iterator[str]:
     if len(report["by_model"]) > 1:
         for name, figures in report["by_model"].items():
             rows[f"model {name}{' (shadow)' if figures['shadow'] else ''}"] = figures
+    rows |= {f"override {name}": figures for name, figures in report["by_override"].items()}
     header = ["", "decided", "to triage", "labelled", "wrong", "routed error", "department error"]
     cells = (
         [
@@ -57,6 +59,15 @@ def _figures(report: Report) -> Iterator[str]:
         for title, figures in rows.items()
     )
     return columns([header, *cells], right=range(1, len(header)))
+
+
+def _unrouted(found: Report) -> Iterator[str]:
+    if count := found["count"]:
+        yield from ("", f"Reached no topic, with only shadow answers: {counted(count, 'ticket')}")
+        more = count - len(found["ids"])
+        rest = [f"and {more:,} more, which a larger --top shows"] if more else []
+        remedy = "To deliver one, send its output from the model that now routes it."
+        yield from indented([_ids(found["ids"]), *rest, remedy])
 
 
 def _table(report: Report, name: str) -> Iterator[str]:

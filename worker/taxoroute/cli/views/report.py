@@ -16,7 +16,7 @@ def print_report(report: Report, *, curve: bool) -> None:
     builders = (*_SHOWN, tables.curve) if curve else _SHOWN
     for model, figures in tables.by_model(report).items():
         print_tables(model, [build(figures) for build in builders])
-    print_tables("", [tables.sources(report)])
+    print_tables("", [tables.overrides(report), tables.sources(report)])
     console = Console(markup=False, emoji=False, highlight=False)
     for number, line in enumerate(tables.verdict(report)):
         console.print(f" {inert(line)}" if number else line, style=None if number else "bold")

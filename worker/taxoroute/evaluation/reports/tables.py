@@ -115,6 +115,22 @@ def departments(report: Report, *, wide: bool = False) -> ReportTable:
     return ReportTable("Departments, with 95% intervals", header, rows, sort_keys=keys)
 
 
+def overrides(report: Report) -> ReportTable:
+    rows = [
+        [
+            name,
+            f"{figures['count']:,}",
+            f"{figures['scored']:,}",
+            *(percent(figures[each]) for each in ("coverage", "routed_error", "department_error")),
+        ]
+        for name, figures in report.get("by_override", {}).items()
+    ]
+    header = ["override", "decisions", "scored", "coverage", "routed error", "department error"]
+    return ReportTable(
+        "Overrides. What `to` decides is in none of the model's figures", header, rows
+    )
+
+
 def confusions(report: Report) -> ReportTable:
     rows = [
         [

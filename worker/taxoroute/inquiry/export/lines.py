@@ -29,7 +29,8 @@ class Lines:
     def __init__(self, policy: Policy, decoder: Decoder) -> None:
         self._policy, self._decoder = policy, decoder
         layout, spec = Layout(policy), policy.spec
-        self.needs_envelopes = any(each and not each.pointer for each in (layout.id, layout.model))
+        read = layout.id, layout.model, *layout.matcher.locations
+        self.needs_envelopes = any(each and not each.pointer for each in read)
         # The ledger's labels are names, which must not be taken for positions or lose a prefix.
         is_plain = spec.labels == LabelsSpec() and not spec.input.strip_prefix
         is_plain &= not isinstance(policy.model(DEFAULT_MODEL).classes, list)

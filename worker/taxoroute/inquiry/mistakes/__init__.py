@@ -43,11 +43,12 @@ def mistakes(
         extent = read_ledger(config.cluster, window.previous_start, join, progress)
         config.refresh()  # A policy may have been published, and used, during the read.
         counts = MistakeGroups(config.history, window, chosen, model)
-        for id_, state in join.states(config.history.node, progress):
+        for id_, state in join.states(config.history.node, progress, counts.add_displaced):
             counts.add(id_, state)
     found: dict[str, Any] = {"model": model, "node": node}
     found |= report(counts, extent, policy, most, recent_outputs(config.cluster).caveat)
-    if not (found["decided"] or found["complained"] or has_labels(found)):
+    has_decisions = found["decided"] or found["by_override"] or found["unrouted"]["count"]
+    if not (has_decisions or found["complained"] or has_labels(found)):
         if not counts.models_seen:
             raise TaxorouteError(why_empty(window, config.settings, extent))
         raise TaxorouteError(_why_none_is_chosen(counts, node, model))

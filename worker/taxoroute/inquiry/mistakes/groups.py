@@ -4,16 +4,20 @@ The totals are counted by the scorer's `Contributions`. So a decision is in the 
 ledger time, and its outcome is in that of the decision or the label, whichever came later.
 """
 
+import heapq
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from taxoroute.evaluation.examples import NewestIds
 from taxoroute.figures.complaints import complained_of
-from taxoroute.figures.contributions import Contributions
+from taxoroute.figures.contributions import LIVE_ANSWER_WAIT, Contributions
 from taxoroute.figures.identities import Identity
 from taxoroute.figures.key_cache import KeyCache, PolicyFamily
 from taxoroute.figures.keys import CONFUSIONS, SOURCES, UNKNOWN_NAMES, decode_key
 from taxoroute.figures.running_totals import Amounts
+from taxoroute.figures.series import is_by_rule
 from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import Lookback
@@ -29,6 +33,7 @@ NOW, BEFORE = "now", "before"
 # Both come from messages, so there can be as many of them as there are ids.
 MOST_NAMES, _MOST_MODELS = 10_000, 50
 _MOST_CASES = 50_000
+_MOST_UNROUTED = 100_000
 
 
 class PeriodTotals:
@@ -125,12 +130,22 @@ class MistakeGroups:
         self.triaged = TicketGroup()
         self.unmatched = TicketGroup()
         """The labels that still wait for a decision."""
+        self.unrouted_count = 0
+        self.unrouted: list[tuple[int, str]] = []
+        """A heap of the newest ids that have only shadow answers, each after its time."""
+        self._once_routed: set[str] = set()
         self.models_seen: set[str] = set()
         self.has_model = False
         """Whether any decision is by the model that was asked about."""
         self.families: set[PolicyFamily] = set()
 
+    def add_displaced(self, id_: str, decision: Decision) -> None:
+        """One that no longer counts may still have delivered its ticket. Call this before `add`."""
+        if not self._keys.history.judge(decision.policy).is_shadowed(decision.model, id_):
+            self._once_routed.add(id_)
+
     def add(self, id_: str, state: JoinState) -> None:
+        state = self._with_shadows(id_, state)
         window, family_of = self.window, self._keys.family
         start, previous_start = window.start, self._previous_start
         complained = complained_of(state, self._keys.history)  # It may be of one that has expired.
@@ -161,17 +176,19 @@ class MistakeGroups:
                 decision.at,
             )
             likeness += family, model, place, at > start, at > previous_start
+            likeness += decision.overrides, decision.is_shadow
             if not (label or state.complaint or place == ROOT):
                 continue  # It is on no list.
             if self._model is not None and not self._is_by_model(family, model):
                 continue
             if (node := self.names.place(family, place)) is None:
                 continue
-            if place == ROOT and node.is_chosen and at > previous_start:
+            is_the_models = not is_by_rule(decision.overrides)
+            if is_the_models and place == ROOT and node.is_chosen and at > previous_start:
                 self.triaged.add(window, at, id_)
             if label:
                 unknown_at = self._add_label(id_, decision, family, node, label, labelling)
-            if state.complaint and decision in complained:
+            if is_the_models and state.complaint and decision in complained:
                 self._add_complaint(id_, decision, family, node, state.complaint)
         if label and label.name and unknown_at:  # Once, however many models answered.
             lacked = self.names.unknown(label.name)
@@ -188,6 +205,30 @@ class MistakeGroups:
         self._count_cases()
         everything = self._everything.summary()
         return self._chosen.summary() if self._chosen else everything, everything
+
+    def _with_shadows(self, id_: str, state: JoinState) -> JoinState:
+        """Mark its shadow answers, and list the id if it has no other."""
+        window, is_live = self.window, self._keys.is_live
+        if was_routed := id_ in self._once_routed:
+            self._once_routed.remove(id_)
+        shadows = [self._is_shadow(id_, each) for each in state.decisions]
+        if not any(shadows):
+            return state
+        is_lost = all(shadows) and all(is_live(each.policy) for each in state.decisions)
+        at, wait = state.decisions[0].at, min(LIVE_ANSWER_WAIT, *window.lifetimes)
+        if is_lost and not was_routed and window.start < at <= window.clock - wait:
+            self.unrouted_count += 1
+            is_full = len(self.unrouted) >= _MOST_UNROUTED
+            (heapq.heappushpop if is_full else heapq.heappush)(self.unrouted, (at, id_))
+        pairs = zip(state.decisions, shadows, strict=True)
+        marked = tuple(structs.replace(each, is_shadow=is_shadow) for each, is_shadow in pairs)
+        return structs.replace(state, decisions=marked)
+
+    def _is_shadow(self, id_: str, decision: Decision) -> bool:
+        judge = self._keys.history.judge(decision.policy)
+        if judge.canary is None and self._keys.is_live(decision.policy):  # The quick answer.
+            return judge.is_shadowed(decision.model)
+        return bool(judge.shadowed_if_live(decision.model, [id_])[0])
 
     def _count_cases(self) -> None:
         for case in self._cases.values():
@@ -233,7 +274,7 @@ class MistakeGroups:
         )
         if found is None:
             return at if decided.is_chosen else None
-        if not (found.confusion or decision.place == ROOT):
+        if is_by_rule(decision.overrides) or not (found.confusion or decision.place == ROOT):
             return None
         true = self.names.label(family, label.name, labelling)
         if not (decided.is_chosen or true.is_chosen):

@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any
 
 from taxoroute.evaluation import Outcome, Tally
-from taxoroute.figures.budgets import judge_budgets
-from taxoroute.figures.counts import count_trees
+from taxoroute.figures.budgets import is_always_shadow, judge_budgets
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.inquiry.mistakes.groups import BEFORE, NOW, Groups, MistakeGroups, TicketGroup
@@ -28,7 +27,7 @@ def report(
     """The verdicts are on all of a model's decisions, whichever were chosen for the rest."""
     window, (chosen, everything) = counts.window, counts.summaries()
     now, before = _of_all_models(chosen, NOW), _of_all_models(chosen, BEFORE)
-    trees, unknown_names = count_trees(everything.nodes(NOW)), everything.unknown_names(NOW)
+    trees, unknown_names = everything.departments(NOW), everything.unknown_names(NOW)
 
     def verdict(models: list[str] | None = None) -> dict[str, Any]:
         return judge_budgets(in_force, trees, unknown_names, models).with_caveat(outage).to_data()
@@ -44,7 +43,7 @@ def report(
     row = partial(_row, _shared_names(lists.values()))
     by_model = {
         name: _figures(each.tally)
-        | {"shadow": in_force.judge.is_shadowed(name), "verdict": verdict([name])}
+        | {"shadow": _is_shadow(in_force, name), "verdict": verdict([name])}
         for (period, name), each in sorted(chosen.counts.items())
         if period == NOW and (each.decided.total() or each.scored.total())
     }
@@ -59,6 +58,15 @@ def report(
             **_figures(before),
         },
         "by_model": by_model,
+        "by_override": {
+            name: _figures(each.tally)
+            for name, each in chosen.overrides(NOW).items()
+            if each.decided.total() or each.scored.total()
+        },
+        "unrouted": {
+            "count": counts.unrouted_count,
+            "ids": [id_ for _, id_ in heapq.nlargest(most, counts.unrouted)],
+        },
         "sources": chosen.sources(NOW),
         **{name: list(map(row, _commonest(groups, most))) for name, groups in lists.items()},
         "grown": list(map(row, grown[:most])),
@@ -79,7 +87,9 @@ def report(
 
 def has_labels(report: dict[str, Any]) -> bool:
     """Whether any label met a decision in the period."""
-    return any(report[name] for name in ("labelled", "unknown", "missed", "triage"))
+    counted_apart = (each["labelled"] for each in report["by_override"].values())
+    in_lists = (report[name] for name in ("labelled", "unknown", "missed", "triage"))
+    return any(in_lists) or any(counted_apart)
 
 
 def omission(report: dict[str, Any]) -> str | None:
@@ -92,6 +102,10 @@ def omission(report: dict[str, Any]) -> str | None:
             f"{quoted(report['examples']['unmatched'])}: `taxoroute doctor` compares the ids"
         )
     return f"{lack}. Complaints do not count: label a fair sample, or give a longer --since"
+
+
+def _is_shadow(policy: Policy, model: str) -> bool:
+    return not policy.shadow and is_always_shadow(policy, model)
 
 
 def _of_all_models(summary: TotalsSummary, period: str) -> Tally:
