@@ -19,6 +19,7 @@ from deploy.grafana.tuner_row import TUNER_ROW
 _RULES_NEEDED = "needs rules.yaml"
 _BUDGET = "job_model_department_rank:taxoroute_budget"
 _DECIDED = f"{WINDOW},{DEPARTMENT}"
+_ALL_MODELS = f'{JOB},window="$window"'
 _READS_ORDERS = f"taxoroute_reassignments_readable{{{JOB}}}"
 _READY_ONCE = f"{total('scorer_partition_ready', by='partition')} == bool 1"
 
@@ -56,9 +57,13 @@ ROWS: dict[str, list[Panel]] = {
         ),
         Panel(
             "Unrouted tickets",
-            "Only a shadow model answered them, so they reached no topic. It should be 0.",
+            "All their answers were shadows, so they reached no topic. It should be 0. A change "
+            "of share can also have both models route a ticket.",
             "short",
-            {"{{model}}": total("unrouted", WINDOW, "model")},
+            {
+                "{{model}}": total("unrouted", WINDOW, "model"),
+                "routed twice": total("routed_twice", WINDOW),
+            },
             width=4,
         ),
     ],
@@ -113,7 +118,7 @@ ROWS: dict[str, list[Panel]] = {
     "Does the budget hold?": [
         Panel(
             "Verdict",
-            "On every budget of every live model, over 24 hours and all workers. "
+            "On every budget of every live model and override, over 24 hours and all workers. "
             "`taxoroute mistakes` gives the reasons.",
             "none",
             {"{{state}}": f"job_state:taxoroute_verdict:info{{{JOB}}}"},
@@ -185,6 +190,33 @@ ROWS: dict[str, list[Panel]] = {
             {"{{model}} {{department}}": total("complaints", _DECIDED, "model, department")},
             "bars",
             empty="none",
+        ),
+    ],
+    "Overrides": [
+        Panel(
+            "Decisions by override",
+            "Those that each took effect on in the window. One ticket can be under three.",
+            "short",
+            {"{{override}}": total("override_decided", _ALL_MODELS, "override")},
+            "bars",
+            empty="no overrides",
+        ),
+        Panel(
+            "Coverage by override",
+            "Of each one's decisions, those that reached a department.",
+            "percentunit",
+            {"{{override}}": ratio("override_coverage", _ALL_MODELS, "override")},
+            "bars",
+            empty="no decisions",
+        ),
+        Panel(
+            "Error by override",
+            "Wrong among each one's scored decisions below the root. What `to` decides is counted "
+            "here, and in no figure of a model.",
+            "percentunit",
+            {"{{override}}": ratio("override_routed_error", _ALL_MODELS, "override")},
+            "bars",
+            empty=UNLABELLED,
         ),
     ],
     "People": [

@@ -46,10 +46,10 @@ def total(series: str, selector: str = JOB, by: str = "") -> str:
     return f"sum by ({by}) (taxoroute_{series}{{{selector}}})"
 
 
-def ratio(figure: str) -> str:
+def ratio(figure: str, selector: str = WINDOW, by: str = "model") -> str:
     """From summed parts, since a mean of the workers' ratios is wrong. Never across models."""
     numerator, denominator = (
-        total(f"{figure}_{part}", WINDOW, "model") for part in ("numerator", "denominator")
+        total(f"{figure}_{part}", selector, by) for part in ("numerator", "denominator")
     )
     return f"{numerator} / ({denominator} > 0)"
 

@@ -47,6 +47,7 @@ groups:
 
       # The verdict of docs/scoring.md, over all workers. `department` names a budget: a department
       # that has its own, "(rest)" or "(all)". Where there are several, "(all)" is their sum.
+      # An override with a budget is a `model` here, and its tickets are in no other's.
       - record: job_model_department_rank:taxoroute_budget_labels:sum
         expr: |
           sum by (job, model, department, rank) (taxoroute_budget_labels)
@@ -166,7 +167,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job }}: {{ $value | humanize }} tickets reached no topic, as only the shadow model {{ $labels.model }} answered them"
+          summary: "{{ $labels.job }}: {{ $value | humanize }} tickets reached no topic, as all their answers were shadows, the first from model {{ $labels.model }}"
           runbook: docs/runbook.md#taxorouteticketsunrouted
       - alert: TaxorouteDeadLetters
         expr: sum by (job, reason) (increase(taxoroute_dead_letters_total[15m])) > 0

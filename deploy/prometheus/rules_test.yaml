@@ -95,7 +95,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, model: v2, severity: critical}
             exp_annotations:
-              summary: "bad: 3 tickets reached no topic, as only the shadow model v2 answered them"
+              summary: "bad: 3 tickets reached no topic, as all their answers were shadows, the first from model v2"
               runbook: docs/runbook.md#taxorouteticketsunrouted
 
   - name: counters alert when they rise
