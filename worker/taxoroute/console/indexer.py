@@ -51,6 +51,8 @@ class Indexer:
         self.trouble: str | None = None
         self.unreadable: dict[str, str] = {}
         """Why, by topic. The others are followed all the same."""
+        self.missing: set[str] = set()
+        """Those of them that are known not to exist."""
         self.retention: dict[str, int | None] = {}
         """In milliseconds, where the cluster tells it. None is for ever."""
         self._cluster, self._names, self._sinks = cluster, topics, sinks
@@ -86,6 +88,9 @@ class Indexer:
         """Have one sink forget all, and give it the topics from their start."""
         self._starting_again = sink
 
+    def names_to_follow(self) -> Sequence[str]:
+        return self._names
+
     def run(self, stop: Event) -> None:
         while not stop.is_set():
             try:
@@ -101,27 +106,30 @@ class Indexer:
 
     def follow(self, stop: Event) -> None:
         """Until a topic is created, deleted or grown, or loses a record that is still unread."""
-        topics = self._cluster.topics(self._names)
+        if (names := self.names_to_follow()) != self._names:
+            self.current_as_of, self._names = 0, names
+        topics = self._cluster.topics(names)
         unreadable = {
             n: as_clause(why) for n, each in topics.items() if (why := each.problem("Read"))
         }
         if self.unreadable.keys() - unreadable.keys():
             self.current_as_of = 0  # It was current only with the other topics.
         self.unreadable = unreadable
+        self.missing = {name for name, each in topics.items() if not (each.exists or each.hidden)}
         follower = Follower(self._cluster, self._batching, self._fetches.properties, _open_anew)
         with closing(follower):
             began = time.monotonic()
             saved = {name: self._resume(follower, topic) for name, topic in topics.items()}
             self._follower, self._starting_again, self._expired_to = follower, None, {}
             self._note_survey(topics, began)
-            while not (stop.is_set() or self._starting_again):
+            while not (stop.is_set() or self._starting_again) and names == self.names_to_follow():
                 self._index(follower.poll(), topics, saved)
                 if is_at_end := follower.is_at_end:
                     self._become_current()
                 # A slow load keeps its ends for a while, or it might never reach them.
                 patience, began = _SURVEY_SECONDS if is_at_end else STALE_SECONDS, time.monotonic()
                 if began - self._surveyed > patience or self._wanted > self._surveyed:
-                    if self.unreadable and self._cluster.topics(self._names) != topics:
+                    if self.unreadable and self._cluster.topics(names) != topics:
                         return
                     follower.survey()
                     self._note_survey(topics, began)

@@ -18,6 +18,7 @@ from taxoroute.console.review.ledger_sink import LabelAndMoveSink
 from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.orders import OrderSink
 from taxoroute.console.review.queues import Queues
+from taxoroute.console.review.ticket_indexer import TicketIndexer
 from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.settings import ConsoleSettings
@@ -44,8 +45,7 @@ class Workspace:
         self.journal = journal.Journal(cluster, index, options.topic)
         self.journal.on_change = on_reviews
         self.writer = JournalWriter(cluster, self.journal)
-        tickets = TicketSink(index, settings)
-        self.tickets = Indexer(cluster, list(tickets.queues), [tickets])
+        self.tickets = TicketIndexer(self.config, TicketSink(index, settings))
         self.orders = OrderSink(index, settings).indexer(cluster)
         self.keeper = Keeper(cluster, index, options.open_topic)
         self.queues = Queues(index)

@@ -6,6 +6,12 @@ from typing import Any, NamedTuple
 from taxoroute.console.pages.access import may_review, policy, user, workspace
 from taxoroute.console.problems import as_clause
 from taxoroute.console.review.content import Content, all_fields, chosen_fields
+from taxoroute.console.review.overridden import (
+    OverrideTopic,
+    desk_of,
+    sent_to_triage_by,
+    topic_of_move,
+)
 from taxoroute.console.review.queues import PAGE
 from taxoroute.console.review.tickets import (
     Queue,
@@ -40,6 +46,10 @@ class ReviewState(NamedTuple):
     astray: list[QueuedTicket]
     """The messages that would be moved there."""
     move: Settlement | None
+    desk: OverrideTopic | None = None
+    """It has the first of `astray`, in the place of triage."""
+    returns_to: OverrideTopic | None = None
+    """It gets a ticket that was sent back, in the place of triage."""
 
 
 class MessageView(NamedTuple):
@@ -51,6 +61,8 @@ class MessageView(NamedTuple):
     settled: Settlement | None
     refused: SeenOrder | None
     """The move of it that became a dead letter."""
+    sent_by: str | None
+    """The override that sent it to triage, if the reviewer may know."""
 
 
 class TicketView(NamedTuple):
@@ -119,6 +131,7 @@ def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:
         returned if isinstance(returned, dict) else None,
         settled if in_triage else None,
         queues.moves(message).refused if is_waiting else None,
+        None if is_blind else sent_to_triage_by(routed, workspace().config.history),
     )
 
 
@@ -138,36 +151,52 @@ def outcome_of(ticket: QueuedTicket, did: str) -> dict[str, Any]:
     about = last[0] if last and did != "undone" else ticket
     several = sum(each.messages for each in queues.tally(ticket.queue, ticket.id).values()) > 1
     count = len(last) if several and ticket.queue == "triage" else 0
-    return {"did": did, "state": _review_state(about), "count": count}
+    state = _review_state(about)
+    moved = state.move if did.startswith("moved") else state.settled
+    # An audit does not say which of several messages it moved.
+    topics = {_topic_of(moved, each) for each in (last if count or not several else ())}
+    sent_on = topics.pop() if len(topics) == 1 else None
+    return {"did": did, "state": state, "count": count, "sent_on": sent_on}
+
+
+def _topic_of(move: Settlement | None, ticket: QueuedTicket) -> OverrideTopic | None:
+    """The topic that an override gives a move which was just sent."""
+    if move is None or move.action not in ("moved", "returned"):
+        return None
+    node = node_at(move.path, policy().names) if move.path else ROOT
+    return None if node is None else topic_of_move(ticket, node, policy())
+
+
+def _outside_triage(found: OverrideTopic | None) -> OverrideTopic | None:
+    return found if found and found.topic not in workspace().tickets.names_to_follow() else None
 
 
 def queue_warnings(queue: Queue) -> list[str]:
     """All that could keep a ticket from being seen."""
     space, found = workspace(), []
-    settings = space.settings
-    topic = settings.triage_topic if queue == "triage" else settings.audit_topic
-    if cause := space.tickets.unreadable.get(topic):
-        found.append(f"This queue cannot be read: {cause}.")
-    if cause := space.overview.ledger_indexer.unreadable.get(settings.ledger_topic):
+    topics = space.tickets.topics_of(queue)
+    for why in filter(None, map(space.tickets.unreadable.get, topics)):
+        found.append(f"{'A part of this' if topics[1:] else 'This'} queue cannot be read: {why}.")
+    if cause := space.overview.ledger_indexer.unreadable.get(space.settings.ledger_topic):
         found.append(f"Tickets that other tools settled may look open: {cause}.")
-    losses = space.queues.losses(queue)
-    if unreadable := losses.get("unreadable"):
-        found.append(f"{topic} has {counted(unreadable, 'record')} that taxoroute did not route.")
-    life = space.tickets.retention.get(topic, 0)
+    if unreadable := space.queues.losses(queue).get("unreadable"):
+        holder = "This queue" if topics[1:] else topics[0]
+        found.append(f"{holder} has {counted(unreadable, 'record')} that taxoroute did not route.")
     journal_life = space.journal.retention.get(space.journal.topic)
-    outlives = journal_life and (life is None or life > journal_life)
-    if journal_life and outlives and (queue == "audit" or space.keeper.obstacle):
-        found.append(
+    if journal_life and (queue == "audit" or space.keeper.obstacle):
+        found += [
             f"Settled tickets will open again after {span(journal_life / 1000)}. Ask whoever runs "
             f"Kafka to give {space.journal.topic} a retention at least as long as that of {topic}."
-        )
+            for topic in topics
+            if (life := space.tickets.retention.get(topic, 0)) is None or life > journal_life
+        ]
     if queue == "triage":
-        found += _triage_warnings(topic)
+        found += _triage_warnings(topics)
     return found
 
 
-def _triage_warnings(topic: str) -> list[str]:
-    space, found = workspace(), []
+def _triage_warnings(topics: list[str]) -> list[str]:
+    space, topic, found = workspace(), topics[0], []
     if cause := space.keeper.obstacle:
         found.append(
             f"Open tickets are not safely kept. One that {topic} has dropped would be lost with "
@@ -177,7 +206,7 @@ def _triage_warnings(topic: str) -> list[str]:
         found.append(f"A move that could not be delivered will look settled: {cause}.")
     if cause := space.orders.unreadable.get(space.settings.reassignments_topic):
         found.append(f"The console cannot tell which message another tool has moved: {cause}.")
-    if (elsewhere := policy().routes.get(ROOT, topic)) != topic:
+    if (elsewhere := policy().routes.get(ROOT, topic)) not in topics:
         found.append(
             f"The policy sends triage to {elsewhere}, but this console reads {topic}. "
             f"Start it with --triage-topic {elsewhere}."
@@ -197,7 +226,18 @@ def _review_state(ticket: QueuedTicket) -> ReviewState:
             belongs_at, astray = in_force.tree.path(found[0]), found[1]
         moves = (actions.move_of(m, in_force) for m in space.queues.page("audit", ticket.id, own))
         move = max(filter(None, moves), key=lambda each: each.at, default=None)
-    return ReviewState(ticket, settled, actions.can_undo(ticket, user()), belongs_at, astray, move)
+    desk = desk_of(astray[0].routed, space.config.history) if astray else None
+    returns_to = _topic_of(settled, ticket) if settled.action == "returned" else None
+    return ReviewState(
+        ticket,
+        settled,
+        actions.can_undo(ticket, user()),
+        belongs_at,
+        astray,
+        move,
+        _outside_triage(desk),
+        _outside_triage(returns_to),
+    )
 
 
 def _choices(messages: list[QueuedTicket]) -> list[CandidateChoice]:

@@ -20,6 +20,7 @@ from taxoroute.kafka.reading import first_timestamp, headers_of
 from taxoroute.kafka.ticket_topics import ledger_retention
 from taxoroute.messages.reassignments import RoutedRecord, read_order
 from taxoroute.messages.rejects import BadMessageError
+from taxoroute.messages.routed import OVERRIDES
 from taxoroute.router.dead_letters import Rejection, senders_headers
 from taxoroute.settings import Settings
 
@@ -65,7 +66,8 @@ class OrderSink:
                 name = to[-1] if isinstance(to, tuple) else to
                 names = ticket.id, digest_of(ticket), delivery_of(ticket)
                 database.execute(_DESCRIBE, (*place, *names, len(ticket.path) == 1, name, by))
-                if topic != orders and len(ticket.path) > 1:
+                # Under an override's `topic`, triage does not have even an undecided ticket.
+                if topic != orders and (len(ticket.path) > 1 or OVERRIDES in ticket.fields):
                     _put_in_triage(database, ticket, message)
             about.update(database.execute(_PLACE, place))
         reconsider(database, "triage", [id_ for id_, _ in about], [digest for _, digest in about])
