@@ -106,6 +106,20 @@ def test_no_score_becomes_text_where_the_original_is_routed(encoding, monkeypatc
         assert len(decide_outputs(policy, batch, with_bodies=False).ids) == 100
 
 
+@pytest.mark.parametrize("encoding", [in_avro, in_protobuf])
+@pytest.mark.parametrize("field", ["/embedding", "/embedding/50", "/p/3"])
+def test_overrides_see_packed_lists_as_their_text_has_them(encoding, field):
+    batch = batch_of(encoding("float"), random.Random(0), 0)
+    conditions = {"a": {"at_least": 0}, "b": 0.01, "c": {"below": 1e-9}, "d": {"exists": True}}
+    overrides = [{"name": n, "when": {field: each}, "topic": n} for n, each in conditions.items()]
+    policy = rules(overrides=overrides)
+    with only_the_general_path():
+        expected = decide_outputs(policy, batch).matches
+    with only_the_fast_path():
+        assert decide_outputs(policy, batch).matches.tolist() == expected.tolist()
+    assert expected.any()
+
+
 def test_a_32_bit_float_becomes_the_double_that_its_text_is():
     bits = np.random.default_rng(0).integers(2**32, size=200_000, dtype=np.uint32)
     powers_of_two = np.arange(512, dtype=np.uint32) << 23

@@ -8,11 +8,13 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from taxoroute.calibration import load_calibrator
 from taxoroute.figures.windows import DAY
-from taxoroute.ledger import LabelEntry, unpack
+from taxoroute.hierarchy.packed_scores import PACKED_SCORE
+from taxoroute.ledger import LabelEntry, Move, unpack
 from taxoroute.messages import id_hashes
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
@@ -78,6 +80,28 @@ def test_the_ledger_records_are_read():
         LabelEntry("early", "Printer", False, (6, 0, 3)),
         LabelEntry("7", None, False, (7, 0, 4)),
     ]
+
+
+def test_a_record_with_overrides_and_own_scores_is_read():
+    record = unpack((V1 / "decisions-with-overrides.bin").read_bytes())
+    assert (record.ids, record.rows["place"].tolist()) == (["a", "b", "c"], [2, 1, 0])
+    assert record.overrides.dtype.names == ("node", "limits", "topic")
+    assert record.overrides.tolist() == [(1, 0, 0), (0, 2, 3), (0, 0, 0)]
+    assert record.doubts.tolist() == [0.25, 0, 0.5]
+    assert record.rungs[record.rungs["row"] == 1].tolist() == [(1, 1, 1.0)]
+    assert np.frombuffer(record.own_scores[1], PACKED_SCORE).tolist() == [(3, np.log(1))]
+
+
+def test_a_move_names_the_override_that_set_its_topic():
+    [entry] = unpack((V1 / "move-with-override.bin").read_bytes()).labels
+    assert entry.move == Move(["IT", "Hardware"], 4, "first", None, 3)
+
+
+def test_a_share_keeps_its_ids():
+    keys = {"input": {"model": "/model"}, "models": {"v2": {"share": 0.25}}}
+    judge = Policy(POLICY.document | keys).judge
+    routed = [n for n in range(20) if not judge.is_shadowed("v2", str(n))]
+    assert routed == [1, 2, 4, 11, 13]
 
 
 def test_the_state_folder_is_rebuilt_from_the_ledger_by_itself(tmp_path):

@@ -75,6 +75,24 @@ def test_the_quick_check_and_id_agree_with_the_full_ones(tuning, of_model, other
     assert_agrees_with_a_full_check(json.dumps(whole, indent=indent).encode())
 
 
+OF_OVERRIDES = {
+    "thresholds": TUNING["thresholds"],
+    "budget": st.sampled_from(
+        [None, {}, *({"max_error": 0.1} | each for each in ({}, {"hold": True, "learn": True}))]
+        + [{"max_error": 0.1, "departments": {name: 0.2}} for name in ("Hardware", "Web")]
+    ),
+    "to": st.sampled_from(["Web", None, "Fax"]),
+    "topic": st.sampled_from(["desk", "it.ledger"]),
+}
+
+
+@settings(max_examples=200)
+@given(st.fixed_dictionaries({}, optional=OF_OVERRIDES), st.sampled_from([[]] * 5 + [[1], [{}]]))
+def test_they_agree_on_overrides(effects, others):
+    overrides = [{"name": "german", "when": {"/lang": "de"}, **effects}, *others]
+    assert_agrees_with_a_full_check(json.dumps(document(overrides=overrides)).encode())
+
+
 @pytest.mark.parametrize("name", ODD)
 def test_they_agree_on_odd_text_too(name):
     assert_agrees_with_a_full_check(ODD[name])
@@ -95,14 +113,19 @@ def test_so_is_a_taxonomy(taxonomy):
     assert canonical_json(whole) == rfc8785.dumps(whole)
 
 
-def test_versions_that_differ_in_thresholds_are_held_and_compiled_once(monkeypatch):
+@pytest.mark.parametrize("section", ["models", "overrides"])
+def test_versions_that_differ_in_thresholds_are_held_and_compiled_once(monkeypatch, section):
     classes = [hashlib.sha256(bytes([n])).hexdigest() * 8 for n in range(100)]
     store, compiled, compile_ = PolicyStore(), [], Policy.__init__
     monkeypatch.setattr(Policy, "__init__", lambda *given: compiled.append(compile_(*given)))
 
     def version(number):
         tuned = {"thresholds": {"default": 0.5, "Web": number / 100}}
-        return json.dumps(document(**tuned, models={"v2": {"classes": classes, **tuned}})).encode()
+        sections = {
+            "models": {"v2": {"classes": classes, **tuned}},
+            "overrides": [{"name": "large", "when": {"/customer": classes}, **tuned}],
+        }
+        return json.dumps(document(**tuned, **{section: sections[section]})).encode()
 
     tracemalloc.start()
     held = [store.add(version(number)) for number in range(100)]

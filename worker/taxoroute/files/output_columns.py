@@ -15,6 +15,7 @@ from taxoroute.files.id_column import (
     is_id_heading,
 )
 from taxoroute.files.input_file import InputFile
+from taxoroute.files.override_columns import OverrideColumns
 from taxoroute.files.row_messages import Record, RowMessages
 from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table
@@ -70,6 +71,8 @@ class OutputColumns:
             if uses[fold(cell), find(cell)] > 1:
                 raise table.refusal(f"two columns are named {cell!r}. Remove one.")
         self._refuse_unread_scores(table, others, classes)
+        pointed = OverrideColumns(table, self._policy, self._messages.layout, list(others))
+        others = {at: name for at, name in others.items() if at not in pointed.taken}
         table.note_mapping(
             {"ids": [id_at], "scores": classes, "model": [model_at], "not read": unnamed}
         )
@@ -104,7 +107,8 @@ class OutputColumns:
                     f"line {row.line} is the first with an empty score. Those count as 0."
                 )
                 gaps_noted = True
-            return self._messages.output(id_in(table, row, id_at), model, scores, fields)
+            id_ = id_in(table, row, id_at)
+            return self._messages.output(id_, model, scores, fields, pointed.values(row))
 
         return read
 

@@ -1,5 +1,6 @@
 """Write a table's row as the record that the policy expects, so that it can also be sent."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -36,18 +37,21 @@ class _Draft:
         self.document = holder[""]
 
     def put_text(self, source: Location, text: str) -> None:
-        if not text:
-            return
+        if text:
+            self.put_value(source, text)
+
+    def put_value(self, source: Location, value: Any) -> None:
+        """For a whole key or a header, it must be text."""
         if source.pointer is not None:
-            self.put(source.pointer, text)
+            self.put(source.pointer, value)
         elif source.key_pointer is not None:
             key = _Draft(orjson.loads(self._key or b"{}"))
-            key.put(source.key_pointer, text)
+            key.put(source.key_pointer, value)
             self._key = orjson.dumps(key.document)
         elif source.text == "key":
-            self._key = text.encode()
+            self._key = value.encode()
         else:
-            self._headers.append((source.text.removeprefix("header:"), text.encode()))
+            self._headers.append((source.text.removeprefix("header:"), value.encode()))
 
     def record(self) -> Record:
         return Record(orjson.dumps(self.document), self._key, self._headers or None)
@@ -64,8 +68,14 @@ class RowMessages:
         self.label_class = Pointer(labels.label)
 
     def output(
-        self, id_: str, model: str, scores: dict[str, Any], others: dict[str, str]
+        self,
+        id_: str,
+        model: str,
+        scores: dict[str, Any],
+        others: dict[str, str],
+        pointed: Iterable[tuple[Location, Any]] = (),
     ) -> Record:
+        """`pointed` has the fields that overrides read."""
         draft = _Draft({})
         draft.put_text(self.layout.id, id_)
         classes = self._policy.model(model or DEFAULT_MODEL).classes
@@ -74,6 +84,8 @@ class RowMessages:
         draft.put(self.layout.scores, list(scores.values()) if isinstance(classes, str) else scores)
         if self.layout.model is not None:
             draft.put_text(self.layout.model, model)
+        for field, value in pointed:
+            draft.put_value(field, value)
         if self.layout.scores.steps:  # else the message is nothing but scores
             draft.document |= {
                 name: text

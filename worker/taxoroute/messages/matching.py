@@ -6,10 +6,10 @@ byte for each override, and the rows of a batch are joined into a matrix.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat
 from math import inf, nextafter
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,10 @@ from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import Policy
 from taxoroute.policy.override_conditions import OTHER, Condition, Reading, Readings, readings_of
 
-_REMEMBERED_ROWS = 50_000
+_REMEMBERED_ROWS = 20_000
 _LONGEST_REMEMBERED = 256
 _UNLISTED: Any = object()
+_NUMBERS = {int, float, NoneType}
 
 
 class Memo(dict[Any, bytes]):
@@ -64,15 +65,24 @@ class _FieldMatcher:
 
     def rows(self, values: Sequence[Any]) -> bytes:
         """Each value's row, end to end."""
-        kinds = set(map(type, values)) - {type(None)}
+        kinds = set(map(type, values)) - {NoneType}
         if kinds <= {str} and self._only_texts:
             values = list(map(self._listed.get, values, repeat(_UNLISTED)))
         if kinds <= {str, bytes, bool}:  # With a number among the keys, True would be 1.
             return b"".join(map(self._by_value.__getitem__, values))
-        if kinds <= {int, float}:
-            with suppress(OverflowError):
-                return b"".join(map(self._by_rank.__getitem__, self._ranks(values)))
-        return b"".join(map(self._row, values))
+        numbers, odd = list(values), []
+        if not kinds <= _NUMBERS:
+            odd = [at for at, each in enumerate(values) if type(each) not in _NUMBERS]
+        for at in odd:
+            numbers[at] = None
+        try:
+            rows = list(map(self._by_rank.__getitem__, self._ranks(numbers)))
+        except OverflowError:
+            return b"".join(map(self._row, values))
+        for at in odd:
+            value = values[at]
+            rows[at] = self._by_value[_UNLISTED if type(value) in (list, dict) else value]
+        return b"".join(rows)
 
     def _ranks(self, values: Sequence[float | None]) -> list[int]:
         """A missing one has -1. Only numbers beyond all that a policy can name are rounded."""

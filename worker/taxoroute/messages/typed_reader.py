@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
-from taxoroute.messages.encodings import JSON_ONLY, JsonValue, parse_value, text_of
+from taxoroute.messages.encodings import JSON_ONLY, JsonValue, text_of
 from taxoroute.messages.fields import Pointer, as_index
 from taxoroute.messages.ids import MAX_ID_LENGTH, read_id
 from taxoroute.messages.layout import (
@@ -18,6 +18,7 @@ from taxoroute.messages.layout import (
 from taxoroute.messages.records import Records
 from taxoroute.messages.shape import Shape
 from taxoroute.messages.typed_fields import ID, NAME, Field, Steps, TypedFields, sifted, without
+from taxoroute.messages.typed_pointers import TypedPointers
 from taxoroute.messages.typed_scores import PackedVector, ScoreTable, Vector
 from taxoroute.policy import DEFAULT_MODEL
 
@@ -53,6 +54,15 @@ class TypedReader:
         self._typed = TypedFields(fields, form.whole_objects, _lone_lists(shape))
         self._readers = {name: self._typed.column(at) for name, (at, _) in wanted.items()}
         self._readers.pop("no id", None)
+        pointers = layout.matcher.pointers
+        self._pointers = TypedPointers(pointers, fields, form.whole_objects) if pointers else None
+        self._pointed_names = [f"pointed {number}" for number in range(len(pointers))]
+        self._with_pointers = None
+        if self._pointers and (added := self._pointers.fields):
+            # They come last, so the other fields keep their attributes and their readers.
+            self._with_pointers = TypedFields(
+                fields | added, form.whole_objects, _lone_lists(shape)
+            )
         self._step = 1 + _SCORES_AT_ONCE // max(form.floats_decoded, 1)
 
     def read(
@@ -81,9 +91,7 @@ class TypedReader:
                 )
                 left = sorted(set(rows).difference(taken)) if len(taken) < len(rows) else []
                 found = Predictions(taken, ids, models, bodies, *table)
-                if pointers := self._layout.matcher.pointers:
-                    documents = [parse_value(each, None)[0] for each in columns.of_rows(values)]
-                    found.pointed = [list(map(each.value, documents)) for each in pointers]
+                found.pointed = self._pointed(columns, values)
                 return found, left
             columns.drop(table)
         return Predictions(), rows
@@ -91,14 +99,39 @@ class TypedReader:
     def _decode(self, columns: _Columns, texts: Sequence[Any]) -> None:
         found: dict[str, list[Any]] = {name: [] for name in ("scores", *self._readers)}
         unfit: list[int] = []
+        with_pointers = self._with_pointers
+        pointed: list[list[Any]] = [[] for _ in self._pointed_names]
         for start in range(0, len(texts), self._step):
-            messages, refused = self._typed.decode(texts[start : start + self._step])
+            part = texts[start : start + self._step]
+            messages, refused = (with_pointers or self._typed).decode(part)
+            if with_pointers and refused and self._typed.decode([part[at] for at in refused])[0]:
+                # What overrides read must not decide whether an output is taken.
+                with_pointers, (messages, refused) = None, self._typed.decode(part)
+            if with_pointers and self._pointers:
+                for column, own in zip(
+                    pointed, self._pointers.columns(with_pointers, messages), strict=True
+                ):
+                    column += own
             unfit += map(start.__add__, refused)
             found["scores"] += self._form.take(self._typed, messages)
             for name, read in self._readers.items():
                 found[name] += read(messages)
         columns.drop(unfit)
         columns.update(found)
+        if with_pointers:
+            columns.update(zip(self._pointed_names, pointed, strict=True))
+
+    def _pointed(self, columns: _Columns, values: Sequence[JsonValue]) -> list[list[Any]]:
+        """What the overrides' pointers lead to."""
+        if self._pointers is None:
+            return []
+        own: Sequence[Any] = columns.of_rows(values)
+        if self._pointed_names[0] not in columns:
+            return self._pointers.read_apart(list(map(text_of, own)))
+        found = [columns[name] for name in self._pointed_names]
+        if isinstance(self._form, PackedVector):
+            self._pointers.unpack(found, own)
+        return found
 
     def _add_models(self, columns: _Columns, records: Records) -> None:
         """Another model's scores may be in another order, or of another kind."""

@@ -5,12 +5,13 @@ is cut into its sections, and each distinct section is kept, parsed and checked 
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from threading import Lock
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -27,17 +28,31 @@ from taxoroute.policy.document import (
     parse_document,
     policy_id,
 )
+from taxoroute.policy.override_spec import MAX_OVERRIDES, OverrideSpec
+from taxoroute.policy.overrides import check_limits
 from taxoroute.policy.policy import Policy, check_budgets
 from taxoroute.policy.references import digest_in, digest_of
 from taxoroute.policy.refusals import check_form, refusing
 
-_Json = bytes | tuple[tuple[str, "_Json"], ...]
-"""A value's text, or for an object that was cut, its members."""
+
+@dataclass(frozen=True)
+class _Overrides:
+    """Each one's members. The tuner changes the thresholds of a few, and the rest are shared."""
+
+    each: tuple["_Members", ...]
+
+
+_Members = tuple[tuple[str, "_Json"], ...]
+_Json = bytes | _Members | _Overrides
+"""A value's text, or what it was cut into."""
 
 _TUNING = ("thresholds", "budget", "reliability")
 """No other key's validity may depend on these, or `check` would disagree with `load`."""
 _ANY_TAXONOMY = {"root": "root", "paths": ["leaf"]}
 _SECTIONS_CACHED = 64
+_OVERRIDES_CACHED = 2 * MAX_OVERRIDES
+_SHORT_OVERRIDE = 8192
+_T = TypeVar("_T")
 _LONGEST_REFERENCE = 256  # With room for white space.
 _DIRICHLET = f'"{Dirichlet.method}"'.encode()
 
@@ -123,14 +138,17 @@ class StoredPolicy:
     def check(self, plan: TopicPlan) -> Policy:
         """Raise `PolicyError` just when `load` would, but quickly.
 
-        Gives the policy without its tuning, which has the same tree, models and topics.
+        Gives the policy without its tuning, which has the same tree, models, overrides and topics.
         """
-        if isinstance(self._json, bytes) or self.id is None:
+        if not isinstance(self._json, tuple) or self.id is None:
             return self.load(plan)
         untuned = _load_untuned(_without_tuning(self._json), plan)
         if isinstance(untuned, str):
             raise PolicyError(untuned)
         _check_tuning(self.document(), untuned)
+        if isinstance(overrides := dict(self._json).get("overrides"), _Overrides):
+            for each in overrides.each:
+                check_limits(_limits_of(each), untuned.judge)
         return untuned
 
 
@@ -140,6 +158,8 @@ class PolicyStore:
     def __init__(self) -> None:
         self._sections: dict[bytes, bytes] = {}
         self._matrices = _Matrices()
+        self._overrides: dict[bytes, _Members] = {}
+        """By the digest of their text."""
 
     def for_another_topic(self) -> "PolicyStore":
         """Its references do not reach this topic's records, which a new worker could not read."""
@@ -154,11 +174,22 @@ class PolicyStore:
         return StoredPolicy(record, self._matrices)
 
     def _cut(self, text: bytes | msgspec.Raw, path: tuple[str, ...]) -> _Json:
-        """The policy is cut, and so are `models` and each model."""
+        """The policy is cut, and so are `models`, each model, `overrides` and each override."""
+        if path == ("overrides",) and (texts := _elements(text)):
+            overrides = tuple(map(self._cut_override, texts))
+            if all(overrides):
+                return _Overrides(overrides)
         if path[:1] in ((), ("models",)) and len(path) <= 2 and (members := _members(text)):
             return tuple((key, self._cut(value, (*path, key))) for key, value in members.items())
         whole = bytes(text)
         return self._sections.setdefault(whole, whole)
+
+    def _cut_override(self, text: msgspec.Raw) -> _Members:
+        if (digest := sha256(text).digest()) not in self._overrides:
+            members = (_members(text) or {}).items()
+            cut = ((key, self._cut(value, ("overrides", key))) for key, value in members)
+            self._overrides[digest] = tuple(cut)
+        return self._overrides[digest]
 
 
 class _MemberName:
@@ -169,6 +200,15 @@ class _MemberName:
 
 
 _OBJECT = msgspec.json.Decoder(dict[_MemberName, msgspec.Raw], dec_hook=_MemberName)
+_LIST = msgspec.json.Decoder(Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MAX_OVERRIDES)])
+
+
+def _elements(text: bytes | msgspec.Raw) -> list[msgspec.Raw] | None:
+    try:
+        elements: list[msgspec.Raw] = _LIST.decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return elements
 
 
 def _members(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw] | None:
@@ -182,8 +222,8 @@ def _members(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw] | None:
 
 
 def _calibrations(policy: _Json) -> Iterator[bytes]:
-    """Only the policy and its models are cut, so no other member has that name and is text."""
-    for key, value in () if isinstance(policy, bytes) else policy:
+    """Only the policy and its models are tuples, so no other member has that name and is text."""
+    for key, value in policy if isinstance(policy, tuple) else ():
         if not isinstance(value, bytes):
             yield from _calibrations(value)
         elif key == "calibration":
@@ -196,7 +236,7 @@ def _with_calibrations(policy: _Json, found: dict[bytes, bytes]) -> _Json:
             return found.get(value, value)
         return _with_calibrations(value, found)
 
-    return policy if isinstance(policy, bytes) else tuple((k, replaced(k, v)) for k, v in policy)
+    return tuple((k, replaced(k, v)) for k, v in policy) if isinstance(policy, tuple) else policy
 
 
 def _matrices_in(policy: _Json) -> Iterator[bytes]:
@@ -213,17 +253,34 @@ def _digest_in(section: bytes) -> str | None:
 def _text(json: _Json) -> bytes:
     if isinstance(json, bytes):
         return json
+    if isinstance(json, _Overrides):
+        return b"[%b]" % b",".join(map(_text, json.each))
     return b"{%b}" % b",".join(b"%b:%b" % (msgspec.json.encode(k), _text(v)) for k, v in json)
 
 
 def _data(json: _Json) -> Any:
+    if isinstance(json, _Overrides):
+        return list(map(_override_data, json.each))
     return _parsed(json) if isinstance(json, bytes) else {key: _data(each) for key, each in json}
 
 
 def _canonical(json: _Json) -> bytes:
     if isinstance(json, bytes):
         return _canonical_section(json)
+    if isinstance(json, _Overrides):
+        return b"[%b]" % b",".join(map(_canonical_override, json.each))
     return canonical_object({key: _canonical(each) for key, each in json})
+
+
+def _cached_if_short(read: Callable[[_Members], _T]) -> Callable[[_Members], _T]:
+    """A long override has its sections cached, so that its versions share the longest."""
+    cached = lru_cache(_OVERRIDES_CACHED)(read)
+    is_short = lru_cache(_OVERRIDES_CACHED)(lambda members: len(_text(members)) <= _SHORT_OVERRIDE)
+    return lambda members: (cached if is_short(members) else read)(members)
+
+
+_override_data = _cached_if_short(_data)
+_canonical_override = _cached_if_short(_canonical)
 
 
 @lru_cache(_SECTIONS_CACHED)
@@ -252,19 +309,39 @@ def _load_untuned(json: _Json, plan: TopicPlan) -> Policy | str:
         return str(error)
 
 
-def _without_tuning(members: tuple[tuple[str, _Json], ...]) -> _Json:
+def _without_tuning(members: _Members) -> _Json:
     def untuned(json: _Json) -> _Json:
-        return json if isinstance(json, bytes) else tuple(m for m in json if m[0] not in _TUNING)
+        return tuple(m for m in json if m[0] not in _TUNING) if isinstance(json, tuple) else json
 
     kept: list[tuple[str, _Json]] = []
     for key, value in members:
-        if key == "models" and not isinstance(value, bytes):
+        if key == "models" and isinstance(value, tuple):
             kept.append((key, tuple((name, untuned(own)) for name, own in value)))
+        elif isinstance(value, _Overrides):
+            kept.append((key, _Overrides(tuple(map(_untuned_override, value.each)))))
         elif key == "thresholds":
             kept.append((key, b"1"))
         elif key not in _TUNING:
             kept.append((key, value))
     return tuple(kept)
+
+
+@lru_cache(_OVERRIDES_CACHED)
+def _untuned_override(members: _Members) -> _Members:
+    """It still has limits if it had any, so it has the same effects."""
+    plain = {"thresholds": b"1", "budget": b'{"max_error":1}'}
+    return tuple(
+        (key, value if value == b"null" else plain.get(key, value)) for key, value in members
+    )
+
+
+@lru_cache(_OVERRIDES_CACHED)
+def _limits_of(members: _Members) -> OverrideSpec:
+    """An override with its tuning alone, since a long list of values takes long to check."""
+    own = {key: _data(value) for key, value in members if key in ("name", *_TUNING)}
+    override = own | {"when": {"key": ""}, "max_depth": 0}
+    spec = check_form({"taxonomy": _ANY_TAXONOMY, "thresholds": 1, "overrides": [override]})
+    return spec.overrides[0]
 
 
 def _check_tuning(document: Document, untuned: Policy) -> None:
