@@ -107,6 +107,8 @@ def test_values_keep_their_type_from_the_form_to_the_policy():
         ({"routes": ""}, "Say what the override does"),
         ({"routes.node": ["", "OS"], "routes": ["a", "b"]}, "or queues for some"),
         ({"thresholds.node": "OS", "thresholds": "90"}, "of any other category"),
+        ({"probability.node": "OS", "probability": ""}, "how likely the category must be"),
+        ({"probability.node": "OS", "probability": "0.2"}, "may mean 0.2% or 20%"),
         ({"routes": "a b"}, "queue's name"),
         ({"to": "OS", "max_error": "1"}, "has no use for thresholds"),
     ],
@@ -223,14 +225,28 @@ def test_a_draft_is_carried_over_unless_they_changed_the_same_thing():
         MoveOverride("vague", "risky"),
         change(None, name="new", fields={"/b": 1}, topic="b"),
     )
-    stored = msgspec.json.decode(msgspec.json.encode(edits), type=tuple[kinds.Edit, ...])
-    first, second, *rest = rebase(stored, Policy(POLICY), theirs, PLAN)
+    first, second, *rest = rebase(edits, Policy(POLICY), theirs, PLAN)
     assert (first, second) == (change("german", routes={"Apps": "de"}), edits[1])
     assert [str(each)[:20] for each in rest] == ["They changed the sam"] * 3 + [
         "There is an override"
     ]
 
 
-def test_a_shadow_model_that_gets_a_share_is_a_shadow_no_longer():
+def test_stored_edits_still_make_the_same_policy():
+    stored = rb"""[
+      {"edit": "override", "name": null,
+       "terms": "{\"name\":\"a\",\"fields\":{\"/a\":true},\"to\":\"IT\"}"},
+      {"edit": "override", "name": "german", "terms": "{\"routes\":null,\"topic\":\"de\"}"},
+      {"edit": "moveoverride", "name": "a", "before": "german"},
+      {"edit": "removeoverride", "name": "risky"},
+      {"edit": "share", "model": "v2", "value": 0.1}]"""
     base = DESK | {"input": {"model": "/model"}, "models": {"v1": {}, "v2": {"shadow": True}}}
-    assert edited(base, SetShare("v2", 0.1)).document["models"] == {"v1": {}, "v2": {"share": 0.1}}
+    edits = msgspec.json.decode(stored, type=list[kinds.Edit])
+    document = edited(base | {"overrides": [RISKY, GERMAN]}, *edits).document
+    assert document["models"] == {"v1": {}, "v2": {"share": 0.1}}
+    assert document["overrides"] == [
+        {"name": "a", "when": {"/a": True}, "to": None},
+        {"name": "german", "when": {"/lang": ["de"]}, "topic": "de"},
+    ]
+    with pytest.raises(EditError, match="Only one model can have a share"):
+        edited(document, SetShare("v1", 0.5))

@@ -103,6 +103,8 @@ class OverrideEditor:
             for term in ["thresholds"] if is_inside else ["thresholds", "departments", "routes"]:
                 if whole in own.terms.get(term, ()):
                     own.terms[term][part] = own.terms[term][whole]
+            if part in own.terms.get("departments", ()):
+                own.terms["budget"].pop("confidence", None)
 
     def follow_tree(self) -> None:
         """After each edit of the tree. A node's entry goes with it only if nothing is lost."""

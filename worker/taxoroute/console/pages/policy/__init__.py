@@ -2,9 +2,18 @@
 
 from flask import Blueprint
 
-from taxoroute.console.pages.policy import draft, frame, history, limits, plan, sheet, tree
+from taxoroute.console.pages.policy import (
+    draft,
+    frame,
+    history,
+    limits,
+    overrides,
+    plan,
+    sheet,
+    tree,
+)
 
 blueprint = Blueprint("policy", __name__, url_prefix="/policy")
 blueprint.register_error_handler(frame.NotReadyError, frame.waiting_page)
-for _part in (tree, limits, sheet, draft, plan, history):
+for _part in (tree, overrides, limits, sheet, draft, plan, history):
     blueprint.register_blueprint(_part.blueprint)

@@ -11,6 +11,7 @@ from taxoroute.policy.calibrations import labels_learned_from
 from taxoroute.policy.differences import Difference, differences
 from taxoroute.policy.edits.kinds import BudgetKey
 from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold_percent
+from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import counted, listed, stated_percent
 from taxoroute.publishing.description import Description, Regrouping, ThresholdChange, key_change
 
@@ -32,6 +33,8 @@ def change_sentences(before: Policy, after: Policy, plan: TopicPlan) -> ChangeSe
         *map(_of_regrouping, told.regroupings()),
         *filter(None, (_of_node(change, after.tree.name(ROOT)) for change in told.changes)),
         *map(_of_thresholds, told.thresholds()),
+        *_of_overrides(told),
+        *(("share", sentence) for sentence in told.shares()),
         *_of_settings(told),
     ]
     return ChangeSentences(lines, list(map(_of_alias, told.aliases())))
@@ -85,7 +88,23 @@ def _of_thresholds(change: ThresholdChange) -> _Tagged:
     where = listed(map(_named, nodes)) if nodes else "every category"
     verb = "rises" if after > before else "falls"
     span = f"from {threshold_percent(before)} to {threshold_percent(after)}"
-    return "threshold", f"The threshold of {where} {verb} {span}{for_model(model)}."
+    whose = (
+        f", in the override “{name}”" if (name := override_of(model or "")) else for_model(model)
+    )
+    return "threshold", f"The threshold of {where} {verb} {span}{whose}."
+
+
+def _of_overrides(told: Description) -> Iterator[_Tagged]:
+    for name, before, after, details in told.overrides():
+        if before is None:
+            yield "override", f"“{name}” is added. {after}"
+        elif after is None:
+            yield "override", f"“{name}” is removed. It said: {before}"
+        else:
+            yield "override", " ".join([f"“{name}” changes. {after}", *details])
+            yield from () if before == after else [("before", before)]
+    if order := told.override_order():
+        yield "override", order
 
 
 def _of_alias(change: Difference) -> str:
@@ -106,6 +125,9 @@ def _of_settings(told: Description) -> Iterator[_Tagged]:
             yield "labels", f"The labels that mean out of scope are now {labels}."
         elif subject == "shadow" or term == "tuned":
             continue  # Routing and the thresholds are told already.
+        elif subject.startswith("models.") and subject.endswith(".shadow"):
+            name = subject.removeprefix("models.").removesuffix(".shadow")
+            yield "routing", f"The model “{name}” is {'now' if now else 'no longer'} a shadow."
         elif term in get_args(BudgetKey):
             once = f", not {stated_percent(was)}" if term == "max_error" and was and now else ""
             sentence = budget_sentence(cast(BudgetKey, term), now)

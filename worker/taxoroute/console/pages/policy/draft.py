@@ -47,6 +47,8 @@ def take_back() -> ResponseReturnValue:
     workspace().drafts.take_back(user(), request.form["step"])
     if "node" in request.form:
         return redirect(url_for("policy.tree.show", did="back", node=request.form["node"]), 303)
+    if "overrides" in request.form:
+        return redirect(url_for("policy.overrides.show", did="back"), 303)
     return _go(did="back")
 
 

@@ -57,7 +57,10 @@ def fields_of(terms: Terms) -> Fields:
             fields.update({"field": spelt(place), "test": test, "value": value})
     for term in ("probability", "thresholds", "departments"):
         for node, share in terms.get(term, {}).items():
-            fields.update({f"{term}.node": node, term: NEVER if share == NEVER else _exact(share)})
+            text = NEVER if share == NEVER else _exact(share)
+            if term == "departments":
+                text = text.removesuffix("%")
+            fields.update({f"{term}.node": node, term: text})
     queues = terms.get("routes", {}) | ({"": terms["topic"]} if "topic" in terms else {})
     for node, topic in queues.items():
         fields.update({"routes.node": node, "routes": topic})
@@ -129,6 +132,8 @@ def _conditions(fields: Fields) -> dict[str, Any]:
                 "For several values, write them in one condition, with commas between."
             )
         own[key] = _value(place, test, text)
+        if own.keys() >= {"at_least", "below"} and own["at_least"] >= own["below"]:
+            raise TaxorouteError(f"No number meets both conditions on {place}. Change one of them.")
     return {place: own.get("is", own) for place, own in tests.items()}
 
 
@@ -163,6 +168,8 @@ def _by_node(fields: Fields, term: str, read: Callable[[str], object]) -> dict[s
         raise TaxorouteError("Two lines of one kind are for the same tickets. Remove one of them.")
     if term != "routes" and "" in dict(given):
         raise TaxorouteError("A line has a percentage and no category. Choose one from its list.")
+    if term == "probability" and {*fields.getlist("probability.node")} - {"", *dict(given)}:
+        raise TaxorouteError("Write how likely the category must be, or remove that line.")
     return {node: read(text) for node, text in given}
 
 

@@ -10,6 +10,7 @@ from taxoroute.console.editing.drafts import OpenDraft
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.policy.frame import changes_between, open_draft, page
+from taxoroute.console.pages.policy.recent_values import mismatch_sentences
 from taxoroute.console.problems import as_clause
 from taxoroute.console.users import Role
 from taxoroute.hierarchy import ROOT
@@ -18,6 +19,7 @@ from taxoroute.logs import log
 from taxoroute.policy import Policy, destinations
 from taxoroute.policy.differences import address
 from taxoroute.policy.edits.phrases import summary
+from taxoroute.policy.sentences import override_sentence
 from taxoroute.policy.version import Version
 from taxoroute.publishing.guard import TopicChange
 from taxoroute.publishing.plan import Plan, plan
@@ -101,6 +103,8 @@ def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None)
     added = TopicChange.between(before, after, settings.topic_plan).added
     topics = config.cluster.topics([settings.config_topic, *added])
     obstacle = topics[settings.config_topic].problem("Write")
+    touched = _touched_overrides(planned)
+    of_overrides = (t for each in after.overrides if each.name in touched for t in each.topics)
     return page(
         "plan",
         plan=planned,
@@ -111,15 +115,31 @@ def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None)
         not_routed=NOT_ROUTED,
         titles=_queue_titles(before, after),
         unseen_topics=[name for name in added if topics[name].hidden],
+        touched=touched,
+        sentences={
+            each.name: override_sentence(each.spec, after.names) for each in after.overrides
+        },
+        mismatches={each.name: mismatch_sentences(each) for each in planned.mismatches},
+        override_topics=list(dict.fromkeys(of_overrides)),
         obstacle=obstacle and as_clause(obstacle),
         again=again,
         most_partitions=_MOST_PARTITIONS,
     )
 
 
+def _touched_overrides(planned: Plan) -> set[str]:
+    """Those that change, or whose tickets do."""
+    changed = {each.subject for each in planned.changes if each.kind == "override"}
+    return changed | {
+        each.name for each in planned.overrides if each.moves or each.matches != each.matched_before
+    }
+
+
 def _queue_titles(*policies: Policy) -> dict[str, str]:
-    """Each topic by the first node that it serves."""
-    settings, titles = workspace().settings, {}
+    """Each topic by the first node that it serves, or else by an override that sends to it."""
+    settings = workspace().settings
+    overrides = (each for policy in policies for each in reversed(policy.overrides))
+    titles = {topic: f"queue of “{each.name}”" for each in overrides for topic in each.topics}
     for policy in policies:
         topics = destinations(policy, settings.topic_plan)
         firsts = {topic: place for place, topic in reversed(list(enumerate(topics)))}

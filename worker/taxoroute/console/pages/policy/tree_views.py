@@ -114,10 +114,10 @@ class TreeView:
             len(aliases) - len(names),
         )
 
-    def places(self, outside: NodeRef) -> Iterator[tuple[NodeRef, str]]:
+    def places(self, outside: NodeRef | None = None) -> Iterator[tuple[NodeRef, str]]:
         """Each node below the root but not beneath this one, in the tree's order, with a title."""
         editor = self._editor
-        seen, stack = {*editor.beneath(outside)}, [(self.root, "")]
+        seen, stack = {*(editor.beneath(outside) if outside else ())}, [(self.root, "")]
         while stack:
             node, above = stack.pop()
             if node not in seen:
