@@ -203,6 +203,24 @@ def test_strimzi_topics_are_the_ones_that_the_worker_plans():
     }
 
 
+def test_an_overrides_topics_get_the_settings_that_the_worker_plans_and_its_rights():
+    german = {"name": "german", "when": {"/lang": "de"}, "topic": "desk.de"}
+    settings = Settings(app_id="desk", label_horizon=parse_duration("8w"))
+    planned = planned_topics(settings, Policy(BOLDER.document | {"overrides": [german]}), 2)
+    strimzi = EVERYTHING["strimzi"] | {"triageDestinations": ["desk.de"]}
+    objects = rendered(EVERYTHING | {"strimzi": strimzi})
+    topics = [each["spec"] for each in objects if each["kind"] == "KafkaTopic"]
+    assert {t["topicName"]: (t["partitions"], t["config"]) for t in topics} == {
+        topic.name: (topic.partitions, dict(topic.config)) for topic in planned
+    }
+    [worker] = (
+        each["spec"]["authorization"]["acls"]
+        for each in objects
+        if each["kind"] == "KafkaUser" and each["metadata"]["name"].endswith("-worker")
+    )
+    assert any(a["resource"]["name"] == "desk.de" and "Write" in a["operations"] for a in worker)
+
+
 @pytest.mark.parametrize("retention", [-1, 97 * 86_400_000])
 def test_strimzi_topics_can_be_given_what_a_longer_and_larger_input_needs(retention):
     more = {"ticketRetentionMs": retention, "ticketBytes": 22 << 20}

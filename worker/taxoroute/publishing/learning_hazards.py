@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from taxoroute.hierarchy.thresholds import Thresholds
 from taxoroute.policy import DEFAULT_MODEL, Document, Policy
 from taxoroute.policy.calibrations import calibration_of, dropped_learning, labels_learned_from
 from taxoroute.policy.history import History
+from taxoroute.policy.override_spec import override_of
 from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.problems import Command, PolicyKey, Problem
 from taxoroute.prose import counted
@@ -40,7 +42,7 @@ def _dropped(before: Policy, after: Policy, series: str, labels: int) -> Problem
     cause = f"this drops {learned_calibration(series, labels)}"
     if _is_learned(after.document, series):
         cause += ", for another that it learned"
-    elif _levels(before, series) == _levels(after, series):
+    elif any(_levels(before, own) == _levels(after, own) for own in _owners(before, after, series)):
         cause += (
             ", but keeps the thresholds that were chosen for it. "
             "Without it they mean something else, and may break the budget"
@@ -55,10 +57,12 @@ def _of_kept(history: History, before: Policy, after: Policy, series: str) -> It
     labels = labels_learned_from(calibration)
     assert labels is not None
     kept = f"this keeps {learned_calibration(series, labels)}"
-    if _levels(before, series) != _levels(after, series):
-        thresholds = thresholds_of(after.document, series)
+    for owner in _owners(before, after, series):
+        if _levels(before, owner) == _levels(after, owner):
+            continue
+        thresholds = _written(after.document, owner)
         earlier = (version.document() for version in history.by_people())
-        alike = [each for each in earlier if thresholds_of(each, series) == thresholds]
+        alike = [each for each in earlier if _written(each, owner) == thresholds]
         are_older = alike and all(calibration_of(each, series) != calibration for each in alike)
         if are_older and not history.accepted_with_id(after.id):  # The tuner may have kept them.
             yield Problem(
@@ -68,6 +72,7 @@ def _of_kept(history: History, before: Policy, after: Policy, series: str) -> It
                 _SHOW,
                 " prints",
             )
+            break
     old, new = (each.judge.chance_right(series, _CONFIDENCES) for each in (before, after))
     if (old != new).any():
         yield Problem(
@@ -84,6 +89,21 @@ def _is_learned(document: Document, series: str) -> bool:
     return labels_learned_from(calibration_of(document, series)) is not None
 
 
+def _owners(before: Policy, after: Policy, series: str) -> list[str]:
+    """The series whose thresholds were chosen for a model's calibration, and that remain."""
+    held = (each for each in before.held_overrides if each.thresholds is not None)
+    return [series, *(each.series for each in held if each.name in after.judge.overrides)]
+
+
+def _written(document: Document, series: str) -> Thresholds | None:
+    if (name := override_of(series)) is None:
+        return thresholds_of(document, series)
+    own = (each for each in document.get("overrides", ()) if each["name"] == name)
+    return next((each.get("thresholds") for each in own), None)
+
+
 def _levels(policy: Policy, series: str) -> set[float]:
-    """A model's thresholds, whatever the nodes are called."""
-    return set(policy.model(series).thresholds[1:].tolist())
+    """A model's or an override's own thresholds, whatever the nodes are called."""
+    own = {each.series: each.thresholds for each in policy.overrides}
+    thresholds = own.get(series, policy.model(series).thresholds)
+    return set() if thresholds is None else set(thresholds[1:].tolist())

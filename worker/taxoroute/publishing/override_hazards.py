@@ -18,14 +18,19 @@ _EFFECTS = {"node": "the node", "limits": "the limits", "topic": "the topic"}
 def hidden_hazards(policy: Policy) -> Iterator[Problem]:
     for name, by, wholly in hidden_overrides(policy):
         if by.get("limits") == name:
-            yield Problem(f"the limits of override {name!r} do nothing, since it sets the node")
+            yield Problem(
+                f"the limits of override {name!r} do nothing, since it sets the node",
+                ". ",
+                "Remove them, or `to`",
+            )
         if lost := [effect for effect, winner in by.items() if winner != name]:
             effects = " or ".join(map(_EFFECTS.__getitem__, lost))
             winners = quoted(dict.fromkeys(by[effect] for effect in lost))
             yield Problem(
                 f"override {name!r} never {'takes effect' if wholly else f'sets {effects}'}, since "
-                f"{winners} matches all of its tickets and wins. "
-                "Change their order or their conditions, or remove one"
+                f"{winners} matches all of its tickets and wins",
+                ". ",
+                "Change their order or their conditions, or remove one",
             )
 
 
@@ -57,12 +62,14 @@ def probability_hazards(
 
 
 def diverted_triage(before: Policy | None, after: Policy, plan: TopicPlan) -> Iterator[Problem]:
-    known = {plan.triage, after.routes.get(ROOT), *(triage_topics(before, plan) if before else ())}
+    """The console follows a route for the root, but not a `topic`, which has other tickets too."""
+    known = {after.routes.get(ROOT), *(each.routes.get(ROOT) for each in after.overrides)}
+    known.update([plan.triage], triage_topics(before, plan) if before else ())
     if topics := [topic for topic in triage_topics(after, plan) if topic not in known]:
         yield Problem(
             f"overrides would send triage tickets to {listed(topics)}, where the console's queue "
-            "does not see them. Make sure that someone reviews them there, and that they are kept "
-            "as long as in triage"
+            "does not see them. Make sure that someone reviews them there, or give "
+            "the override `routes` in place of `topic`"
         )
 
 

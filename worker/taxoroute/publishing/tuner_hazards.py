@@ -1,12 +1,14 @@
 """Checks on publishing a policy whose thresholds a tuner holds."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Difference
 from taxoroute.policy.history import History
+from taxoroute.policy.override_spec import override_of
 from taxoroute.policy.thresholds import floors_by_place
 from taxoroute.problems import Command, PolicyKey, Problem, ProblemKind
 from taxoroute.prose import listed
@@ -15,7 +17,7 @@ from taxoroute.prose import listed
 def holding_hazards(
     history: History, policy: Policy, changes: list[Difference]
 ) -> Iterator[Problem]:
-    if not policy.held_models:
+    if not (policy.held_models or policy.held_overrides):
         return
     if not policy.spec.audit_rate:
         learns = any(policy.model(series).learns for series in policy.held_models)
@@ -28,7 +30,7 @@ def holding_hazards(
             " is set",
             kind=ProblemKind.NO_AUDIT_SAMPLE,
         )
-    if history.ruling and history.ruling.by_tuner and any(c.kind == "threshold" for c in changes):
+    if history.ruling and history.ruling.by_tuner and any(_is_of_held(policy, c) for c in changes):
         yield Problem(
             "this replaces the thresholds that the tuner set, and it will move none until it has "
             "new labels",
@@ -41,28 +43,47 @@ def holding_hazards(
     yield from _changed_floors(persons.policy if persons else None, policy)
 
 
+def _is_of_held(policy: Policy, change: Difference) -> bool:
+    """Whether it changes thresholds that a tuner holds."""
+    held = [each.name for each in policy.held_overrides]
+    if change.kind == "override" and change.before and change.subject in held:
+        return (
+            change.before.get("thresholds") is not None and change.after.get("thresholds") is None
+        )
+    if change.kind != "threshold":
+        return False
+    override = override_of(change.model or "")
+    return bool(policy.held_models) if override is None else override in held
+
+
 def _changed_floors(before: Policy | None, after: Policy) -> Iterator[Problem]:
     """A document does not say whose a threshold is, so editing the tuner's can blur the two."""
     heirs = counterparts(before.names, after.names) if before else {}
-    gained: set[int] = set()
-    lost: set[int] = set()
-    for series in after.held_models:
-        old = _floored(before, series) if before and series in before.held_models else set()
+    gained: defaultdict[str | None, set[int]] = defaultdict(set)
+    lost: defaultdict[str | None, set[int]] = defaultdict(set)
+    for series in _held_series(after):
+        old = _floored(before, series) if before and series in _held_series(before) else set()
         were, are = {heirs[node] for node in old if node in heirs}, _floored(after, series)
-        gained |= are - were
-        lost |= were - are
-    if gained:
+        gained[override_of(series)] |= are - were
+        lost[override_of(series)] |= were - are
+    if any(gained.values()):
         yield Problem(
             f"the tuner will never lower the threshold of {_names(after, gained)}",
             ", since a threshold above the loosest of its budget is a floor. To leave one to the "
             "tuner, make it equal to the loosest",
             kind=ProblemKind.NEW_FLOOR,
         )
-    if lost:
+    if any(lost.values()):
         yield Problem(
             f"the threshold of {_names(after, lost)} is no longer a floor, so the tuner may lower "
             "it. To keep a floor, give it a threshold above the loosest of its budget"
         )
+
+
+def _held_series(policy: Policy) -> list[str]:
+    """Until an override has thresholds of its own, its floors are the model's."""
+    own = (each.series for each in policy.held_overrides if each.thresholds is not None)
+    return [*policy.held_models, *own]
 
 
 def _floored(policy: Policy, series: str) -> set[int]:
@@ -72,5 +93,9 @@ def _floored(policy: Policy, series: str) -> set[int]:
     return set(policy.tree.node[floors > 0].tolist()) - {ROOT}
 
 
-def _names(policy: Policy, nodes: set[int]) -> str:
-    return listed([policy.tree.key(node) for node in sorted(nodes)])
+def _names(policy: Policy, by_override: Mapping[str | None, set[int]]) -> str:
+    return listed(
+        policy.tree.key(node) + ("" if override is None else f" in override {override!r}")
+        for override, nodes in by_override.items()
+        for node in sorted(nodes)
+    )

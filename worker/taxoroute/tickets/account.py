@@ -9,10 +9,12 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.ledger import Move
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState
 from taxoroute.messages.ids import audited, id_text
-from taxoroute.policy import destinations
+from taxoroute.policy.destinations import TopicMap
 from taxoroute.policy.history import History
+from taxoroute.policy.judge import Judge
 
 MOST_MOVES = 100
+_EFFECTS = ("node", "limits", "topic")
 
 
 class HeldMove(NamedTuple):
@@ -39,6 +41,21 @@ class TicketFacts(NamedTuple):
     moves_left_out: int = 0
 
 
+class TicketOverride(NamedTuple):
+    """One that took effect."""
+
+    name: str
+    effects: list[str]
+    """Which of `node`, `limits` and `topic` it set."""
+
+
+class TicketShare(NamedTuple):
+    model: str
+    share: float
+    has_id: bool
+    """Whether the id is in the share, so that this model routes it."""
+
+
 class TicketDecision(NamedTuple):
     """A decision, read by the policy that made it. What needs a policy that is gone is None."""
 
@@ -51,6 +68,9 @@ class TicketDecision(NamedTuple):
     standing: Literal["counts", "replaced", "expired"]
     outcome: str | None
     """An `Outcome`'s value, or `unknown` for a label that names no class. None if not judged."""
+    overrides: Sequence[TicketOverride] = ()
+    """In the policy's order."""
+    share: TicketShare | None = None
 
 
 class TicketMove(NamedTuple):
@@ -64,6 +84,8 @@ class TicketMove(NamedTuple):
     topic: str | None
     by: str | None
     note: str | None
+    override: str | None = None
+    """The one that set its topic."""
 
 
 class TicketAccount(NamedTuple):
@@ -89,6 +111,11 @@ class TicketAccount(NamedTuple):
         own = self.deciding and self.deciding.path
         sent = (e.path for e in self.decisions if e.standing == "counts" and not e.is_shadow)
         return [path for path in sent if path and path != own]
+
+    @property
+    def is_undelivered(self) -> bool:
+        """Whether all that is known of it are shadow answers."""
+        return bool(self.deciding and self.deciding.is_shadow) and not self.moves
 
     @property
     def complaint_is_a_move(self) -> bool:
@@ -145,12 +172,15 @@ def _as_they_came(decisions: Sequence[Decision]) -> list[Decision]:
 
 
 def _decision(held: Decision, facts: TicketFacts, history: History) -> TicketDecision:
-    path, topic = _path_and_topic(history, held.policy, held.place)
+    winners = held.overrides or (0, 0, 0)
+    path, topic = _path_and_topic(history, held.policy, held.place, winners[-1])
     document, is_newest = history.document(held.policy), held in facts.state.decisions
-    is_shadow = outcome = None
+    is_shadow = outcome = share = None
+    overrides = []
     if path:
-        in_shadow_run = bool(document.get("shadow"))
-        is_shadow = in_shadow_run or history.judge(held.policy).is_shadowed(held.model)
+        judge = history.judge(held.policy)
+        is_shadow = bool(document.get("shadow")) or judge.is_shadowed(held.model, facts.id)
+        overrides, share = _overrides(judge, winners), _share(judge, facts.id)
         outcome = _outcome(held, facts.state.label, history) if is_newest else None
     is_expired = held.at <= facts.expired_until
     return TicketDecision(
@@ -161,7 +191,25 @@ def _decision(held: Decision, facts: TicketFacts, history: History) -> TicketDec
         is_audited=bool(audited([facts.id], document.get("audit_rate") or 0)[0]),
         standing="expired" if is_expired else "counts" if is_newest else "replaced",
         outcome=outcome,
+        overrides=overrides,
+        share=share,
     )
+
+
+def _overrides(judge: Judge, winners: tuple[int, int, int]) -> list[TicketOverride]:
+    by_effect = dict(zip(_EFFECTS, winners, strict=True))
+    return [
+        TicketOverride(name, [effect for effect, at in by_effect.items() if at == position])
+        for position, name in enumerate(judge.overrides, 1)
+        if position in winners
+    ]
+
+
+def _share(judge: Judge, id_: str) -> TicketShare | None:
+    if judge.canary is None:
+        return None
+    model, share = judge.canary
+    return TicketShare(model, share, not judge.shadowed_if_live(model, [id_])[0])
 
 
 def _outcome(held: Decision, label: HeldLabel | None, history: History) -> str | None:
@@ -175,19 +223,24 @@ def _outcome(held: Decision, label: HeldLabel | None, history: History) -> str |
 
 def _move(held: HeldMove, history: History) -> TicketMove:
     move, node = held.move, held.name or ""
-    path, topic = _path_and_topic(history, held.policy, move.place)
+    path, topic = _path_and_topic(history, held.policy, move.place, move.override)
+    override = (
+        history.judge(held.policy).overrides[move.override - 1] if path and move.override else None
+    )
     if move.place == ROOT:
         path = path or [node]  # Triage is the same place in every tree.
-    return TicketMove(held.at, held.policy, move.origin, node, path, topic, move.by, move.note)
+    return TicketMove(
+        held.at, held.policy, move.origin, node, path, topic, move.by, move.note, override
+    )
 
 
 def _path_and_topic(
-    history: History, policy_id: str, place: int
+    history: History, policy_id: str, place: int, override: int
 ) -> tuple[list[str] | None, str | None]:
     """A policy that is refused here, as a later release's may be, still gives the path."""
     version = history.version(policy_id)
     tree = history.judge(policy_id).tree if history.knows(policy_id) else None
     if version is None or tree is None or place >= tree.size:
         return None, None
-    topic = None if version.refusal else destinations(version.untuned(), version.plan)[place]
-    return tree.path(place), topic
+    topics = None if version.refusal else TopicMap(version.untuned(), version.plan)
+    return tree.path(place), topics.topic(place, override) if topics else None

@@ -11,9 +11,11 @@ from taxoroute.messages import Decided, decide_outputs, id_text
 from taxoroute.policy import Policy
 from taxoroute.policy.history import History
 from taxoroute.problems import ProblemKind
+from taxoroute.publishing.recent_fields import OutputFields
 from taxoroute.registry import RegistryError
 from taxoroute.router.batches import TopicRecords
 from taxoroute.tickets.answers import Answers, compare_answers, gives_learned_answers
+from taxoroute.tickets.conditions import MetCondition, met_conditions
 from taxoroute.tickets.steps import DecisionStep, explain_steps
 
 _SAME_CONFIDENCE = 1e-6  # the ledger holds single precision
@@ -31,7 +33,7 @@ class Reasons(NamedTuple):
     """What needs a policy that is gone or refused is None."""
 
     threshold: float | None = None
-    """Of the decided node. Triage has none."""
+    """Of the decided node. Triage has none, and nor has a node that an override set."""
     rule: str | None = None
     max_depth: int | None = None
     steps: list[DecisionStep] | None = None
@@ -41,21 +43,30 @@ class Reasons(NamedTuple):
     """Whether the probabilities are a Dirichlet calibration's, which may overrule the model."""
     answers: Answers | None = None
     """Only then, and like the steps only while the output can be read."""
+    conditions: dict[str, list[MetCondition]] | None = None
+    """Likewise, by the name of each override that took effect. They quote the ticket."""
 
 
 def read_reasons(cluster: Cluster, history: History, id_: str, decision: Decision) -> Reasons:
     reasons = Reasons()
     try:
         policy = policy_of(history, decision)
-        model = policy.model(decision.model)
+        by_node, by_limits, _ = winners = list(
+            map(policy.override_at, decision.overrides or (0, 0, 0))
+        )
+        model = policy.limited(policy.model(decision.model), by_limits)
         threshold = float(model.thresholds[decision.place]) if decision.place else None
         is_learned = gives_learned_answers(model)
-        reasons = Reasons(threshold, policy.spec.rule, model.max_depth, is_learned=is_learned)
+        reasons = Reasons(is_learned=is_learned)
+        if by_node is None:
+            reasons = Reasons(threshold, policy.spec.rule, model.max_depth, is_learned=is_learned)
         source, _, at = decide_again(cluster, policy, id_, decision)
     except UNAVAILABLE as error:
         return reasons._replace(no_steps=cause_of(error))
     answers = compare_answers(policy, source.records, at) if is_learned else None
-    return reasons._replace(steps=explain_steps(policy, source.records)[at], answers=answers)
+    steps, fields = explain_steps(policy, source.records)[at], OutputFields(policy, source.records)
+    conditions = {each.name: met_conditions(each, fields, at) for each in winners if each}
+    return reasons._replace(steps=steps, answers=answers, conditions=conditions)
 
 
 def cause_of(error: TaxorouteError) -> str:

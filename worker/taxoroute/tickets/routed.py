@@ -12,6 +12,7 @@ from confluent_kafka import Message
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position
 from taxoroute.kafka.reading import headers_of, read_topic
+from taxoroute.ledger.join import Decision
 from taxoroute.messages import Headers, id_text
 from taxoroute.messages.fields import header
 from taxoroute.messages.reassignments import read_routed, routed_fields
@@ -49,6 +50,16 @@ def find_routed(
         except UNAVAILABLE as error:
             causes.append(cause_of(error))
     raise GoneError("; and ".join(dict.fromkeys(causes)))
+
+
+def routed_again(cluster: Cluster, history: History, id_: str, decision: Decision) -> TicketRecord:
+    """Made from its output, even for a shadow answer. Raises one of `UNAVAILABLE`."""
+    policy = policy_of(history, decision)
+    source, again, at = decide_again(cluster, policy, id_, decision)
+    own = again.select(np.arange(len(again.ids)) == at)
+    routed = RoutedWriter(policy, cluster.settings).records(own, source)
+    headers = routed.headers[0] if routed.headers else None
+    return TicketRecord(routed.keys[0], routed.values[0], headers)
 
 
 def _in_its_queue(cluster: Cluster, account: TicketAccount) -> TicketRecord:
@@ -97,18 +108,13 @@ def _records_around(cluster: Cluster, name: str, at: int) -> Iterator[Message]:
 
 
 def _made_again(cluster: Cluster, history: History, account: TicketAccount) -> TicketRecord:
-    held = _deciding(account).held
-    policy = policy_of(history, held)
-    source, again, at = decide_again(cluster, policy, account.id, held)
-    own = again.select(np.arange(len(again.ids)) == at)
-    routed = RoutedWriter(policy, cluster.settings).records(own, source)
-    value, headers = routed.values[0], routed.headers[0] if routed.headers else None
+    key, value, headers = routed_again(cluster, history, account.id, _deciding(account).held)
     # Of the fields that a move changes, the router reads only the path from an order.
     if move := account.current_move:
         first = read_routed(value, headers)
         path = move.path or [first.path[0], move.node]  # A node alone would read as triage.
         value, headers = first.holding(first.fields | {"path": path})
-    return TicketRecord(routed.keys[0], value, headers)
+    return TicketRecord(key, value, headers)
 
 
 def _deciding(account: TicketAccount) -> TicketDecision:

@@ -7,7 +7,9 @@ import numpy as np
 
 from taxoroute.hierarchy import UNKNOWN, Scores, clears
 from taxoroute.messages import Records, read_outputs
+from taxoroute.messages.decided import decide_all
 from taxoroute.policy import Model, Policy
+from taxoroute.policy.overrides import WINNERS
 
 _MOST_SCORES = 1_000_000  # a combiner fills a row as wide as the tree
 
@@ -23,15 +25,23 @@ class DecisionStep(TypedDict):
 
 
 def explain_steps(policy: Policy, records: Records) -> list[list[DecisionStep]]:
-    """The steps below the root of each decision that `decide_outputs` makes, in its order."""
+    """The steps below the root of each decision that `decide_outputs` makes, in its order.
+
+    One whose node an override set has none.
+    """
     outputs = read_outputs(policy, records)
     found: dict[int, list[DecisionStep]] = {}
-    for positions, model, scores in outputs.groups:
-        parts = -(-len(positions) * policy.tree.size // _MOST_SCORES)
-        for rows in np.array_split(np.arange(len(positions)), parts):
-            steps = _steps(policy.model(model), scores.take(rows))
-            found.update(zip(positions[rows].tolist(), steps, strict=True))
-    return [found[position] for position in range(len(found))]
+    winners = decide_all(policy, outputs).overrides if policy.overrides else None
+    winners = np.zeros(len(outputs.ids), WINNERS) if winners is None else winners
+    for positions, name, scores in outputs.groups:
+        limits, by_model = winners["limits"][positions], winners["node"][positions] == 0
+        for winner in np.unique(limits[by_model]).tolist():
+            model = policy.limited(policy.model(name), policy.override_at(winner))
+            own = np.flatnonzero(by_model & (limits == winner))
+            for rows in np.array_split(own, -(-len(own) * policy.tree.size // _MOST_SCORES)):
+                steps = _steps(model, scores.take(rows))
+                found.update(zip(positions[rows].tolist(), steps, strict=True))
+    return [found.get(position, []) for position in range(len(outputs.ids))]
 
 
 def _steps(model: Model, scores: Scores) -> Iterator[list[DecisionStep]]:

@@ -1,11 +1,13 @@
 """`taxoroute reassign`"""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from taxoroute.cli.groups import app
 from taxoroute.cli.settings_flags import with_settings
+from taxoroute.cli.tune_flags import age
 from taxoroute.errors import TaxorouteError
 from taxoroute.settings import Settings
 
@@ -20,45 +22,74 @@ if TYPE_CHECKING:
 @with_settings
 def reassign(
     settings: Settings,
-    id_: Annotated[str, typer.Argument(metavar="ID", help="The id of a ticket.")],
-    node: Annotated[str, typer.Argument(help="A node's name, alias, id or path, or `triage`.")],
+    id_: Annotated[str | None, typer.Argument(metavar="ID", help="The id of a ticket.")] = None,
+    node: Annotated[
+        str | None, typer.Argument(help="A node's name, alias, id or path, or `triage`.")
+    ] = None,
     note: Annotated[str | None, typer.Option(help="Why, for whoever gets the ticket.")] = None,
     by: Annotated[
         str | None, typer.Option(help="Who moves it.", show_default="your login name")
     ] = None,
+    unrouted: Annotated[
+        bool,
+        typer.Option(
+            "--unrouted", help="In place of ID and NODE: deliver each ticket that no model routed."
+        ),
+    ] = False,
+    since: Annotated[
+        timedelta | None,
+        typer.Option(
+            parser=age, metavar="AGE", help="How far --unrouted looks.", show_default="1d"
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With --unrouted, only list the tickets.")
+    ] = False,
 ) -> None:
     """Move a ticket to another node's topic. The model's figures stay as they are."""
-    from taxoroute.cli.views.intake import warn
-    from taxoroute.cli.views.narration import place_text
-    from taxoroute.cli.views.text import say
+    if unrouted and id_ is not None:
+        raise typer.BadParameter("give either ID and NODE, or --unrouted")
+    if not unrouted and node is None:
+        raise typer.BadParameter("give a ticket's ID and the NODE that it belongs to")
+    if not unrouted and (dry_run or since is not None):
+        raise typer.BadParameter("--since and --dry-run go with --unrouted")
+
+    from taxoroute.cli.unrouted import deliver_unrouted
     from taxoroute.kafka.config_topic import ConfigTopic
-    from taxoroute.kafka.sender import send_one
-    from taxoroute.messages.reassignments import order_for, read_routed
-    from taxoroute.policy import destinations
-    from taxoroute.prose import listed
     from taxoroute.settings.sources import login_name
-    from taxoroute.tickets.ledger import read_account
 
     config = ConfigTopic(settings)
     policy = config.in_force()
-    if policy.shadow:
+    if policy.shadow and not dry_run:
         raise TaxorouteError(
             f"{policy.id} is a shadow policy, under which no ticket is delivered: "
             "publish it without `shadow: true` first"
         )
-    place = _place(policy, node)
-    typed = id_.encode(errors="backslashreplace").decode()
+    by = (login_name() if by is None else by) or None
+    if id_ is None or node is None:
+        period = timedelta(days=1) if since is None else since
+        deliver_unrouted(config, period, by=by, note=note, dry_run=dry_run)
+    else:
+        _move(config, id_, _place(policy, node), by=by, note=note)
+
+
+def _move(config: "ConfigTopic", id_: str, place: int, *, by: str | None, note: str | None) -> None:
+    from taxoroute.cli.views.intake import warn
+    from taxoroute.cli.views.narration import place_text
+    from taxoroute.cli.views.text import say
+    from taxoroute.messages.reassignments import read_routed
+    from taxoroute.prose import listed
+    from taxoroute.tickets.ledger import read_account
+    from taxoroute.tickets.orders import send_order
+
+    policy, typed = config.in_force(), id_.encode(errors="backslashreplace").decode()
     account = read_account(config.cluster, config.history, typed)
-    key, value, headers = _routed_message(config, account)
-    # An id, where a node has one, tells siblings of one name apart and outlasts a new name.
-    to = [policy.tree.id(at) or policy.tree.name(at) for at in policy.tree.steps(place)]
-    by = login_name() if by is None else by
-    order = order_for(value, headers, to=to if place else None, by=by or None, note=note)
-    send_one(config.cluster, settings.reassignments_topic, key, *order)
-    origin, path = read_routed(value, headers).path, policy.tree.path(place)
+    ticket = _routed_message(config, account)
+    topic = send_order(config.cluster, policy, ticket, place, by=by, note=note)
+    origin, path = read_routed(ticket.value, ticket.headers).path, policy.tree.path(place)
     say([f"Sent the order to move {id_} from {place_text(origin)} to {place_text(path)}."])
-    say([f"A router will deliver it to {destinations(policy, settings.topic_plan)[place]}."])
-    if origin == path:
+    say([f"A router will deliver it to {topic}."])
+    if origin == path and not account.is_undelivered:
         warn("the ticket was there already, so that queue gets it a second time.")
     if others := account.delivered_elsewhere:
         places = listed(map(place_text, others))

@@ -7,8 +7,14 @@ from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.ledger.join import HeldLabel
-from taxoroute.prose import counted, moment
-from taxoroute.tickets.account import TicketAccount, TicketDecision, TicketMove
+from taxoroute.prose import counted, moment, stated_percent
+from taxoroute.tickets.account import (
+    TicketAccount,
+    TicketDecision,
+    TicketMove,
+    TicketOverride,
+    TicketShare,
+)
 from taxoroute.tickets.answers import Answer, Answers
 from taxoroute.tickets.reasons import Reasons
 from taxoroute.tickets.steps import DecisionStep
@@ -38,7 +44,7 @@ def narrate(account: TicketAccount, reasons: list[Reasons]) -> Iterator[str]:
         yield f"{account.id} {_destination(decision)}"
         yield from indented(columns(_facts(decision, own)))
         yield ""
-        if own.steps is not None:
+        if own.steps:
             yield from indented(_step_lines(own.steps))
             yield ""
     if left_out := account.moves_left_out:
@@ -48,6 +54,8 @@ def narrate(account: TicketAccount, reasons: list[Reasons]) -> Iterator[str]:
         yield f"{account.id} was moved" + (f" to {move.topic}" if move.topic else "")
         yield from indented(columns(_move_facts(move)))
         yield ""
+    if account.is_undelivered and any(each.share for each in account.decisions):
+        yield "No answer has routed it. Under a live policy, `taxoroute reassign --unrouted` does."
     yield f"Label: {_label_text(account.label)}" if account.label else "No label yet."
     for label in account.other_labels:
         yield f"Other label, which does not count: {_label_text(label)}"
@@ -82,6 +90,8 @@ def _label_text(label: HeldLabel) -> str:
 def _move_facts(move: TicketMove) -> Iterator[tuple[str, str]]:
     yield "from", place_text(move.origin)
     yield "to", place_text(move.path) if move.path else move.node
+    if move.override:
+        yield "override", f"{move.override} set the topic"
     if move.by:
         yield "by", move.by
     if move.note:
@@ -104,15 +114,22 @@ def _facts(decision: TicketDecision, reasons: Reasons) -> Iterator[tuple[str, st
         confidence += f" against {threshold_text(reasons.threshold)}"
     if (path := decision.path) is None:
         yield "decision", confidence
+    elif any("node" in each.effects for each in decision.overrides):
+        yield "decision", place_text(path) + (f", {confidence}" if path[1:] else "")
     elif len(path) == 1:
         yield "decision", f"triage: it stayed at {path[0]}"
     else:
         yield "decision", f"{place_text(path)}, {confidence}"
+    for name, effects in decision.overrides:
+        yield "override", f"{name} set the {' and the '.join(effects)}"
+        yield from (("", each.words) for each in (reasons.conditions or {}).get(name, ()))
     if reasons.answers:
         yield from _answer_facts(reasons.answers)
     yield "time", moment(held.at)
     yield "policy", held.policy
     yield "model", held.model
+    if decision.share:
+        yield "share", _share_text(decision.share)
     if reasons.rule and reasons.rule != "descend":
         yield "rule", reasons.rule
     if reasons.max_depth is not None:
@@ -124,6 +141,11 @@ def _facts(decision: TicketDecision, reasons: Reasons) -> Iterator[tuple[str, st
         yield "outcome", _OUTCOMES[decision.outcome]
     if decision.standing in _STANDINGS:
         yield "counted", _STANDINGS[decision.standing]
+
+
+def _share_text(share: TicketShare) -> str:
+    part = f"the {stated_percent(share.share)} that {share.model} routes"
+    return f"the id is {'among' if share.has_id else 'not among'} {part}"
 
 
 def _answer_facts(answers: Answers) -> Iterator[tuple[str, str]]:
@@ -177,7 +199,14 @@ def _decision_json(decision: TicketDecision, reasons: Reasons) -> dict[str, Any]
         "no_steps": reasons.no_steps,
         "outcome": decision.outcome,
         "answers": _answers_json(reasons.answers) if reasons.answers else None,
+        "overrides": [_override_json(each, reasons) for each in decision.overrides],
+        "share": decision.share._asdict() if decision.share else None,
     }
+
+
+def _override_json(override: TicketOverride, reasons: Reasons) -> dict[str, Any]:
+    met = (reasons.conditions or {}).get(override.name)
+    return override._asdict() | {"conditions": [each._asdict() for each in met] if met else None}
 
 
 def _answers_json(answers: Answers) -> dict[str, Any]:
@@ -198,6 +227,7 @@ def _move_json(move: TicketMove) -> dict[str, Any]:
         "by": move.by,
         "note": move.note,
         "policy": move.policy,
+        "override": move.override,
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.inquiry.doctor.deliveries import check_deliveries, had_shadow_answers
 from taxoroute.inquiry.doctor.findings import Check, Finding, Findings, Level
 from taxoroute.inquiry.doctor.labels import check_labels
 from taxoroute.inquiry.doctor.learning import check_learning
@@ -19,6 +20,7 @@ from taxoroute.kafka.config_topic import read_history
 from taxoroute.kafka.transactions import Transactions
 from taxoroute.policy import Policy
 from taxoroute.policy.calibrations import learning_models
+from taxoroute.policy.history import History
 from taxoroute.prose import counted
 from taxoroute.registry import RegistryEncoding
 from taxoroute.settings import Settings
@@ -43,7 +45,7 @@ def examine(settings: Settings, candidate: Policy | None = None) -> Iterator[Che
 
     if cluster.registry:
         yield Check("Schema Registry", _guarded(_check_registry(cluster.registry, settings)))
-    policy, findings = _choose_policy(cluster, candidate)
+    policy, history, findings = _choose_policy(cluster, candidate)
     yield Check("Policy", iter(findings))
     needed = needed_topics(settings, policy)
     yield Check("Topics", _guarded(check_topics(cluster, brokers, needed, policy)))
@@ -54,7 +56,9 @@ def examine(settings: Settings, candidate: Policy | None = None) -> Iterator[Che
     for title, check in (("Recent outputs", outputs), ("Recent labels", check_labels)):
         skipped = Finding(Level.SKIPPED, "there is no policy to read them by")
         yield Check(title, _guarded(check(cluster, policy)) if policy else iter([skipped]))
-    if policy and policy.held_models:
+    if history and had_shadow_answers(history):
+        yield Check("Unrouted tickets", _guarded(check_deliveries(cluster, history)))
+    if policy and (policy.held_models or policy.held_overrides):
         yield Check("Holding the budget", _guarded(check_holding(cluster, brokers, policy)))
     if policy and learning_models(policy.document):
         yield Check("Learning", _guarded(check_learning(cluster, policy)))
@@ -75,20 +79,20 @@ def _check_registry(registry: RegistryEncoding, settings: Settings) -> Findings:
 
 def _choose_policy(
     cluster: Cluster, candidate: Policy | None
-) -> tuple[Policy | None, list[Finding]]:
+) -> tuple[Policy | None, History | None, list[Finding]]:
     if candidate:
-        return candidate, [Finding(Level.OK, f"{candidate.id} is valid, and is tried below")]
+        return candidate, None, [Finding(Level.OK, f"{candidate.id} is valid, and is tried below")]
     try:
         history = read_history(cluster)
     except TaxorouteError as error:
-        return None, [Finding(Level.PROBLEM, str(error))]
+        return None, None, [Finding(Level.PROBLEM, str(error))]
     policy = history.ruling.policy if history.ruling else None
     findings = [_describe(policy, cluster.settings)]
     if (newest := history.newest) and (refusal := newest.refusal):
         text = f"the newest version, at offset {newest.offset}, was refused: {refusal}"
         remedy = "mend it until `taxoroute policy check FILE` passes, then publish it again"
         findings.append(Finding(Level.PROBLEM, text, remedy))
-    return policy, findings
+    return policy, history, findings
 
 
 def _describe(policy: Policy | None, settings: Settings) -> Finding:

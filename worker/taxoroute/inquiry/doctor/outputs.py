@@ -5,7 +5,7 @@ import math
 import reprlib
 from collections import Counter, deque
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import combinations, compress
 
 from confluent_kafka import Message
 
@@ -15,12 +15,14 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import as_records, read_topic
 from taxoroute.messages import Decided, Records, Reject, decide_outputs
 from taxoroute.policy import Policy
-from taxoroute.prose import counted, listed, moment, percent
+from taxoroute.prose import counted, listed, moment, percent, quoted
 from taxoroute.publishing.key_ids import shared_keys
+from taxoroute.publishing.override_hazards import hidden_hazards
+from taxoroute.publishing.recent_fields import mismatches
 from taxoroute.publishing.unrouted import may_leave_unrouted, search_unrouted
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 10 << 20
-_SUGGESTIONS = 20
+_SUGGESTIONS, _MOST_MISMATCHES = 20, 5
 _MOST_REJECTED = 0.05  # Above this share it is the layout that is wrong, not a stray message.
 _MOST_TRIAGE = _MOST_UNPLACED = 0.9
 _MOST_SKIPPED = 0.6  # A logger's requests, or a tombstone after each delete, make up half.
@@ -54,6 +56,7 @@ def check_outputs(cluster: Cluster, policy: Policy, *, is_candidate: bool = Fals
     if decided.ids:
         yield from _check_decisions(decided, policy)
         yield from _check_ids(records, decided, policy)
+        yield from _check_overrides(records, decided, policy)
     # Not for the policy in force: older outputs may have been routed under the one before.
     if is_candidate and may_leave_unrouted(policy):
         yield from _check_unrouted(cluster, policy, records)
@@ -129,7 +132,21 @@ def _check_unrouted(cluster: Cluster, policy: Policy, sample: Records) -> Findin
             f"first send all traffic to a live model, or give {models} `max_depth: 0` in place of "
             "`shadow: true`, which sends those tickets to triage"
         )
+        if found.canary:
+            remedy = f"under `share`, have both {found.canary} and the old model answer every id"
         yield Finding(Level.WARNING, text, remedy)
+
+
+def _check_overrides(records: Records, decided: Decided, policy: Policy) -> Findings:
+    yield from (from_problem(Level.WARNING, each) for each in hidden_hazards(policy))
+    if decided.matches is None:
+        return
+    names = list(compress(policy.judge.overrides, decided.matches.sum(axis=0) == 0))
+    for each in mismatches(policy, names[:_MOST_MISMATCHES], records):
+        text = f"override {each.name!r} matches none of these outputs. {' '.join(each.sentences)}"
+        yield Finding(Level.WARNING, text, "unless its tickets are rare, mend its `when`")
+    if others := names[_MOST_MISMATCHES:]:
+        yield Finding(Level.WARNING, f"nor do these overrides match any: {quoted(others)}")
 
 
 def _check_copies(decided: dict[str, Decided]) -> Findings:
@@ -159,7 +176,8 @@ def _check_decisions(decided: Decided, policy: Policy) -> Findings:
         yield Finding(Level.OK, text)
     if decided.shadow.all() and not policy.shadow:
         text = "all are from shadow models, so none is routed"
-        yield Finding(Level.WARNING, text, "under `models`, take `shadow: true` off one of them")
+        mend = "remove `share`" if policy.judge.canary else "take `shadow: true` off one of them"
+        yield Finding(Level.WARNING, text, f"under `models`, {mend}")
     if decided.unknown_classes:
         classes = dict.fromkeys(name for (_, name), _ in decided.unknown_classes.most_common())
         text = f"classes that the taxonomy lacks: {suggest(classes, policy)}"

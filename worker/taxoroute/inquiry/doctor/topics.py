@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
-from taxoroute.hierarchy import ROOT
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, from_problem, or_else
 from taxoroute.kafka.brokers import Brokers, Replication
 from taxoroute.kafka.cluster import Cluster, Topic
@@ -17,8 +16,9 @@ from taxoroute.kafka.ticket_topics import (
     TicketNeeds,
     longest_retention,
 )
-from taxoroute.kafka.topics import topic_hazards, unseen_settings
-from taxoroute.policy import Policy, destinations
+from taxoroute.kafka.topics import topic_hazards, triage_topics, unseen_settings
+from taxoroute.policy import Policy
+from taxoroute.policy.destinations import TopicMap
 from taxoroute.prose import counted, listed
 from taxoroute.settings import Settings, spelling
 
@@ -35,7 +35,7 @@ _LEAST_INPUT_HOURS = 72  # A worker that stops on Friday must still find its inp
 
 def needed_topics(settings: Settings, policy: Policy | None) -> Needs:
     read = (settings.config_topic, *settings.input_topics)
-    routes = destinations(policy, settings.topic_plan) if policy else [settings.triage_topic]
+    routes = TopicMap(policy, settings.topic_plan).all if policy else [settings.triage_topic]
     written = [] if policy and policy.shadow else [*routes, settings.dead_letters_topic]
     return {
         **dict.fromkeys(read, ("Read",)),
@@ -48,7 +48,7 @@ def check_topics(
     cluster: Cluster, brokers: Brokers, needed: Needs, policy: Policy | None
 ) -> Findings:
     settings = cluster.settings
-    triage = destinations(policy, settings.topic_plan)[ROOT] if policy else settings.triage_topic
+    triage = triage_topics(policy, settings.topic_plan) if policy else [settings.triage_topic]
     topics = cluster.topics(needed)
     yield from _check_existence([topics[name] for name in needed], settings)
     existing = [name for name in needed if topics[name].exists]
@@ -84,7 +84,9 @@ def _check_existence(topics: list[Topic], settings: Settings) -> Findings:
         yield Finding(Level.OK, f"all {len(topics)} topics exist")
 
 
-def _check_retention(cluster: Cluster, needed: Needs, configs: Configs, triage: str) -> Findings:
+def _check_retention(
+    cluster: Cluster, needed: Needs, configs: Configs, triage: list[str]
+) -> Findings:
     settings = cluster.settings
     for hazard in topic_hazards(cluster):
         yield from_problem(Level.PROBLEM, hazard)
@@ -100,7 +102,7 @@ def _check_retention(cluster: Cluster, needed: Needs, configs: Configs, triage: 
             level = Level.PROBLEM if name == settings.dead_letters_topic else Level.WARNING
             text = f"{name} is compacted, so a message can replace an unread one with its key"
             yield Finding(level, text, "set cleanup.policy=delete")
-        if name in (triage, settings.dead_letters_topic):
+        if name in (*triage, settings.dead_letters_topic):
             yield from check_keeping(settings, name, configs[name], needs)
         elif (limit := int(configs[name].get(SIZE, needs.input_bytes))) < needs.input_bytes:
             text = (
