@@ -34,7 +34,7 @@ def labelled(wrong, labels):
 
 def drawn(points, changes=()):
     counts = CountTree((("Hardware",), *each) for own in points.values() for each in own.items())
-    figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, {}, {})
+    figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, {}, {}, CountTree(), {})
     policy = Policy(POLICY | {"budget": {"max_error": 0.05}})
     node = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
     return charts.draw(figures, A_DAY, node, changes, Times(UTC), NOW)

@@ -14,9 +14,9 @@ from taxoroute.settings import Settings
 from tests.console.desk import LIKELY_SOFTWARE, POLICY, moves, send
 from tests.console.looks import assert_usable
 from tests.router.samples import start_router
-from tests.support.console import TOKEN, Console, Visitor
+from tests.support.console import TOKEN, Console, Visitor, words
 from tests.support.identity_provider import OpenIdProvider
-from tests.support.messages import unsure
+from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for
@@ -121,9 +121,11 @@ def test_the_printed_link_signs_in_and_no_other_site_can_post(system, open_page)
 def test_a_real_providers_groups_give_roles_under_a_path_prefix(system, open_page, tmp_path):
     (tmp_path / "login.html").write_text(LOGIN_PAGE)
     config = {"interactiveLogin": True, "loginPagePath": str(tmp_path / "login.html")}
-    system.install(POLICY)
+    override = {"name": "long", "when": {"/text": {"exists": True}}, "max_depth": 1}
+    system.install(POLICY | {"overrides": [override]})
     start_router(system)
-    send(system, [unsure("hardware"), unsure("software", LIKELY_SOFTWARE, text="Secret")])
+    routed = [output(name, name, text="Long") for name in ("Network", "OS", "Web")]
+    send(system, [*routed, unsure("hardware"), unsure("software", LIKELY_SOFTWARE, text="Secret")])
     port = free_port()
     url = f"http://127.0.0.1:{port}/desk"
 
@@ -176,6 +178,8 @@ def test_a_real_providers_groups_give_roles_under_a_path_prefix(system, open_pag
         wait_for(lambda v=visitor: "It went to" in v.get("/tickets", id="software").text)
         assert ("Secret" in visitor.get("/tickets", id="software", full=1).text) == may_read
 
+    for visitor, row in ((people[Role.VIEWER], "long 4 75.0%"), (limited, "long 1 –")):
+        wait_for(lambda v=visitor, row=row: row in words(v.get("/overview/overrides")))
     expect(page.locator("#open")).to_have_text("1 open")
     assert limited.get("/review/triage", id="software").status_code == 403
     assert limited.get("/review/triage", after="software", did="settled").status_code == 403

@@ -10,7 +10,7 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.ledger.join import Decision
 from taxoroute.tickets.account import MOST_MOVES, TicketAccount, TicketFacts, find_account
 from taxoroute.tickets.reasons import Reasons, read_reasons
-from taxoroute.tickets.routed import TicketRecord, find_routed
+from taxoroute.tickets.routed import TicketRecord, find_routed, routed_again
 
 _READERS = 3
 _PATIENCE_SECONDS = 20
@@ -33,6 +33,11 @@ class TicketLookup:
         """Raises `TaxorouteError` if Kafka no longer gives it."""
         with self._reading() as cluster:
             return find_routed(cluster, self._history, account, quickly=True)
+
+    def routed_again(self, id_: str, decision: Decision) -> TicketRecord:
+        """The message that an answer would have made. Raises as `routed` does."""
+        with self._reading() as cluster:
+            return routed_again(cluster, self._history, id_, decision)
 
     def _facts(self, id_: str) -> TicketFacts:
         ledger = self._ledger

@@ -53,6 +53,14 @@ class LedgerBacklog:
     def stale_seconds(self) -> float:
         return staleness(self._current_as_of)
 
+    def catch_up(self, timeout: float) -> bool:
+        """Wait until all that the ledger holds now has been counted."""
+        now = time.monotonic()
+        self._indexer.catch_up(timeout)
+        while self._current_as_of < now and time.monotonic() < now + timeout:
+            time.sleep(_IDLE_SECONDS)
+        return self._current_as_of >= now
+
     def run(self, stop: Event) -> None:
         while not stop.wait(_IDLE_SECONDS):
             try:

@@ -141,6 +141,7 @@ def draw(
     own, everything = (
         _by_column(each, first, last) for each in (figures.points, figures.all_points)
     )
+    apart = _by_column(figures.apart_points if node.budget.is_rest else {}, first, last)
     kinds = by_kind(changes, node.budget.model)
     by_people, moves, calibrations = (
         Counter(column(each.at // step) for each in kind) for kind in kinds
@@ -151,7 +152,7 @@ def draw(
     points = [
         Point(
             when(at),
-            node.check_part(counts),
+            node.check_part(DecisionCounts(counts - apart[at - first])),
             Ratio(counts.routed, all_counts.decided),
             _depths(counts),
             by_people[at],

@@ -6,9 +6,16 @@ from taxoroute.console.overview.ledger_index import LedgerIndex
 from taxoroute.console.overview.savings import Saving, read_savings
 from taxoroute.console.overview.totals import Totals
 from taxoroute.evaluation import Ratio
-from taxoroute.figures.budgets import BudgetVerdict, UnknownNames, judge_budgets, live_models
+from taxoroute.figures.budgets import (
+    BudgetVerdict,
+    ModelBudget,
+    UnknownNames,
+    judge_budgets,
+    live_models,
+)
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import CountTree, DecisionCounts
+from taxoroute.figures.series import apart_series
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import Policy
@@ -29,10 +36,13 @@ class NodeFigures(NamedTuple):
     confusions: list[Confusion]
     complaints: dict[str, int]
     departments: dict[str, CountTree]
-    """Of every model, for the verdict on the budgets."""
+    """Of every series, for the verdict on the budgets."""
     unknown_names: UnknownNames
     savings: dict[int, Saving]
     """As `points`, at the root."""
+    apart: CountTree
+    """From the root, what the model decided under overrides that have a budget."""
+    apart_points: dict[int, DecisionCounts]
 
     @property
     def triage(self) -> Ratio:
@@ -47,6 +57,9 @@ class NodeFigures(NamedTuple):
         """Of all tickets, those that went to a department, or to this one."""
         everywhere = sum(each.decided for each in self.all_points.values())
         return Ratio(self.counts.whole.routed, everywhere)
+
+    def budget(self, policy: Policy, model: str) -> ModelBudget:
+        return ModelBudget(policy, model, self.departments.get(model), self.apart)
 
     def verdict(self, policy: Policy, model: str) -> BudgetVerdict:
         """On every live model, and on the one that is shown."""
@@ -73,4 +86,6 @@ def read_figures(ledger: LedgerIndex, model: str, period: Window, path: NamePath
                 step: savings[step].of_at_most(all_points[step].decided)
                 for step in savings.keys() & all_points.keys()
             },
+            totals.nodes(apart_series(model), ()),
+            totals.points(apart_series(model), path) if len(path) < 2 else {},
         )

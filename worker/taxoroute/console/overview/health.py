@@ -33,6 +33,8 @@ class HealthCheck(NamedTuple):
     level: Level
     finding: str
     detail: str = ""
+    page: str | None = None
+    """Of the overview, which lists the tickets."""
 
 
 class LedgerFacts(NamedTuple):
@@ -43,6 +45,7 @@ class LedgerFacts(NamedTuple):
     unrouted: dict[str, int]
     models: list[str]
     """Those with any counts that have not expired."""
+    routed_twice: int = 0
 
 
 def worst_first(checks: Iterable[HealthCheck]) -> list[HealthCheck]:
@@ -191,7 +194,15 @@ def check_ledger(
         yield HealthCheck(
             "bad",
             f"{counted(count, 'ticket')} reached no queue in the {period.title}.",
-            f"Only the shadow model {model} answered, and its answers are not delivered. {_TELL}",
+            f"They got only shadow answers, the first from {model}, and those are not delivered. "
+            + _TELL,
+            "unrouted",
+        )
+    if facts and facts.routed_twice:
+        yield HealthCheck(
+            "warn",
+            f"{counted(facts.routed_twice, 'ticket')} got delivered twice in the {period.title}.",
+            "A model's share changed between their two answers, so both models routed them.",
         )
     if facts and (count := facts.labels.get("unknown", 0)):
         yield HealthCheck(

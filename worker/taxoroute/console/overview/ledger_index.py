@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache
@@ -12,9 +13,12 @@ from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.overview import savings, totals
-from taxoroute.figures.key_cache import KeyCache
+from taxoroute.console.overview.overrides import OverviewKeys
+from taxoroute.console.overview.pairs import PairCounter
+from taxoroute.figures.contributions import LIVE_ANSWER_WAIT
 from taxoroute.figures.keys import ConfusionKey
 from taxoroute.figures.running_join import RunningJoin
+from taxoroute.figures.running_totals import Pending
 from taxoroute.figures.states import StoredState, decode_state, encode, id_in
 from taxoroute.figures.windows import Window, distinct_windows, tick_length
 from taxoroute.kafka.follower import position
@@ -27,7 +31,8 @@ from taxoroute.tickets.account import HeldMove
 TABLES = f"""{totals.TABLES}{savings.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
-CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB);
+CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB, shadow_only_at INTEGER);
+CREATE INDEX shadow_only ON states (shadow_only_at, id) WHERE shadow_only_at IS NOT NULL;
 CREATE INDEX expiring_states ON states (expires);
 CREATE TABLE mistakes (
     confusion BLOB, at INTEGER, id TEXT, model TEXT, expires INTEGER, confidence REAL,
@@ -46,6 +51,7 @@ _LASTING = ("backlog", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
+_IN_PERIOD = "shadow_only_at > ? AND shadow_only_at <= ?"
 
 
 class Mistake(NamedTuple):
@@ -53,6 +59,13 @@ class Mistake(NamedTuple):
     decided_at: int
     judged_at: int
     confidence: float
+
+
+class UnroutedTicket(NamedTuple):
+    id: str
+    model: str
+    at: int
+    """Of its first answer, which that model gave."""
 
 
 class LedgerTimes(NamedTuple):
@@ -73,10 +86,13 @@ class LedgerIndex:
         self.index, self.history, self.lifetimes = index, history, lifetimes
         self.periods = distinct_windows(lifetimes.horizon)
         self.tick = tick_length(lifetimes)
+        self.live_wait = min(LIVE_ANSWER_WAIT, *lifetimes)
+        """How long after a shadow answer the live one may take, before its id is unrouted."""
         self.emptied_at = 0.0
         """By the monotonic clock."""
         self.between_records: Callable[[], None] = lambda: None
-        self._keys = KeyCache(history)
+        self._keys = OverviewKeys(history)
+        self._pairs = PairCounter(self._keys, lifetimes.horizon)
         self._savings = savings.SavingCounter(history, self.tick)
         self._audit_rate = lru_cache(1024)(lambda id_: history.document(id_).get("audit_rate", 0))
 
@@ -112,13 +128,14 @@ class LedgerIndex:
         """Count about this many bytes of it, and say how many records those were."""
         with self.index.transaction() as database:
             waiting = _take_backlog(database, size)
-            join = RunningJoin(_States(database, self.lifetimes), self._keys, self.lifetimes)
+            states = _States(database, self.lifetimes, {})
+            join = RunningJoin(states, self._keys, self.lifetimes)
             times: dict[str, int] = {}
             for _, at, value in waiting:
                 if name := self._join(database, join, value, at):
                     times[name] = max(at, times.get(name, at))
                 self.between_records()
-            self._save(database, join)
+            self._save(database, join, states.stored)
             _note_times(database, times)
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
@@ -184,17 +201,50 @@ class LedgerIndex:
         )
         return [Mistake(*row) for row in rows]
 
-    def _save(self, database: sqlite3.Connection, join: RunningJoin) -> None:
-        database.executemany(
-            "INSERT INTO states VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET expires = excluded.expires, state = excluded.state",
-            [
-                (id_in(key), decode_state(state).expires(self.lifetimes), state)
-                for key, state in join.unsaved.items()
-            ],
+    def unrouted(self, period: Window, most: int, skip: int = 0) -> list[UnroutedTicket]:
+        """The ids that got only shadow answers, and that nobody has moved since. Oldest first."""
+        query = (
+            f"FROM states WHERE {_IN_PERIOD} AND id NOT IN (SELECT id FROM moves)"
+            f" ORDER BY shadow_only_at, id LIMIT {most:d} OFFSET {skip:d}"
         )
-        entering = join.pending.take_by_window(self.extent().clock // self.tick)
-        totals.add(database, entering, self.periods.values(), self.tick)
+        return self._shadow_only(period, query)
+
+    def unrouted_counts(self, period: Window) -> dict[str, int]:
+        """How many those are, by the model that answered first."""
+        if counts := Counter(totals.Totals(self.index, period).unrouted()):
+            moved = "FROM (SELECT DISTINCT id FROM moves) CROSS JOIN states USING (id)"
+            found = self._shadow_only(period, f"{moved} WHERE {_IN_PERIOD}")
+            counts -= Counter(each.model for each in found)
+        return dict(counts)
+
+    def _shadow_only(self, period: Window, source: str) -> list[UnroutedTicket]:
+        """Without those that a live model may be about to answer."""
+        clock, wait = self.extent().clock, self.live_wait
+        rows = self.index.rows(f"SELECT id, state {source}", clock - period.length, clock - wait)
+        firsts = ((id_, decode_state(state).shadow_only) for id_, state in rows)
+        return [UnroutedTicket(id_, *first) for id_, first in firsts if first]
+
+    def _save(
+        self, database: sqlite3.Connection, join: RunningJoin, stored: Mapping[str, bytes]
+    ) -> None:
+        rows, pairs = [], Pending(self.tick)
+        for key, encoded in join.unsaved.items():
+            id_, state = id_in(key), decode_state(encoded)
+            shadow_only_at = state.shadow_only[1] if state.shadow_only else None
+            rows.append((id_, state.expires(self.lifetimes), encoded, shadow_only_at))
+            # An id loses a decision only when that expires, and then its pairs leave by themselves.
+            if len(state.decisions) > 1:
+                if id_ in stored:
+                    self._pairs.count(pairs, decode_state(stored[id_]), -1)
+                self._pairs.count(pairs, state, 1)
+        database.executemany(
+            "INSERT INTO states VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT DO UPDATE SET (expires, state, shadow_only_at) = (?2, ?3, ?4)",
+            rows,
+        )
+        clock, periods = self.extent().clock // self.tick, self.periods.values()
+        for each, columns in ((join.pending, totals.total_columns), (pairs, totals.pair_columns)):
+            totals.add(database, each.take_by_window(clock), periods, self.tick, columns)
 
     def _join(
         self, database: sqlite3.Connection, join: RunningJoin, value: bytes | None, at: int
@@ -253,12 +303,15 @@ class _States(NamedTuple):
 
     database: sqlite3.Connection
     lifetimes: Lifetimes
+    stored: dict[str, bytes]
+    """All that it has given."""
 
     def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
         ids = list(map(id_in, keys))
         found = dict(
             rows_about(self.database, "SELECT id, state FROM states WHERE id IN ({})", ids)
         )
+        self.stored.update(found)
         return list(map(found.get, ids))
 
     def replace_examples(self, id_: str, old: StoredState, new: StoredState) -> None:

@@ -97,7 +97,11 @@ class Overview:
         totals, unexpired = Totals(index, period), Totals(index, self.ledger.periods["all"])
         with index.transaction():
             return health.LedgerFacts(
-                self.ledger.extent(), totals.labels(), totals.unrouted(), unexpired.models()
+                self.ledger.extent(),
+                totals.labels(),
+                self.ledger.unrouted_counts(period),
+                unexpired.models(),
+                totals.routed_twice(),
             )
 
     def _count_letters(self, period: Window) -> letters.LetterCounts | Unknown | None:

@@ -65,7 +65,13 @@ class SavingCounter:
     def add(self, database: sqlite3.Connection, record: DecisionRecord, at: int) -> None:
         if not (learned := self._learned(record.policy, record.model)):
             return
-        decided, triaged = len(record.ids), int((record.rows["place"] == ROOT).sum())
+        # The shares say nothing of a shadow answer, or of an override's node or limits.
+        own = ~self._history.judge(record.policy).shadowed(record.model, record.ids)
+        if (winners := record.overrides) is not None:
+            own &= (winners["node"] == 0) & (winners["limits"] == 0)
+        if not (decided := int(own.sum())):
+            return
+        triaged = int((record.rows["place"][own] == ROOT).sum())
         saving = Saving(decided, triaged, decided * learned.triage, decided * learned.triage_alone)
         sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in Saving._fields)
         database.execute(

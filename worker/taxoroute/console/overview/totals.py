@@ -6,7 +6,7 @@ equal to the sum of the amounts, so a page scans nothing, and a chart adds up to
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,14 +14,18 @@ from typing import Any, NamedTuple
 import orjson
 
 from taxoroute.console.index import Index
+from taxoroute.console.overview.pairs import PairCell, decode_pair_key
 from taxoroute.figures import keys
 from taxoroute.figures.budgets import UnknownNames
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import UNKNOWN, CountTree, DecisionCounts, NodeCount, outcome_key
 from taxoroute.figures.running_totals import WindowAmounts
+from taxoroute.figures.series import is_model
 from taxoroute.figures.sources import SourceComparison, source_rows
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
+from taxoroute.messages import Rank
+from taxoroute.policy.override_spec import override_of
 
 _AMOUNTS_PER_TURN = 2000
 _NAMES_READ = 200
@@ -36,6 +40,11 @@ class TotalKind(IntEnum):
     UNROUTED = 5
     UNKNOWN_NAME = 6
     SOURCE = 7
+    PAIR = 8
+    """Its path is the second model, and its detail a `PairCell`."""
+    OVERRIDE = 9
+    """As `NODE`, but without points, since no chart shows it."""
+    ROUTED_TWICE = 10
 
 
 def _moving(row: str, amount: str) -> str:
@@ -91,6 +100,7 @@ def add(
     entering: Iterable[WindowAmounts],
     periods: Iterable[Window],
     tick: int,
+    columns_of: Callable[[bytes], _TotalRow | None],
 ) -> None:
     steps = {period.position: period.step for period in periods}
     database.executemany(
@@ -102,7 +112,7 @@ def add(
             if window in steps
             for step in [(event - 1) * tick // steps[window]]  # A tick is named by its end.
             for key, amount in amounts.items()
-            if (columns := _columns(key))
+            if (columns := columns_of(key))
         ],
     )
 
@@ -116,7 +126,7 @@ def advance(database: sqlite3.Connection, target: int) -> int:
 
 
 @lru_cache(32_768)
-def _columns(encoded: bytes) -> _TotalRow | None:
+def total_columns(encoded: bytes) -> _TotalRow | None:
     """None for the totals that no page shows, or that follow from those of the nodes."""
     match keys.decode_key(encoded):
         case keys.NodeKey(model, (_, *path), outcome, rank, source) if path or outcome is None:
@@ -134,7 +144,9 @@ def _columns(encoded: bytes) -> _TotalRow | None:
             )
         case keys.ConfusionKey() as key:
             return _confusion_columns(key)
-        case keys.ComplainedKey(model, department):
+        case keys.RoutedTwiceKey(model):
+            return _TotalRow(TotalKind.ROUTED_TWICE.value, model)
+        case keys.ComplainedKey(model, department) if is_model(model):
             return _TotalRow(TotalKind.COMPLAINTS.value, model, detail=_text(department))
         case keys.LabelsKey("matched" | "unknown" as state):
             return _TotalRow(TotalKind.LABELS.value, "", detail=state)
@@ -143,7 +155,15 @@ def _columns(encoded: bytes) -> _TotalRow | None:
     return None
 
 
+@lru_cache(4096)
+def pair_columns(encoded: bytes) -> _TotalRow:
+    first, second, cell = decode_pair_key(encoded)
+    return _TotalRow(TotalKind.PAIR.value, first, _text(second), _text([*cell]))
+
+
 def _node_columns(model: str, path: list[str], key: int | str) -> _TotalRow:
+    if override_of(model) is not None:
+        return _TotalRow(TotalKind.OVERRIDE.value, model, _text(path), str(key))
     department = _text(path[:1]) if path else ""
     return _TotalRow(TotalKind.NODE.value, model, _text(path), str(key), department)
 
@@ -159,6 +179,13 @@ def _text(value: object) -> str:
 
 def _count_key(detail: str) -> int | str:
     return int(detail) if detail.isdigit() else detail
+
+
+def _by_series(rows: list[Any]) -> dict[str, CountTree]:
+    by_series: defaultdict[str, list[NodeCount]] = defaultdict(list)
+    for series, path, detail, amount in rows:
+        by_series[series].append((tuple(path), _count_key(detail), amount))
+    return {series: CountTree(counts) for series, counts in by_series.items()}
 
 
 def _beneath(path: NamePath) -> tuple[str, str]:
@@ -182,16 +209,20 @@ class Totals:
         return CountTree(((tuple(path), _count_key(detail), n) for path, detail, n in rows), top)
 
     def departments(self) -> dict[str, CountTree]:
-        """By model, with nothing of what is beneath them."""
+        """By series, with nothing of what is beneath them."""
         rows = self._rows(
             "model, json(department), detail, amount",
             "(SELECT model, department, detail, sum(amount) AS amount FROM points"
             " WHERE period = ? GROUP BY 1, 2, 3) WHERE department != ''",
         )
-        by_model: defaultdict[str, list[NodeCount]] = defaultdict(list)
-        for model, path, detail, amount in rows:
-            by_model[model].append((tuple(path), _count_key(detail), amount))
-        return {model: CountTree(counts) for model, counts in by_model.items()}
+        return _by_series(rows)
+
+    def overrides(self) -> dict[str, CountTree]:
+        """By series, in triage and in each department."""
+        where = "totals WHERE period = ? AND kind = ?"
+        return _by_series(
+            self._rows("model, json(path), detail, amount", where, TotalKind.OVERRIDE)
+        )
 
     def points(self, model: str, department: NamePath) -> dict[int, DecisionCounts]:
         """By step, the counts of a department, or with () of all tickets."""
@@ -276,13 +307,30 @@ class Totals:
             )
         )
 
+    def routed_twice(self) -> int:
+        where = "totals WHERE period = ? AND kind = ?"
+        return sum(amount for (amount,) in self._rows("amount", where, TotalKind.ROUTED_TWICE))
+
+    def pairs(self) -> dict[tuple[str, str], dict[PairCell, int]]:
+        """Each pair of models in both orders."""
+        found: defaultdict[tuple[str, str], dict[PairCell, int]] = defaultdict(dict)
+        for model, other, (first, second, agreement, rank, source), amount in self._rows(
+            "model, json(path), json(detail), amount",
+            "totals WHERE period = ? AND kind = ?",
+            TotalKind.PAIR,
+        ):
+            cell = PairCell(first, second, agreement, rank and Rank(rank), source)
+            found[model, other][cell] = amount
+            found[other, model][cell._replace(first=second, second=first)] = amount
+        return dict(found)
+
     def models(self) -> list[str]:
         """Those that have counts. Each is found by one step in the key, not by a scan."""
         query = "SELECT min(model) FROM points WHERE period = ? AND model > ? AND amount"
         found = [""]
         while model := self._index.rows(query, self._window, found[-1])[0][0]:
             found.append(model)
-        return found[1:]
+        return list(filter(is_model, found[1:]))
 
     def _rows(self, columns: str, source: str, *values: object) -> list[Any]:
         """As one value: for each row that it fetches, a thread has to win back the interpreter."""

@@ -12,7 +12,7 @@ from taxoroute.console.review.queues import Selection
 from taxoroute.console.review.tickets import QUEUES, Queue
 from taxoroute.console.users import Role
 from taxoroute.dashboard.environment import page_templates
-from taxoroute.prose import span
+from taxoroute.prose import span, stated_percent
 
 ASSETS = {
     file.name: file.read_bytes()
@@ -30,7 +30,7 @@ def ago(milliseconds: int) -> str:
 
 
 templates = page_templates("taxoroute.console")
-templates.filters |= {"span": span, "ago": ago}
+templates.filters |= {"span": span, "stated_percent": stated_percent, "ago": ago}
 
 
 def render(template: str, **values: Any) -> str:

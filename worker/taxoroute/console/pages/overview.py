@@ -1,33 +1,40 @@
 """The overview, and the way down from it: a department, a node, a confusion and its tickets."""
 
 import time
+from functools import cache
 from typing import Any
 
 from flask import Blueprint, abort, request
 
 from taxoroute.console.overview import charts, outlook
 from taxoroute.console.overview.changes import PolicyChange, by_kind
+from taxoroute.console.overview.comparison import ModelComparison, compare_models
 from taxoroute.console.overview.figures import NodeFigures, read_figures
 from taxoroute.console.overview.health import HEADLINES
+from taxoroute.console.overview.overrides import BY_RULE, OverrideFigures, override_figures, within
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.console.overview.times import Times
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.pages import overview_choices as chosen
-from taxoroute.console.pages.access import needs, policy, workspace
+from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render
 from taxoroute.console.pages.overview_choices import PAGE_SIZE, Rows, reader_times
 from taxoroute.console.pages.ticket_rights import glimpse, must_stay_blind
 from taxoroute.console.users import Role
 from taxoroute.dashboard.nodes import NodeView
 from taxoroute.evaluation.reports.tables import sources
-from taxoroute.figures.budgets import BudgetState, ModelBudget
+from taxoroute.figures.budgets import BudgetState
 from taxoroute.figures.confusions import Confusion
+from taxoroute.figures.counts import CountTree
 from taxoroute.figures.keys import ConfusionKey
+from taxoroute.figures.series import apart_series
 from taxoroute.figures.windows import DAY, Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.inquiry.prospects import may_gain_by_learning
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.prose import duration
+
+_OVERRIDES_SHOWN = 10
 
 blueprint = Blueprint("overview", __name__)
 blueprint.before_app_request(REQUESTS.begin)
@@ -40,7 +47,8 @@ def home() -> str:
     checks = workspace().overview.checks(chosen.period())
     values: dict[str, Any] = {"checks": checks, "headline": HEADLINES[checks[0].level]}
     if chosen.has_figures():
-        values |= _at_node(())
+        values |= _at_node(()) | _overrides(_OVERRIDES_SHOWN)
+        values["comparisons"] = workspace().overview.recent(_comparisons, policy(), chosen.period())
     return _page("overview.html", **values)
 
 
@@ -89,6 +97,24 @@ def confusion() -> str:
     )
 
 
+@blueprint.get("/overview/overrides")
+@needs(Role.VIEWER)
+def overrides() -> str:
+    values = _at_node(()) | _overrides(PAGE_SIZE, chosen.skip()) if chosen.has_figures() else {}
+    return _page("overview_overrides.html", **values)
+
+
+@blueprint.get("/overview/unrouted")
+@needs(Role.VIEWER)
+def unrouted() -> str:
+    ledger, period, count, found = workspace().overview.ledger, chosen.period(), 0, []
+    if chosen.has_figures():
+        with ledger.index.transaction():
+            count = sum(ledger.unrouted_counts(period).values())
+            found = ledger.unrouted(period, PAGE_SIZE + 1, chosen.skip())
+    return _page("overview_unrouted.html", count=count, rows=Rows.of(found))
+
+
 @blueprint.get("/overview/changes")
 @needs(Role.VIEWER)
 def changes() -> str:
@@ -115,6 +141,7 @@ def _page(template: str, path: NamePath = (), **values: Any) -> str:
         model=model,
         models=chosen.models() if has_figures else {},
         is_shadow=has_figures and policy().model(model).shadow,
+        has_canary=has_figures and policy().judge.canary is not None,
         times=reader_times(),
         now=time.time_ns() // 1_000_000,
         link=chosen.link,
@@ -137,14 +164,48 @@ def _at_node(path: NamePath) -> dict[str, Any]:
     return shared | {"verdict": verdict, "parts": Rows.of(shared["parts"][chosen.skip() :])}
 
 
+def _overrides(most: int, skip: int = 0) -> dict[str, Any]:
+    """A reviewer of some departments is shown only the tickets that went to those."""
+    counts, departments, found = workspace().overview.recent(
+        _read_overrides, policy(), chosen.period()
+    )
+    if is_limited := user().departments is not None:
+        is_own = cache(may_review)
+        counts = {
+            series: own for series, each in counts.items() if (own := within(each, is_own)).whole
+        }
+        found = override_figures(policy(), counts, departments)
+    if len(found) > most:
+        found = sorted(found, key=OverrideFigures.urgency)
+    return {
+        "overrides": Rows(found[skip : skip + most], skip, len(found) > skip + most),
+        "override_count": len(found),
+        "by_rule": counts.get(BY_RULE, CountTree()).whole.decided,
+        "is_limited": is_limited,
+    }
+
+
+def _read_overrides(
+    in_force: Policy, period: Window
+) -> tuple[dict[str, CountTree], dict[str, CountTree], list[OverrideFigures]]:
+    index = workspace().overview.ledger.index
+    with index.transaction():
+        counts = Totals(index, period).overrides()
+        departments = Totals(index, period).departments() if counts else {}
+    return counts, departments, override_figures(in_force, counts, departments)
+
+
+def _comparisons(in_force: Policy, period: Window) -> list[ModelComparison]:
+    return compare_models(in_force, Totals(workspace().overview.ledger.index, period).pairs())
+
+
 def _view(
     in_force: Policy, model: str, period: Window, path: NamePath, times: Times
 ) -> dict[str, Any]:
     """What is the same for every user. That includes the charts, which take longest to draw."""
     overview = workspace().overview
     figures = read_figures(overview.ledger, model, period, path)
-    budget = ModelBudget(in_force, model, figures.departments.get(model))
-    shown = NodeView(in_force.tree, budget, figures.counts)
+    shown = NodeView(in_force.tree, figures.budget(in_force, model), figures.counts)
     parts = list({part.path: part for part in shown.parts()}.values())  # Namesakes share a row.
     changes = overview.changes.since(figures.start)
     view: dict[str, Any] = {
@@ -203,11 +264,15 @@ def _outlook(
     began = max(figures.start, min(figures.all_points) * period.step)
     days = max(figures.start + period.length - began, period.step) / DAY
     daily, horizon = ledger.audit_labels(began) / days, ledger.lifetimes.horizon
-    findings = ModelBudget(in_force, model, figures.counts).findings()
-    if moves and any(each.check.state == BudgetState.BROKEN for each in findings):
+    budget = figures.budget(in_force, model)
+    if moves and any(each.check.state == BudgetState.BROKEN for each in budget.findings()):
         # A drift that was answered within the hour shows only in the shortest period's steps.
         for each in dict.fromkeys([period, next(iter(ledger.periods.values()))]):
-            points = Totals(ledger.index, each).department_points(model)
+            totals = Totals(ledger.index, each)
+            points = totals.department_points(model)
+            apart = totals.department_points(apart_series(model)) if budget.is_rest else {}
+            for step in points.keys() & apart.keys():
+                points[step] += [(path, key, -amount) for path, key, amount in apart[step]]
             since = outlook.recovered_since(in_force, model, points, each.step, moves)
             recovered = recovered or (since and (since, each.step))
     reaction = outlook.reaction(in_force, model, figures.counts, daily, horizon)

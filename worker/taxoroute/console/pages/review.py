@@ -13,6 +13,7 @@ from taxoroute.console.pages.frame import render, reviewable
 from taxoroute.console.pages.ticket_views import (
     outcome_of,
     own_departments,
+    posted_id,
     queue_warnings,
     ticket_view,
 )
@@ -155,12 +156,8 @@ def _ticked(ticket: QueuedTicket) -> list[QueuedTicket]:
 def _posted(queue: Queue) -> QueuedTicket:
     if not workspace().has_whole_queues:
         abort(503, "Nothing was sent, since the console is still reading the queues. Try again.")
-    # In hexadecimal, because a browser would change the line ends of an id.
-    try:
-        id_ = bytes.fromhex(request.form["ticket"]).decode()
-    except ValueError:
-        abort(400)
-    return _permitted(queue, id_) or abort(404, "Nothing was sent: the ticket has left the queue.")
+    ticket = _permitted(queue, posted_id())
+    return ticket or abort(404, "Nothing was sent: the ticket has left the queue.")
 
 
 def _go(queue: Queue, **where: Any) -> ResponseReturnValue:

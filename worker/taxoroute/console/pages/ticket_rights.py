@@ -4,8 +4,11 @@ from taxoroute.console.pages.access import may_review, user, workspace
 from taxoroute.console.pages.ticket_views import content_of, is_recent, own_departments
 from taxoroute.console.review.tickets import QUEUES, QueuedTicket
 from taxoroute.console.users import Role
+from taxoroute.messages.fields import Forwarding
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.tickets.account import TicketAccount
+from taxoroute.tickets.conditions import MetCondition
+from taxoroute.tickets.reasons import policy_of
 
 _GLIMPSE = 160
 
@@ -33,6 +36,18 @@ def _has_several_messages(account: TicketAccount) -> bool:
     in_triage = workspace().queues.tally("triage", account.id).values()
     delivered = sum(not each.is_shadow for each in account.decisions)
     return max(delivered, sum(each.messages for each in in_triage)) > 1
+
+
+def may_see(condition: MetCondition, account: TicketAccount) -> bool:
+    """Whether the field is one of those that the console would show this user."""
+    if condition.node is not None:
+        return True
+    space, decision, field = workspace(), account.deciding, condition.field
+    if not (decision and field.startswith("/") and may_read(account)):
+        return False
+    shown = Forwarding(list(space.options.fields.values()) or None)
+    forwarded = Forwarding(policy_of(space.config.history, decision.held).spec.forward)
+    return shown.keeps(field) and forwarded.keeps(field)
 
 
 def must_stay_blind(id_: str, account: TicketAccount | None = None) -> bool:

@@ -3,6 +3,8 @@
 import time
 from typing import Any, NamedTuple
 
+from flask import abort, request
+
 from taxoroute.console.pages.access import may_review, policy, user, workspace
 from taxoroute.console.problems import as_clause
 from taxoroute.console.review.content import Content, all_fields, chosen_fields
@@ -63,6 +65,8 @@ class MessageView(NamedTuple):
     """The move of it that became a dead letter."""
     sent_by: str | None
     """The override that sent it to triage, if the reviewer may know."""
+    is_of_shadow: bool
+    """Whether it was made from a shadow answer, which no router delivered."""
 
 
 class TicketView(NamedTuple):
@@ -75,6 +79,14 @@ class TicketView(NamedTuple):
     readable: int
     page: int
     pages: int
+
+
+def posted_id() -> str:
+    """A form has it in hexadecimal, because a browser would change its line ends."""
+    try:
+        return bytes.fromhex(request.form["ticket"]).decode()
+    except ValueError:
+        abort(400)
 
 
 def own_departments(queue: Queue, id_: str) -> list[str] | None:
@@ -120,6 +132,7 @@ def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:
         content, unreadable = None, str(error)
     except RegistryError as error:
         content, unreadable = None, as_clause(error)
+    history, policy_id = workspace().config.history, str(routed.get("policy"))
     returned = routed.get("reassigned") if in_triage else None
     settled = queues.settlement(message)
     is_waiting = not settled if in_triage else settled and queues.last_refusal(message.id)
@@ -131,7 +144,10 @@ def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:
         returned if isinstance(returned, dict) else None,
         settled if in_triage else None,
         queues.moves(message).refused if is_waiting else None,
-        None if is_blind else sent_to_triage_by(routed, workspace().config.history),
+        None if is_blind else sent_to_triage_by(routed, history),
+        "reassigned" not in routed.fields
+        and history.knows(policy_id)
+        and history.judge(policy_id).is_shadowed(str(routed.get("model")), message.id),
     )
 
 

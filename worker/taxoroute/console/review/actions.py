@@ -16,6 +16,7 @@ from taxoroute.console.review.tickets import (
     QueuedTicket,
     Review,
     Settlement,
+    delivery_subject,
     message_subject,
     node_at,
     review_in,
@@ -35,6 +36,7 @@ from taxoroute.policy import Policy
 
 _CATCH_UP_SECONDS = 3
 _MOST_AUDIT_PAGES = 10
+_UNROUTED = "No model routed this ticket. It is delivered by its shadow answer."
 
 
 class TooLateError(TaxorouteError):
@@ -159,6 +161,24 @@ class ReviewActions:
             return self._review(astray, "moved", policy.tree.path(node), user, orders)
 
         self._writer.write(_moves_subject(ticket), user.name, compose)
+
+    def deliver(self, ticket: QueuedTicket, node: int, user: User, policy: Policy) -> None:
+        """Send on a ticket that got only shadow answers, the last of them when it `arrived`."""
+        if not self._orders.catch_up(_CATCH_UP_SECONDS):
+            raise NotSentError(
+                "Nothing was sent: the console cannot tell yet whether another tool has delivered "
+                "this ticket. Try again."
+            )
+
+        def compose(last: JournalEntry | None) -> JournalWrite:
+            if self._queues.is_on_its_way(ticket.id, ticket.arrived, last):
+                raise TooLateError
+            order = self._order(ticket, policy.tree.key(node) if node else None, user, _UNROUTED)
+            return JournalWrite(
+                Review("moved", policy.tree.path(node), ticket.arrived, user.id), [order]
+            )
+
+        self._writer.write(delivery_subject(ticket.id), user.name, compose)
 
     def undo(self, ticket: QueuedTicket, user: User) -> list[QueuedTicket]:
         """Take back the user's last answer on a ticket, and give the messages that it was about."""

@@ -10,6 +10,7 @@ import msgspec
 import orjson
 
 from taxoroute.console.index import Index
+from taxoroute.console.journal import JournalEntry
 from taxoroute.console.review.openness import indexed, rank_of
 from taxoroute.console.review.tables import LOSS_SECONDS, unpacked
 from taxoroute.console.review.tickets import (
@@ -142,6 +143,14 @@ class Queues:
             id_,
         )
         return SeenOrder(*rows[0]) if rows else None
+
+    def is_on_its_way(self, id_: str, since: int, entry: JournalEntry | None) -> bool:
+        """Whether this entry, or any tool, has sent an order since then that has not failed."""
+        query = "SELECT 1 FROM orders WHERE id = ? AND sent_at >= ? AND cause IS NULL LIMIT 1"
+        if self._index.rows(query, id_, since):
+            return True
+        refused = self.last_refusal(id_)
+        return entry is not None and entry.at >= max(since, (refused and refused.refused_at) or 0)
 
     def _messages(
         self,

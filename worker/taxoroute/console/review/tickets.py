@@ -144,6 +144,11 @@ def message_subject(digest: str) -> str:
     return f"message/{digest}"
 
 
+def delivery_subject(id_: str) -> str:
+    """Of the entry for a ticket that no model routed, and that a person delivered."""
+    return f"delivery/{id_}"
+
+
 def digest_of(routed: RoutedRecord) -> str:
     """What exact copies share, even after a tool has parsed one and written it again."""
     content = _canonical(routed.value or b"" if routed.original else routed.fields["message"])
