@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import Policy
 from taxoroute.policy.sentences import MOST_LISTED, field_words, value_words
 from taxoroute.prose import listed, percent
+from taxoroute.publishing.shares import shadow_answers
 
 _MOST_VALUES, _LONGEST_VALUE = 12, 80
 _MOST_FIELDS, _DEEPEST = 200, 4
@@ -26,7 +28,7 @@ class FieldValues(NamedTuple):
     field: str
     """As a key of an override's `when` names it."""
     absent: int
-    """How many of the outputs lack it, or have null there."""
+    """How many of the tickets lack it, or have null there."""
     types: dict[str, int]
     """How many have each type, in words, the commonest first."""
     values: list[tuple[str | float | bool, int]]
@@ -66,6 +68,7 @@ class OutputFields:
     def __init__(self, policy: Policy, records: Records) -> None:
         self._layout, self._decoder = layout_of(policy, records.decoder), records.decoder
         self._policy, self._read = policy, read_outputs(policy, records, with_bodies=False)
+        self.is_ticket = ~shadow_answers(policy, self._read.models, self._read.ids)
         self._outputs: list[tuple[Any, bytes | None, Headers | None]] = []
         texts, each = (
             records.decoder.json_values(records.values, records.headers),
@@ -93,7 +96,8 @@ class OutputFields:
         return np.minimum(found, 1)
 
     def values(self, field: str) -> FieldValues:
-        found = self.column(field)
+        """Of the tickets: an id that two models answer counts once."""
+        found = list(compress(self.column(field), self.is_ticket))
         present = [value for value in found if value is not None]
         types = Counter(map(type_in_words, present))
         # With the type, since Python takes true for 1.
@@ -128,7 +132,7 @@ def mismatches(policy: Policy, names: list[str], records: Records) -> list[Misma
     fields = OutputFields(policy, records)
     values, highest = (
         cache(fields.values),
-        cache(lambda at: fields.probabilities(at).max(initial=0)),
+        cache(lambda at: fields.probabilities(at)[fields.is_ticket].max(initial=0)),
     )
     return [
         Mismatch(

@@ -19,6 +19,7 @@ from taxoroute.prose import counted, listed, moment, percent, quoted
 from taxoroute.publishing.key_ids import shared_keys
 from taxoroute.publishing.override_hazards import hidden_hazards
 from taxoroute.publishing.recent_fields import mismatches
+from taxoroute.publishing.shares import shadow_answers
 from taxoroute.publishing.unrouted import may_leave_unrouted, search_unrouted
 
 _SAMPLE, _SAMPLE_BYTES = 2000, 10 << 20
@@ -139,9 +140,10 @@ def _check_unrouted(cluster: Cluster, policy: Policy, sample: Records) -> Findin
 
 def _check_overrides(records: Records, decided: Decided, policy: Policy) -> Findings:
     yield from (from_problem(Level.WARNING, each) for each in hidden_hazards(policy))
-    if decided.matches is None:
+    is_ticket = ~shadow_answers(policy, decided.models, decided.ids)
+    if decided.matches is None or not is_ticket.any():
         return
-    names = list(compress(policy.judge.overrides, decided.matches.sum(axis=0) == 0))
+    names = list(compress(policy.judge.overrides, decided.matches[is_ticket].sum(axis=0) == 0))
     for each in mismatches(policy, names[:_MOST_MISMATCHES], records):
         text = f"override {each.name!r} matches none of these outputs. {' '.join(each.sentences)}"
         yield Finding(Level.WARNING, text, "unless its tickets are rare, mend its `when`")
