@@ -48,6 +48,8 @@ def test_overrides_are_guarded_created_explained_and_kept_by_a_move(cli, publish
     assert f"abandon {vip}" in publish(document(overrides=overrides[:3]), status=1)
     assert "all 10 topics exist" in section(system, "Topics")
     assert "override 'vip' matches none" in section(system, "Recent outputs")
+    with_triage = system.policy_file(document(overrides=[overrides[3] | {"topic": desk}]))
+    assert f"{desk} keeps records for" in cli("doctor", "--policy", with_triage, status=None)
 
     system.start_worker("--role", "router")
     wait_until_routed(system)

@@ -97,3 +97,16 @@ def test_only_a_policy_with_hold_gets_the_check_and_it_needs_an_audit_rate(syste
     assert re.search("problem +`audit_rate` is 0", report)
     assert "tuners cannot be seen until" in report
     assert "no tuner is running" not in report
+
+
+def test_an_overrides_budget_has_its_own_labels_and_the_model_only_the_rest(system):
+    overrides = [
+        {"name": "gold", "when": {"/id": {"below": 100}}, "budget": {"max_error": 0.01}},
+        {"name": "fixed", "when": {"/id": {"at_least": 600}}, "to": "Software"},
+    ]
+    install(system, HELD | {"overrides": overrides})
+    then = int((time.time() - 3 * 86_400) * 1000)
+    system.produce("model-outputs", map(output, range(1000)), timestamp=then)
+    report = section(system, TITLE)
+    assert "warning: about 500 audit labels" in report
+    assert "problem: override gold: about 100 audit labels" in report

@@ -12,11 +12,12 @@ from taxoroute.inquiry.doctor.findings import Finding, Findings, Level
 from taxoroute.inquiry.doctor.rates import Rate, measure, together
 from taxoroute.inquiry.prospects import may_gain_by_learning
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.messages import Records, decide_outputs, read_labels
+from taxoroute.messages import Decided, Records, decide_outputs, read_labels
 from taxoroute.messages.ids import audited
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.budgets import REST, BudgetGroup
 from taxoroute.prose import listed, percent
+from taxoroute.publishing.shares import shadow_answers
 from taxoroute.settings import spelling
 from taxoroute.tuning.holding.controller import LEAST_LABELS, labels_remembered
 from taxoroute.tuning.holding.curves import labels_to_stand_alone
@@ -33,7 +34,7 @@ _IDS = ("", -1)
 
 
 class Supply(NamedTuple):
-    """Of one model, within the label horizon."""
+    """Of one model or override, within the label horizon."""
 
     outputs: float
     audit_rate: float
@@ -88,19 +89,23 @@ def check_audit(cluster: Cluster, policy: Policy, in_force: Policy | None) -> Fi
     else:
         basis += ", if every audited output is labelled"
 
-    for series in policy.held_models:
+    owners = {
+        name: "" if name == DEFAULT_MODEL else f"model {name}: " for name in policy.held_models
+    }
+    owners |= {each.series: f"override {each.name}: " for each in policy.held_overrides}
+    for series, whose in owners.items():
         own = {at: count for (model, at), count in outputs.per_horizon.items() if model == series}
         if not own or not (budget := policy.judge.budget(series)):
             continue
         supply = Supply(sum(own.values()), audit_rate, labelled, settings.label_horizon)
         groups = policy.judge.budget_groups(budget)
         shares = [sum(own.get(at, 0) for at in g.departments) / supply.outputs for g in groups]
-        whose = "" if series == DEFAULT_MODEL else f"model {series}: "
         found = *judge_supply(supply, groups, shares, basis), *_reaction(supply, groups, shares)
         for level, text, remedy in found:
             yield Finding(level, whose + text, remedy)
         triage = Ratio(own.get(ROOT, 0), supply.outputs)
-        if labels and may_gain_by_learning(policy, series, triage, supply.labels):
+        may_learn = labels and series in policy.models
+        if may_learn and may_gain_by_learning(policy, series, triage, supply.labels):
             text = f"{percent(triage.value)} of the outputs go to triage, which `learn` may shrink"
             yield Finding(Level.OK, f"{whose}{text}. {_TRY_LEARNING}")
 
@@ -198,10 +203,24 @@ def _measure_labels(cluster: Cluster, policy: Policy) -> Rate[str] | None:
 def _count_outputs(policy: Policy, ids: set[str], records: Records) -> Counter[tuple[str, int]]:
     decided = decide_outputs(policy, records)
     ids.update(decided.ids)
-    series = (decided.series_names[number] for number in decided.series)
-    counts = Counter(zip(series, policy.tree.department[decided.place].tolist(), strict=True))
+    departments = policy.tree.department[decided.place].tolist()
+    owned = zip(_budget_owners(policy, decided), departments, strict=True)
+    counts = Counter((series, at) for series, at in owned if series is not None)
     counts[_IDS] = len(set(decided.ids))
     return counts
+
+
+def _budget_owners(policy: Policy, decided: Decided) -> list[str | None]:
+    """The series whose budget judges each decision. What `to` decides is under none."""
+    owners: list[str | None] = [decided.series_names[number] for number in decided.series]
+    if decided.overrides is not None:
+        shadows = shadow_answers(policy, decided.models, decided.ids)
+        for at, (node, limits, _) in enumerate(decided.overrides.tolist()):
+            if node:
+                owners[at] = None
+            elif (override := policy.override_at(limits)) and override.spec.budget:
+                owners[at] = None if shadows[at] else override.series
+    return owners
 
 
 def _count_labels(policy: Policy, records: Records) -> Counter[str]:
