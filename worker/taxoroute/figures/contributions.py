@@ -205,7 +205,7 @@ class Contributions:
         for each in decisions:  # This runs for every label, so it spells out `max` and `series`.
             at, place, chance = each.at, each.place, each.chance
             amounts = self._between(label.at if label.at > at else at, at + self._horizon)
-            family = keys.family(each.policy)
+            family = labelling if each.policy == label.policy else keys.family(each.policy)
             if each.overrides:
                 counting = keys.series(family, each)
             else:

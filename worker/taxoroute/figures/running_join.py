@@ -120,6 +120,7 @@ class RunningJoin:
         topic, topic_hash = record.topic, record.topic_hash
         keys = state_keys([each.id for each in labels])
         unsaved, saved, waiting = self.unsaved, self._store.encoded_states(keys), []
+        expired_until = at - self._lifetimes.horizon
         for sent, key, stored in zip(labels, keys, saved, strict=True):
             known = decode_state(found) if (found := unsaved.get(key, stored)) else _NOTHING
             name, rank, order = sent.name, sent.rank, sent.order
@@ -130,7 +131,7 @@ class RunningJoin:
             if names_a_class and not found:
                 unsaved[key] = encode(StoredState((), label))
                 waiting.append(sent.id)
-            elif names_a_class and known.is_unlabelled(at, self._lifetimes):
+            elif names_a_class and known.is_unlabelled(expired_until):
                 self._match(key, known.decisions, label, known.shadow_only)
             else:
                 self._relabel(key, known, LabelArrival(label, sent))

@@ -44,11 +44,11 @@ class StoredState(JoinState, frozen=True):
     confused: dict[str, bytes] | None = None
     """Likewise, the key of the confusion under which a wrong decision is counted."""
 
-    def is_unlabelled(self, at: int, lifetimes: Lifetimes) -> bool:
-        """Whether it has only decisions, all of which are still alive."""
+    def is_unlabelled(self, expired_until: int) -> bool:
+        """Whether it has only decisions, all of which are from after this time."""
         if self.label or self.complaint or self.other_labels or not self.decisions:
             return False
-        return self.decisions[0].at + lifetimes.horizon > at
+        return self.decisions[0].at > expired_until
 
     def only_label(self, at: int, lifetimes: Lifetimes) -> HeldLabel | None:
         """Its label, if it has nothing else, and that names a class and is still waiting."""
@@ -86,16 +86,18 @@ def first_states(
     if record.models or len(record.ids) < _WORTH_COLUMNS:
         decisions = decisions_in(record, at, chances.tolist(), is_shadow=is_shadow)
         return [encode(StoredState((each,), shadow_only=shadow_only)) for each in decisions]
-    lengths = len(StoredState.__struct_fields__), 1, len(Decision.__struct_fields__)
-    text = bytes(_ARRAY + each for each in lengths) + _each(record.model, record.policy, at)
+    # Last fields that have their default are left out, which spares reading them.
+    has_overrides = record.overrides is not None
+    last = (record.topic, is_shadow) if is_shadow or has_overrides else (record.topic,)
+    ending = (None, None, (), None, shadow_only) if shadow_only else ()
+    head = record.model, record.policy, at
+    lengths = 1 + len(ending), 1, len(head) + len(_NUMBERS) + len(last) + has_overrides
+    text = bytes(_ARRAY + each for each in lengths) + _each(*head)
     starts = []
     for mark, kind in _NUMBERS.values():
         starts.append(len(text) + 1)
         text += bytes([mark]) + bytes(np.dtype(kind).itemsize)
-    text += _each(record.topic, is_shadow)
-    ending = _each(None, None, (), None, shadow_only, None)
-    if record.overrides is None:
-        text += encode(None) + ending
+    text += _each(*last) if has_overrides else _each(*last, *ending)
     kinds = [kind for _, kind in _NUMBERS.values()]
     row = np.dtype(
         {"names": list(_NUMBERS), "formats": kinds, "offsets": starts, "itemsize": len(text)}
@@ -104,10 +106,10 @@ def first_states(
     for name in _NUMBERS:
         table[name] = chances if name == "chance" else rows[name]
     encoded: list[bytes] = table.view(f"V{len(text)}").tolist()
-    if record.overrides is None:
+    if not has_overrides:
         return encoded
     pairs = zip(encoded, overrides_in(record), strict=True)
-    return [start + encode(winners) + ending for start, winners in pairs]
+    return [start + _each(winners, *ending) for start, winners in pairs]
 
 
 def _each(*values: object) -> bytes:
