@@ -36,7 +36,12 @@ VARIABLES = {
     "$__rate_interval": "10m",
 }
 BUDGET = 0.001
-POLICY = BOLDER.document | {"budget": {"max_error": BUDGET}, "audit_rate": 0.1}
+SHALLOW = {"name": "shallow", "when": {"/id": {"below": 1000}}, "max_depth": 1}
+POLICY = BOLDER.document | {
+    "budget": {"max_error": BUDGET},
+    "audit_rate": 0.1,
+    "overrides": [SHALLOW],
+}
 
 
 def filled(promql, **chosen):
@@ -158,7 +163,7 @@ def test_every_dashboard_query_gives_what_evaluate_gives(live):
         "Lag": [0],
         "Routing latency": [some, some],
         "Dead letters": [some],
-        "Unrouted tickets": [0],
+        "Unrouted tickets": [0, 0],
         "Accuracy": [report["accuracy"]],
         "Coverage": [report["coverage"]],
         "Routed error": [report["routed_error"]],
@@ -182,6 +187,9 @@ def test_every_dashboard_query_gives_what_evaluate_gives(live):
         "Decisions by department": [report["count"]],
         "Error by department": [sum(each["routed_error"] for each in departments)],
         "Complaints": [1],
+        "Decisions by override": [1000],
+        "Coverage by override": [report["by_override"]["shallow"]["coverage"]],
+        "Error by override": [report["by_override"]["shallow"]["routed_error"]],
         "Tickets moved": [some],
         "Reassignments waiting": [0, 0],
         "Audit copies": [some],

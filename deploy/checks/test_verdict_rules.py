@@ -10,8 +10,10 @@ from taxoroute.figures import keys
 from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import RANKS
 from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
+from taxoroute.figures.series import limits_series
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.policy import Policy
+from taxoroute.policy.override_spec import override_series
 from taxoroute.scorer.gauges import ScoringCollector, ScoringSnapshot
 from tests.figures.test_agreement import BUDGETS
 from tests.scorer.books import DOCUMENT
@@ -54,8 +56,11 @@ def test_the_rules_give_the_verdict_and_alert_on_each_broken_budget(tmp_path):
     for job in range(150):
         random, budget = Random(job), BUDGETS[job % len(BUDGETS)]
         more = {"models": {"v2": {"shadow": random.random() < 0.5}}}
-        policy = Policy(DOCUMENT | more | ({"budget": budget} if budget else {}))
         models = random.choice([["default"], ["default", "v2"], ["(other)"]])
+        if job % 5 == 0:
+            more["overrides"] = [{"name": "gold", "when": {"/a": 1}, "budget": {"max_error": 0.03}}]
+            models.append(limits_series(override_series("gold")))
+        policy = Policy(DOCUMENT | more | ({"budget": budget} if budget else {}))
         workers = [list(random_totals(random, models)) for _ in range(2)]
         for partition, totals in enumerate(workers):
             given += scraped(policy, totals, job, partition)
@@ -67,10 +72,11 @@ def test_the_rules_give_the_verdict_and_alert_on_each_broken_budget(tmp_path):
             seen[each.check.state, each.check.rank] += 1
             if each.check.state == "broken":
                 seen["together"] += each.group == "(all)" and len(verdict.findings) > len(models)
+                seen["override"] += not each.is_of_model
                 labels = series("", job=job, model=each.model, department=each.group)
                 alerts.append({"labels": labels, "value": 1})
     kinds = ["holds", "unsure", "none", "together", ("unsure", 3), *(("broken", r) for r in RANKS)]
-    assert all(seen[kind] for kind in kinds), seen
+    assert all(seen[kind] for kind in [*kinds, "override"]), seen
 
     over = 'ALERTS{alertname="TaxorouteErrorOverBudget"}'
     expected = {

@@ -104,12 +104,12 @@ def random_traffic(random):
     return outputs, labels
 
 
-def evaluated(folder, policy, outputs, labels):
+def evaluated(folder, policy, outputs, labels, *more):
     files = {"outputs.jsonl": outputs, "labels.jsonl": labels, "policy.json": [policy.document]}
     for name, rows in files.items():
         (folder / name).write_text("\n".join(map(json.dumps, rows)))
     outputs, labels, policy = (str(folder / name) for name in files)
-    flags = ["--labels", labels, "--policy", policy, "--json", "--allow-partial"]
+    flags = ["--labels", labels, "--policy", policy, "--json", "--allow-partial", *more]
     result = CliRunner().invoke(app, ["evaluate", outputs, *flags], catch_exceptions=False)
     assert result.stdout, result.stderr
     return json.loads(result.stdout)

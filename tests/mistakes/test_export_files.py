@@ -68,6 +68,14 @@ def test_each_wire_shape_is_read_back_with_no_flag(tmp_path, shared_data):
         assert (id_, node) == (str(shape["expect"]["id"]), shape["expect"]["node"]), shape["name"]
 
 
+def test_a_line_keeps_the_headers_that_overrides_read(tmp_path):
+    policy = policy_with(overrides=[{"name": "vip", "when": {"header:vip": "yes"}, "to": "OS"}])
+    value = b'{"id":7,"probabilities":{"Web":1}}'
+    sources = [source(policy, value, None, [("vip", b"yes")], label="Web")]
+    assert write(tmp_path, policy, sources) == {"outputs": 1, "labels": 1}
+    assert decisions(tmp_path, policy) == [("7", "default", "OS")]
+
+
 def test_a_line_is_the_message_itself_unless_that_lacks_the_id(tmp_path):
     policy, scores = policy_with(), b'"probabilities":{"Web":1.00}'
     sources = [

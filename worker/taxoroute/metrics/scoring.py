@@ -25,7 +25,7 @@ COMPLAINTS = Series(
 UNROUTED = Series(
     "taxoroute_unrouted",
     "gauge",
-    "Ids that only shadow models answered under a live policy, so that they reached no topic.",
+    "Ids with only shadow answers under a live policy, so that they reached no topic.",
     ("window", "model"),
 )
 ROUTED_TWICE = Series(
