@@ -44,7 +44,7 @@ def test_the_page_lists_the_catalogue():
 
 
 def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(system):
-    budget = {"max_error": 0.02, "departments": {"Software": 0.05}, "hold": True}
+    budget = {"max_error": 0.02, "departments": {"Software": 0.05}, "hold": True, "learn": True}
     overrides = [{"name": "web", "when": {"probability": {"Web": 0.5}}, "max_depth": 2}]
     more = {"budget": budget, "audit_rate": 1, "overrides": overrides}
     system.install(DOCUMENT | more, partitions=1)
@@ -59,7 +59,8 @@ def test_a_worker_starts_at_zero_without_ratios_and_then_exports_the_whole_page(
         assert len(metrics.named("scored", model=model)) == len(WINDOWS) * (1 + 4 * 4)
         assert len(metrics.named("accuracy_denominator", model=model)) == len(WINDOWS)
     assert [s.value for s in metrics.named("override_decided", override="web")] == [0, 0, 0]
-    ratios = {s.name for s in metrics if s.name.endswith("_ratio")} - {tuning.BUDGET.name}
+    of_tuner = {tuning.BUDGET.name, tuning.ANSWER_TRUST.name}
+    ratios = {s.name for s in metrics if s.name.endswith("_ratio")} - of_tuner
     assert ratios == {scoring.ERROR_BUDGET.name}
     assert metrics.sum("error_budget_ratio", model="default", error="node") == 0.05
 

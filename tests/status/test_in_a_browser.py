@@ -1,5 +1,7 @@
 """The page of real workers on real Kafka."""
 
+import json
+
 from tests.status.reading import refresh_until, row
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
@@ -86,3 +88,35 @@ def test_each_role_shows_only_its_own_sections(system, page):
     page.goto(scorer.wait_until_ready().url)
     refresh_until(system, page, "#coverage", "7 of 7")
     expect(page.locator("#router, #dead-letters")).to_have_count(0)
+
+
+def test_the_page_and_evaluate_agree_on_overrides_under_a_share(system, page):
+    from playwright.sync_api import expect
+
+    overrides = [
+        {"name": MARKUP, "when": {"probability": {"Software": 0.2}}, "to": "Software"},
+        {"name": "gold", "when": {"/tier": "gold"}, "budget": {"max_error": 0.02}},
+    ]
+    more = {"input": {"model": "/model"}, "models": {"v2": {"share": 0.3}}, "overrides": overrides}
+    system.install(POLICY | more)
+    worker = system.start_worker()
+    sent = [each | {"tier": "gold"} for each in outputs(range(120), Network=0.9)]
+    sent += outputs(range(120, 240), Network=0.9) + outputs(
+        range(240, 250), Network=0.7, Software=0.3
+    )
+    system.produce(
+        "model-outputs", [each | {"model": m} for m in ("default", "v2") for each in sent]
+    )
+    system.produce(
+        "labels", [{"id": n, "label": "Software" if n < 12 else "Network"} for n in range(250)]
+    )
+    page.goto(worker.url)
+    refresh_until(system, page, "#overrides", "10.0% of 120")
+    refresh_until(system, page, "#overrides", "100.0% of 10")
+    expect(page.locator("#overrides tbody th")).to_have_text([MARKUP, "gold"])
+    expect(page.locator("#budget-title")).to_contain_text("The budget is broken in override gold")
+    expect(page.locator("#budget")).to_contain_text("0.0% went wrong in the rest")
+
+    found = json.loads(system.cli("evaluate", "--from-kafka", "--json").stdout)
+    assert [each["count"] for each in found["by_override"].values()] == [10, 120]
+    assert (found["count"], found["verdict"]) == (240, worker.status()["verdict"])

@@ -81,7 +81,7 @@ def report(
             "triaged": counts.triaged.examples.ids(),
             "unmatched": counts.unmatched.examples.ids(),
         },
-        "cautions": list(_cautions(counts, extent, by_model)),
+        "cautions": list(_cautions(counts, extent, by_model, in_force)),
     }
 
 
@@ -189,7 +189,7 @@ def _row(shared_names: set[str], group: TicketGroup) -> dict[str, Any]:
 
 
 def _cautions(
-    counts: MistakeGroups, extent: Extent, by_model: dict[str, dict[str, Any]]
+    counts: MistakeGroups, extent: Extent, by_model: dict[str, dict[str, Any]], in_force: Policy
 ) -> Iterator[str]:
     window = counts.window
     yield from ledger_cautions(
@@ -205,8 +205,8 @@ def _cautions(
         )
     if len(by_model) > 1:
         shadows = [name for name, figures in by_model.items() if figures["shadow"]]
-        unrouted = f", and {quoted(shadows)} is a shadow, whose decisions are not routed"
-        yield (
-            f"the lists add up {counted(len(by_model), 'model')}{unrouted if shadows else ''}. "
-            "Choose one with --model"
-        )
+        unrouted = ", though the share routes each id by only one" if in_force.judge.canary else ""
+        if shadows:
+            unrouted = f", and {quoted(shadows)} is a shadow, whose decisions are not routed"
+        models = counted(len(by_model), "model")
+        yield f"the lists add up {models}{unrouted}. Choose one with --model"
