@@ -187,7 +187,7 @@ def test_every_dashboard_query_gives_what_evaluate_gives(live):
         "Decisions by department": [report["count"]],
         "Error by department": [sum(each["routed_error"] for each in departments)],
         "Complaints": [1],
-        "Decisions by override": [1000],
+        "Decisions by override": [report["by_override"]["shallow"]["count"]],
         "Coverage by override": [report["by_override"]["shallow"]["coverage"]],
         "Error by override": [report["by_override"]["shallow"]["routed_error"]],
         "Tickets moved": [some],
