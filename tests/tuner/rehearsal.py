@@ -41,6 +41,11 @@ def traffic(name):
     }[name]()
 
 
+def matches(policy, is_gold):
+    """Every condition on a field is taken to be `/tier: gold`."""
+    return np.column_stack([is_gold | (not each.conditions) for each in policy.overrides])
+
+
 class Rehearsal:
     def __init__(self, document=HELD, lifetimes=FOREVER, run=at_once):
         self.now, self.history = 0, History(PLAN)
@@ -76,9 +81,10 @@ class Rehearsal:
         ids, rows = [f"t{self.now + row}" for row in range(count)], np.arange(count)
         nodes = np.array([self.policy.names.find(leaf) for leaf in LEAVES])
         group = Group(rows, model, Scores(scores, nodes))
-        decided = decide_all(
-            self.policy, Outputs(rows, ids, ids, [model] * count, [], [group], [], 0)
-        )
+        outputs = Outputs(rows, ids, ids, [model] * count, [], [group], [], 0)
+        if self.policy.overrides:
+            outputs.matches = matches(self.policy, rows % 2 == 0)
+        decided = decide_all(self.policy, outputs)
         self.now += count
         for _, value in pack_decisions(self.policy.id, "", decided, Origins(rows, rows, rows), 1):
             self._append(unpack(value))
@@ -92,12 +98,12 @@ class Rehearsal:
         ]
         self._append(LabelRecord(self.policy.id, "", 1, entries))
 
-    def review(self):
+    def review(self, series="default"):
         self.reviews = {each.series: each for each in self._feedback.review(self.now)}
         if proposal := self._feedback.propose(list(self.reviews.values()), self.now):
             self.publish(proposal.policy.document, proposal.note)
             self._feedback.published()
-        return self.reviews["default"]
+        return self.reviews[series]
 
     @property
     def moves(self):

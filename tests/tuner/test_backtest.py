@@ -58,6 +58,21 @@ def test_labels_outside_the_audit_sample_change_no_policy(backtest):
     assert one["policies"] == other["policies"] != []
 
 
+def test_an_overrides_budget_is_compared_apart_and_its_own_decisions_not_at_all(backtest):
+    outputs = [each | {"tier": number % 4} for number, each in enumerate(OUTPUTS)]
+    overrides = [
+        {"name": "fixed", "when": {"/tier": 0}, "to": "Web"},
+        {"name": "gold", "when": {"/tier": [1, 2]}, "budget": {"max_error": 0.02}},
+    ]
+    report = json.loads(
+        backtest("--json", outputs=outputs, policy=POLICY | {"overrides": overrides}).stdout
+    )
+    model, gold = report["models"]["default"], report["models"]["(override) gold"]
+    assert (model["outputs"], gold["outputs"]) == (500, 1000)
+    assert gold["held"]["error"] < gold["fixed"]["error"]
+    assert "Override gold: Raised" in report["policies"][0]["note"]
+
+
 def test_a_retry_counts_once(backtest):
     once, twice = (
         json.loads(backtest("--json", outputs=each, labels=LABELS[:800]).stdout)["models"][

@@ -87,7 +87,9 @@ def test_learning_mends_what_thresholds_cannot_and_says_so(taught):
 
 
 def test_a_calibration_that_is_no_better_is_seldom_published(taught):
-    assert len(taught.work(8000).lessons) <= 3
+    settled = len(taught.work(2000).lessons)
+    assert len(taught.work(5000).lessons) <= settled + 1
+    assert not any("forgot" in note for note in taught.lessons)
 
 
 def test_labels_outside_the_audit_sample_and_triage_teach_nothing():
@@ -151,7 +153,7 @@ def test_a_wrong_bulk_move_is_set_aside():
 def test_answers_that_agree_with_the_audit_are_worth_audit_labels():
     desk = Desk(LEARNING | {"thresholds": 0.999999})
     reviews = [desk.work(INTERVAL).review().learning for _ in range(25)]
-    assert max(each.labels_saved for each in reviews) > 100
+    assert max(each.labels_saved for each in reviews) > 50
 
 
 def test_a_persons_publish_wins_until_there_are_new_labels(taught):

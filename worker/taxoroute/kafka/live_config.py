@@ -139,7 +139,7 @@ class LiveConfig:
     def _enact(self, version: Version) -> None:
         policy = version.stored.load(version.plan)  # Its own, since routing keeps state in it.
         self.current, self._ruling = policy, version
-        self._metrics.show_policy(policy.id, shadow=policy.shadow, hold=bool(policy.held_models))
+        self._metrics.show_policy(policy.id, shadow=policy.shadow, hold=bool(policy.held_series))
         self.health.reason = None
         if self._quiet:
             return

@@ -3,6 +3,7 @@
 from taxoroute.calibration import Calibrator, Dirichlet
 from taxoroute.policy.document import Document
 from taxoroute.policy.model import DEFAULT_MODEL
+from taxoroute.policy.override_spec import override_of
 
 FITTED_KEYS = ("calibration", "reliability")
 """Their numbers mean nothing to a reader, so they are compared whole."""
@@ -26,7 +27,7 @@ def labels_learned_from(calibration: Document | None) -> int | None:
 
 def calibration_of(document: Document, series: str) -> Document | None:
     """A calibration fits one model's errors, so only the default model takes the top-level one."""
-    own: Document | None = _section(document, series).get("calibration")
+    own: Document | None = section_of(document, series).get("calibration")
     return document.get("calibration") if own is None and series == DEFAULT_MODEL else own
 
 
@@ -34,7 +35,7 @@ def with_calibration(
     document: Document, series: str, calibration: Document | None, reliability: Document | None
 ) -> Document:
     """A copy in which a declared model has these, where its own are kept. None removes one."""
-    top, own = dict(document), dict(_section(document, series))
+    top, own = dict(document), dict(section_of(document, series))
     for key, value in zip(FITTED_KEYS, (calibration, reliability), strict=True):
         if value is not None:
             (top if series == DEFAULT_MODEL and key not in own else own)[key] = value
@@ -60,7 +61,7 @@ def dropped_learning(before: Document, after: Document) -> dict[str, int]:
 
 def learning_models(document: Document) -> list[str]:
     """Of a valid policy, the models whose budget says `learn`."""
-    usual = ({"budget": document.get("budget")} | _section(document, DEFAULT_MODEL))["budget"]
+    usual = ({"budget": document.get("budget")} | section_of(document, DEFAULT_MODEL))["budget"]
     return [
         name
         for name, own in _declared(document).items()
@@ -72,6 +73,9 @@ def _declared(document: Document) -> dict[str, Document]:
     return {DEFAULT_MODEL: {}, **document.get("models", {})}
 
 
-def _section(document: Document, series: str) -> Document:
+def section_of(document: Document, series: str) -> Document:
+    """A model's own keys or an override's, and none if the policy has no such series."""
+    if name := override_of(series):
+        return next((each for each in document.get("overrides") or () if each["name"] == name), {})
     section: Document = document.get("models", {}).get(series, {})
     return section

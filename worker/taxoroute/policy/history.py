@@ -286,7 +286,12 @@ def same_but_tuning(one: Document, other: Document) -> bool:
         for series in learning_models(document):
             document = with_calibration(document, series, None, None)
         models = {DEFAULT_MODEL: {}} | document.get("models", {})
-        return rest(document) | {"models": {name: rest(own) for name, own in models.items()}}
+        return rest(document) | {
+            "models": {name: rest(own) for name, own in models.items()},
+            "overrides": [
+                rest(e) if e.get("budget") else e for e in document.get("overrides") or ()
+            ],
+        }
 
     return untuned(one) == untuned(other)
 

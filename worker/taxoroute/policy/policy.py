@@ -108,6 +108,11 @@ class Policy:
         series = [*self.models, OTHER_MODEL] if named else [DEFAULT_MODEL]
         return [name for name in series if self.model(name).held]
 
+    @property
+    def held_series(self) -> list[str]:
+        """The same, with the overrides'."""
+        return [*self.held_models, *(each.series for each in self.held_overrides)]
+
     def _compile(self, name: str, own: ModelSpec) -> Model:
         layout = self.spec.input
         section = f"models.{name}." if name in self.spec.models else ""

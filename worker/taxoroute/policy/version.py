@@ -71,8 +71,8 @@ class Version:
         if self.author != TUNER or self.refusal:
             return False
         document = self.document()
-        sections = (document, *document.get("models", {}).values())
-        return any((section.get("budget") or {}).get("hold") for section in sections)
+        others = *document.get("models", {}).values(), *(document.get("overrides") or ())
+        return any((section.get("budget") or {}).get("hold") for section in (document, *others))
 
     def untuned(self) -> Policy:
         """A stand-in with the policy's tree, models and topics. Raises `PolicyError` if refused."""

@@ -19,6 +19,7 @@ from taxoroute.policy import Document
 from taxoroute.policy.counterparts import Counterparts
 from taxoroute.policy.history import History
 from taxoroute.policy.vocabulary import Vocabulary
+from taxoroute.tuner.limits import LimitsToday
 from taxoroute.tuner.store import AuditedDecision
 from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled
 from taxoroute.tuning.holding.thresholds import TRIAGE, GroupThresholds, meaning_of_scores, scale_of
@@ -30,10 +31,13 @@ Choices = list[tuple[int, float]]
 
 
 class AuditJudge:
-    """For one model, under the version that is in force."""
+    """For one budget, under the version that is in force."""
 
-    def __init__(self, thresholds: GroupThresholds, history: History, ruling: Document) -> None:
-        self.thresholds, self._history, self._ruling = thresholds, history, ruling
+    def __init__(
+        self, thresholds: GroupThresholds, limits: LimitsToday, history: History, ruling: Document
+    ) -> None:
+        self.thresholds, self.limits = thresholds, limits
+        self._history, self._ruling = history, ruling
         self._today, self._trust = thresholds.policy, trust_of(thresholds.policy)
         self._agrees = lru_cache(_POLICIES_KEPT)(self._compare)
         self._places = lru_cache(_JUDGEMENTS_KEPT)(self._judge_place)
@@ -56,13 +60,13 @@ class AuditJudge:
     ) -> Labelled:
         """`anew` are choices in today's tree, to judge in place of the decision's own."""
         policy = decision.policy if anew is None else self._today.id
-        holds = anew is not None or self.is_comparable(policy, decision.model)
-        choices = None
-        if label.name is not None and holds:
+        limits, choices = self.limits.of(id_, decision), None
+        is_as_then = limits and limits.is_as_deep and self.is_comparable(policy, decision.model)
+        if label.name is not None and limits and (anew is not None or is_as_then):
             labelling = label.policy if self._history.knows(label.policy) else decision.policy
             choices = [
                 self._choice(policy, place, probability, label.name, labelling)
-                for place, probability in anew or decision.choices
+                for place, probability in (anew or decision.choices)[: limits.max_depth]
                 if place != ROOT
             ]
         key, at = self.key(id_, decision), max(label.at, decision.at)
@@ -89,7 +93,7 @@ class AuditJudge:
 
     def _compare(self, policy: str, model: str, aspect: _Aspect) -> bool:
         then = aspect(self._history.document(policy), model)
-        return then == aspect(self._ruling, self.thresholds.series)
+        return then == aspect(self._ruling, model)
 
     def _choice(
         self, policy: str, place: int, probability: float, label: str, under: str

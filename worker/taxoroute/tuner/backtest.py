@@ -5,7 +5,7 @@ Time is counted in outputs. Decisions and labels reach the tuner as the ledger's
 
 import copy
 import heapq
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -113,9 +113,13 @@ def with_hold(policy: Policy) -> Policy:
             "the policy has no `audit_rate`, so the tuner would get no labels. "
             "Add one, such as `audit_rate: 0.1`"
         )
-    if policy.held_models:
+    if policy.held_series:
         return policy
-    if not (held := _with_budget_key(policy, "hold", lambda _: True)).held_models:
+    document = copy.deepcopy(policy.document)
+    others = [*document.get("models", {}).values(), *document.get("overrides", ())]
+    for budget in _budgets(document, *others):
+        budget["hold"] = True
+    if not (held := Policy(document)).held_series:
         raise TaxorouteError(
             "the policy has no budget to hold. Add one, such as `budget: {max_error: 0.05}`, "
             "or let `taxoroute tune` write it"
@@ -128,13 +132,12 @@ def with_learning(policy: Policy, *, learn: bool) -> Policy:
     held = with_hold(policy)
     if any(model.learns for model in held.models.values()) == learn:
         return held
-    return _with_budget_key(held, "learn", lambda budget: learn and budget.get("hold", False))
-
-
-def _with_budget_key(policy: Policy, key: str, is_on: Callable[[Document], bool]) -> Policy:
-    document = copy.deepcopy(policy.document)
-    for section in (document, *document.get("models", {}).values()):
-        if budget := section.get("budget"):
-            budget.pop(key, None)
-            budget |= {key: True} if is_on(budget) else {}
+    document = copy.deepcopy(held.document)
+    for budget in _budgets(document, *document.get("models", {}).values()):
+        budget.pop("learn", None)
+        budget |= {"learn": True} if learn and budget.get("hold") else {}
     return Policy(document)
+
+
+def _budgets(*sections: Document) -> list[Document]:
+    return [section["budget"] for section in sections if section.get("budget")]

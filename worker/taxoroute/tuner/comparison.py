@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.messages import Decided
 from taxoroute.policy import Budget, Policy
+from taxoroute.policy.override_spec import override_of
 
 FIXED, HELD, LEARNING = "fixed", "held", "learning"
 PERIODS = 20
@@ -39,10 +41,12 @@ class Comparison:
             self._stretches.append((end, {}))
         totals = self._stretches[-1][1]
         self._stretches[-1] = end, totals
-        for series, rows in sides[0][0].by_series.items():
-            if (budget := self._policy.judge.budget(series)) and budget.hold:
-                counting = ((side, rows[is_new[rows]]) for side, is_new in sides)
-                counts = np.array([self._count(*each, labels, budget) for each in counting])
+        for series in self._policy.held_series:
+            budget = self._policy.judge.budget(series)
+            assert budget is not None
+            counting = ((side, is_new & self._is_under(series, side)) for side, is_new in sides)
+            counts = np.array([self._count(*each, labels, budget) for each in counting])
+            if counts.any():
                 self._by_department[series] += counts
                 totals[series] = totals.get(series, 0) + counts.sum(axis=2)
         if len(self._stretches) > _MOST_STRETCHES:
@@ -93,11 +97,23 @@ class Comparison:
         start = self._stretches[at - 1][0] if at else 0
         return self._stretches[at][0] - start >= self._stretch_length
 
+    def _is_under(self, series: str, decided: Decided) -> Bools:
+        """Which decisions are under this series' budget."""
+        policy, winners = self._policy, decided.overrides
+        is_own = np.array([name == series for name in decided.series_names], np.bool_)
+        if winners is None:
+            return is_own[decided.series]
+        apart = np.array(["", *(e.series if e.spec.budget else "" for e in policy.overrides)])
+        budgets = apart[winners["limits"]]
+        if override_of(series):
+            return np.asarray((budgets == series) & (policy.shadow | ~decided.shadow))
+        return np.asarray(is_own[decided.series] & (budgets == "") & (winners["node"] == 0))
+
     def _count(
-        self, decided: Decided, rows: Ints, labels: list[str | None], budget: Budget
+        self, decided: Decided, rows: Bools, labels: list[str | None], budget: Budget
     ) -> list[Ints]:
         places = decided.place[rows]
-        outcomes = list(map(self._outcome, places.tolist(), map(labels.__getitem__, rows.tolist())))
+        outcomes = list(map(self._outcome, places.tolist(), compress(labels, rows.tolist())))
         by_node, routed = budget.error == "node", places != ROOT
         silent = (None, Outcome.UNDECIDED) if by_node else (None,)
         mistakes = WRONG if by_node else (Outcome.WRONG_DEPARTMENT,)

@@ -12,6 +12,7 @@ from taxoroute.evaluation import OUT_OF_SCOPE
 from taxoroute.ledger.join import JoinState
 from taxoroute.logs import log
 from taxoroute.policy import Model
+from taxoroute.policy.calibrations import calibration_of
 from taxoroute.policy.history import History
 from taxoroute.tuner.audit_judge import AuditJudge
 from taxoroute.tuner.background import Runner
@@ -50,7 +51,9 @@ class Learner:
         assert history.ruling is not None
         series = judge.thresholds.series
         self._judge, self._run = judge, run
-        self._model = history.ruling.policy.model(series)
+        self.calibration = calibration_of(history.ruling.document(), series)
+        # To any depth, since an override may allow more than the model does.
+        self._model = replace(history.ruling.policy.model(series), max_depth=None)
         self.capacity = most_outputs(len(self._model.names.tree.leaves))
         self.learned = learned_by(self._model)
         self.forgotten = _forgotten(self.learned, self._model)
@@ -59,7 +62,7 @@ class Learner:
             self._seen_until = self.learned.until
         elif self._model.calibrator:  # `tune` may have fitted it on any label that there was.
             self._seen_until = calibrated_at(history, series)
-        self._held_out = held_out if self.learned else {}
+        self.held_out = held_out if self.learned else {}
         self._recall: Future[Refit] | None = None
         self._outputs: dict[int, LabelledOutput] = {}
         self._unpredicted: dict[int, LabelledOutput] = {}
@@ -98,7 +101,7 @@ class Learner:
 
     def candidate(self, drifted_at: int | None, trust: float) -> Candidate | None:
         """Begins a refit when one is due. A candidate is offered until it is refused."""
-        if self._job is None and self._held_out is not None:
+        if self._job is None and self.held_out is not None:
             self._begin(drifted_at, trust)
         if not (self._job and self._job.done()):
             return None
@@ -134,16 +137,16 @@ class Learner:
 
     def _recalled(self) -> Predictions | None:
         """After a start or a person's publish, the labels that were seen are cross-fitted again."""
-        if self._held_out is None and self._recall is None:
+        if self.held_out is None and self._recall is None:
             seen = [each for each in self.training.outputs if not self._is_fresh(each)]
             if len((training := TrainingSet(seen, self.capacity)).teaching) < LEAST_LABELS:
-                self._held_out = {}
+                self.held_out = {}
             else:
                 self._recall = self._run(partial(refit, self._model, training, self.forgotten))
         if self._recall and self._recall.done():
             found, self._recall = self._result(self._recall), None
-            self._held_out = found.predictions if found else {}
-        return self._held_out
+            self.held_out = found.predictions if found else {}
+        return self.held_out
 
     def _result(self, job: Future[_T]) -> _T | None:
         """None if it failed, since the budget can be held without it."""
@@ -158,7 +161,8 @@ class Learner:
         new = sum(each.first_labelled_at > self._tried_until for each in fresh)
         if not new or sum(each.is_fair for each in fresh) < _FEWEST_TO_COMPARE:
             return
-        changes = self._changed_nodes()
+        # What surprises any other calibration may always have been so.
+        changes = self._changed_nodes() if self.learned else {}
         last_change = max(self.forgotten.last_change, drifted_at or 0, *changes.values())
         older = sum(each.decision.at >= last_change for each in teaching) - new
         is_news = not changes.keys() <= self._tried_changes.keys()
@@ -210,7 +214,7 @@ class Learner:
 
     def _persons_model(self) -> Model:
         model = self._judge.thresholds.policy.model(self._model.series)
-        return replace(model, calibrator=None) if learned_by(model) else model
+        return replace(self._model, calibrator=None if learned_by(model) else model.calibrator)
 
 
 def learned_by(model: Model) -> Learned | None:

@@ -4,9 +4,24 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from taxoroute.calibration.learned import Learned
+from taxoroute.policy import Document
 from taxoroute.prose import counted, percent, quoted
+from taxoroute.tuner.refit import Predictions
+from taxoroute.tuning.holding.controller import Advice
 
 _MOST_NAMED = 3
+
+
+class NewCalibration(NamedTuple):
+    """One that is ready to be published."""
+
+    data: Document
+    learned: Learned
+    advice: dict[str, list[Advice]]
+    """For the model's budget and each override's: the new thresholds, with their evidence."""
+    news: str
+    """What it learned and forgot."""
+    held_out: Predictions
 
 
 class LearningReview(NamedTuple):

@@ -107,7 +107,7 @@ class Tuner(Collector):
 
     def _holding(self) -> bool:
         policy = self._config.current
-        return bool(policy and policy.held_models)
+        return bool(policy and policy.held_series)
 
     def _report(self, obstacle: str | None) -> None:
         self.health.reason = obstacle

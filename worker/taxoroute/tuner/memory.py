@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from taxoroute.hierarchy.arrays import Floats, Ints
-from taxoroute.policy import Document, Judge
+from taxoroute.policy import DEFAULT_MODEL, Document, Judge
 from taxoroute.policy.calibrations import calibration_of
 from taxoroute.policy.history import History
+from taxoroute.policy.override_spec import override_of
 from taxoroute.policy.thresholds import thresholds_of
 from taxoroute.policy.version import Version
 from taxoroute.tuning.holding.thresholds import GroupThresholds, meaning_of_scores, scale_of
@@ -33,7 +34,7 @@ def last_moves(history: History, thresholds: GroupThresholds) -> LastMoves:
     run = [*islice(since, _MOST_VERSIONS_COMPARED), persons][:_MOST_VERSIONS_COMPARED][::-1]
     documents = [version.document() for version in run]
     values = list(map(thresholds.read, documents))
-    fitted = [calibration_of(each, thresholds.series) for each in documents]
+    fitted = [_calibrations(each, thresholds.series) for each in documents]
     tightened_at = np.full(len(values[0]), _time(history, run[0]))
     raised_at = None
     for before, after in pairwise(range(len(run))):
@@ -45,7 +46,7 @@ def last_moves(history: History, thresholds: GroupThresholds) -> LastMoves:
 def set_by_person_at(history: History, series: str) -> int:
     """When a person last chose other thresholds than those in force, or another calibration."""
     return _last_change(
-        history, lambda each: (thresholds_of(each, series), calibration_of(each, series))
+        history, lambda each: (thresholds_of(each, series), _calibrations(each, series))
     )
 
 
@@ -64,6 +65,12 @@ def held_since(history: History, series: str) -> int:
         return bool(budget and budget.hold), scale(document, series)
 
     return _last_change(history, terms)
+
+
+def _calibrations(document: Document, series: str) -> list[Document | None]:
+    """An override's thresholds go with those of every model."""
+    models = [DEFAULT_MODEL, *document.get("models", {})] if override_of(series) else [series]
+    return [calibration_of(document, name) for name in models]
 
 
 def _last_change(history: History, aspect: Callable[[Document], object]) -> int:

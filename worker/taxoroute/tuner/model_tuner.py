@@ -1,20 +1,17 @@
-"""One model's labels, brake and safeguards, for as long as only the tuner moves its thresholds."""
-
-from dataclasses import replace
+"""One budget's labels, brake and safeguards. The budget is a model's, or an override's."""
 
 import numpy as np
 
-from taxoroute.ledger.join import JoinState
 from taxoroute.messages import Rank
 from taxoroute.policy.history import History
 from taxoroute.tuner.audit_judge import AuditJudge
 from taxoroute.tuner.cautions import Caution, LabelFlow
 from taxoroute.tuner.judged_labels import JudgedLabels
-from taxoroute.tuner.learner import Learner
 from taxoroute.tuner.memory import held_since, last_moves, set_by_person_at
-from taxoroute.tuner.new_calibration import NewCalibration, new_calibration
+from taxoroute.tuner.refit import Predictions
 from taxoroute.tuner.reviews import ModelReview
-from taxoroute.tuner.store import AuditedDecision, AuditStore
+from taxoroute.tuner.store import AuditStore
+from taxoroute.tuner.training_set import LabelledOutput, TrainingSet
 from taxoroute.tuning.holding.answers import Answers, labels_saved
 from taxoroute.tuning.holding.brake import Brake
 from taxoroute.tuning.holding.controller import (
@@ -37,16 +34,9 @@ class ModelTuner:
     """Times are in the ledger's unit, as is `interval`, the least time between two moves."""
 
     def __init__(
-        self,
-        judge: AuditJudge,
-        store: AuditStore,
-        history: History,
-        interval: int,
-        learner: Learner | None,
+        self, judge: AuditJudge, store: AuditStore, history: History, interval: int
     ) -> None:
-        self.thresholds, self.judge, self.learner = judge.thresholds, judge, learner
-        self._labels = JudgedLabels(judge)
-        self.capacity = max(self._labels.capacity, learner.capacity if learner else 0)
+        self.thresholds, self.judge, self.labels = judge.thresholds, judge, JudgedLabels(judge)
         self._series, self._horizon = self.thresholds.series, store.lifetimes.horizon
         self._set_by_person_at = set_by_person_at(history, self._series)
         self.held_since = held_since(history, self._series)
@@ -55,32 +45,17 @@ class ModelTuner:
         self.brake = Brake(since=int(self._moves.tightened_at.max()))
         self._shifted_at = 0
 
-    def close(self) -> None:
-        if self.learner:
-            self.learner.close()
-
     def follow(self, history: History) -> None:
         self._moves = last_moves(history, self.thresholds)
 
-    def add_labelled(self, id_: str, decision: AuditedDecision, state: JoinState) -> None:
-        if self.learner and decision.scores:
-            self.learner.add(id_, decision, state)
-        elif state.label and decision.choices:
-            self._labels.add(id_, decision, state.label)
-
-    def published(self) -> None:
-        self.brake.alarm = None
-
-    def review(self, now: int, *, may_publish: bool) -> ModelReview:
-        if self.learner:
-            for each, prediction in self.learner.newly_predicted(now - self._horizon):
-                self._labels.add(each.id, each.decision, each.label, prediction.choices)
-        spans = self._alive(self._labels, now)
-        fair = spans.up_to(Rank.TRUSTED, self._labels.capacity)
+    def review(self, now: int, training: TrainingSet | None) -> ModelReview:
+        """`training` is that of a model that learns, and says which triage answers are sound."""
+        spans = self._alive(self.labels, now)
+        fair = spans.up_to(Rank.TRUSTED, self.labels.capacity)
         self._watch(fair)
         rank = self._best_rank(spans, now)
-        answers = self._answers(spans) if rank.is_fair else None
-        spans = spans.up_to(rank, self._labels.capacity)
+        answers = self._answers(spans, training) if rank.is_fair else None
+        spans = spans.up_to(rank, self.labels.capacity)
         caution, age = self._flow.caution(spans if rank.is_fair else fair, now)
         spans = self._not_overruled(spans)
         if not rank.is_fair and caution not in (Caution.NO_AUDIT, Caution.LABELS_STOPPED):
@@ -88,7 +63,7 @@ class ModelTuner:
         if spans.label_count < LEAST_LABELS:
             caution = caution or Caution.FEW_LABELS
         advice, used = advise(spans, self._situation(answers, may_loosen=not caution))
-        loosens = self.learner or (thresholds_in(advice) < self._moves.thresholds).any()
+        loosens = training or (thresholds_in(advice) < self._moves.thresholds).any()
         if loosens and not caution and self._flow.neglects_triage(used):
             caution = Caution.TRIAGE_UNLABELLED
             advice, used = advise(spans, self._situation(answers, may_loosen=False))
@@ -99,7 +74,7 @@ class ModelTuner:
                 alarm = self.brake.alarm = None
             wanted = np.maximum(wanted, braked)
         best_guesses, policy = used.at(0.0) & ~used.labels, self.thresholds.policy
-        review = ModelReview(
+        return ModelReview(
             self._series,
             self.thresholds.groups,
             self._moves.thresholds.tolist(),
@@ -107,42 +82,44 @@ class ModelTuner:
             advice,
             alarm,
             caution,
-            has_traffic=self._flow.first is not None or self._series == policy.held_models[0],
+            has_traffic=self._flow.first is not None or self._series == policy.held_series[0],
             labels=used.label_count,
             rank=rank,
-            untrusted=self._labels.untrusted,
-            unknown_labels=self._labels.unknown_among(used),
+            untrusted=self.labels.untrusted,
+            unknown_labels=self.labels.unknown_among(used),
             shallow_labels=int((best_guesses & ~used.judged).sum()),
             label_age=age,
             recovered_since=None if caution or alarm else self._recovered_since(spans),
             coverage=(coverage(used, self._moves.thresholds), coverage(used, wanted)),
             min_coverage=self.thresholds.budget.min_coverage,
+            unheld_overrides=[
+                each.name
+                for each in policy.overrides
+                if each.thresholds is not None and not each.spec.budget
+            ],
+            may_recalibrate=not (caution or alarm) and self._may_loosen_again(spans),
+            drifted_at=_drifted_at(spans, used),
+            trust=answers.trust(used) if answers else 0,
+            labels_saved=labels_saved(used, answers, self._moves.thresholds) if answers else 0,
         )
-        if self.learner is None:
-            return review
-        trust, new = answers.trust(used) if answers else 0, None
-        if may_publish and not (caution or alarm) and self._may_loosen_again(spans):
-            new = self._relearn(self.learner, review, _drifted_at(spans, used), trust, now)
-        saved = labels_saved(used, answers, self._moves.thresholds) if answers else 0
-        return replace(review, learning=self.learner.review(trust, saved), new_calibration=new)
 
-    def _relearn(
-        self, learner: Learner, review: ModelReview, drifted_at: int | None, trust: float, now: int
-    ) -> NewCalibration | None:
-        def aim(labels: JudgedLabels) -> tuple[list[Advice], Spans]:
-            spans = self._alive(labels, now)
-            audit = self._not_overruled(spans.up_to(review.rank, labels.capacity))
-            situation = self._situation(self._answers(spans), may_loosen=True)
-            return advise(audit, situation._replace(recalibrated=True))
-
-        if (candidate := learner.candidate(drifted_at, trust)) is None:
-            return None
-        new = new_calibration(candidate, self.judge, aim, learner.forgotten)
-        pairs = zip(new.advice, review.advice, strict=True)
-        if any(after.unreachable and not before.unreachable for after, before in pairs):
-            learner.refuse()
-            return None
-        return new
+    def aim(
+        self,
+        outputs: list[LabelledOutput],
+        predictions: Predictions,
+        rank: Rank,
+        now: int,
+        training: TrainingSet | None,
+    ) -> tuple[list[Advice], float]:
+        """The thresholds for another calibration, and the share that they leave in triage."""
+        labels = JudgedLabels(self.judge)
+        for each in outputs:
+            labels.add(each.id, each.decision, each.label, predictions[each.key].choices)
+        spans = self._alive(labels, now)
+        situation = self._situation(self._answers(spans, training), may_loosen=True)
+        audit = self._not_overruled(spans.up_to(rank, labels.capacity))
+        advice, used = advise(audit, situation._replace(recalibrated=True))
+        return advice, 1 - coverage(used, thresholds_in(advice))
 
     def _may_loosen_again(self, spans: Spans) -> bool:
         """A new calibration comes with new thresholds, which must not undo a tightening unseen."""
@@ -152,10 +129,9 @@ class ModelTuner:
     def _alive(self, labels: JudgedLabels, now: int) -> Spans:
         return labels.spans.take(labels.spans.decided_at > now - self._horizon)
 
-    def _answers(self, spans: Spans) -> Answers | None:
-        if self.learner is None:
+    def _answers(self, spans: Spans, training: TrainingSet | None) -> Answers | None:
+        if training is None:
             return None
-        training = self.learner.training
         is_sound = (spans.rank == Rank.TRIAGE) & ~np.isin(spans.key, list(training.set_aside))
         return Answers(self._not_overruled(spans.take(is_sound)), training.agreement)
 
@@ -178,7 +154,7 @@ class ModelTuner:
         enough = {
             rank: own
             for rank in present
-            if self._not_overruled(own := spans.up_to(rank, self._labels.capacity)).label_count
+            if self._not_overruled(own := spans.up_to(rank, self.labels.capacity)).label_count
             >= LEAST_LABELS
         }
         old = (Caution.STALE, Caution.LABELS_STOPPED)

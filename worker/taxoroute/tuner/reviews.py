@@ -11,10 +11,10 @@ from taxoroute.hierarchy.thresholds import as_written, threshold_text
 from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.policy.budgets import ALL, REST, BudgetGroup
+from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import counted, listed, percent, quoted, stated_percent
 from taxoroute.tuner.cautions import Caution
-from taxoroute.tuner.learning_review import LearningReview
-from taxoroute.tuner.new_calibration import NewCalibration
+from taxoroute.tuner.learning_review import LearningReview, NewCalibration
 from taxoroute.tuning.holding.brake import Alarm
 from taxoroute.tuning.holding.controller import LEAST_LABELS, Advice, MoveReason
 from taxoroute.tuning.label_ranks import UntrustedSources
@@ -61,6 +61,15 @@ class ModelReview:
     coverage: tuple[float, float]
     """Among the labelled outputs, under the thresholds in force and under those wanted."""
     min_coverage: float | None
+    unheld_overrides: list[str]
+    """Those with thresholds and no budget, whose tickets count in a model's but cannot be moved."""
+    may_recalibrate: bool
+    """Whether its labels would let new thresholds go out with a new calibration."""
+    drifted_at: int | None
+    """When the error last changed, if that is among its labels."""
+    trust: float
+    labels_saved: int
+    """How far triage answers count as evidence, and how many audit labels they are worth."""
     learning: LearningReview | None = None
     new_calibration: NewCalibration | None = None
     """Its own thresholds go out with it, in place of those wanted."""
@@ -121,6 +130,8 @@ class ModelReview:
         }
 
     def _about_model(self, text: str) -> str:
+        if name := override_of(self.series):
+            return f"Override {name}: {text}"
         return text if self.series == DEFAULT_MODEL else f"Model {self.series}: {text}"
 
     def _move(self, group: BudgetGroup, old: float, new: float, advice: Advice) -> str:
@@ -136,8 +147,10 @@ class ModelReview:
 
     def _recalibration(self, new: NewCalibration) -> Iterator[str]:
         yield new.news
-        thresholds = [each.threshold for each in new.advice]
-        yield from self._worst("Out of fold,", thresholds, new.advice)
+        own = new.advice[self.series]
+        yield from self._worst("Out of fold,", [each.threshold for each in own], own)
+        if overrides := [name for name in map(override_of, new.advice) if name]:
+            yield f"It chose the thresholds of {quoted(overrides)} anew."
         before, after = percent(1 - self.coverage[0]), percent(new.learned.triage)
         yield f"Triage goes from about {before} to {after}."
         yield from self._unknown()
@@ -177,6 +190,11 @@ class ModelReview:
             yield _CAUTIONS[self.caution]
         if not self.rank.is_fair:
             yield f"To mend that, {self.untrusted.remedy}."
+        if self.unheld_overrides and not override_of(self.series):
+            yield (
+                f"It does not hold the tickets of {quoted(self.unheld_overrides)}, which have "
+                "thresholds of their own and no budget, and can still break this one."
+            )
         if self.learning:
             yield from self.learning.sentences()
 

@@ -5,8 +5,8 @@ All of it follows from the ledger. So a file that does not fit is simply made an
 """
 
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,15 @@ from msgspec import structs
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.ledger import DecisionRecord
-from taxoroute.ledger.join import EMPTY, Decision, JoinState, LabelArrival, Lifetimes, NodeOf
+from taxoroute.ledger.join import (
+    EMPTY,
+    Decision,
+    JoinState,
+    LabelArrival,
+    Lifetimes,
+    NodeOf,
+    overrides_in,
+)
 from taxoroute.ledger.records import DECISION_ROW
 from taxoroute.messages import Rank
 
@@ -41,6 +49,10 @@ class AuditedDecision(Decision, frozen=True):
     """Places and probabilities, from the top down. Only a decision of the audit sample has any."""
     scores: bytes = b""
     """The model's own, packed. Only a model that learns has them."""
+
+
+_SeriesOf = Callable[[str, AuditedDecision], str | None]
+"""From an id and its decision to the series whose budget that is under."""
 
 
 class _State(JoinState, frozen=True):
@@ -95,29 +107,33 @@ class AuditStore:
         self._database.commit()
 
     def add_decisions(
-        self, record: DecisionRecord, series: str, at: int, node_of: NodeOf
+        self, record: DecisionRecord, series_of: _SeriesOf, at: int, node_of: NodeOf
     ) -> Iterator[tuple[str, JoinState]]:
         """Take in those that people label. Like `add_labels`, it yields the ids with a label."""
         scores = record.own_scores or {}
         by_row = defaultdict[int, list[tuple[int, float]]](list, {row: [] for row in scores})
         for row, place, probability in sorted(record.rungs.tolist()):
             by_row[row].append((place, probability))
-        rows = record.rows[list(by_row)]
-        outputs = triaged = 0
+        rows, overrides = record.rows[list(by_row)], overrides_in(record)
+        outputs, triaged = Counter[str](), Counter[str]()
         for (row, choices), columns in zip(by_row.items(), rows.tolist(), strict=True):
             id_, model = record.ids[row], record.models[row] if record.models else record.model
             stored = dict(zip(DECISION_ROW.names or (), columns, strict=True))
             stored |= {"topic": record.topic, "choices": choices, "scores": scores.get(row, b"")}
-            decision = AuditedDecision(model, record.policy, at, **stored, chance=0)
+            decision = AuditedDecision(
+                model, record.policy, at, **stored, chance=0, overrides=overrides[row]
+            )
             state = self._state(id_).alive_at(at, self.lifetimes)
             # As with labels, a repeat counts once.
-            if choices and not state.displaced_by(decision, node_of):
-                outputs, triaged = outputs + 1, triaged + (decision.place == ROOT)
+            is_new = choices and not state.displaced_by(decision, node_of)
+            if is_new and (series := series_of(id_, decision)):
+                outputs[series] += 1
+                triaged[series] += decision.place == ROOT
             yield from self._put(id_, state.with_decision(decision, node_of))
-        self._database.execute(
+        self._database.executemany(
             "INSERT INTO audits VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET outputs = outputs + excluded.outputs, triaged = triaged + excluded.triaged",
-            [series, at - at % self.step, outputs, triaged],
+            [(name, at - at % self.step, count, triaged[name]) for name, count in outputs.items()],
         )
 
     def add_labels(

@@ -51,7 +51,8 @@ def labelled_output(
     """None if no label bears on this decision, or if another model made its scores."""
     scores = judge.scores_today(decision)
     audit = judge.ranked(state.label) if state.label and decision.choices else None
-    answer = _answer(state) if decision.place == ROOT else None
+    is_waiting = decision.place == ROOT and scores and not judge.limits.is_shadow(id_, decision)
+    answer = _answer(state) if is_waiting else None
     label = audit if audit and (audit.name is not None or not answer) else answer
     if label is None or scores is None:
         return None

@@ -7,11 +7,16 @@ import numpy as np
 
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Floats, Ints
-from taxoroute.hierarchy.thresholds import Thresholds, thresholds_by_place
+from taxoroute.hierarchy.thresholds import thresholds_by_place
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Document, Policy
 from taxoroute.policy.budgets import departments_interact
-from taxoroute.policy.calibrations import calibration_of
-from taxoroute.policy.thresholds import floors_by_place, thresholds_of
+from taxoroute.policy.calibrations import calibration_of, section_of
+from taxoroute.policy.thresholds import (
+    floors_by_place,
+    thresholds_of,
+    with_budgets_apart,
+    with_thresholds,
+)
 from taxoroute.tuning.document import written_thresholds
 
 TRIAGE = -1
@@ -19,7 +24,7 @@ TRIAGE = -1
 
 
 class GroupThresholds:
-    """Of one model, under the last policy that a person published.
+    """Of one model or override, under the last policy that a person published.
 
     The loosest threshold in a group is the tuner's to move. A stricter one is the person's, and
     stays as a floor for its node.
@@ -46,25 +51,26 @@ class GroupThresholds:
         return np.full_like(loosest, loosest.min()) if self.move_as_one else loosest
 
     def write(self, document: Document, by_group: Sequence[float]) -> Document:
-        """A copy in which only this model decides differently."""
+        """A copy in which only this series decides differently."""
         tree = self.policy.tree
         by_department = np.array(by_group)[self.group_of[tree.children(ROOT)]]
         floors = {int(n): float(self.floors[n]) for n in tree.node[self.floors > 0] if n != ROOT}
         written = written_thresholds(tree, by_department, floors)
-        models = document.get("models", {})
+        document, models = with_budgets_apart(document), document.get("models", {})
         if self.series == OTHER_MODEL:
             # Undeclared models take the top-level thresholds, so the others need their own.
-            own = {name: thresholds_of(document, name) for name in self.policy.models}
-            return _with_own(document, own) | {"thresholds": written}
-        alone = self.policy.spec.input.model is None
+            for name in self.policy.models:
+                document = with_thresholds(document, name, thresholds_of(document, name))
+            return document | {"thresholds": written}
+        alone = self.policy.spec.input.model is None and self.series == DEFAULT_MODEL
         if alone and "thresholds" not in models.get(DEFAULT_MODEL, {}):
             return document | {"thresholds": written}
-        return _with_own(document, {self.series: written})
+        return with_thresholds(document, self.series, written)
 
 
 def scale_of(document: Document, series: str) -> tuple[Any, ...]:
     """What gives a threshold its meaning. The router's choices hold while this stays the same."""
-    max_depth = _section(document, series).get("max_depth")
+    max_depth = section_of(document, series).get("max_depth")
     return (
         meaning_of_scores(document, series),
         calibration_of(document, series),
@@ -75,22 +81,10 @@ def scale_of(document: Document, series: str) -> tuple[Any, ...]:
 
 def meaning_of_scores(document: Document, series: str) -> tuple[Any, ...]:
     """If this changes, the model is taken to be a new one."""
-    own, layout = _section(document, series), document.get("input", {})
+    own, layout = section_of(document, series), document.get("input", {})
     return (
         own.get("kind") or layout.get("kind", "probabilities"),
         own.get("classes") or layout.get("classes"),
         layout.get("combiner"),
         bool(layout.get("normalise_levels")),
     )
-
-
-def _section(document: Document, series: str) -> dict[str, Any]:
-    section: dict[str, Any] = document.get("models", {}).get(series, {})
-    return section
-
-
-def _with_own(document: Document, thresholds: dict[str, Thresholds]) -> Document:
-    changed = {
-        name: _section(document, name) | {"thresholds": own} for name, own in thresholds.items()
-    }
-    return document | {"models": document.get("models", {}) | changed}
