@@ -1,8 +1,10 @@
 """Which overrides can never take effect, since another always wins over them."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from taxoroute.policy.override_conditions import Condition
+from taxoroute.policy.override_spec import MAX_OVERRIDES
 from taxoroute.policy.overrides import Override
 from taxoroute.policy.policy import Policy
 
@@ -21,7 +23,8 @@ def hidden_overrides(policy: Policy) -> list[HiddenOverride]:
     """Each is surely hidden. One that only several others hide together is not found."""
     hidden = []
     for override in policy.overrides:
-        wider = [other for other in policy.overrides if _matches_whenever(other, override)]
+        rivals = (o for o in policy.overrides if o.position < override.position or o.to is not None)
+        wider = [other for other in rivals if _matches_whenever(other, override)]
         effects = _effects(override)
         by: dict[Effect, str] = {}
         for effect in effects:
@@ -65,10 +68,16 @@ def _matches_whenever(wider: Override, override: Override) -> bool:
     )
 
 
+@lru_cache(MAX_OVERRIDES)
+def _kinds(condition: Condition) -> frozenset[bool]:
+    """For each value that it names, whether that is text."""
+    named = [*condition.operands, *filter(None, [condition.prefix])]
+    return frozenset(isinstance(each, str) for each in named)
+
+
 def _follows(wider: Condition, given: Condition, *, is_text: bool) -> bool:
     """Whether every value that meets `given` meets `wider`."""
-    operands = [*wider.operands, *given.operands, *filter(None, (wider.prefix, given.prefix))]
-    if is_text and len({isinstance(each, str) for each in operands}) > 1:
+    if is_text and len(_kinds(wider) | _kinds(given)) > 1:
         return wider == given  # A header can be both a text and a number.
     if given.one_of is not None:
         return all(wider.holds_for((each,)) for each in given.one_of)
