@@ -13,6 +13,7 @@ from taxoroute.cli.commands.evaluate import app
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
 from taxoroute.figures.budgets import live_models
+from taxoroute.figures.counts import CountTree
 from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import MINUTE
@@ -167,7 +168,7 @@ def assert_the_same_overrides(policy, offline, window, ledger, live):
         routed, decided = window.override_ratio(name, "coverage")
         errors = [window.override_ratio(name, f"{kind}_error").value for kind in kinds]
         assert (decided, decided - routed, errors) == expected
-        whole = totals.nodes(override_series(name), ()).whole
+        whole = totals.overrides().get(override_series(name), CountTree()).whole
         errors = [whole.error(kind).value for kind in ("node", "department")]
         assert (whole.decided, whole[0], errors) == expected
         if listed := live["by_override"].get(name):

@@ -281,6 +281,11 @@ class ModelBudget:
             findings.append(in_all)
         return findings
 
+    def worst(self) -> BudgetCheck:
+        """Of its findings, the check of one in the worst state."""
+        checks = (each.check for each in self.findings())
+        return min(checks, key=lambda check: list(BudgetState).index(check.state))
+
     def _group_of(self, department: str) -> str:
         """One that is gone goes by the node that its name now means, or else with the rest."""
         names = self._names

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from taxoroute.evaluation import Ratio
-from taxoroute.figures.budgets import BudgetCheck, BudgetState, ModelBudget
+from taxoroute.figures.budgets import BudgetCheck, ModelBudget
 from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.policy import Policy
 from taxoroute.policy.override_spec import override_series
@@ -32,5 +32,4 @@ def override_rows(policy: Policy, scored: ScorerWindow) -> list[OverrideRow]:
 def _check(policy: Policy, series: str, scored: ScorerWindow) -> BudgetCheck | None:
     if not policy.judge.budget(series):
         return None
-    checks = [each.check for each in ModelBudget.among(policy, series, scored.counts).findings()]
-    return min(checks, key=lambda check: list(BudgetState).index(check.state))
+    return ModelBudget.among(policy, series, scored.counts).worst()
