@@ -51,6 +51,7 @@ _LASTING = ("backlog", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
+_FEW_UNROUTED = 20_000
 _IN_PERIOD = "shadow_only_at > ? AND shadow_only_at <= ?"
 
 
@@ -212,8 +213,14 @@ class LedgerIndex:
     def unrouted_counts(self, period: Window) -> dict[str, int]:
         """How many those are, by the model that answered first."""
         if counts := Counter(totals.Totals(self.index, period).unrouted()):
-            moved = "FROM (SELECT DISTINCT id FROM moves) CROSS JOIN states USING (id)"
-            found = self._shadow_only(period, f"{moved} WHERE {_IN_PERIOD}")
+            # Usually there are far fewer of them than moves, but not when a model is down.
+            found = self._shadow_only(
+                period,
+                f"FROM states WHERE {_IN_PERIOD} AND +id IN (SELECT id FROM moves)"
+                if counts.total() < _FEW_UNROUTED
+                else "FROM (SELECT DISTINCT id FROM moves) CROSS JOIN states USING (id)"
+                f" WHERE {_IN_PERIOD}",
+            )
             counts -= Counter(each.model for each in found)
         return dict(counts)
 

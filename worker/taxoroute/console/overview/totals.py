@@ -162,10 +162,13 @@ def pair_columns(encoded: bytes) -> _TotalRow:
 
 
 def _node_columns(model: str, path: list[str], key: int | str) -> _TotalRow:
-    if override_of(model) is not None:
-        return _TotalRow(TotalKind.OVERRIDE.value, model, _text(path), str(key))
-    department = _text(path[:1]) if path else ""
-    return _TotalRow(TotalKind.NODE.value, model, _text(path), str(key), department)
+    kind = _kind_of_nodes(model)
+    department = _text(path[:1]) if path and kind == TotalKind.NODE else ""
+    return _TotalRow(kind.value, model, _text(path), str(key), department)
+
+
+def _kind_of_nodes(series: str) -> TotalKind:
+    return TotalKind.NODE if override_of(series) is None else TotalKind.OVERRIDE
 
 
 def _confusion_columns(key: keys.ConfusionKey) -> _TotalRow:
@@ -204,7 +207,7 @@ class Totals:
         rows = self._rows(
             "json(path), detail, amount",
             "totals WHERE period = ? AND kind = ? AND model = ? AND path BETWEEN ? AND ?",
-            *(TotalKind.NODE, model, *_beneath(top)),
+            *(_kind_of_nodes(model), model, *_beneath(top)),
         )
         return CountTree(((tuple(path), _count_key(detail), n) for path, detail, n in rows), top)
 

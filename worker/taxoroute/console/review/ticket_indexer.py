@@ -58,7 +58,8 @@ def _triage_topics(versions: list[Version]) -> dict[str, int]:
     for version in reversed(versions):
         if version.author == TUNER and version not in (versions[0], versions[-1]):
             continue
-        if version.is_accepted:
+        # Checking a policy takes time, and most have no overrides.
+        if not (version.lost or (version.document().get("overrides") and version.refusal)):
             topics = dict.fromkeys(_root_routes(version), until) | topics
             until = version.timestamp
     return topics
@@ -66,4 +67,5 @@ def _triage_topics(versions: list[Version]) -> dict[str, int]:
 
 @lru_cache(4096)
 def _root_routes(version: Version) -> list[str]:
-    return [each.routes[ROOT] for each in version.untuned().overrides if ROOT in each.routes]
+    overrides = version.untuned().overrides if version.document().get("overrides") else []
+    return [each.routes[ROOT] for each in overrides if ROOT in each.routes]
