@@ -54,7 +54,7 @@ def apply(plan: Plan, *, author: str = "", note: str = "") -> Applied:
 
 
 def _is_tuners(plan: Plan, author: str) -> bool:
-    return author == TUNER and bool(plan.policy.held_models or plan.policy.held_overrides)
+    return author == TUNER and bool(plan.policy.held_series)
 
 
 def _ending_without_writing(plan: Plan, author: str) -> Ending | None:

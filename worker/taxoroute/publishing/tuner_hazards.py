@@ -17,7 +17,7 @@ from taxoroute.prose import listed
 def holding_hazards(
     history: History, policy: Policy, changes: list[Difference]
 ) -> Iterator[Problem]:
-    if not (policy.held_models or policy.held_overrides):
+    if not policy.held_series:
         return
     if not policy.spec.audit_rate:
         learns = any(policy.model(series).learns for series in policy.held_models)

@@ -49,6 +49,8 @@ class Treatment(NamedTuple):
     """Both as in `Decision`."""
     marks: tuple[tuple[str, str], ...] = ()
     """Each series with its mark of `follow_ups`."""
+    matches: bytes = b""
+    """Its row of `Outputs.matches`, in a sample that is to be decided under another calibration."""
 
 
 class JoinedGroup(NamedTuple):
@@ -72,6 +74,7 @@ class _Output(Decision, frozen=True):
 
     matrix: int = 0
     row: int = 0
+    matches: bytes = b""
 
 
 class Join:
@@ -145,7 +148,9 @@ class Join:
                 positions, scores = list(compress(positions, kept)), scores.take(kept)
             if positions:
                 matrix = self._scores.add(scores)
-                decided = self._decide(group.model, scores, outputs, positions)
+                decided = self._decide(
+                    group.model, scores, outputs, positions, is_sample=bool(wanted)
+                )
                 rows = zip(repeat(matrix), range(len(positions)), *decided, strict=False)
                 spooled.update(zip(positions, rows, strict=True))
         times, records = _times(batch), outputs.rows.tolist()
@@ -173,7 +178,7 @@ class Join:
             yield JoinedGroup(models[0], ids, scores, labels, times, ranks, treatments)
 
     def _decide(
-        self, name: str, scores: Scores, outputs: Outputs, positions: list[int]
+        self, name: str, scores: Scores, outputs: Outputs, positions: list[int], *, is_sample: bool
     ) -> tuple[list[int], list[int]]:
         """Places and numbers of treatments. An id's outputs count once for each node."""
         policy, model = self.policy, self.policy.model(name)
@@ -190,15 +195,19 @@ class Join:
             places += decisions.place.tolist()
             winners += positions_of(found, len(part.rows))
         shadows = policy.judge.shadowed_if_live(name, [outputs.ids[at] for at in positions])
-        return places, list(map(self._number, winners, shadows.tolist(), repeat(())))
+        met: Iterable[bytes] = repeat(b"")
+        if is_sample and outputs.matches is not None:
+            met = map(np.ndarray.tobytes, outputs.matches[positions])
+        return places, list(map(self._number, winners, shadows.tolist(), repeat(()), met))
 
     def _add_treatment(
         self,
         overrides: OverridePositions | None,
         is_shadow: bool,
         marks: tuple[tuple[str, str], ...],
+        matches: bytes,
     ) -> int:
-        self._treatments.append(Treatment(overrides, is_shadow, marks))
+        self._treatments.append(Treatment(overrides, is_shadow, marks, matches))
         return len(self._treatments) - 1
 
     def _leave_out(self, rows: Iterable[Row]) -> Iterable[Row]:
@@ -223,7 +232,7 @@ class Join:
                 assert isinstance(each, _Output)
                 self.outputs.dropped[Dropped.REPLACED] -= 1
                 self.outputs.used += 1
-                number = self._number(each.overrides, each.is_shadow, marks)
+                number = self._number(each.overrides, each.is_shadow, marks, each.matches)
                 yield each.matrix, each.row, id_, each.model, name, each.timestamp, rank, number
 
     def _marks(self, decisions: tuple[Decision, ...]) -> list[tuple[tuple[str, str], ...]]:
@@ -255,10 +264,10 @@ class Join:
         for _, at, timestamp, partition, offset, topic, text, matrix, *more in rows:
             if matrix >= 0:
                 row, place, number = more
-                overrides, is_shadow, _ = self._treatments[number]
+                overrides, is_shadow, _, matches = self._treatments[number]
                 self.outputs.dropped[Dropped.REPLACED] += 1
-                decided = place, 0, 0, topic, is_shadow, overrides
-                yield _Output(text, "", at, timestamp, partition, offset, *decided, matrix, row)
+                decided = place, 0, 0, topic, is_shadow, overrides, matrix, row, matches
+                yield _Output(text, "", at, timestamp, partition, offset, *decided)
             else:
                 (source, rank, _), order = more, (timestamp, partition, offset)
                 self.labels.dropped[Dropped.REPLACED] += matrix == _LABEL and rank != Rank.TRIAGE

@@ -74,6 +74,7 @@ class _Row(NamedTuple):
     truth: Truth | None
     label: str
     rank: Rank
+    matches: bytes
 
 
 class _Drawing:
@@ -148,7 +149,7 @@ class _Drawing:
         )
 
     def _rows(self) -> Iterator[_Row]:
-        for _, ids, (values, nodes), labels, timestamps, ranks, _ in self._join.counted(
+        for _, ids, (values, nodes), labels, timestamps, ranks, treatments in self._join.counted(
             self._has_room_for
         ):
             for at, (id_, label, rank) in enumerate(zip(ids, labels, ranks, strict=True)):
@@ -158,7 +159,8 @@ class _Drawing:
                 # Copies, since a view would keep its whole batch alive.
                 own = nodes if nodes.ndim == 1 else nodes[at].copy()
                 truth = self._policy.judge.truth(label)
-                yield _Row(id_, int(timestamps[at]), values[at].copy(), own, truth, label, rank)
+                output = id_, int(timestamps[at]), values[at].copy(), own
+                yield _Row(*output, truth, label, rank, treatments[at].matches)
 
     def _one_of(self, ticket: list[_Row]) -> _Row:
         """One label is one piece of evidence, however many outputs it judges.
@@ -267,7 +269,10 @@ def _as_sample(rows: list[_Row]) -> tuple[Sample, Ints]:
     rows = [row for alike in by_width.values() for row in alike]
     truths = [OUT_OF_SCOPE if row.truth is None else row.truth for row in rows]
     timestamps = np.array([row.timestamp for row in rows], np.int64)
-    return Sample(list(map(_stack, by_width.values())), truths), timestamps
+    matches = None
+    if rows and rows[0].matches:
+        matches = np.array([np.frombuffer(row.matches, np.bool_) for row in rows])
+    return Sample(list(map(_stack, by_width.values())), truths, matches), timestamps
 
 
 def _stack(rows: list[_Row]) -> Scores:

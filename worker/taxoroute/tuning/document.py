@@ -4,19 +4,21 @@ import copy
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.hierarchy.thresholds import DEFAULT, Threshold, as_number, as_written, by_node
 from taxoroute.policy import DEFAULT_MODEL, Budget, Document, Policy
-from taxoroute.policy.thresholds import floors_by_place
+from taxoroute.policy.calibrations import section_of
+from taxoroute.policy.thresholds import floors_by_place, thresholds_of
 from taxoroute.tuning.goal import Goal
 
 
 def owners_thresholds(policy: Policy, model: str) -> dict[int, float]:
     """By node, the thresholds that the model's map names, less those of `tune` or a tuner."""
-    own = policy.spec.models.get(model)
-    inherits = own is None or own.thresholds is None
-    given = policy.spec.thresholds if own is None or inherits else own.thresholds
+    inherits = section_of(policy.document, model).get("thresholds") is None
+    given = thresholds_of(policy.document, model)
     if not isinstance(given, dict):
         return {}
     budget = policy.judge.budget(DEFAULT_MODEL if inherits else model)
@@ -27,6 +29,12 @@ def owners_thresholds(policy: Policy, model: str) -> dict[int, float]:
         floors = floors_by_place(policy, model, policy.judge.budget_groups(held))
         return {node: value for node, value in named.items() if floors[node]}
     return {n: v for n, v in named.items() if v != tuned.get(tree.key(tree.department[n]))}
+
+
+def kept_by_place(policy: Policy, model: str) -> Floats:
+    """`owners_thresholds`, and 0 for any other node."""
+    owners = owners_thresholds(policy, model)
+    return np.array([owners.get(node, 0.0) for node in policy.tree.node.tolist()])
 
 
 def written_thresholds(

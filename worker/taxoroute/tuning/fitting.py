@@ -124,7 +124,7 @@ class _Contest:
         rows, teaching = self._order < count, self._order < min(count, self._most)
         sample = self._sample.select(teaching)
         calibrator, scores = cross_fit(self._simple, sample, self._order[teaching] % FOLDS)
-        held_out = Sample([scores], sample.truths)
+        held_out = replace(sample, groups=[scores])
         guide = Trial(self._mapped, held_out)
         gain = brier(self._simple, sample) - brier(self._mapped, held_out)
         compared = _Comparison(
@@ -133,7 +133,7 @@ class _Contest:
         )
         if spare := self._sample.select(rows & ~teaching):
             mapping = replace(self._simple, calibrator=calibrator)
-            held_out += Sample(list(map(mapping.calibrated, spare.groups)), spare.truths)
+            held_out += replace(spare, groups=list(map(mapping.calibrated, spare.groups)))
             guide = Trial(self._mapped, held_out)
         return Fitting(calibrator, rows, guide), compared
 

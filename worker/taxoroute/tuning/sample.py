@@ -20,17 +20,21 @@ class Sample:
     groups: Sequence[Scores]
     """Probabilities before calibration: a matrix for each width."""
     truths: Sequence[Truth]
+    matches: Bools | None = None
+    """Under a policy with overrides, each row's `Outputs.matches`."""
 
     def __len__(self) -> int:
         return len(self.truths)
 
     def __add__(self, other: Self) -> Self:
-        return type(self)([*self.groups, *other.groups], [*self.truths, *other.truths])
+        given = [each.matches for each in (self, other) if each and each.matches is not None]
+        matches = np.concatenate(given) if given else None
+        return type(self)([*self.groups, *other.groups], [*self.truths, *other.truths], matches)
 
     @cached_property
     def nodes(self) -> Ints:
         """Every node that some output scores."""
-        listed = np.concatenate([group.nodes.ravel() for group in self.groups])
+        listed = np.concatenate([[UNKNOWN], *(group.nodes.ravel() for group in self.groups)])
         return np.unique(listed[listed != UNKNOWN])
 
     def by_group(self) -> list[tuple[Scores, slice]]:
@@ -40,7 +44,8 @@ class Sample:
 
     def select(self, rows: Bools) -> Self:
         groups = [group.take(rows[own]) for group, own in self.by_group() if rows[own].any()]
-        return type(self)(groups, list(compress(self.truths, rows)))
+        matches = None if self.matches is None else self.matches[rows]
+        return type(self)(groups, list(compress(self.truths, rows)), matches)
 
     def split(self, share: float, random: np.random.Generator) -> tuple[Self, Self]:
         """A random `share` of the rows, rounded up, and the rest."""

@@ -119,7 +119,7 @@ class _Search:
 
     def shortfall(self, group: BudgetGroup) -> Shortfall:
         counts = of_group(Counts(*np.add(self._table, self._tested.table())), group)
-        share = len(self._tested.trial.sample) / self._labels
+        share = (len(self._tested.trial.sample) or 1) / (self._labels or 1)
         return Shortfall.of(counts, group.max_error, self._risk, self._labels, share)
 
     def refusal(self, failed: list[BudgetGroup]) -> NotCertifiedError:

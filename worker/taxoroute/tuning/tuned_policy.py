@@ -1,6 +1,6 @@
 """From a policy, a labelled sample and a budget to the most specific policy that keeps it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +12,11 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Bools, Floats
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
-from taxoroute.prose import listed, percent
+from taxoroute.prose import listed, quoted
 from taxoroute.tuning.calibrators import AUTO
-from taxoroute.tuning.coverage_floor import require_coverage
+from taxoroute.tuning.certification import Trials
 from taxoroute.tuning.document import (
+    kept_by_place,
     owners_thresholds,
     with_tuning,
     written_budget,
@@ -23,20 +24,16 @@ from taxoroute.tuning.document import (
 )
 from taxoroute.tuning.fitting import fit_on_first_rows, method_of
 from taxoroute.tuning.goal import Goal
-from taxoroute.tuning.groups import claim, of_groups, title
+from taxoroute.tuning.groups import claim
 from taxoroute.tuning.learning.corrections import corrections
 from taxoroute.tuning.learning.predictions import Prediction, predict
 from taxoroute.tuning.performance import Performance
 from taxoroute.tuning.sample import Sample
-from taxoroute.tuning.shortfall import NotCertifiedError, Shortfall
-from taxoroute.tuning.thresholds import Choice, choose_thresholds
+from taxoroute.tuning.shortfall import Shortfall
 from taxoroute.tuning.trial import Trial, is_decisive
+from taxoroute.tuning.tuned_overrides import TunedOverride, budgeted_overrides, tune_override
 
 _ROWS_FOR_CORRECTIONS = 5000
-
-
-class UnplacedLabelsError(TaxorouteError):
-    """What could be certified is only a remnant of the labelled traffic."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,10 @@ class Tuning:
     inner_labels: int
     before: Performance
     after: Performance
-    """Both on the certifying rows."""
+    """Both on the certifying rows that go by the model's thresholds."""
+    overrides: list[TunedOverride]
+    untuned: list[str]
+    """The overrides whose own thresholds stay as they are, and whose tickets no claim covers."""
 
     @property
     def certified(self) -> str | None:
@@ -75,7 +75,12 @@ class Tuning:
     def note(self) -> str:
         """For the policy's history."""
         leaning = listed(map(self.policy.tree.name, self.leaning))
-        parts = self.certified, leaning and f"not certified, for too few labels: {leaning}"
+        doubted = quoted(each.override.name for each in self.overrides if each.doubt)
+        parts = (
+            self.certified,
+            leaning and f"not certified, for too few labels: {leaning}",
+            doubted and f"overrides that are not certified: {doubted}",
+        )
         return "; ".join(filter(None, parts))
 
 
@@ -98,53 +103,47 @@ def tune(
     """
     current, tree = policy.model(model), policy.tree
     goal = goal.with_budgets_of(policy, model)
-    inner_labels = sum(not is_decisive(current, truth) for truth in sample.truths)
+    inner_labels = sum(not is_decisive(tree, current.max_depth, truth) for truth in sample.truths)
     _refuse_unusable(sample, goal, inner_labels)
     random = np.random.default_rng(seed)
-    owners = owners_thresholds(policy, model)
-    kept = np.array([owners.get(node, 0.0) for node in tree.node.tolist()])
+    owners, kept = owners_thresholds(policy, model), kept_by_place(policy, model)
     calibrator, fitting, guide = fit_on_first_rows(current, sample, goal, kept, calibration, random)
     calibrated, certifying = replace(current, calibrator=calibrator), sample.select(~fitting)
     is_mapped = isinstance(calibrator, Dirichlet)
 
     proof = placed = Trial(calibrated, certifying)
-    unknown = [Trial(calibrated, unplaced)] if unplaced else []
     if unplaced:
         share = len(certifying) / len(sample)
         proof = Trial(calibrated, certifying + unplaced.split(share, random)[0])
-
-    def in_effect(choice: Choice) -> Floats:
-        return np.asarray(np.maximum(choice.thresholds[tree.department - 1], kept))
-
-    def certify(goal: Goal) -> Choice:
-        if unknown:
-            thresholds = in_effect(choose_thresholds(guide, placed, kept, goal))
-            _refuse_remnant([guide, placed], unknown[0], thresholds, goal)
-        return choose_thresholds(guide, proof, kept, goal)
-
-    def coverage(choice: Choice) -> float:
-        return float((proof.decide(in_effect(choice)).place != ROOT).mean())
-
-    def coverage_under(goal: Goal) -> float:
-        try:
-            return coverage(certify(goal))
-        except (NotCertifiedError, UnplacedLabelsError):
-            return 0
-
-    chosen, leaning = choice = certify(goal)
-    if (before := policy.judge.budget(model)) and before.min_coverage:
-        require_coverage(coverage(choice), before.min_coverage, goal, coverage_under)
-    by_place = chosen[tree.department - 1]
-    calibrated = replace(calibrated, thresholds=in_effect(choice))
+    everything = Trials(guide, placed, Trial(calibrated, unplaced or Sample([], [])), proof)
+    by_series = everything.by_thresholds(policy)
+    if not (trials := by_series[current.series]).proof.sample:
+        raise TaxorouteError(
+            "overrides set the node or the thresholds of every labelled output, so none can "
+            "certify the model's own thresholds. Label other tickets too, or narrow the overrides"
+        )
+    budgeted, before = budgeted_overrides(policy, model), policy.judge.budget(model)
+    # The confidence is that of all budgets holding at once.
+    risk = (1 - goal.confidence) / (1 + len(budgeted))
+    tested = replace(goal, confidence=1 - risk) if budgeted else goal
+    chosen, leaning = choice = trials.certify(kept, tested, before.min_coverage if before else None)
+    by_place, thresholds = chosen[tree.department - 1], trials.in_effect(choice, kept)
+    overrides = [
+        tune_override(policy, each, by_series[each.series], everything, goal, risk)
+        for each in budgeted
+    ]
 
     by_department = dict(zip(map(tree.key, tree.children(ROOT)), chosen.tolist(), strict=True))
     budget = written_budget(before, goal, by_department, certified=not leaning)
     fitted = {
         "budget": budget,
         "calibration": None if calibrator is None else calibrator.to_data(),
-        "reliability": _reliability([guide, placed, *unknown], calibrated.thresholds),
+        "reliability": _reliability(everything[:3], thresholds),
     }
     document = with_tuning(policy, model, written_thresholds(tree, chosen, owners), fitted)
+    for each in overrides:
+        document = each.write(policy, document)
+    as_it_was = Trials(*[Trial(current, proof.sample)] * 4).by_thresholds(policy)[current.series]
     return Tuning(
         Policy(document),
         goal,
@@ -158,8 +157,14 @@ def tune(
         fitting_rows=len(guide.sample),
         certifying_rows=len(proof.sample),
         inner_labels=inner_labels,
-        before=Performance.of(Trial(current, proof.sample), current.thresholds, goal.error),
-        after=Performance.of(proof, calibrated.thresholds, goal.error),
+        before=Performance.of(as_it_was.proof, current.thresholds, goal.error),
+        after=Performance.of(trials.proof, thresholds, goal.error),
+        overrides=overrides,
+        untuned=[
+            each.name
+            for each in policy.overrides
+            if each.series in by_series and each not in budgeted
+        ],
     )
 
 
@@ -173,24 +178,7 @@ def _refuse_unusable(sample: Sample, goal: Goal, inner_labels: int) -> None:
         raise TaxorouteError("one labelled output can certify nothing. Label a few hundred")
 
 
-def _refuse_remnant(placed: list[Trial], unplaced: Trial, thresholds: Floats, goal: Goal) -> None:
-    groups = goal.groups(unplaced.model.names)
-    counts = [of_groups(t.counts(thresholds, goal.error), groups) for t in (*placed, unplaced)]
-    judged, wrong = np.sum(counts, axis=0)
-    error = wrong / np.maximum(judged, 1)
-    excess = np.where(counts[-1].judged > 0, error - [group.max_error for group in groups], 0)
-    if excess[worst := int(excess.argmax())] > 0:
-        where = "" if goal.is_pooled else f" in {title(groups[worst])}"
-        count = len(unplaced.sample)
-        labels = "1 label names a class" if count == 1 else f"{count:,} labels name classes"
-        raise UnplacedLabelsError(
-            f"{labels} that the taxonomy lacks. If their "
-            f"outputs are mistakes, the {goal.figure}{where} is {percent(error[worst])}, "
-            "which is over the budget"
-        )
-
-
-def _reliability(trials: list[Trial], thresholds: Floats) -> dict[str, Any] | None:
+def _reliability(trials: Sequence[Trial], thresholds: Floats) -> dict[str, Any] | None:
     """The line from a routed decision's confidence to its chance of being right.
 
     It changes no decision, so it may learn from every row.

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from taxoroute.evaluation import Ratio
 from taxoroute.hierarchy.thresholds import NEVER
-from taxoroute.prose import percent
+from taxoroute.prose import percent, quoted
+from taxoroute.tuning.groups import claim
 from taxoroute.tuning.performance import Performance
 from taxoroute.tuning.tuned_policy import Tuning
 
@@ -47,6 +48,19 @@ def _verdict(tuning: Tuning) -> Iterator[Text]:
     for place, shortfall in tuning.leaning.items():
         name = tuning.policy.tree.name(place)
         yield Text(f"Not certified: {name}, as {shortfall.describe()}.", "bold")
+    for override, goal, thresholds, error, doubt in tuning.overrides:
+        asked = claim(goal, goal.groups(tuning.policy.names))
+        lead = f"Not certified: the override {override.name!r}, as {doubt}."
+        yield Text(
+            lead if doubt else f"Certified for the override {override.name!r}: {asked}.", "bold"
+        )
+        chosen = " to ".join(dict.fromkeys(map(_threshold, (thresholds.min(), thresholds.max()))))
+        yield Text(f"Its threshold is {chosen}, and its error {_error(error)}.")
+    if tuning.untuned:
+        yield Text(
+            f"The thresholds of {quoted(tuning.untuned)} stay, though the calibration may change "
+            "what they mean. No claim or figure here covers those tickets."
+        )
     if tuning.leaning:
         yield Text(
             "A department that is not certified leans on the pooled labels of all departments, "

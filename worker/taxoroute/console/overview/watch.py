@@ -109,7 +109,7 @@ class Watch:
     def _groups(self) -> dict[str, str]:
         settings, policy = self._cluster.settings, self._config.current
         groups = {"router": settings.router_group, "scorer": settings.scorer_group}
-        return groups | ({"tuner": settings.tuner_group} if policy and policy.held_models else {})
+        return groups | ({"tuner": settings.tuner_group} if policy and policy.held_series else {})
 
     def run(self, stop: Event) -> None:
         while not stop.is_set():

@@ -58,7 +58,7 @@ def examine(settings: Settings, candidate: Policy | None = None) -> Iterator[Che
         yield Check(title, _guarded(check(cluster, policy)) if policy else iter([skipped]))
     if history and had_shadow_answers(history):
         yield Check("Unrouted tickets", _guarded(check_deliveries(cluster, history)))
-    if policy and (policy.held_models or policy.held_overrides):
+    if policy and policy.held_series:
         yield Check("Holding the budget", _guarded(check_holding(cluster, brokers, policy)))
     if policy and learning_models(policy.document):
         yield Check("Learning", _guarded(check_learning(cluster, policy)))

@@ -13,9 +13,7 @@ def check_holding(cluster: Cluster, brokers: Brokers, policy: Policy) -> Finding
     readable = cluster.topic(cluster.settings.config_topic).readable
     ruling = read_history(cluster).ruling if readable else None
     in_force = ruling.policy if ruling else None
-    yield from _check_tuners(
-        cluster, brokers, awake=bool(in_force and (in_force.held_models or in_force.held_overrides))
-    )
+    yield from _check_tuners(cluster, brokers, awake=bool(in_force and in_force.held_series))
     yield from check_audit(cluster, policy, in_force)
 
 
