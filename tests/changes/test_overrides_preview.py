@@ -7,6 +7,7 @@ import pytest
 from taxoroute.errors import PolicyError
 from taxoroute.kafka.topics import planned_topics, refuse_reserved_routes
 from taxoroute.policy.differences import differences
+from taxoroute.policy.history import History
 from taxoroute.policy.sentences import override_sentence
 from taxoroute.publishing.description import Description
 from taxoroute.publishing.guard import TopicChange
@@ -14,6 +15,7 @@ from taxoroute.publishing.override_hazards import probability_hazards
 from taxoroute.publishing.recent_fields import OutputFields
 from taxoroute.publishing.replay import Moves
 from taxoroute.publishing.shares import part_changing_model
+from taxoroute.publishing.tuner_hazards import holding_hazards
 from tests.changes.help_desk import (
     PLAN,
     RENAMED,
@@ -173,6 +175,26 @@ def test_a_new_calibration_is_said_to_change_what_a_probability_matches():
     [warning] = probability_hazards(before, after, [])
     assert "the tickets that 'risky' match" in str(warning)
     assert not list(probability_hazards(after, after, []))
+
+
+def test_the_warnings_about_a_tuners_thresholds_know_those_of_an_override():
+    def with_thresholds(held, other=0.9):
+        budgeted = GERMAN | {"budget": {"max_error": 0.01, "hold": True}, "thresholds": held}
+        return policy(overrides=[budgeted, GOLD | {"thresholds": other}], audit_rate=0.1)
+
+    def warnings(after):
+        found = holding_hazards(history, after, differences(with_thresholds(0.8), after, PLAN))
+        return [each.cause for each in found]
+
+    history = History(PLAN)
+    history.append(with_thresholds(0.7).published(), 0, "person")
+    history.append(with_thresholds(0.8).published(), 1, "tuner")
+    assert warnings(with_thresholds(0.8, other=0.5)) == []
+    for replaced in (0.7, None):
+        [warning] = warnings(with_thresholds(replaced))
+        assert "replaces the thresholds that the tuner set" in warning
+    *_, floor = warnings(with_thresholds({"default": 0.8, "Web": 0.95}))
+    assert floor == "the tuner will never lower the threshold of Web in override 'german'"
 
 
 def test_an_id_that_changes_model_moves_once_from_one_answer_to_the_other():
