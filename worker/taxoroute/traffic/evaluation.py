@@ -44,7 +44,7 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
     by_override = {each.series: empty() for each in policy.overrides}
     by_series: defaultdict[str, _BudgetCounts] = defaultdict(_BudgetCounts)
     for judged in _judge(policy, join.counted(), curve=curve):
-        model, (winners, is_shadow, marks) = policy.model(judged.model).series, judged.treatment
+        model, (winners, is_shadow, marks, _) = policy.model(judged.model).series, judged.treatment
         own = by_model[judged.model]
         # As in the scorer, undeclared models count as one.
         for series in overrides.counting(model, winners, is_shadow):
