@@ -12,6 +12,7 @@ from taxoroute.console.overview.changes import PolicyChange, PolicyChanges
 from taxoroute.console.overview.figures import NodeFigures
 from taxoroute.console.overview.ledger_index import LedgerTimes
 from taxoroute.console.overview.requests import Requests
+from taxoroute.console.overview.savings import Saving
 from taxoroute.console.overview.times import Times
 from taxoroute.console.overview.watch import Backlog, Lag, Survey, Unknown
 from taxoroute.dashboard.nodes import NodeView
@@ -32,9 +33,10 @@ def labelled(wrong, labels):
     return DecisionCounts({2: labels, "correct": labels - wrong, "wrong_within": wrong})
 
 
-def drawn(points, changes=()):
+def drawn(points, changes=(), savings=()):
     counts = CountTree((("Hardware",), *each) for own in points.values() for each in own.items())
     figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, {}, {}, CountTree(), {})
+    figures = figures._replace(savings=dict(savings))
     policy = Policy(POLICY | {"budget": {"max_error": 0.05}})
     node = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
     return charts.draw(figures, A_DAY, node, changes, Times(UTC), NOW)
@@ -53,6 +55,16 @@ def test_a_chart_breaks_off_without_labels_and_two_labels_set_no_scale():
     ]
     assert (found.error.path.count("M"), found.error.budget) == (2, 50)
     assert sum(each.check.error.denominator for each in found.points) == 702
+
+
+def test_triage_without_learning_replaces_only_what_a_calibration_decided():
+    hour = NOW // HOUR
+    counts = [{0: 30, 2: 70}, {0: 20, 2: 80}, {0: 2}]
+    points = {hour - 2 + at: DecisionCounts(each) for at, each in enumerate(counts)}
+    found = drawn(points, savings={hour - 1: Saving(50, 5, 4, 15)})
+    assert [each.triage_alone for each in found.points[-3:]] == [None, 0.3, None]
+    assert found.triage.top == 0.3
+    assert [dot[2:] for dot in found.triage.dots] == [(False, False), (False, False), (True, True)]
 
 
 def test_thousands_of_moves_are_all_counted_and_draw_few_marks():

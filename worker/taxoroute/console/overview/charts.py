@@ -17,6 +17,7 @@ from taxoroute.prose import counted, percent
 
 _DEPTHS = (*map(depth_name, range(5)), "5 or more")
 _LEAST_POINTS = 10
+_FEW_TICKETS = 50
 _TIMES_SHOWN = 4.5
 _STRIDES = (1, 2, 3, 6, 10, 15)
 _MARK_PLACES = 400  # About one for each pixel, however many changes there are.
@@ -220,10 +221,12 @@ def _share_line(points: list[Point], *, is_of_all: bool) -> ChartLine:
 
 
 def _triage_lines(points: list[Point]) -> tuple[ChartLine, ChartLine]:
-    """As it was, and as it is estimated without learning, on one scale."""
+    """As it was, and as estimated without learning, on a scale that few tickets do not set."""
     real, alone = [each.triage.value for each in points], [each.triage_alone for each in points]
-    top, sure = _scale([0.04, *filter(None, (*real, *alone))]), [False] * len(points)
-    return _line(real, sure, top), _line(alone, sure, top)
+    few = [each.triage.denominator < _FEW_TICKETS for each in points]
+    telling = [share for share, is_few in zip(real, few, strict=True) if not is_few] or real
+    top = _scale([0.04, *filter(None, (*telling, *alone))])
+    return _line(real, few, top), _line(alone, [False] * len(points), top)
 
 
 def _scale(shares: Iterable[float]) -> float:
