@@ -58,7 +58,7 @@ def test_people_work_both_queues_and_the_summary_stays_true(tmp_path):
             *_, link, remark = islice(demo.stdout, 4)
             assert f"Port {port} is not free" in remark
             visitor = sign_in(link)
-            assert any(line.startswith("   2 s") for line in demo.stdout)
+            assert any(re.match(r" +2 s +\S+ decisions", line) for line in demo.stdout)
             wait_for(lambda: visitor.open_tickets().get("triage") == MOST_LEFT)
 
             id_, page = shown_ticket(visitor, "triage")
@@ -97,7 +97,7 @@ def test_it_goes_on_under_a_persons_policy_and_claims_nothing_for_the_tuner(tmp_
     assert (demo.returncode, complaints) == (0, "")
     assert r"by first. tidied\x1b[2J" in printed
     summary = " ".join(printed.partition("Summary")[2].split())
-    assert "400 outputs became" in summary
+    assert "600 outputs became" in summary
     assert "Someone published a policy" in summary
     assert "budget" not in summary
 
@@ -110,8 +110,8 @@ def test_at_a_terminal_the_console_outlasts_the_summary_and_its_link_comes_last(
         while not re.search(rb"Summary.*token=.*\n$", drawn, re.DOTALL):
             drawn += os.read(screen, 65536)
         visitor = sign_in(drawn.decode().splitlines()[-1])
-        # The stages sent 400, and half of all tickets are audited.
-        pages = [f"/review/audit?id=simulated-demo-{number}" for number in range(401, 407)]
+        # The stages sent 600, and half of all tickets are audited.
+        pages = [f"/review/audit?id=simulated-demo-{number}" for number in range(601, 607)]
         wait_for(lambda: any("Simulated text" in visitor.get(page).text for page in pages))
         demo.send_signal(signal.SIGINT)
         with suppress(OSError):  # The demo has closed the terminal.

@@ -22,7 +22,7 @@ import sys
 sys.modules.update(dict.fromkeys(["authlib", "flask", "requests", "waitress"]))
 from taxoroute.cli.main import main
 from taxoroute.demo import show
-show._RATE *= 10
+show._RATE *= 7
 main()
 """
 
@@ -75,8 +75,8 @@ def test_the_error_comes_back_and_triage_falls_by_true_figures_touching_nothing_
     story = (CAUTIOUS.id, HELD.id, "drift:", "by the tuner. Raised", "let the tuner learn")
     story += ("by the tuner. Learned", "Summary", "The tuner: Raised")
     assert sorted(story, key=printed.index) == list(story)
-    sent = list(map(mixed_up, islice(tickets(seed=1), 2400)))
-    calm = evaluate(CAUTIOUS, sent[:1200]), evaluate(HELD, sent[1200:])
+    sent = list(map(mixed_up, islice(tickets(seed=1), 2520)))
+    calm = evaluate(CAUTIOUS, sent[:1260]), evaluate(HELD, sent[1260:])
     rows = {}
     for name in ("accuracy", "coverage", "routed_error", "leaf_rate"):
         row = re.search(rf"^{name.replace('_', ' ')}((?: +\S+%){{6}})", printed, re.MULTILINE)

@@ -44,7 +44,7 @@ def test_an_install_from_a_wheel_or_git_runs_the_demo_outside_the_checkout(tmp_p
             for source in (wheel, git_url)
         ]
     for run in runs:
-        assert "400 outputs became" in run.result()
+        assert "600 outputs became" in run.result()
 
 
 def install_and_run(source, tmp_path):

@@ -27,7 +27,7 @@ from taxoroute.policy.version import Version
 from taxoroute.settings import Settings
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 
-_RATE = 400
+_RATE = 600
 _CALM_RATE = 4  # While people work. At this rate the embedded broker keeps over an hour's tickets.
 _SEED = 1
 _PATIENCE_SECONDS = 90
@@ -120,6 +120,7 @@ class _Show:
         if self._desk.link and end > seconds:
             self._simulator.rate = _CALM_RATE
             self._stage("later", end)
+        self._catch_up()  # It may have been stopped between two stages, with answers on their way.
 
     def linger(self) -> None:
         """Keep the help desk going for the console, with nothing drawn."""
@@ -139,14 +140,18 @@ class _Show:
             return
         simulator = self._simulator
         for _ in simulator.play(until, self._stop):
+            self._desk.tend()
             self._draw()
         moves, is_learned = len(self.moves()), self._is_learned()
-        simulator.flush()
-        self._wait_for(self._has_counted_all, "route and score all that was sent")
-        self._draw()
+        self._catch_up()
         counts = self.counts.since(self._at_last_stage)
         self.stages.append(DemoStage(name, counts, moves, self._is_overruled(), is_learned))
         self._at_last_stage = self.counts
+
+    def _catch_up(self) -> None:
+        self._simulator.flush()
+        self._wait_for(self._has_counted_all, "route and score all that was sent")
+        self._draw()
 
     def _has_counted_all(self) -> bool:
         counts, simulator = self.counts, self._simulator
@@ -194,6 +199,7 @@ class _Show:
         for _ in range(round(_PATIENCE_SECONDS / _TURN_SECONDS)):
             if condition():
                 return
+            self._desk.tend()
             self._draw()
             time.sleep(_TURN_SECONDS)
         now, sent = self.counts, self._simulator.outputs_sent
@@ -204,7 +210,6 @@ class _Show:
 
     def _draw(self) -> None:
         self._worker.check()
-        self._desk.tend()
         if (now := Snapshot.of(self._worker.status())).is_whole:
             self.counts = now
         ruling, simulator = self._ruling(), self._simulator

@@ -13,7 +13,7 @@ def demo(
     seconds: Annotated[
         int,
         typer.Option(min=1, help="How long tickets arrive, over all stages."),
-    ] = 20,
+    ] = 14,
     keep_running: Annotated[
         bool,
         typer.Option("--keep-running", help="Go on until Ctrl-C, and only then sum up."),
