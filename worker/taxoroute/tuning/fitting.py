@@ -34,7 +34,7 @@ _MISTAKES_TO_CERTIFY = 40
 """Rows are left to certify until the budget allows this many: with fewer, the margin is dear."""
 _CLEAR_WIN = 0.7
 """A map that leaves only this much of the triage gains more from rows than the margin costs."""
-_NOISE_IN_TRIAGE = 1.1
+_NOISE_IN_TRIAGE = 1.15
 _WORTH_A_REFIT = 1.5
 _MOST_ROWS, _MOST_CELLS = 20_000, 5_000_000
 
@@ -54,10 +54,20 @@ class Fitting(NamedTuple):
 class _Comparison(NamedTuple):
     """Of a Dirichlet calibration with a simpler one, on the same rows."""
 
-    is_sharper: bool
-    """Whether its Brier score is lower by over a standard error."""
+    gain: float
+    doubt: float
+    """By how much its Brier score is lower, and the standard error of that."""
     triage: float
     """As a multiple of the other's."""
+
+    @property
+    def promises(self) -> bool:
+        """More rows help it, and hardly help the other, so to be level is enough."""
+        return self.gain > 0 and self.triage <= _NOISE_IN_TRIAGE
+
+    @property
+    def wins(self) -> bool:
+        return self.gain > self.doubt and self.triage <= 1
 
 
 def fit_on_first_rows(
@@ -92,6 +102,11 @@ class _Contest:
         self._sample, self._order, self._goal, self._kept = sample, order, goal, kept
         self._first = math.ceil(FITTING_SHARE * len(sample))
         self._most = min(_MOST_ROWS, _MOST_CELLS // len(leaf_nodes(simple.names.tree)))
+        # A group's share of the rows is guessed from its number of departments.
+        groups = goal.groups(simple.names)
+        departments = sum(len(group.departments) for group in groups)
+        allowed = min(group.max_error * len(group.departments) for group in groups) / departments
+        self._to_certify = _MISTAKES_TO_CERTIFY / allowed
 
     def dirichlet(self) -> Fitting:
         if (count := self._enough(clear_win=True)) == self._enough(clear_win=False):
@@ -102,21 +117,19 @@ class _Contest:
 
     def winner(self) -> Fitting:
         fitting, compared = self._fit(self._first)
-        if compared.is_sharper and compared.triage <= _NOISE_IN_TRIAGE:
-            count = self._enough(clear_win=compared.triage < _CLEAR_WIN)
-            if count > self._first:
-                fitting, compared = self._fit(count)
-        if compared.is_sharper and compared.triage <= 1:
+        count = self._enough(clear_win=compared.triage < _CLEAR_WIN)
+        # Rows that were looked at cannot certify, so only a large sample can afford a vain try.
+        has_plenty = len(self._sample) - count >= 2 * self._to_certify
+        if count > self._first and (compared.wins or (compared.promises and has_plenty)):
+            fitting, compared = self._fit(count)
+        if compared.wins:
             return fitting
         seen = self._sample.select(fitting.rows)
         return Fitting(self._simple.calibrator, fitting.rows, Trial(self._simple, seen))
 
     def _enough(self, *, clear_win: bool) -> int:
-        """How many rows to fit on. A group's share of the rows is guessed from its size."""
-        groups, total = self._goal.groups(self._simple.names), len(self._sample)
-        departments = sum(len(group.departments) for group in groups)
-        allowed = min(group.max_error * len(group.departments) for group in groups) / departments
-        to_certify = _MISTAKES_TO_CERTIFY / (2 if clear_win else 1) / allowed
+        """How many rows to fit on."""
+        total, to_certify = len(self._sample), self._to_certify / (2 if clear_win else 1)
         count = int(min(total - to_certify, _MOST_SHARE * total, self._most))
         return count if count >= _WORTH_A_REFIT * self._first else self._first
 
@@ -128,7 +141,8 @@ class _Contest:
         guide = Trial(self._mapped, held_out)
         gain = brier(self._simple, sample) - brier(self._mapped, held_out)
         compared = _Comparison(
-            is_sharper=bool(gain.mean() > gain.std() / np.sqrt(len(gain))),
+            gain=float(gain.mean()),
+            doubt=float(gain.std() / np.sqrt(len(gain))),
             triage=self._triage(guide) / self._triage(Trial(self._simple, sample)),
         )
         if spare := self._sample.select(rows & ~teaching):
