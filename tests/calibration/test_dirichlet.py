@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from taxoroute.calibration import MOST_CLASSES, Dirichlet, Temperature, load_calibrator
+from taxoroute.calibration import Dirichlet, Temperature, load_calibrator
+from taxoroute.calibration.dirichlet import MOST_CLASSES
 from taxoroute.calibration.learned import Learned
 
 

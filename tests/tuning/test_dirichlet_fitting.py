@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from taxoroute.calibration import FOLDS, MOST_CLASSES
+from taxoroute.calibration import FOLDS
+from taxoroute.calibration.dirichlet import MOST_CLASSES
 from taxoroute.errors import PolicyError, TaxorouteError
 from taxoroute.evaluation import OUT_OF_SCOPE, Truth
 from taxoroute.hierarchy import ROOT, UNKNOWN, Scores

@@ -9,19 +9,17 @@ Only fitting imports SciPy, so a worker never loads it.
 from taxoroute.calibration.beta import Beta
 from taxoroute.calibration.calibrator import Calibrator
 from taxoroute.calibration.cross_venn_abers import CrossVennAbers, CrossVennAbersEnsemble
-from taxoroute.calibration.dirichlet import MOST_CLASSES, Dirichlet
+from taxoroute.calibration.dirichlet import Dirichlet
 from taxoroute.calibration.examples import Examples
 from taxoroute.calibration.isotonic import Isotonic
 from taxoroute.calibration.methods import METHODS, load_calibrator
-from taxoroute.calibration.penalty_search import FOLDS
+from taxoroute.calibration.penalty_search import FOLDS as FOLDS
 from taxoroute.calibration.platt import Platt
 from taxoroute.calibration.temperature import Temperature
 from taxoroute.calibration.venn_abers import VennAbers
 
 __all__ = [
-    "FOLDS",
     "METHODS",
-    "MOST_CLASSES",
     "Beta",
     "Calibrator",
     "CrossVennAbers",

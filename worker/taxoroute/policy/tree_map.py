@@ -10,7 +10,7 @@
 
 import numpy as np
 
-from taxoroute.calibration import MOST_CLASSES, Dirichlet
+from taxoroute.calibration.dirichlet import MOST_CLASSES, Dirichlet
 from taxoroute.calibration.score_table import ScoreTable
 from taxoroute.hierarchy import ROOT, UNKNOWN, NameIndex, Scores, Tree
 from taxoroute.hierarchy.arrays import Ints

@@ -62,8 +62,8 @@ class _Comparison(NamedTuple):
 
     @property
     def promises(self) -> bool:
-        """More rows help it, and hardly help the other, so to be level is enough."""
-        return self.gain > 0 and self.triage <= _NOISE_IN_TRIAGE
+        """More rows help it, and hardly help the other, so a hint of a gain is enough."""
+        return self.gain > self.doubt / 2 and self.triage <= _NOISE_IN_TRIAGE
 
     @property
     def wins(self) -> bool:
