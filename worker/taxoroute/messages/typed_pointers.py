@@ -1,7 +1,7 @@
 """The fields that overrides read, on the fast path. Any of them may be missing, or of any type."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -12,7 +12,7 @@ from taxoroute.messages.encodings import parse_value
 from taxoroute.messages.fields import MISSING, Pointer, as_index, member
 from taxoroute.messages.packed import Packed
 from taxoroute.messages.rejects import BadMessageError
-from taxoroute.messages.typed_fields import Field, Steps, TypedFields
+from taxoroute.messages.typed_fields import Field, Steps
 
 _NO_OBJECT = str | int | float | bool | list[Any] | None
 _ESCAPED = re.compile(r'["\\\x00-\x1f]')  # msgspec takes no such name for a field.
@@ -64,10 +64,10 @@ class TypedPointers:
         self.fields = {start: Field(each.type, None) for start, each in self._beneath.items()}
         """What to add to the decoder of the scores. Nothing, if they must be read apart."""
 
-    def columns(self, typed: TypedFields, messages: list[Any]) -> list[Iterable[Any]]:
-        """From messages that were decoded with `fields`."""
+    def follow(self, decoded: Mapping[Steps, Sequence[Any]]) -> list[list[Any]]:
+        """From a column for each of `fields`, one for each pointer."""
         return [
-            self._beneath[start].follow(typed.column(start)(messages), steps[len(start) :])
+            list(self._beneath[start].follow(decoded[start], steps[len(start) :]))
             for start, steps in zip(self._starts, self._steps, strict=True)
         ]
 

@@ -57,12 +57,13 @@ class TypedReader:
         pointers = layout.matcher.pointers
         self._pointers = TypedPointers(pointers, fields, form.whole_objects) if pointers else None
         self._pointed_names = [f"pointed {number}" for number in range(len(pointers))]
-        self._with_pointers = None
+        self._with_pointers: TypedFields | None = None
+        self._pointer_readers = {}
         if self._pointers and (added := self._pointers.fields):
             # They come last, so the other fields keep their attributes and their readers.
-            self._with_pointers = TypedFields(
-                fields | added, form.whole_objects, _lone_lists(shape)
-            )
+            typed = TypedFields(fields | added, form.whole_objects, _lone_lists(shape))
+            self._with_pointers = typed
+            self._pointer_readers = {at: typed.column(at) for at in added}
         self._step = 1 + _SCORES_AT_ONCE // max(form.floats_decoded, 1)
 
     def read(
@@ -100,26 +101,24 @@ class TypedReader:
         found: dict[str, list[Any]] = {name: [] for name in ("scores", *self._readers)}
         unfit: list[int] = []
         with_pointers = self._with_pointers
-        pointed: list[list[Any]] = [[] for _ in self._pointed_names]
+        pointed: dict[Steps, list[Any]] = {at: [] for at in self._pointer_readers}
         for start in range(0, len(texts), self._step):
             part = texts[start : start + self._step]
             messages, refused = (with_pointers or self._typed).decode(part)
             if with_pointers and refused and self._typed.decode([part[at] for at in refused])[0]:
                 # What overrides read must not decide whether an output is taken.
                 with_pointers, (messages, refused) = None, self._typed.decode(part)
-            if with_pointers and self._pointers:
-                for column, own in zip(
-                    pointed, self._pointers.columns(with_pointers, messages), strict=True
-                ):
-                    column += own
+            if with_pointers:
+                for at, read in self._pointer_readers.items():
+                    pointed[at] += read(messages)
             unfit += map(start.__add__, refused)
             found["scores"] += self._form.take(self._typed, messages)
             for name, read in self._readers.items():
                 found[name] += read(messages)
         columns.drop(unfit)
         columns.update(found)
-        if with_pointers:
-            columns.update(zip(self._pointed_names, pointed, strict=True))
+        if with_pointers and self._pointers:
+            columns.update(zip(self._pointed_names, self._pointers.follow(pointed), strict=True))
 
     def _pointed(self, columns: _Columns, values: Sequence[JsonValue]) -> list[list[Any]]:
         """What the overrides' pointers lead to."""
