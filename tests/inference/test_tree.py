@@ -1,0 +1,54 @@
+"""A tree from scores alone."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from taxoroute.inference.tree import propose_tree
+from taxoroute.policy import Policy, destinations
+from tests.scorer.books import PLAN
+
+CLASSES = ["card_lost", "cardStolen", "PIN", "loan rate", "loan-term", "Mortgage"]
+
+
+def scores_with(groups, rows=600):
+    """Each output shares its probability among the classes of one group."""
+    random, groups = np.random.default_rng(0), np.array(groups)
+    return softmax(
+        8 * (groups == random.choice(groups, (rows, 1))) + random.normal(size=(rows, len(groups))),
+        axis=1,
+    )
+
+
+def policy_of(edges):
+    policy = Policy({"taxonomy": {"root": next(iter(edges)), "edges": edges}, "thresholds": 0.5})
+    destinations(policy, PLAN)
+    return policy
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_classes_that_share_probability_make_a_department_named_by_their_words(form):
+    assert propose_tree(form(scores_with([0, 0, 0, 1, 1, 1])), CLASSES, 2) == {
+        "All": ["Card and lost", "Loan and rate"],
+        "Card and lost": CLASSES[:3],
+        "Loan and rate": CLASSES[3:],
+    }
+
+
+def test_where_each_output_has_one_class_the_labels_tell_and_failing_those_the_names():
+    scores, classes = np.eye(4), ["card lost", "card stolen", "loan rate", "loan term"]
+    by_name, by_label = (propose_tree(scores, classes, 2, each) for each in (None, classes[::-1]))
+    assert list(by_name.values())[1] == ["card lost", "card stolen"]
+    assert list(by_label.values())[1] == ["card lost", "loan term"]
+
+
+@pytest.mark.parametrize(("count", "departments"), [(60, 10), (60, 1), (7, 5), (2, None), (3, 9)])
+def test_no_department_is_far_over_its_share_and_the_policy_is_valid(count, departments):
+    classes = ["all", "department", *map(str, range(count - 2))]
+    groups = np.maximum(np.arange(count) - count * 3 // 4, 0)  # Most are alike.
+    tree = policy_of(propose_tree(scores_with(groups), classes, departments)).tree
+    sizes = np.bincount(tree.department[tree.leaves])[1:]
+    assert sorted(map(tree.name, tree.leaves)) == sorted(classes)
+    assert len(sizes) == min(departments or 1, count)
+    assert sizes.max() <= 2.5 * count / len(sizes)

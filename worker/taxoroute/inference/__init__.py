@@ -1,0 +1,1 @@
+"""Working out from a sample of outputs what a first policy should say."""
