@@ -4,7 +4,7 @@ import numpy as np
 
 from taxoroute.hierarchy import UNKNOWN, Decisions, Probabilities
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
-from taxoroute.hierarchy.rules import as_confidence
+from taxoroute.hierarchy.rules import as_confidence, decide_each
 from taxoroute.policy.model import Model
 from taxoroute.policy.overrides import WINNERS, Winners
 from taxoroute.policy.policy import Policy
@@ -17,20 +17,13 @@ def choose_with_overrides(
     table, winners = policy.override_table, np.empty(len(matches), WINNERS)
     winners["node"] = nodes = table.node_winners(matches)
     winners["limits"] = limits = table.limits_winners(matches, nodes)
-    found = _choose(policy, model, probabilities, limits)
+    found = decide_each(probabilities, *table.thresholds(model, limits), model.spec.rule)
     if len(rows := np.flatnonzero(nodes)):
-        _put(found, rows, _sent_to(_Subset(probabilities, rows), table.to[nodes[rows]]))
+        sent = _sent_to(_Subset(probabilities, rows), table.to[nodes[rows]])
+        for column, values in zip(found, sent, strict=True):
+            column[rows] = values
     winners["topic"] = table.topic_winners(matches, found.place)
     return found, winners
-
-
-def _choose(policy: Policy, model: Model, probabilities: Probabilities, limits: Ints) -> Decisions:
-    found = model.choose(probabilities)
-    for position in np.unique(limits[limits > 0]).tolist():
-        rows = np.flatnonzero(limits == position)
-        limited = policy.limited(model, policy.override_at(position))
-        _put(found, rows, limited.choose(_Subset(probabilities, rows)))
-    return found
 
 
 def _sent_to(probabilities: Probabilities, places: Ints) -> Decisions:
@@ -41,11 +34,6 @@ def _sent_to(probabilities: Probabilities, places: Ints) -> Decisions:
         child, probability = probabilities.best_child(rows, places[rows])
         found.next_place[rows], found.next_confidence[rows] = child, as_confidence(probability)
     return found
-
-
-def _put(found: Decisions, rows: Ints, own: Decisions) -> None:
-    for column, values in zip(found, own, strict=True):
-        column[rows] = values
 
 
 class _Subset(Probabilities):

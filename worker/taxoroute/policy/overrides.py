@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from taxoroute.hierarchy import ROOT, UNKNOWN, NameIndex, Probabilities, Tree
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
 from taxoroute.hierarchy.rules import clears
-from taxoroute.hierarchy.thresholds import DEFAULT, by_node, thresholds_by_place
+from taxoroute.hierarchy.thresholds import DEFAULT, OUT_OF_REACH, by_node, thresholds_by_place
 from taxoroute.policy.forms import LEGAL_TOPIC
 from taxoroute.policy.judge import Judge
 from taxoroute.policy.model import Model
@@ -124,6 +124,8 @@ class OverrideTable:
         self._sets_limits = np.array([each.sets_limits for each in overrides], np.bool_)
         self.to = np.array([UNKNOWN, *(each.to or ROOT for each in overrides)])
         """By position."""
+        self._limiting = np.flatnonzero([True, *self._sets_limits])
+        self._thresholds: dict[Model, Floats] = {}
         depths = (each.spec.max_depth for each in overrides)
         self._depths = np.array([-1, *(-1 if d is None else min(d, tree.height) for d in depths)])
         least: dict[int, dict[int, float]] = {}
@@ -155,6 +157,15 @@ class OverrideTable:
         """By position, the deepest level at which the model may decide."""
         own = self._tree.height if model.max_depth is None else model.max_depth
         return np.where(self._depths < 0, min(own, self._tree.height), self._depths)
+
+    def thresholds(self, model: Model, winners: Ints) -> tuple[Floats, Ints]:
+        """A table of thresholds by place, and each winner's row in it. `max_depth` is in them."""
+        if model not in self._thresholds:
+            own = [None, *(each.thresholds for each in self._overrides)]
+            rows = [model.thresholds if own[at] is None else own[at] for at in self._limiting]
+            too_deep = self._tree.depth > self.depths(model)[self._limiting, None]
+            self._thresholds[model] = np.where(too_deep, OUT_OF_REACH, np.array(rows))
+        return self._thresholds[model], self._limiting.searchsorted(winners)
 
     def topic_winners(self, matches: Bools, places: Ints) -> Ints:
         zones, _, has_topic = self._zones
