@@ -99,6 +99,16 @@ def test_norway_stays_a_country_in_yaml():
     assert override.to == 0
 
 
+def test_names_and_codes_stay_text_in_yaml():
+    when = "{/zip: [01067, 1067], /phone: {prefix: 49, not: +4930}}"
+    [written] = read_yaml(f"overrides: [{{name: 1, when: {when}, to: 007}}]")["overrides"]
+    assert written == {
+        "name": "1",
+        "when": {"/zip": ["01067", 1067], "/phone": {"prefix": "49", "not": "+4930"}},
+        "to": "007",
+    }
+
+
 @pytest.mark.parametrize(
     ("top", "own", "held"),
     [

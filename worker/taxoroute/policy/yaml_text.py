@@ -66,7 +66,8 @@ def read_yaml(text: str) -> Any:
             return without_repeats(
                 [(at[-1], build(value, at, holds_names or _holds_names(at))) for at, value in pairs]
             )
-        return node.value if holds_names and node.value else _scalar(yaml, node.tag, node.value)
+        is_text = holds_names or _is_text_of_an_override(keys, node.value)
+        return node.value if is_text and node.value else _scalar(yaml, node.tag, node.value)
 
     try:
         root = _compose(yaml, text)
@@ -110,6 +111,20 @@ def _key(node: Any) -> str:
     if not isinstance(node.value, str):
         raise PolicyError(f"line {node.start_mark.line + 1}: a key must be text. Put it in quotes")
     return node.value
+
+
+def _is_text_of_an_override(keys: tuple[str, ...], text: str) -> bool:
+    """A value in `when` has a type, but one such as the postcode 01067 is meant as text."""
+    match keys:
+        case (
+            ("overrides", "name") | ("overrides", "routes", _) | ("overrides", "when", _, "prefix")
+        ):
+            return True
+        case ("overrides", "to" | "topic"):
+            return text not in ("null", "Null", "NULL", "~")
+        case ("overrides", "when", _) | ("overrides", "when", _, "not"):
+            return bool(re.fullmatch(r"0\d+|\+\d+|0[xo]\w+|[\d_]*_[\d_]*", text))
+    return False
 
 
 def _holds_names(keys: tuple[str, ...]) -> bool:
