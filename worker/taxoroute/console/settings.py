@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from taxoroute.console.users import Grant, Role
-from taxoroute.policy.policy import LEGAL_TOPIC
+from taxoroute.policy.forms import LEGAL_TOPIC
 from taxoroute.settings import Settings, SettingsError
 from taxoroute.settings.sources import CONSOLE_PREFIX, own_variables, read_secret, unused_variables
 

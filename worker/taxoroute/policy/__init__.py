@@ -3,10 +3,11 @@
 from taxoroute.policy.destinations import TopicPlan, department_slug, destinations
 from taxoroute.policy.document import Document, parse_document, policy_id
 from taxoroute.policy.files import load_document
+from taxoroute.policy.forms import Budget
 from taxoroute.policy.judge import Judge
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL, Model
 from taxoroute.policy.policy import Policy, load_policy, save_policy
-from taxoroute.policy.spec import Budget, PolicySpec
+from taxoroute.policy.spec import PolicySpec
 
 __all__ = [
     "DEFAULT_MODEL",

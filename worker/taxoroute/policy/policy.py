@@ -13,7 +13,6 @@ from taxoroute.hierarchy.scores import Scale
 from taxoroute.hierarchy.thresholds import thresholds_by_place
 from taxoroute.policy.document import Document, parse_document, policy_id
 from taxoroute.policy.files import load_document, save_document
-from taxoroute.policy.forms import LEGAL_TOPIC as LEGAL_TOPIC
 from taxoroute.policy.judge import Judge
 from taxoroute.policy.model import DEFAULT_MODEL, OTHER_MODEL, Model
 from taxoroute.policy.overrides import Override, OverrideTable, compile_override, routes_by_node

@@ -10,6 +10,7 @@ from taxoroute.policy.forms import (
     LONG,
     MAX_NAME_LENGTH,
     SHORT,
+    Budget,
     Classes,
     Depth,
     Name,
@@ -20,7 +21,6 @@ from taxoroute.policy.forms import (
     by_form,
     checked_name,
 )
-from taxoroute.policy.forms import Budget as Budget
 from taxoroute.policy.layout_spec import InputSpec, LabelsSpec
 from taxoroute.policy.override_spec import OverrideSpecs, override_series
 

@@ -17,9 +17,8 @@ from taxoroute.policy.edits.policy_editor import PolicyEditor
 from taxoroute.policy.edits.thresholds import held_thresholds, with_thresholds
 from taxoroute.policy.edits.tree_editor import EditError
 from taxoroute.policy.edits.tuned_overrides import as_policy, held_alone
-from taxoroute.policy.forms import MAX_NAME_LENGTH
+from taxoroute.policy.forms import MAX_NAME_LENGTH, Budget
 from taxoroute.policy.policy import Policy
-from taxoroute.policy.spec import Budget
 
 _Keys = dict[NodeRef, str]
 _CERTIFIED_TERMS = {"max_error", "error", "per_department"}

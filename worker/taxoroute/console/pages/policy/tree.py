@@ -20,8 +20,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import tidy
 from taxoroute.policy.edits import kinds
 from taxoroute.policy.edits.kinds import Edit, NodeRef
-from taxoroute.policy.forms import MAX_NAME_LENGTH, checked_name
-from taxoroute.policy.policy import LEGAL_TOPIC
+from taxoroute.policy.forms import LEGAL_TOPIC, MAX_NAME_LENGTH, checked_name
 
 blueprint = Blueprint("tree", __name__)
 
