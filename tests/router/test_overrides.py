@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
+from taxoroute.errors import PolicyError
 from taxoroute.ledger import unpack
 from taxoroute.messages.ids import audited, id_hashes
 from taxoroute.messages.reassignments import order_for
@@ -90,6 +91,12 @@ def test_an_overrides_held_budget_gets_level_choices_under_the_depth_in_effect()
     record = unpack(written["a.ledger"][0][0])
     assert sorted(record.rungs[["row", "place"]].tolist()) == [(0, 1), (1, 1), (1, 3)]
     assert record.doubts.tolist() == pytest.approx([0.1, 0.1], abs=1e-3)
+
+
+@pytest.mark.parametrize("topic", ["a.audit", "a.reassignments"])
+def test_no_override_leads_into_the_topics_for_people(topic):
+    with pytest.raises(PolicyError, match="one of the worker's own topics"):
+        step(policy={"overrides": [GERMAN | {"routes": {"Web": topic}}]})
 
 
 def both_answers(count):

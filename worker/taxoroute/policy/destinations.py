@@ -23,6 +23,8 @@ class TopicPlan(NamedTuple):
     triage: str
     own: frozenset[str]
     """The topics that the worker reads, its ledger and its dead letters."""
+    optional: frozenset[str] = frozenset()
+    """Those for audit copies and reassignments. Old `routes` may lead there, but no override."""
 
 
 def department_slug(name: str) -> str:
@@ -53,7 +55,7 @@ def destinations(policy: Policy, plan: TopicPlan) -> list[str]:
     for override in policy.overrides:
         section = f"overrides.{override.name}"
         for topic in override.topics:
-            _refuse_own(topic, repr(topic), plan, section)
+            _refuse_own(topic, repr(topic), plan._replace(own=plan.own | plan.optional), section)
         _refuse_lookalikes(set(override.topics), seen, section)
     return topics
 

@@ -263,7 +263,8 @@ class Settings:
         from taxoroute.policy import TopicPlan  # Loads NumPy, which `--help` must not.
 
         own = frozenset(topic for _, topic in self._named_topics(_TOPICS)) - {self.triage_topic}
-        return TopicPlan(self.department_prefix, self.triage_topic, own)
+        optional = frozenset((self.audit_topic, self.reassignments_topic))
+        return TopicPlan(self.department_prefix, self.triage_topic, own, optional)
 
     def topic_to_send(self, kind: Literal["outputs", "labels"]) -> str:
         """For a command that writes one input. It does not guess among several."""
