@@ -3,6 +3,7 @@
 from random import Random
 
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
+from taxoroute.ledger import LabelEntry, LabelRecord, Move
 from taxoroute.policy import Policy
 from tests.scorer.books import DOCUMENT, POLICY
 from tests.support.messages import label, scored
@@ -47,6 +48,16 @@ def test_an_id_that_is_sent_again_and_routed_stops_counting(scoring):
     scoring.send(scored("a", "v2", Web=1), scored("b", "v2", Web=1))
     scoring.wait(10 * MINUTE)
     scoring.send(scored("a", "v2", Web=1), stamps=[-1], policy=CANARY)
+    assert unrouted(scoring) == [1, 1, 1]
+
+
+def test_an_id_that_a_person_has_delivered_stops_counting_but_not_one_with_a_complaint(scoring):
+    scoring.send(scored("a", "v2", Web=1), scored("b", "v2", Web=1))
+    scoring.wait(10 * MINUTE)
+    moves = {"a": Move(["IT"], 1, None, None), "b": None}
+    entries = [LabelEntry(id_, "Web", True, (0, 0, 0), move) for id_, move in moves.items()]
+    scoring.ledger.append((scoring.now, LabelRecord(POLICY.id, "reassignments", 1, entries)))
+    scoring.wait(SECOND)
     assert unrouted(scoring) == [1, 1, 1]
 
 

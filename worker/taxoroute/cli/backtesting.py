@@ -64,7 +64,7 @@ def run_backtest(
                 comparisons[rank].add(counting, played.labels_up_to(rank), backtest.outputs)
             if routed is not None:
                 policy, last = turns[-1]
-                live = (not policy.judge.is_shadowed(model) for model in last.models)
+                live = (~last.shadow | policy.shadow).tolist()
                 messages = RoutedEncoder(policy).encode(last, played.sources)
                 routed.writelines(message + b"\n" for message in compress(messages, live))
     worst = max(+playback.used_by_rank or playback.ranks or [Rank.TRUSTED])

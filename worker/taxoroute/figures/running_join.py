@@ -175,7 +175,10 @@ class RunningJoin:
         after = before.with_label(label)
         if before.decisions and after.label and not before.label:
             self._delays.append(max(label.at - before.decisions[0].at, 0))
-        self._replace(key, known, before, after, known.shadow_only)
+        if (shadow_only := known.shadow_only) and label.sent.move:  # A person has delivered it.
+            self._count.shadow_only(*shadow_only, -1)
+            shadow_only = None
+        self._replace(key, known, before, after, shadow_only)
 
     def _replace(
         self,

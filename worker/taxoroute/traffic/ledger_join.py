@@ -106,10 +106,12 @@ class LedgerJoin:
         node_of: NodeOf,
         progress: Progress = unwatched,
         on_displaced: Callable[[str, Decision], None] | None = None,
+        on_moved: Callable[[str], None] | None = None,
     ) -> Iterator[tuple[str, JoinState]]:
         """Each id's state after its last event. Some of it may have expired since.
 
-        Before that, `on_displaced` is told of the id's decisions that newer ones have displaced.
+        Before that, `on_displaced` is told of the id's decisions that newer ones have displaced,
+        and `on_moved` that a person has delivered it.
         """
         sources, lifetimes = list(self._sources), self._lifetimes
         for bucket, rows in self._spool.grouped():
@@ -121,6 +123,8 @@ class LedgerJoin:
                         label = LabelArrival.of(each.sent, policy, each.at, topic, topic_hash)
                         id_ = each.sent.id
                         states[id_] = states.get(id_, EMPTY).after(label, lifetimes, node_of)
+                        if on_moved and each.sent.move:
+                            on_moved(id_)
                         continue
                     decision = Decision(
                         each.model, policy, each.at, *each.row, 0, topic, False, each.overrides

@@ -45,7 +45,7 @@ def foreseen_outage(cluster: Cluster, policy: Policy) -> str | None:
     live = dead = 0
     for batch in Newest(cluster, cluster.settings.outputs_topics, OUTPUTS_JUDGED).batches(policy):
         decided = decide_outputs(policy, batch.records)
-        shadowed = sum(map(policy.judge.is_shadowed, decided.models))
+        shadowed = sum(map(policy.judge.is_shadowed, decided.models, decided.ids))
         live, dead = live + len(decided.ids) - shadowed, dead + len(decided.rejects)
     if not RecentOutputs(live, dead).outage:
         return None

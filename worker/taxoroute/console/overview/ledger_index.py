@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache
@@ -51,8 +50,6 @@ _LASTING = ("backlog", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
-_FEW_UNROUTED = 20_000
-_IN_PERIOD = "shadow_only_at > ? AND shadow_only_at <= ?"
 
 
 class Mistake(NamedTuple):
@@ -203,33 +200,22 @@ class LedgerIndex:
         return [Mistake(*row) for row in rows]
 
     def unrouted(self, period: Window, most: int, skip: int = 0) -> list[UnroutedTicket]:
-        """The ids that got only shadow answers, and that nobody has moved since. Oldest first."""
-        query = (
-            f"FROM states WHERE {_IN_PERIOD} AND id NOT IN (SELECT id FROM moves)"
-            f" ORDER BY shadow_only_at, id LIMIT {most:d} OFFSET {skip:d}"
+        """The ids that got only shadow answers, and that nobody has moved since. Oldest first.
+
+        Without those that a live model may be about to answer.
+        """
+        clock = self.extent().clock
+        rows = self.index.rows(
+            "SELECT id, state FROM states WHERE shadow_only_at > ? AND shadow_only_at <= ?"
+            " ORDER BY shadow_only_at, id LIMIT ? OFFSET ?",
+            *(clock - period.length, clock - self.live_wait, most, skip),
         )
-        return self._shadow_only(period, query)
+        firsts = ((id_, decode_state(state).shadow_only) for id_, state in rows)
+        return [UnroutedTicket(id_, *first) for id_, first in firsts if first]
 
     def unrouted_counts(self, period: Window) -> dict[str, int]:
         """How many those are, by the model that answered first."""
-        if counts := Counter(totals.Totals(self.index, period).unrouted()):
-            # Usually there are far fewer of them than moves, but not when a model is down.
-            found = self._shadow_only(
-                period,
-                f"FROM states WHERE {_IN_PERIOD} AND +id IN (SELECT id FROM moves)"
-                if counts.total() < _FEW_UNROUTED
-                else "FROM (SELECT DISTINCT id FROM moves) CROSS JOIN states USING (id)"
-                f" WHERE {_IN_PERIOD}",
-            )
-            counts -= Counter(each.model for each in found)
-        return dict(counts)
-
-    def _shadow_only(self, period: Window, source: str) -> list[UnroutedTicket]:
-        """Without those that a live model may be about to answer."""
-        clock, wait = self.extent().clock, self.live_wait
-        rows = self.index.rows(f"SELECT id, state {source}", clock - period.length, clock - wait)
-        firsts = ((id_, decode_state(state).shadow_only) for id_, state in rows)
-        return [UnroutedTicket(id_, *first) for id_, first in firsts if first]
+        return dict(totals.Totals(self.index, period).unrouted())
 
     def _save(
         self, database: sqlite3.Connection, join: RunningJoin, stored: Mapping[str, bytes]

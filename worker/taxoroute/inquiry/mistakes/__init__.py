@@ -43,7 +43,8 @@ def mistakes(
         extent = read_ledger(config.cluster, window.previous_start, join, progress)
         config.refresh()  # A policy may have been published, and used, during the read.
         counts = MistakeGroups(config.history, window, chosen, model)
-        for id_, state in join.states(config.history.node, progress, counts.add_displaced):
+        hooks = counts.add_displaced, counts.add_moved
+        for id_, state in join.states(config.history.node, progress, *hooks):
             counts.add(id_, state)
     found: dict[str, Any] = {"model": model, "node": node}
     found |= report(counts, extent, policy, most, recent_outputs(config.cluster).caveat)

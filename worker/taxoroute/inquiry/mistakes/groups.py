@@ -144,6 +144,10 @@ class MistakeGroups:
         if not self._keys.history.judge(decision.policy).is_shadowed(decision.model, id_):
             self._once_routed.add(id_)
 
+    def add_moved(self, id_: str) -> None:
+        """Call this before `add` too."""
+        self._once_routed.add(id_)
+
     def add(self, id_: str, state: JoinState) -> None:
         state = self._with_shadows(id_, state)
         window, family_of = self.window, self._keys.family
