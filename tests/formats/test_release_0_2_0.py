@@ -185,7 +185,7 @@ def test_the_tuners_file_is_rebuilt_with_its_labelled_sample(tmp_path):
         for message in RELEASE.records("ledger"):
             at, record = message.timestamp()[1], unpack(message.value())
             if isinstance(record, DecisionRecord):
-                list(store.add_decisions(record, record.model, at, node_of))
+                list(store.add_decisions(record, lambda _, each: each.model, at, node_of))
             else:
                 sent = (arrival_in(record, each, at) for each in record.labels)
                 list(store.add_labels((each, False) for each in sent if not each.sent.complaint))
