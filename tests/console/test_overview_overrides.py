@@ -129,8 +129,8 @@ def test_the_ids_that_got_only_shadow_answers_are_those_that_are_counted(overvie
     scoring.send(scored("late", Web=1), scored("recent", "v2", Web=1))
     overview.catch_up()
     assert [each[:2] for each in ledger.unrouted(ledger.periods["1h"], 10)] == [("lost", "v2")]
-    assert ledger.unrouted_counts(ledger.periods["1h"]) == {"v2": 1}
+    assert totals(overview, "1h").unrouted() == {"v2": 1}
     scoring.wait(HOUR - MINUTE)
     overview.catch_up()
     assert [each.id for each in ledger.unrouted(ledger.periods["1h"], 10)] == ["recent"]
-    assert ledger.unrouted_counts(ledger.periods["all"]) == {"v2": 2}
+    assert totals(overview).unrouted() == {"v2": 2}

@@ -200,10 +200,7 @@ class LedgerIndex:
         return [Mistake(*row) for row in rows]
 
     def unrouted(self, period: Window, most: int, skip: int = 0) -> list[UnroutedTicket]:
-        """The ids that got only shadow answers, and that nobody has moved since. Oldest first.
-
-        Without those that a live model may be about to answer.
-        """
+        """The ids that `Totals.unrouted` counts in this period, oldest first."""
         clock = self.extent().clock
         rows = self.index.rows(
             "SELECT id, state FROM states WHERE shadow_only_at > ? AND shadow_only_at <= ?"

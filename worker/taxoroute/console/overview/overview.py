@@ -99,7 +99,7 @@ class Overview:
             return health.LedgerFacts(
                 self.ledger.extent(),
                 totals.labels(),
-                self.ledger.unrouted_counts(period),
+                totals.unrouted(),
                 unexpired.models(),
                 totals.routed_twice(),
             )

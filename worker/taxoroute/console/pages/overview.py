@@ -110,7 +110,7 @@ def unrouted() -> str:
     ledger, period, count, found = workspace().overview.ledger, chosen.period(), 0, []
     if chosen.has_figures():
         with ledger.index.transaction():
-            count = sum(ledger.unrouted_counts(period).values())
+            count = sum(Totals(ledger.index, period).unrouted().values())
             found = ledger.unrouted(period, PAGE_SIZE + 1, chosen.skip())
     return _page("overview_unrouted.html", count=count, rows=Rows.of(found))
 
