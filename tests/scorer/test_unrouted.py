@@ -57,7 +57,7 @@ def test_an_id_that_a_person_has_delivered_stops_counting_but_not_one_with_a_com
     moves = {"a": Move(["IT"], 1, None, None), "b": None}
     entries = [LabelEntry(id_, "Web", True, (0, 0, 0), move) for id_, move in moves.items()]
     scoring.ledger.append((scoring.now, LabelRecord(POLICY.id, "reassignments", 1, entries)))
-    scoring.send()
+    scoring.send(scored("c", Web=1))
     assert unrouted(scoring) == [1, 1, 1]
 
 

@@ -66,7 +66,7 @@ def override_figures(
                 override_of(series) or "",
                 Ratio(own.whole.routed, own.whole.decided),
                 ModelBudget(policy, series if has_budget else DEFAULT_MODEL, own).check(own),
-                _worst(ModelBudget.among(policy, series, departments)) if has_budget else None,
+                ModelBudget.among(policy, series, departments).worst() if has_budget else None,
                 decides=override is not None and override.to is not None,
                 is_gone=override is None,
             )
@@ -82,8 +82,3 @@ def within(counts: CountTree, is_wanted: Callable[[str], bool]) -> CountTree:
         if path and is_wanted(path[0])
         for key, amount in own.items()
     )
-
-
-def _worst(budget: ModelBudget) -> BudgetCheck:
-    checks = (each.check for each in budget.findings())
-    return min(checks, key=lambda check: list(BudgetState).index(check.state))
