@@ -52,6 +52,8 @@ def test_each_kind_of_event_leaves_the_label_as_the_table_has_it(wrap, layout):
         (event("u", row(category="Printer"), row()), web),
         (event("u", None, row(category=None)), withdrawn),
         (event("u", None, row(category="__debezium_unavailable_value")), []),
+        (event("u", None, row(category=["__debezium_unavailable_value"])), []),
+        (event("u", None, row(category=list(b"__debezium_unavailable_value"))), []),
         (event("d", row()), withdrawn),
         (event("d", {"id": 7}), withdrawn),
         (event("d"), withdrawn),
@@ -76,6 +78,41 @@ def test_a_delete_never_takes_another_column_for_the_id():
     assert "REPLICA IDENTITY FULL" in detail
     whole_row = event("d", row(ticket="t-1"))
     assert read(whole_row, {"id": 7}, id="/ticket") == [("t-1", None, False)]
+
+
+@pytest.mark.parametrize("zero", [0, 0.0, "", "0", "AA==", {"scale": 0, "value": "AA=="}])
+def test_the_zero_in_a_column_that_was_not_logged_is_no_id(zero):
+    old = row(category="", ticket=zero)
+    for delete in (event("d", old), old | {"__deleted": "true"}):
+        [detail] = read(delete, {"id": 7}, id="/ticket")
+        assert "REPLICA IDENTITY FULL" in detail
+    update = event("u", old, row(ticket=5))
+    assert read(update, {"id": 7}, id="/ticket") == [("5", "Web", False)]
+
+
+def test_ticket_0_is_labelled_by_its_row_and_withdrawn_by_its_key():
+    assert read(event("c", after=row(0))) == [("0", "Web", False)]
+    assert read(event("d", row(0, "")), {"id": 0}) == [("0", None, False)]
+
+
+@pytest.mark.parametrize(("text", "scale"), [("MDk=", "0"), ("EtZE", "2")])
+def test_a_numeric_id_is_decoded_by_the_schema_beside_it(text, scale):
+    decimal = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": scale}}
+    columns = {"fields": [decimal | {"field": "id"}, {"field": "category", "type": "string"}]}
+    schema = {"fields": [columns | {"field": "before"}, columns | {"field": "after"}]}
+    key = {"schema": columns, "payload": {"id": text}}
+    created = {"schema": schema, "payload": event("c", after=row(text))}
+    assert read(created) == read(created, key, id="key") == [("12345", "Web", False)]
+    assert read({"schema": schema, "payload": event("d")}, key) == [("12345", None, False)]
+
+
+def test_without_a_schema_a_numeric_id_is_read_only_if_it_has_its_scale():
+    assert read(event("c", after=row({"scale": 2, "value": "EtZE"}))) == [("12345", "Web", False)]
+    [detail] = read(event("c", after=row("MDk=")))
+    assert "decimal.handling.mode=string" in detail
+    for text in ("12345", "12345.00"):  # As that mode writes it.
+        assert read(event("c", after=row(text))) == [("12345", "Web", False)]
+    assert read(event("c", after=row("VGlja2V0OjE="))) == [("VGlja2V0OjE=", "Web", False)]
 
 
 def test_a_truncate_is_a_reject_that_says_its_labels_still_count():

@@ -234,13 +234,14 @@ class _ChangeLayout(_LabelLayout):
             return ()
         before, after = change
         if after is None:
-            return self._withdrawals(self._of_row(row, before, None, key, headers))
-        if (given := self._label.get(after)) == debezium.UNCHANGED:
+            return self._withdrawals(self._of_old_row(row, before, key, headers))
+        if (given := self._label.get(after)) in debezium.UNCHANGED:
             return ()
-        label = self._of_row(row, after, self._class_name(given), key, headers)
-        if self._label.get(before) not in (MISSING, None):
+        name, id_ = self._class_name(given), self._id.get(after, key, headers)
+        label = self._of_row(row, id_, after, name, key, headers)
+        if self._label.get(before) not in (MISSING, None, ""):
             with suppress(BadMessageError):  # A row without an id never gave a label.
-                old = self._of_row(row, before, None, key, headers)
+                old = self._of_old_row(row, before, key, headers)
                 if (old.id, old.complaint, old.rank) != (label.id, label.complaint, label.rank):
                     return old, label
         return (label,)
@@ -255,20 +256,34 @@ class _ChangeLayout(_LabelLayout):
     def _locate(self, text: str) -> Location:
         return Location(debezium.in_row(text), _KeyColumns(self._decoder))
 
-    def _of_row(
-        self, row: int, columns: Any, name: str | None, key: bytes | None, headers: Headers | None
+    def _of_old_row(
+        self, row: int, columns: Any, key: bytes | None, headers: Headers | None
     ) -> Label:
+        """Its withdrawal. A zero is the id only if the key says so."""
         id_ = self._id.get(columns, key, headers)
+        if self._id.pointer and debezium.is_left_out(id_):
+            id_ = None
+        return self._of_row(row, id_, columns, None, key, headers)
+
+    def _of_row(
+        self,
+        row: int,
+        id_: Any,
+        columns: Any,
+        name: str | None,
+        key: bytes | None,
+        headers: Headers | None,
+    ) -> Label:
         if key and (id_ is None or self._id.text == "key"):
             id_ = self._id_in_key(key, headers)
         if id_ is None:
             raise BadMessageError(
                 Reason.NO_ID,
                 f"neither the row nor its key has an id at {self._id.text}. Name the column in "
-                "`labels.id`. A delete holds only the primary key, unless the table has "
-                "REPLICA IDENTITY FULL",
+                "`labels.id`. A delete holds only the primary key, and null, 0 or '' in the other "
+                "columns, unless the table has REPLICA IDENTITY FULL",
             )
-        text = id_text(checked_id(id_, self._id, "labels"))
+        text = id_text(checked_id(debezium.id_in(id_), self._id, "labels"))
         return Label(row, text, name, *self._provenance(columns, key, headers))
 
     def _id_in_key(self, key: bytes, headers: Headers | None) -> Any:
