@@ -148,3 +148,19 @@ def test_the_values_that_the_docs_offer_to_copy_change_the_pods(page):
 def test_values_that_could_not_work_are_refused(values, remedy):
     with pytest.raises(AssertionError, match=remedy):
         helm("template", "desk", CHART, "--kube-version", "1.28.9-eks-1", values=values)
+
+
+@pytest.mark.parametrize(
+    ("servers", "given", "region"),
+    [
+        ("b-1.desk.a1b2c3.c2.kafka.eu-west-1.amazonaws.com:9098", None, "eu-west-1"),
+        ("boot-a1.c2.kafka-serverless.us-gov-west-1.amazonaws.com:9098", "", "us-gov-west-1"),
+        ("kafka.example.com:9098", "eu-north-1", "eu-north-1"),
+        ("kafka.events.svc:9092", "", None),
+    ],
+)
+def test_keda_is_told_the_region_of_msk(servers, given, region):
+    keda = {"enabled": True, "awsRegion": given}
+    objects = rendered({"kafka": {"bootstrapServers": servers}, "keda": keda})
+    [scaled] = of_kind(objects, "ScaledObject")
+    assert [each["metadata"].get("awsRegion") for each in scaled["spec"]["triggers"]] == [region]

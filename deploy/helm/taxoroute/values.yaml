@@ -162,6 +162,8 @@ keda:
   lagThreshold: 10000
   # A TriggerAuthentication of yours, if the brokers need a login.
   authentication: ""
+  # For MSK's IAM login, if the brokers' names do not show the region.
+  awsRegion: ""
 
 # Topics and least-privilege users. Install into the namespace that Strimzi's operators watch.
 strimzi:

@@ -1,4 +1,7 @@
 {{- if .Values.keda.enabled -}}
+{{- /* For MSK's IAM login, KEDA takes the region from the trigger alone. */ -}}
+{{- $host := regexFind `\.kafka[\w-]*\.[a-z]+(-[a-z]+)+-\d+\.` (lower .Values.kafka.bootstrapServers) -}}
+{{- $region := .Values.keda.awsRegion | default (trimAll "." $host | splitList "." | last) -}}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -17,6 +20,9 @@ spec:
         consumerGroup: {{ printf "%s.router" (get $.Values.settings "app-id") | quote }}
         topic: {{ quote . }}
         lagThreshold: {{ int64 $.Values.keda.lagThreshold | quote }}
+        {{- with $region }}
+        awsRegion: {{ quote . }}
+        {{- end }}
       {{- with $.Values.keda.authentication }}
       authenticationRef:
         name: {{ quote . }}
