@@ -1,6 +1,6 @@
 """What stands in front of a company's registry: TLS, a login, and now and then a fault.
 
-It also gives each schema a GUID, as Confluent's registry does and Apicurio does not.
+It also adds what Confluent's registry has and Apicurio lacks: GUIDs, contexts and rules.
 """
 
 import json
@@ -9,6 +9,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 from urllib.error import HTTPError
+from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import Request, urlopen
 from uuid import UUID
 
@@ -23,6 +24,9 @@ class Gateway(ThreadingHTTPServer):
         self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
         self.registry_url, self.authorization = registry_url, authorization
         self.fault, self.where, self.asked, self.spoken = None, "", [], Event()
+        self.staged = {}
+        """The context `.staging`: the registry's own id, by subject and by id in the context."""
+        self.rules = None
 
     def __enter__(self):
         Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -56,6 +60,10 @@ class _Forwarder(BaseHTTPRequestHandler):
 
     def _forward(self):
         path = re.sub(r"guids/([\w-]+)", lambda guid: f"ids/{UUID(guid[1]).int}", self.path)
+        subject = "".join(parse_qs(urlsplit(path).query).get("subject", ()))
+        if staged := self.server.staged.get(subject):
+            path = re.sub(r"ids/(\d+)", lambda id_: f"ids/{staged[int(id_[1])]}", path)
+        path = unquote(path).replace(":.staging:", "staging-") if "staging" in path else path
         sent = self.rfile.read(int(self.headers["Content-Length"] or 0)) or None
         headers = {"Content-Type": "application/json"}
         try:
@@ -65,6 +73,10 @@ class _Forwarder(BaseHTTPRequestHandler):
             return error.code, error.read()
         if "id" in answer:
             answer["guid"] = str(UUID(int=answer["id"]))
+        if staged:
+            answer["subject"] = f":.staging:{subject}"
+        if self.server.rules:
+            answer["ruleSet"] = self.server.rules
         return 200, json.dumps(answer).encode()
 
     def log_message(self, *_):

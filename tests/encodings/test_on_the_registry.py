@@ -11,6 +11,7 @@ import trustme
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from taxoroute.messages import Decoder, Records, decide_outputs, read_labels
+from taxoroute.messages.framing import TopicHeaders
 from taxoroute.registry import RegistryEncoding, RegistryError, client
 from taxoroute.registry.misses import BURST
 from tests.encodings.gateway import Gateway
@@ -237,6 +238,73 @@ def test_references_and_schemas_as_text(registry, write):
     decided = decide(decoder(registry.url), *values, input={"scores": "/top/all"})
     assert decided.rejects == []
     assert list(map(json.loads, decided.bodies)) == [value] * 4
+
+
+def staged_twin(gateway, write, topic):
+    """An id of two schemas, which read the same bytes as `Web` by default and `OS` if staged."""
+    from confluent_kafka.schema_registry import Schema
+
+    def scores(*names):
+        return record("ml.Scores", **dict.fromkeys(names, "float"))
+
+    write.register("scores", scores("Web", "OS"))
+    write.client.register_schema(
+        f"staging-{write.topic}-scores", Schema(json.dumps(scores("OS", "Web")), "AVRO")
+    )
+    usual, staged = (
+        write.register(
+            name,
+            record(f"{name}{write.topic}", id="string", probabilities="ml.Scores"),
+            **{"ml.Scores": "scores"},
+        )
+        for name in ("Usual", "Staged")
+    )
+    gateway.staged[f"{topic}-value"] = {usual: staged}
+    whole = record("Output", id="string", probabilities=scores("Web", "OS"))
+    return framed(usual, avro(whole, {"id": "t-1", "probabilities": {"Web": 1, "OS": 0}}))
+
+
+def test_an_id_and_its_references_are_looked_up_in_the_context_of_the_topic(gateway, write):
+    value = staged_twin(gateway, write, "chat")
+    topics = [TopicHeaders(None, topic) for topic in ("mail", "chat", "mail")]
+    records = Records([value] * 3, [None] * 3, topics, decoder(gateway.url))
+    bodies = map(json.loads, decide_outputs(policy(), records).bodies)
+    assert [body["probabilities"]["OS"] for body in bodies] == [0, 1, 0]
+
+
+def test_a_schema_is_found_though_its_subject_is_not_named_after_the_topic(gateway, write):
+    value = write.avro(AVRO)(output("t-1"))
+    gateway.fault, gateway.where = (404, b'{"error_code":40403}'), "subject="
+    assert decide(decoder(gateway.url), value, headers=TopicHeaders(None, "mail")).ids == ["t-1"]
+
+
+def test_a_schema_that_only_passes_on_another_has_its_types(registry, write):
+    write.register("desk.proto", PROTO, "PROTOBUF")
+    text = 'syntax = "proto3"; import public "desk.proto";'
+    schema = write.register("wrapper", text, "PROTOBUF", **{"desk.proto": "desk.proto"})
+    payload = message_class(PROTO, "desk.Output")(**output("t-1")).SerializeToString()
+    assert decide(decoder(registry.url), framed(schema, b"\0" + payload)).ids == ["t-1"]
+
+
+def test_apicurios_type_name_stands_for_the_indexes(registry, write):
+    text = PROTO.replace("message Output", "message First {} message Output")
+    schema = write.register("named", text, "PROTOBUF")
+    payload = message_class(text, "desk.Output")(**output("t-1")).SerializeToString()
+    starts = b"\x08\n\x06Output", b"\x08\n\x06Output\2\2", b"\x07\n\x05Other"
+    decided = decide(decoder(registry.url), *(framed(schema, each + payload) for each in starts))
+    assert decided.ids == ["t-1", "t-1"]
+    assert "no message Other" in decided.rejects[0].detail
+
+
+def test_an_encrypted_payload_is_named_as_the_cause(gateway, write):
+    plain = write.avro(AVRO)(output("t-1"))
+    sealed = plain[:5] + bytes(byte ^ 0xA5 for byte in plain[5:])
+    for disabled, reason in ((False, "unsupported_format"), (True, "invalid_avro")):
+        gateway.rules = {"encodingRules": [{"type": "ENCRYPT_PAYLOAD", "disabled": disabled}]}
+        decided = decide(decoder(gateway.url), plain, sealed)
+        [reject] = decided.rejects
+        assert (decided.ids, reject.reason) == (["t-1"], reason)
+        assert ("is encrypted" in reject.detail) != disabled
 
 
 @pytest.mark.parametrize(

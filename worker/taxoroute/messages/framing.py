@@ -14,6 +14,19 @@ _PREFIX_BYTES = {b"\0": 5, b"\1": 17}  # A magic byte, then an id or a GUID.
 _USE_CONFLUENTS = "Write it with a Confluent-compatible serialiser, or as plain JSON"
 
 
+class TopicHeaders(Headers):
+    """Headers that know their record's topic, since a schema's id may mean another on the next.
+
+    They go wherever the record goes, so a batch may mix topics.
+    """
+
+    __slots__ = ("topic",)
+
+    def __init__(self, headers: Headers | None, topic: str) -> None:
+        super().__init__(headers or ())
+        self.topic = topic
+
+
 class Frame(NamedTuple):
     schema: SchemaId
     payload: bytes

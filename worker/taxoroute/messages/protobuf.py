@@ -22,6 +22,7 @@ _Fields = list[tuple[str, bool, _Form | None]]  # Each one's name, whether it is
 _FLOAT, _DOUBLE = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
 _FRACTIONS = {_FLOAT: np.float32, _DOUBLE: np.float64}
 _DEEPEST_TYPE = 32
+_LOWEST_TAG = 8  # Of a field, since their numbers start at 1.
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 
 
@@ -31,20 +32,27 @@ class ProtobufReader:
     def __init__(self, files: Iterable[FileDescriptorProto]) -> None:
         """Each file comes after those that it imports, and the last holds the messages."""
         pool = descriptor_pool.DescriptorPool()
+        added: dict[str, FileDescriptorProto] = {}
         try:
             for file in files:
-                self._file = file
+                # A file that only passes on another, with `import public`, has that one's types.
+                if file.message_type or len(file.public_dependency) != 1:
+                    self._file = file
+                else:
+                    self._file = added.get(file.dependency[file.public_dependency[0]], file)
+                added[file.name] = self._file
                 pool.Add(file)
-        except TypeError as error:
+        except (IndexError, TypeError) as error:
             raise ValueError(str(error)) from None
         self._pool = pool
+        self._by_name = {each.name.encode(): at for at, each in enumerate(self._file.message_type)}
         self._types: dict[tuple[int, ...], tuple[Any, _Form]] = {}
         self._forms: dict[str, _Form] = {}
         self._room = forms.Room()
 
     def to_json(self, payload: bytes) -> bytes | Packed:
-        """The payload begins with the indexes that say which message of the file it is."""
-        indexes, start = _message_indexes(payload)
+        """The payload begins with the indexes, or the name, of its message in the file."""
+        indexes, start = self._named_type(payload) or _message_indexes(payload)
         if indexes not in self._types:
             found, self._forms = (
                 self._message_type(indexes),
@@ -57,6 +65,19 @@ class ProtobufReader:
             return forms.to_json(form(kind.FromString(payload[start:])))
         except (DecodeError, RecursionError, TypeError) as error:
             raise ValueError(str(error)) from None
+
+    def _named_type(self, payload: bytes) -> tuple[tuple[int, ...], int] | None:
+        """Apicurio's serialiser writes a length, then a message whose one field is the name."""
+        if payload[1:2] != b"\n" or len(payload) < 4 or payload[0] != payload[2] + 2:
+            return None
+        end = payload[0] + 1
+        if (name := payload[3:end]) not in self._by_name:
+            if name.isascii() and name.decode().isidentifier():
+                raise ValueError(f"the schema has no message {name.decode()} at its top level")
+            return None
+        if payload[end : end + 1] and payload[end] < _LOWEST_TAG:  # It can send the indexes too.
+            end += _message_indexes(payload[end:])[1]
+        return (self._by_name[name],), end
 
     def _message_type(self, indexes: tuple[int, ...]) -> Descriptor:
         choices: Sequence[Any] = self._file.message_type

@@ -1,8 +1,10 @@
 """Questions to a Schema Registry, over Confluent's HTTP API."""
 
+import re
 import ssl
 import time
 from base64 import b64encode
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from http.client import HTTPException
 from threading import Thread
@@ -27,6 +29,7 @@ _NOT_FOUND = (40401, 40402, 40403)
 _PASSING = (408, 429)
 _SERIALIZED = "format=serialized"  # A Protobuf schema as a descriptor, which needs no compiler.
 _CANNOT_SERIALIZE = (400, 422, 500, 501)
+_CONTEXT = re.compile(r":\.[^:]*:")
 
 
 class RegistryError(TaxorouteError):
@@ -39,11 +42,37 @@ class Reference(msgspec.Struct, frozen=True):
     version: int
 
 
+class _Rule(msgspec.Struct):
+    kind: str | None = msgspec.field(name="type", default=None)
+    disabled: bool | None = None
+
+
+class _RuleSet(msgspec.Struct, rename="camel"):
+    encoding_rules: list[_Rule] | None = None
+
+
 class Schema(msgspec.Struct):
     text: str = msgspec.field(name="schema")
     kind: str | None = msgspec.field(name="schemaType", default=None)
     """None is Avro."""
     references: list[Reference] | None = None
+    subject: str | None = None
+    """Outside the default context, it begins with that: `:.staging:outputs-value`."""
+    rules: _RuleSet | None = msgspec.field(name="ruleSet", default=None)
+
+    @property
+    def encrypts_payloads(self) -> bool:
+        rules = self.rules.encoding_rules if self.rules else None
+        return any(each.kind == "ENCRYPT_PAYLOAD" and not each.disabled for each in rules or ())
+
+    def qualified_references(self) -> Iterator[Reference]:
+        """One that names no context is in this schema's."""
+        context = _CONTEXT.match(self.subject or "")
+        for each in self.references or ():
+            if context and not _CONTEXT.match(each.subject):
+                yield msgspec.structs.replace(each, subject=context[0] + each.subject)
+            else:
+                yield each
 
 
 class _Refusal(msgspec.Struct):
@@ -66,10 +95,19 @@ class RegistryClient:
         self._asked: _Question | None = None
         self._failure, self._failed_at = "", -float("inf")
 
-    def schema(self, schema: SchemaId, *, as_text: bool) -> Schema | None:
-        """None if the registry does not have it."""
-        kind = "guids" if isinstance(schema, UUID) else "ids"
-        return self._schema(f"schemas/{kind}/{schema}" + ("" if as_text else f"?{_SERIALIZED}"))
+    def schema(self, schema: SchemaId, subject: str | None, *, as_text: bool) -> Schema | None:
+        """None if the registry does not have it.
+
+        Each of Confluent's contexts numbers its own schemas, and the subject tells which is meant.
+        """
+        path = f"schemas/{'guids' if isinstance(schema, UUID) else 'ids'}/{schema}"
+        form = "" if as_text else _SERIALIZED
+        if subject and isinstance(schema, int):
+            query = f"subject={quote(subject, safe='')}&{form}".removesuffix("&")
+            if found := self._schema(f"{path}?{query}"):
+                return found
+        # A subject need not be named after its topic, and not every registry then looks further.
+        return self._schema(f"{path}?{form}".removesuffix("?"))
 
     def referenced(self, reference: Reference, *, as_text: bool) -> Schema | None:
         path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"

@@ -1,6 +1,7 @@
-"""Records in Schema Registry framing, as JSON. Each schema is looked up once."""
+"""Records in Schema Registry framing, as JSON. Each schema is looked up once a topic."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from taxoroute.messages.framing import (
     Headers,
     Part,
     SchemaId,
+    TopicHeaders,
     is_framed,
     read_frame,
     refuse_foreign,
@@ -31,6 +33,11 @@ class _Reader(NamedTuple):
     encoding: str
     invalid: Reason
     to_json: Callable[[bytes], bytes | Packed]
+    may_be_encrypted: bool = False
+
+
+_Place = tuple[SchemaId, str | None, Part]
+"""A schema's id, and the topic and the part of the record that names it."""
 
 
 class RegistryEncoding:
@@ -38,9 +45,9 @@ class RegistryEncoding:
 
     def __init__(self, settings: RegistrySettings) -> None:
         self.client = RegistryClient(settings)
-        self._readers: dict[SchemaId, _Reader | str] = {}  # Or why the schema is of no use.
+        self._readers: dict[_Place, _Reader | str] = {}  # Or why the schema is of no use.
         self._references: dict[tuple[Reference, bool], Schema] = {}
-        self._misses = Misses()
+        self._misses: dict[str | None, Misses] = defaultdict(Misses)  # By subject.
         self._lacks = "lacks or forbids" if settings.forbidden_is_unknown else "lacks"
         self._before_look_up: Callable[[], None] = lambda: None
 
@@ -49,9 +56,10 @@ class RegistryEncoding:
 
     def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed:
         schema, payload = read_frame(data, part, headers)
-        if (reader := self._readers.get(schema)) is None:
+        place = schema, headers.topic if isinstance(headers, TopicHeaders) else None, part
+        if (reader := self._readers.get(place)) is None:
             refuse_foreign(data if schema == 0 else b"", part, headers)
-            reader = self._look_up(schema, f"the {part} names schema {schema}")
+            reader = self._look_up(place)
         if isinstance(reader, str):
             raise BadMessageError(
                 Reason.UNSUPPORTED_FORMAT,
@@ -63,6 +71,12 @@ class RegistryEncoding:
         except BadMessageError:
             raise
         except Exception as error:  # Reading is pure: the record would fail again after a restart.
+            if reader.may_be_encrypted:
+                raise BadMessageError(
+                    Reason.UNSUPPORTED_FORMAT,
+                    f"the {part} is encrypted, by the ENCRYPT_PAYLOAD rule of schema {schema}. "
+                    "Encrypt single fields instead, and leave the id and the scores or label plain",
+                ) from None
             raise BadMessageError(
                 reader.invalid,
                 f"the {part} is not {reader.encoding} of schema {schema}: {error}. Check that its "
@@ -88,46 +102,53 @@ class RegistryEncoding:
         finally:
             self._before_look_up = idle
 
-    def _look_up(self, schema_id: SchemaId, subject: str) -> _Reader | str:
+    def _look_up(self, place: _Place) -> _Reader | str:
+        schema_id, topic, part = place
+        subject = topic and f"{topic}-{part}"
+        misses, known = self._misses[subject], (each for each, _, _ in self._readers)
         possible = not isinstance(schema_id, int) or schema_id < 2**31
-        advice = self._misses.advise(schema_id, self._readers) if possible else LookUpAdvice.MISSING
+        advice = misses.advise(schema_id, known) if possible else LookUpAdvice.MISSING
         if advice is LookUpAdvice.ASK:
             self._before_look_up()
-            self._misses.await_turn()
-            found = self._fetch(schema_id, as_text=False)
+            misses.await_turn()
+            found = self._fetch(schema_id, subject, as_text=False)
             if isinstance(found, str):  # Karapace's descriptors are invalid if they have a map.
-                found = self._fetch(schema_id, as_text=True)
+                found = self._fetch(schema_id, subject, as_text=True)
             if found is not None:
                 if len(self._readers) >= _MOST_SCHEMAS:
                     del self._readers[next(iter(self._readers))]
-                self._readers[schema_id] = found
+                self._readers[place] = found
                 return found
-            self._misses.note(schema_id)
+            misses.note(schema_id)
         cause = f"and the registry {self._lacks} it, or a schema that it refers to"
         if advice is LookUpAdvice.PRESUMED_MISSING:
             cause = "which was not looked up, as so many records name ids that the registry lacks"
         raise BadMessageError(
             Reason.UNKNOWN_SCHEMA,
-            f"{subject}, {cause}. Check that its sender uses the registry in {variable('url')}; "
-            f"{_THEN_REPLAY}",
+            f"the {part} names schema {schema_id}, {cause}. Check that its sender uses the "
+            f"registry in {variable('url')}; {_THEN_REPLAY}",
         )
 
-    def _fetch(self, schema_id: SchemaId, *, as_text: bool) -> _Reader | str | None:
-        if (schema := self.client.schema(schema_id, as_text=as_text)) is None:
+    def _fetch(
+        self, schema_id: SchemaId, subject: str | None, *, as_text: bool
+    ) -> _Reader | str | None:
+        if (schema := self.client.schema(schema_id, subject, as_text=as_text)) is None:
             return None
         if schema.kind == "JSON":
-            return _Reader("JSON", Reason.INVALID_JSON, _checked_json)
+            return _Reader("JSON", Reason.INVALID_JSON, _checked_json, schema.encrypts_payloads)
         try:
             references: dict[Reference, Schema | None] = {}
             self._gather(schema, references, as_text)
             found = [(each.name, one) for each, one in references.items() if one is not None]
-            return _compile(schema, found) if len(found) == len(references) else None
+            if len(found) < len(references):
+                return None
+            return _compile(schema, found)._replace(may_be_encrypted=schema.encrypts_payloads)
         except (ValueError, RecursionError) as error:
             return str(error)[:500]
 
     def _gather(self, schema: Schema, found: dict[Reference, Schema | None], as_text: bool) -> None:
         """Add all that `schema` refers to, each after those that it refers to in turn."""
-        for reference in schema.references or ():
+        for reference in schema.qualified_references():
             if reference in found:
                 continue
             if len(found) >= _MOST_REFERENCES:
