@@ -25,6 +25,7 @@ from taxoroute.kafka.embedded import embedded_cluster
 from taxoroute.policy import DEFAULT_MODEL
 from taxoroute.policy.version import Version
 from taxoroute.settings import Settings
+from taxoroute.tuner.cautions import Caution
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 
 _RATE = 600
@@ -189,7 +190,10 @@ class _Show:
             seen = reviews.setdefault(len(self.moves()), set())
             if review and review["label_age_seconds"] is not None:
                 seen.add(review["label_age_seconds"])  # It differs from each review to the next.
-            enough = _FITTING_REVIEWS if is_fitting and not self._is_learned() else _QUIET_REVIEWS
+            is_awaited = is_fitting and not self._is_learned()
+            if is_awaited and review and review["caution"] == Caution.STALE:
+                self._simulator.send_one_ahead()  # It publishes no calibration on old labels.
+            enough = _FITTING_REVIEWS if is_awaited else _QUIET_REVIEWS
             return len(seen) >= enough or self._stop.is_set() or self._is_overruled()
 
         self._wait_for(is_quiet, "review its thresholds")

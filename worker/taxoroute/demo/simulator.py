@@ -131,6 +131,11 @@ class Simulator:
             self._check()
             yield
 
+    def send_one_ahead(self) -> None:
+        """The next ticket and its label, while the clock stands still."""
+        self._send_output()
+        self.flush()
+
     def flush(self) -> None:
         """Send the labels that are still to come, and wait until Kafka has everything."""
         self._send_labels(math.inf)
