@@ -19,6 +19,8 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", 
 # Aliases can make a small file expand without end.
 _MOST_VALUES = 2_000_000
 _READ_OTHERWISE = re.compile("%YAML|[\x85\u2028\u2029\ufeff]")  # By libyaml, which is YAML 1.1.
+_ENDS_A_FLOW_SCALAR = re.compile(r"\?|^:|:$")  # In YAML 1.1, between [ and ].
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # Only in YAML 1.1, so it must be escaped.
 _PLAIN, _QUOTED = "plain", "quoted"  # Stand for a tag until a value's type is needed.
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _YAML_1_1: Any = libyaml.resolver.Resolver()
@@ -40,7 +42,9 @@ class _Representer(SafeRepresenter):
 
     def text(self, text: str) -> Any:
         is_text = _YAML_1_1.resolve(libyaml.ScalarNode, text, (True, False)) == _TEXT_TAG
-        return self.represent_scalar(_TEXT_TAG, text, style=None if is_text else "'")
+        is_plain = is_text and not _ENDS_A_FLOW_SCALAR.search(text)
+        style = '"' if _LINE_BREAK.search(text) else None if is_plain else "'"
+        return self.represent_scalar(_TEXT_TAG, text, style=style)
 
     def number(self, number: float) -> Any:
         node = self.represent_float(number)
