@@ -17,8 +17,6 @@ from fastavro import schemaless_reader
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.input_file import InputFile
-from taxoroute.files.json_lines import as_messages
-from taxoroute.messages import Records
 from taxoroute.messages.avro import AvroReader
 from taxoroute.messages.encodings import text_of
 
@@ -28,7 +26,6 @@ else:
     from backports import zstd
 
 LARGEST_BLOCK = 64 << 20
-_BATCH_BYTES = 2_000_000
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "deflate": lambda: zlib.decompressobj(-15),
     "bzip2": bz2.BZ2Decompressor,
@@ -47,19 +44,7 @@ _HEADER = {
 }
 
 
-def read_container(file: InputFile, stream: BufferedReader) -> Iterator[tuple[Records, list[int]]]:
-    """Yield batches of records, each with its number in the file."""
-    rows, size = {}, 0
-    for number, text in enumerate(_rows(file, stream), 1):
-        rows[number] = text
-        if (size := size + len(text)) > _BATCH_BYTES:
-            yield as_messages(file, rows), list(rows)
-            rows, size = {}, 0
-    if rows:
-        yield as_messages(file, rows), list(rows)
-
-
-def _rows(file: InputFile, stream: BufferedReader) -> Iterator[bytes]:
+def read_rows(file: InputFile, stream: BufferedReader) -> Iterator[bytes]:
     """Nothing marks where a row ends, so none after a bad one can be found."""
     read = 0
     try:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.problems import Command, Part, Problem
@@ -21,6 +21,16 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_SAMPLE = 8_000
 # gzip reaches 1,032. One line repeated for ever stays under 500, so more takes runs of one byte.
 _HIGHEST_GZIP_RATIO = 750
+_BINARY_FORMATS = {
+    b"PAR1\x15": "a Parquet file",
+    b"Obj\1": "an Avro file",
+    b"ARROW1\0": "an Arrow file",
+    b"\x93NUMPY": "a NumPy array",
+    b"SQLite format 3\0": "an SQLite database",
+    b"PK\3\4": "a zip archive or a workbook",
+    b"\xd0\xcf\x11\xe0": "an old or locked workbook",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class InputFile:
         self.note(self.wording(Problem(assumption, *advice)))
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
+    def open(self) -> Iterator[io.BufferedReader]:
         """Yield the unpacked bytes. A fault in reading them becomes a `TaxorouteError`."""
         try:
             with ExitStack() as stack:
@@ -74,7 +84,8 @@ class InputFile:
                 if packed := start.startswith(_GZIP_MAGIC):
                     self._refuse_bomb(start)
                 stream = stack.enter_context(self.watch(stream))
-                yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if packed else stream
+                unpacked: Any = gzip.GzipFile(fileobj=stream) if packed else stream
+                yield io.BufferedReader(unpacked)  # A progress bar's stream cannot peek.
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise TaxorouteError(
                 f"{self.name}: the gzip data is damaged or cut short ({error}). "
@@ -83,8 +94,9 @@ class InputFile:
         except OSError as error:
             raise TaxorouteError(f"cannot read {self.name}: {error.strerror}.") from error
 
-    def lines(self, stream: BinaryIO, *, errors: str = "strict") -> Iterator[str]:
+    def lines(self, stream: io.BufferedReader, *, errors: str = "strict") -> Iterator[str]:
         """The lines with their ends. None is held in memory that is over the limit."""
+        self._refuse_binary(stream.peek(1)[:1000])
         text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors, newline="")
         for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
             if len(line) > LONGEST_LINE:
@@ -95,6 +107,16 @@ class InputFile:
                 split = Command("-c '.[]' FILE", program="jq")
                 raise TaxorouteError(Problem(cause, "; for a JSON list: ", split))
             yield line
+
+    def _refuse_binary(self, start: bytes) -> None:
+        known = (name for magic, name in _BINARY_FORMATS.items() if start.startswith(magic))
+        # Text with a damaged line has few control bytes, and UTF-16 has only zeros.
+        is_binary = sum(0 < byte < 9 or 13 < byte < 27 for byte in start) > len(start) / 50
+        if what := next(known, is_binary and b"{" not in start[:8] and "a binary file"):
+            raise TaxorouteError(
+                f"{self.name} is {what}, not text. Unpack it, give it the ending of its format, "
+                "or save its rows as CSV."
+            )
 
     def _refuse_bomb(self, start: bytes) -> None:
         unpacked = zlib.decompressobj(wbits=31).decompress(start)

@@ -1,9 +1,9 @@
 """JSON Lines: one message a line, bare or in an envelope with its key and headers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from io import BufferedReader
 
 import msgspec
 
@@ -15,7 +15,7 @@ from taxoroute.messages import PLAIN_LABEL_HEADER, Headers, Records
 RECORD_MARK = "taxoroute.record"
 """A member by which an envelope says that it is one, so that it needs no --records."""
 
-_BATCH_CHARACTERS = 2_000_000
+_BATCH_BYTES = 2_000_000
 _LIST_OF_OBJECTS = re.compile(rb"\[\s*\{")
 _NULL = msgspec.Raw(b"null")
 _NOT_THAT_FORM = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -28,6 +28,15 @@ class _Envelope(msgspec.Struct):
     value: msgspec.Raw
     key: msgspec.Raw = _NULL
     headers: msgspec.Raw = _NULL
+
+
+class _KcatEnvelope(msgspec.Struct):
+    """As `kcat -J` prints it: the message as a text, and names and values in one list."""
+
+    offset: int
+    payload: msgspec.Raw
+    key: msgspec.Raw = _NULL
+    headers: list[msgspec.Raw] | dict[str, msgspec.Raw] = []
 
 
 class _Marks(msgspec.Struct):
@@ -43,6 +52,7 @@ class _Header(msgspec.Struct):
 
 
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
+_decode_kcat = msgspec.json.Decoder(_KcatEnvelope).decode
 _decode_marks = msgspec.json.Decoder(_Marks).decode
 _decode_headers = msgspec.json.Decoder(
     dict[str, msgspec.Raw] | list[_Header | tuple[str, msgspec.Raw]] | None
@@ -50,35 +60,43 @@ _decode_headers = msgspec.json.Decoder(
 
 
 def read_json_lines(
-    file: InputFile, stream: BinaryIO, first_step: str | None
-) -> Iterator[tuple[Records, list[int]]]:
-    """Yield batches of records with their line numbers, without the blank lines.
+    file: InputFile, stream: BufferedReader, first_step: str | None
+) -> Iterator[dict[int, bytes]]:
+    """Yield batches of lines by their numbers, without the blank ones.
 
     `first_step` is where in a message the policy looks, which tells what a line should be.
     """
-    lists = first_step is None or first_step.isdigit()
-    for count, lines in enumerate(_batches(file, stream)):
+    # Bytes that are not UTF-8 pass through, so that only their own line is rejected.
+    texts = enumerate(map(str.strip, file.lines(stream, errors="surrogateescape")), 1)
+    filled = (
+        (number, text.encode(errors="surrogateescape"))
+        for number, text in texts
+        if text and not is_code_fence(text)
+    )
+    for count, lines in enumerate(batched(filled)):
         if count == 0:
+            lists = first_step is None or first_step.isdigit()
             _refuse_other_formats(file, list(lines.values()), lists=lists)
-            if not file.enveloped and first_step != "value":
+            if not file.enveloped and first_step not in ("value", "payload"):
                 _note_envelope(file, *next(iter(lines.items())))
-        yield as_messages(file, lines), list(lines)
+        yield lines
 
 
 def as_messages(file: InputFile, lines: dict[int, bytes]) -> Records:
-    marked = any(_START_OF_A_MARK in line for line in lines.values())
-    return _unwrapped(file, lines) if file.enveloped or marked else _bare(lines)
+    if file.enveloped or any(_START_OF_A_MARK in line for line in lines.values()):
+        records = (_record(file, number, line) for number, line in lines.items())
+        values, keys, headers = map(list, zip(*records, strict=True))
+        return Records(values, keys, headers)
+    return Records(list(lines.values()), [None] * len(lines), [None] * len(lines))
 
 
-def _batches(file: InputFile, stream: BinaryIO) -> Iterator[dict[int, bytes]]:
-    lines, characters = {}, 0
-    # Bytes that are not UTF-8 pass through, so that only their own line is rejected.
-    for number, line in enumerate(file.lines(stream, errors="surrogateescape"), 1):
-        if (stripped := line.strip()) and not is_code_fence(stripped):
-            lines[number] = stripped.encode(errors="surrogateescape")
-            if (characters := characters + len(line)) > _BATCH_CHARACTERS:
-                yield lines
-                lines, characters = {}, 0
+def batched(numbered: Iterable[tuple[int, bytes]]) -> Iterator[dict[int, bytes]]:
+    lines, size = {}, 0
+    for number, line in numbered:
+        lines[number] = line
+        if (size := size + len(line)) > _BATCH_BYTES:
+            yield lines
+            lines, size = {}, 0
     if lines:
         yield lines
 
@@ -110,29 +128,15 @@ def _refuse_other_formats(file: InputFile, lines: list[bytes], *, lists: bool) -
 def _note_envelope(file: InputFile, number: int, line: bytes) -> None:
     with suppress(*_NOT_THAT_FORM):
         fields = msgspec.json.decode(line, type=dict[str, msgspec.Raw]).keys()
-        if "value" in fields and fields <= set(_Envelope.__struct_fields__):
-            file.note(
-                f"line {number} looks like a record around its message. If so, add --records."
-            )
-
-
-def _bare(lines: dict[int, bytes]) -> Records:
-    return Records(list(lines.values()), [None] * len(lines), [None] * len(lines))
-
-
-def _unwrapped(file: InputFile, lines: dict[int, bytes]) -> Records:
-    records = Records([], [], [])
-    for number, line in lines.items():
-        value, key, headers = _record(file, number, line)
-        records.values.append(value)
-        records.keys.append(key)
-        records.headers.append(headers)
-    return records
+        is_plain = "value" in fields and fields <= set(_Envelope.__struct_fields__)
+        if is_plain or _decode_kcat(line):
+            what = "a record" if is_plain else "kcat's envelope"
+            file.note(f"line {number} looks like {what} around its message. If so, add --records.")
 
 
 def _record(
     file: InputFile, number: int, line: bytes
-) -> tuple[bytes, bytes | None, Headers | None]:
+) -> tuple[bytes | None, bytes | None, Headers | None]:
     marks = _Marks()
     if _START_OF_A_MARK in line:
         with suppress(*_NOT_THAT_FORM):
@@ -142,12 +146,18 @@ def _record(
             envelope = _decode_envelope(line)
             headers = _headers(envelope.headers, file, number)
             return bytes(envelope.value), _bytes(envelope.key), headers
+        with suppress(*_NOT_THAT_FORM):
+            kcat = _decode_kcat(line)
+            flat = kcat.headers
+            pairs = flat if isinstance(flat, dict) else [*zip(flat[::2], flat[1::2], strict=False)]
+            headers = _headers(msgspec.json.encode(pairs), file, number)
+            return _bytes(kcat.payload), _bytes(kcat.key), headers
     # No envelope, so a bare message: labels often are, beside outputs that need one.
     is_plain = marks.layout.encode() == PLAIN_LABEL_HEADER[1]
     return line, None, [PLAIN_LABEL_HEADER] if is_plain else None
 
 
-def _headers(text: msgspec.Raw, file: InputFile, line: int) -> Headers | None:
+def _headers(text: msgspec.Raw | bytes, file: InputFile, line: int) -> Headers | None:
     try:
         given = _decode_headers(text) or []
     except msgspec.ValidationError:

@@ -3,10 +3,12 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from io import BufferedReader
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
+
+import orjson
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_code_fence
@@ -42,7 +44,7 @@ class Row(NamedTuple):
 
 
 class NotATableError(TaxorouteError):
-    """The caller adds what it does read."""
+    """Its advice suits outputs and labels."""
 
 
 @contextmanager
@@ -59,6 +61,14 @@ def open_rows(
             yield _best_sheet(file, stream, score, sheet, Option(sheet_option))
         else:
             yield _best_separated(file, stream, score)
+
+
+def typed_rows(names: list[str], texts: Iterable[bytes]) -> Iterator[Row]:
+    """JSON objects under a header on line 0. A cell that is no text is given as its JSON."""
+    yield Row(0, names)
+    for line, text in enumerate(texts, 1):
+        values = ("" if value is None else value for value in map(orjson.loads(text).get, names))
+        yield Row(line, [x if isinstance(x, str) else orjson.dumps(x).decode() for x in values])
 
 
 def _best_sheet(
@@ -86,29 +96,35 @@ def _best_sheet(
     return chain(tops[title], sheets[title])
 
 
-def _best_separated(file: InputFile, stream: BinaryIO, score: HeaderScore) -> Iterator[Row]:
+def _best_separated(file: InputFile, stream: BufferedReader, score: HeaderScore) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_LINE)
     lines = _text_lines(file, stream)
     top = list(islice(lines, HEADER_WITHIN))
     start = "".join(line[:200] for line in top)
     for name, pattern in _OTHER_FORMATS.items():
         if pattern.match(start):
-            raise NotATableError(f"{file.name} is {name}, not a table")
+            advice = ". Give a table, or JSON Lines in a file whose name ends in .jsonl."
+            raise NotATableError(Problem(f"{file.name} is {name}, not a table", advice))
 
-    @cache
-    def best_score(separator: str) -> int:
-        narrow = (line for line in top if line.count(separator) < MOST_COLUMNS)
+    def fit(separator: str) -> tuple[int, int]:
+        """Where no header tells, the quotes do: they close only before the true separator."""
+        narrow = [line for line in top if line.count(separator) < MOST_COLUMNS]
         reader = csv.reader(narrow, delimiter=separator, skipinitialspace=True)
-        return max((score(row.cells) for row in _filled(enumerate(reader))), default=0)
+        best = max((score(row.cells) for row in _filled(enumerate(reader))), default=0)
+        sound: list[object] = []
+        with suppress(TaxorouteError):
+            sound += _separated(narrow, separator, file.name)
+        return best, len(sound)
 
-    separator = max(_SEPARATORS, key=best_score)
-    if not best_score(separator):
+    fits = {separator: fit(separator) for separator in _SEPARATORS}
+    separator = max(fits, key=fits.__getitem__)
+    if not fits[separator][0]:
         for line, text in enumerate(top, 1):
             _refuse_wide(file.name, line, 1 + max(map(text.count, _SEPARATORS)))
     return _filled(_separated(chain(top, lines), separator, file.name))
 
 
-def _text_lines(file: InputFile, stream: BinaryIO) -> Iterator[str]:
+def _text_lines(file: InputFile, stream: BufferedReader) -> Iterator[str]:
     try:
         yield from file.lines(stream)
     except UnicodeDecodeError as error:

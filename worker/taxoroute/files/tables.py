@@ -34,7 +34,7 @@ class Table:
         top = list(islice(rows, HEADER_WITHIN))
         if not top:
             raise TaxorouteError(f"{file.name} is empty.")
-        self.header = _find_header(file, top, kind)
+        self.header = _find_header(file, top, kind) if top[0].line else top[0]
         self.headings = without_ignored(file, self.header.cells)
         """An ignored column has none."""
         self.ignored = {
@@ -94,7 +94,7 @@ class Table:
     def note_mapping(self, roles: Mapping[str, Iterable[int | None]]) -> None:
         """Tell the user which line was taken for the header, and each column for what."""
         under = f", under {counted(self._above, 'other line')}" if self._above else ""
-        parts = [f"the header is line {self.header.line}{under}"]
+        parts = [f"the header is line {self.header.line}{under}"] if self.header.line else []
         for role, columns in {**roles, "ignored": sorted(self.ignored)}.items():
             if found := [at for at in columns if at is not None]:
                 parts.append(f"{role}: {self.describe(found)}")

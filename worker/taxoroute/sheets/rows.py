@@ -90,8 +90,8 @@ def _all_rows(file: InputFile, sheet: TaxonomySheet) -> list[Row]:
                 is_guarded = file.suffix not in WORKBOOKS
                 rows.append(Row(line, list(map(unguard_formula, cells)) if is_guarded else cells))
     except NotATableError as error:
-        advice = f". `policy import` reads {_READABLE}"
-        problem = Problem(str(error), advice, kind=ProblemKind.NOT_A_TAXONOMY, readable=_READABLE)
+        cause, advice = error.problem.cause, f". `policy import` reads {_READABLE}"
+        problem = Problem(cause, advice, kind=ProblemKind.NOT_A_TAXONOMY, readable=_READABLE)
         raise TaxorouteError(problem) from None
     return rows
 
