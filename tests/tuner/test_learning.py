@@ -105,6 +105,15 @@ def test_labels_outside_the_audit_sample_and_triage_teach_nothing():
     assert noisy.policy.id == plain.policy.id
 
 
+def test_labels_that_come_all_at_once_with_triage_first_show_no_drift():
+    desk = Desk(LEARNING | {"audit_rate": 1}, swapped=("Web", "Web"))
+    ids, places, truths = desk.decide("overconfident", 3000)
+    rows = sorted(zip(places, ids, truths, strict=True))
+    desk.label([(id_, name) for _, id_, name in rows], source="audit")
+    review = desk.review()
+    assert (review.labels, review.drifted_at) == (3000, None)
+
+
 def test_answers_alone_publish_nothing():
     assert Desk().work(3000, audit=lambda _: None).moves == []
 

@@ -21,7 +21,13 @@ from taxoroute.tuner.learning_review import LearningReview
 from taxoroute.tuner.memory import calibrated_at
 from taxoroute.tuner.refit import Predictions, Refit, best_refit, predict_outputs, refit
 from taxoroute.tuner.store import AuditedDecision
-from taxoroute.tuner.training_set import LabelledOutput, TrainingSet, labelled_output, most_outputs
+from taxoroute.tuner.training_set import (
+    ARRIVAL,
+    LabelledOutput,
+    TrainingSet,
+    labelled_output,
+    most_outputs,
+)
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 from taxoroute.tuning.learning.corrections import corrections
 from taxoroute.tuning.learning.forgetting import Forgotten, changed_nodes
@@ -97,7 +103,7 @@ class Learner:
         self._predictions |= found
         left = waiting.items() if held_out is None else ()
         self._unpredicted = {key: output for key, output in left if key not in found}
-        return [(waiting[key], prediction) for key, prediction in found.items()]
+        return [(each, found[each.key]) for each in sorted(map(waiting.pop, found), key=ARRIVAL)]
 
     def candidate(self, drifted_at: int | None, trust: float) -> Candidate | None:
         """Begins a refit when one is due. A candidate is offered until it is refused."""

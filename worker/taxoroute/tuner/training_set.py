@@ -17,7 +17,8 @@ from taxoroute.tuning.learning.disputes import disputed
 from taxoroute.tuning.learning.forgetting import Forgotten
 
 _MOST_OUTPUTS, _MOST_SCORES = 20_000, 10_000_000
-_ARRIVAL = attrgetter("label.at")
+ARRIVAL = attrgetter("label.at", "id")
+"""Labels that came together are in no order of their kind, which would look like a drift."""
 
 
 class LabelledOutput(NamedTuple):
@@ -78,10 +79,10 @@ class TrainingSet:
     """The newest `most`, oldest first. Answers may take up half, and push out no more."""
 
     def __init__(self, outputs: list[LabelledOutput], most: int) -> None:
-        newest = sorted(outputs, key=_ARRIVAL, reverse=True)
+        newest = sorted(outputs, key=ARRIVAL, reverse=True)
         answers = [each for each in newest if each.label.rank is Rank.TRIAGE][: most // 2]
         audit = [each for each in newest if each.label.rank is not Rank.TRIAGE]
-        self.outputs = sorted([*answers, *audit[: most - len(answers)]], key=_ARRIVAL)
+        self.outputs = sorted([*answers, *audit[: most - len(answers)]], key=ARRIVAL)
 
     @cached_property
     def disputed(self) -> list[Truth]:

@@ -8,13 +8,17 @@ from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.prose import counted
 from taxoroute.tuning.learning.predictions import Prediction
 
-_MOST_NAMED, _FEWEST_LABELS = 4, 2
+_MOST_NAMED = 4
+# Any two fits differ on a few labels.
+_FEWEST_LABELS, _LEAST_SHARE = 3, 0.002
 
 
 def corrections(compared: Iterable[tuple[Prediction, Prediction, Truth]], tree: Tree) -> list[str]:
     """The largest, by the labels that the second of each pair gets right and the first did not."""
     gained: Counter[tuple[int, int]] = Counter()
+    labels = 0
     for before, after, truth in compared:
+        labels += 1
         old, new = _guess(before), _guess(after)
         true = ROOT if truth == OUT_OF_SCOPE else truth.node
         if old != new:
@@ -22,7 +26,7 @@ def corrections(compared: Iterable[tuple[Prediction, Prediction, Truth]], tree: 
     named = (
         f"{tree.name(old)!r} is often {_name(new, tree)} ({counted(count, 'label')})"
         for (old, new), count in gained.most_common()
-        if old != ROOT and count >= _FEWEST_LABELS
+        if old != ROOT and count >= max(_FEWEST_LABELS, _LEAST_SHARE * labels)
     )
     return [text for text, _ in zip(named, range(_MOST_NAMED), strict=False)]
 
