@@ -27,7 +27,7 @@ from taxoroute.messages.ids import Id, id_text, identifier, read_id
 from taxoroute.messages.matching import Matcher
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError, Reason, Reject
-from taxoroute.messages.score_forms import ScoreReader
+from taxoroute.messages.score_forms import Listed, ScoreReader
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
 
 ID_AND_SCORES = {
@@ -183,6 +183,12 @@ class Layout:
         pointed = [pointer.value(document) for pointer in self.matcher.pointers]
         return _Prediction(id_, model, self.forwarding.body(text), *listed, pointed)
 
+    def read_scores(self, document: Any, model: str) -> Listed:
+        """Of one prediction, whatever its id is."""
+        own = self._policy.model(model)
+        self._refuse_several(document, own)
+        return self._reader(own).read(document)
+
     def score_reader(self, name: str) -> ScoreReader:
         """One for all models whose scores are read alike. Its errors may name another of them."""
         own = self._policy.model(name)
@@ -226,6 +232,10 @@ class Layout:
 
 
 layout_of = lru_cache(maxsize=4)(Layout)
+
+
+def is_request(headers: Headers | None) -> bool:
+    return header(headers, "ce_type") == _KSERVE_REQUEST
 
 
 def is_batch_shape(shape: Any) -> bool:

@@ -24,6 +24,10 @@ from taxoroute.policy.forms import MAX_NAME_LENGTH
 _MOST_VALUES_SEARCHED = 100
 _MOST_FIELDS_SEARCHED = 30
 
+_MOST_CHARACTERS = 200
+_NUMBER = r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?"
+_NUMBERS = re.compile(rf"\s*{_NUMBER}(\s*,\s*{_NUMBER})+\s*")
+
 _KINDS: dict[Kind, str] = {
     "probabilities": "probabilities",
     "logprobs": "log-probabilities",
@@ -51,6 +55,18 @@ def no_scores(document: Any, at: Pointer, model: Model) -> str:
     else:
         remedy = "Send them there, or point `input.scores` at them"
     return f"found {found} at {at}, where a map or a list of scores belongs. {remedy}"
+
+
+def scores_in_text(text: str) -> str | None:
+    """What to do, if this text holds numbers or JSON."""
+    if text.lstrip().startswith(("{", "[")):
+        return "It is JSON inside a text: parse it before sending"
+    if _NUMBERS.fullmatch(text[:_MOST_CHARACTERS].rstrip("-+eE,; ")):
+        return (
+            "These are comma-separated numbers inside a text: send them as a list, "
+            """as jq's `split(",") | map(tonumber)` makes one"""
+        )
+    return None
 
 
 def no_pair(entry: Any, at: Pointer, model: Model) -> str:
