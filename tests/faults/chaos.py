@@ -1,4 +1,4 @@
-"""A long random run on three brokers, under each group protocol, ending in the audit."""
+"""A long random run on three brokers, under overrides and each protocol, ending in the audit."""
 
 import argparse
 import math
@@ -38,7 +38,7 @@ TO_WORKERS = {
     "cut_transaction_calls": 3,
 }
 TO_BROKERS = {"kill_leader": 1, "kill_group_coordinator": 1, "kill_transaction_coordinator": 1}
-DECK = Counter(TO_WORKERS | TO_BROKERS | {"delay": 4, "delete_group": 1})
+DECK = Counter(TO_WORKERS | TO_BROKERS | {"delay": 4, "delete_group": 1, "publish": 4})
 # Short sessions fit more kills into a run, and evict slow workers besides.
 IMPATIENT_BROKERS = {
     "group.min.session.timeout.ms": SESSION_MS,
@@ -62,11 +62,11 @@ class Chaos:
     Each fault has a thread, and nothing else touches its victim until it has ended.
     """
 
-    def __init__(self, system, cluster, networks, stops, chance):
+    def __init__(self, system, load, cluster, networks, stops, chance):
         self._workers, self._cluster, self._networks = system.workers, cluster, networks
-        self._stops, self._chance = stops, chance
+        self._load, self._stops, self._chance = load, stops, chance
         self._harms = Harms(system, cluster, networks)
-        self._threads = ThreadPoolExecutor(2 * WORKERS)
+        self._threads = ThreadPoolExecutor(2 * WORKERS + 1)
         self._under_way = {}  # by victim
         self._decisions = {}  # of each worker at the last look
         self._deck = []
@@ -129,6 +129,7 @@ class Chaos:
             **dict.fromkeys(TO_WORKERS, routing if len(ready) > 1 else []),
             **dict.fromkeys(TO_BROKERS, cluster),
             "delay": self._free(self._networks.values()),
+            "publish": self._free([self._load]),
             "delete_group": [tuple(ready)] if cluster and len(ready) == WORKERS else [],
         }
 
@@ -175,11 +176,12 @@ def run(cluster, folder, protocol, chance, faults, rate):
             "pause": BURST_PAUSE,
             "labelled": 0.2,
             "people": True,
+            "overrides": True,
         }
         with install_and_load(system, PARTITIONS, **traffic) as load:
             networks = start_workers(system, stack, chance)
             stops = Stops(system, load, LONGEST_STOP)
-            chaos = Chaos(system, cluster, networks, stops, chance)
+            chaos = Chaos(system, load, cluster, networks, stops, chance)
             try:
                 with stops:
                     stops.wait_until_all_move()
@@ -191,7 +193,7 @@ def run(cluster, folder, protocol, chance, faults, rate):
             print(f"{protocol}: {sent}; {findings}", flush=True)
             assert findings == Findings()
             audit_metrics(system, load, timeout=300)
-            print(f"{protocol}: the metrics equal evaluate's figures", flush=True)
+            print(f"{protocol}: the metrics and the verdict equal evaluate's", flush=True)
 
 
 def main():

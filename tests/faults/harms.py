@@ -1,4 +1,4 @@
-"""What a chaos run does to a worker, to its network, to a broker and to the routers' group.
+"""What a chaos run does to a worker, to its network, to a broker, to the group and to the policy.
 
 Each harm takes its victim and its own source of chance, and returns once it is undone.
 """
@@ -82,6 +82,10 @@ class Harms:
         for worker in workers:
             worker.command[worker.command.index("run") + 1 :] = chance.choice(STARTS)
             worker.start()
+
+    def publish(self, load, chance):
+        self.relenting.wait(chance.random())
+        load.publish_next_policy()
 
     def _last(self, chance):
         [spell] = chance.choices(list(SPELLS), SPELLS.values())

@@ -5,7 +5,7 @@ import os
 import random
 import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,18 +13,18 @@ from typing import NamedTuple
 import orjson
 
 from taxoroute.messages.reassignments import order_for
+from tests.faults.policies import (
+    DEPARTMENTS,
+    FIELDS,
+    LEAVES,
+    POLICY,
+    STRICTER,
+    SUSPICION,
+    THRESHOLD,
+    node_probabilities,
+    with_overrides,
+)
 
-DEPARTMENTS = {
-    "Hardware": ["Network", "Printer"],
-    "Management": ["Academic", "Admin"],
-    "Software": ["Database", "OS", "Web"],
-}
-LEAVES = [leaf for leaves in DEPARTMENTS.values() for leaf in leaves]
-THRESHOLD = 0.6
-POLICY = {
-    "taxonomy": {"root": "IT", "edges": {"IT": list(DEPARTMENTS), **DEPARTMENTS}},
-    "thresholds": THRESHOLD,
-}
 KEYS = 101
 BAD_SHARE, RETRIED_SHARE, FOLLOW_UP_SHARE = 0.01, 0.03, 0.1
 SOURCES = ["audit", None, "agent", "triage"]  # one of each rank
@@ -35,6 +35,7 @@ LABEL_DELAY = 500  # in labels: long enough for a late one to fall in another tr
 TICK = 0.02
 # Each burst becomes a transaction. With one on every tick, the broker alone takes a whole core.
 PAUSE = 0.5
+FIELD_TEXTS = [orjson.dumps(fields)[1:-1] for fields in FIELDS]
 
 
 class Output(NamedTuple):
@@ -59,6 +60,7 @@ class Load:
     corrected, withdrawn and from a slow clock.
     All go out in bursts `pause` seconds apart, and there are `limit` outputs at most.
     With `people`, some tickets are reassigned, some of them twice and some to no node.
+    With `overrides`, there are two `policies` that have them, of which the first is installed.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Load:
         labelled=0.5,
         keep_copy=True,
         people=False,
+        overrides=False,
     ):
         self.system = system
         self.rate = rate
@@ -79,12 +82,14 @@ class Load:
         self.limit = limit
         self.labelled = labelled
         self.people = people
+        self.overrides = overrides
+        policy = POLICY | {"audit_rate": AUDIT_RATE} if people else POLICY
+        self.policies = with_overrides(system, policy) if overrides else [policy]
+        self.published = 0  # policies, after the first
         self.orders = []  # Each reassignment's ticket and `to`. Its note is its position here.
         self.sent = 0
         self.bad = set()
         self.retries = {}  # The number that each took up, and that of the output that it repeats.
-        self.nodes = defaultdict(set)  # Where each ticket's outputs must go.
-        self._keeps_copy = keep_copy
         self._recent = deque(maxlen=LABEL_DELAY)
         self.outputs_file = system.folder / "outputs.jsonl" if keep_copy else Path(os.devnull)
         self.labels_file = system.folder / "labels.jsonl" if keep_copy else Path(os.devnull)
@@ -120,16 +125,20 @@ class Load:
         self._stopping.set()
         self._thread.join()
 
+    def publish_next_policy(self):
+        """With the load's own producer, which outlasts the loss of a broker."""
+        self.published += 1
+        policy = self.policies[self.published % len(self.policies)]
+        self._producer.produce(self.system.topic("config"), orjson.dumps(policy), b"policy")
+
     def _sample(self):
-        """One output's scores as JSON, the node that they lead to, and its true class."""
+        """One output's scores as JSON, and its true class."""
         weights = [self._random.gammavariate(0.3, 1) for _ in LEAVES]
         scores = {leaf: round(w / sum(weights), 4) for leaf, w in zip(LEAVES, weights, strict=True)}
-        sums = {name: sum(map(scores.get, leaves)) for name, leaves in DEPARTMENTS.items()}
-        chances = scores | sums
-        if any(abs(chance - THRESHOLD) < 0.001 for chance in chances.values()):
+        chances, edges = node_probabilities(scores).values(), (THRESHOLD, STRICTER, SUSPICION)
+        if any(abs(chance - edge) < 0.001 for chance in chances for edge in edges):
             return self._sample()  # Rounding would decide.
-        node = next((name for name, chance in chances.items() if chance > THRESHOLD), "IT")
-        return orjson.dumps(scores), node, self._random.choices(LEAVES, weights)[0]
+        return orjson.dumps(scores), self._random.choices(LEAVES, weights)[0]
 
     def _run(self):
         with (
@@ -165,23 +174,23 @@ class Load:
             self._send_order(self._random.choice(self._recent).ticket)
 
     def _send_message(self, ticket):
-        scores, node, truth = self._random.choice(self._samples)
+        scores, truth = self._random.choice(self._samples)
         if ticket == self.sent and self._random.random() < self.labelled:
             self._plan_labels(ticket, truth)
         self._recent.append(Output(ticket, self.sent, scores))
         self._send_output(self._recent[-1])
-        if self._keeps_copy:
-            self.nodes[ticket].add(node)
 
     def _send_output(self, output):
-        value, key = b'{"id":%d,"number":%d,"probabilities":%s}' % output, _key(output.ticket)
-        self._producer.produce(self.system.topic("model-outputs"), value, key)
+        fields = FIELD_TEXTS[output.ticket % len(FIELDS)]
+        value = b'{"id":%d,"number":%d,"probabilities":%s,%s}' % (*output, fields)
+        self._producer.produce(self.system.topic("model-outputs"), value, _key(output.ticket))
         if output.number not in self.bad:
             self._outputs.write(value + b"\n")
 
     def _send_order(self, ticket):
         """The router keeps no state, so this need not wait for the ticket's own routed message."""
-        to, routed = self._random.choice(TARGETS), b'{"id":%d,"path":["IT"],"message":{}}' % ticket
+        to = self._random.choice(TARGETS)
+        routed = orjson.dumps({"id": ticket, "path": ["IT"], "message": fields_of(ticket)})
         value, _ = order_for(routed, None, to=to, by="load", note=str(len(self.orders)))
         self._producer.produce(self.system.topic("reassignments"), value, _key(ticket))
         self.orders.append((ticket, to))
@@ -217,19 +226,25 @@ class Load:
         self._labels.write(value + b"\n")
 
 
+def fields_of(ticket):
+    return FIELDS[ticket % len(FIELDS)]
+
+
 def _key(ticket):
     return b"%d" % (ticket % KEYS)
 
 
 @contextmanager
 def install_and_load(system, partitions=3, **options):
-    """Install the load's policy, and run a `Load` with these options."""
+    """Install the load's first policy, and run a `Load` with these options."""
     # Nothing may rely on the two inputs being partitioned alike.
     system.create_topic("labels", partitions + 2)
-    system.install(
-        POLICY | {"audit_rate": AUDIT_RATE} if options.get("people") else POLICY, partitions
-    )
-    load = Load(system, **options).start()
+    load = Load(system, **options)
+    for later in load.policies[1:]:
+        file = system.policy_file(later)
+        system.cli("topics", "create", "--policy", file, "--partitions", partitions)
+    system.install(load.policies[0], partitions)
+    load.start()
     try:
         yield load
     finally:

@@ -1,4 +1,4 @@
-from tests.faults.load import POLICY
+from tests.faults.policies import POLICY
 from tests.support.offsets import wait_until_routed
 from tests.support.waiting import wait_until_equal
 

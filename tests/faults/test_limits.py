@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.faults.load import POLICY
+from tests.faults.policies import POLICY
 from tests.support.offsets import wait_until_routed
 from tests.support.system import TAXOROUTE
 from tests.support.waiting import wait_until_equal

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.faults.audit import audit
-from tests.faults.load import POLICY, install_and_load
+from tests.faults.load import install_and_load
+from tests.faults.policies import POLICY
 from tests.faults.progress import kept_busy, wait_until_routing, wait_until_spread
 
 
