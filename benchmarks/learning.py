@@ -62,6 +62,8 @@ def streams(options, pool):
         measured = f"{median(mended):.0%} ({min(mended):.0%}); unswapped {median(usual):.0%}"
         figure = f"{model}: two swapped classes on their leaf after 1,000 labels (worst)"
         yield Row(figure, measured, "at least 80%", median(mended) >= 0.8)
+        alarms = sum("forgot" in note for each in learning for _, note in each.notes)
+        yield Row(f"{model}: false alarms of a change, in all unswapped streams", str(alarms))
     if options.plot:
         plot(plotted, options.plot)
 

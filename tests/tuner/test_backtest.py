@@ -2,12 +2,15 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from taxoroute.calibration import Dirichlet
 from taxoroute.messages.ids import audited
 from taxoroute.policy import Policy
 from tests.support.command import run_command
 from tests.tuner.rehearsal import HELD, traffic
+from tests.tuning.simulated import LEAVES
 
 POLICY = HELD | {"audit_rate": 0.5, "budget": {"max_error": 0.05}}
 OUTPUTS, LABELS = traffic("overconfident").messages(2000)
@@ -106,6 +109,15 @@ def test_learning_is_a_third_side_that_gets_the_audit_sample_and_triage_alone(ba
     shown = backtest("--report", "page.html", labels=recorded, policy=policy).stdout
     assert f"and {report['triage_answers']:,} triage answers" in " ".join(shown.split())
     assert all(each["policy"] in shown for each in report["policies"])
+
+
+def test_a_policy_that_has_learned_goes_on_learning_and_is_said_to_be_flattered(backtest):
+    fitted = Dirichlet.fit(np.eye(9), LEAVES, LEAVES).to_data()
+    learned = {"labels": 9, "until": 10**12, "since": 10**12, "triage": 0, "triage_alone": 0}
+    policy = POLICY | {"calibration": fitted | {"learned": learned}}
+    done = backtest("--json", "--learn", policy=policy)
+    assert any("Learned" in each["note"] for each in json.loads(done.stdout)["policies"])
+    assert "does too well on any labels that it was fitted on" in done.stderr
 
 
 def test_it_prints_tables_and_an_account_and_draws_a_page(backtest, tmp_path):

@@ -114,6 +114,20 @@ def test_labels_that_come_all_at_once_with_triage_first_show_no_drift():
     assert (review.labels, review.drifted_at) == (3000, None)
 
 
+def test_the_brake_watches_from_the_moment_that_a_calibration_goes_out():
+    desk = Desk()
+    while not desk.lessons:
+        desk.work(INTERVAL)
+    desk.work(INTERVAL)
+    desk.play("foreign", 500, label=lambda *_: None)
+    assert "The scores shifted" in desk.moves[-1].note
+
+
+def test_a_department_with_few_labels_does_not_keep_the_others_from_learning():
+    document = LEARNING | {"budget": LEARNING["budget"] | {"departments": {"Software": 0.002}}}
+    assert Desk(document).work(2500).outcome()[2]["Printer"] > 0.5
+
+
 def test_answers_alone_publish_nothing():
     assert Desk().work(3000, audit=lambda _: None).moves == []
 

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from taxoroute.calibration import Dirichlet
 from taxoroute.cli.views.intake import warn
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy.arrays import Bools
@@ -45,6 +46,11 @@ def run_backtest(
     tuned = {HELD: with_learning(fixed, learn=False)}
     if learns:
         tuned[LEARNING] = with_learning(fixed, learn=True)
+    if any(isinstance(model.calibrator, Dirichlet) for model in fixed.models.values()):
+        warn(
+            "the policy's calibration does too well on any labels that it was fitted on. "
+            "Give later traffic, or remove `calibration` from the policy."
+        )
     sides = [FIXED, *tuned]
     # Which rank has enough labels is known only at the end.
     comparisons: defaultdict[Rank, Comparison] = defaultdict(

@@ -54,6 +54,11 @@ class Override:
         return self.spec.sets_limits
 
     @property
+    def has_own_thresholds(self) -> bool:
+        """It gives some, or has a budget for which they are chosen. The model's do not bind it."""
+        return self.spec.thresholds is not None or self.spec.budget is not None
+
+    @property
     def topics(self) -> list[str]:
         return [self.spec.topic] if self.spec.topic else list(dict.fromkeys(self.routes.values()))
 

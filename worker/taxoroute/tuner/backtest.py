@@ -18,6 +18,7 @@ from taxoroute.messages import Decided, Origins, Outputs, Rank
 from taxoroute.messages.decided import decide_all
 from taxoroute.messages.provenance import TRIAGE, Provenance
 from taxoroute.policy import Document, Policy, TopicPlan
+from taxoroute.policy.calibrations import calibration_of, learning_models
 from taxoroute.policy.history import History
 from taxoroute.policy.version import TUNER, Version
 from taxoroute.tuner.background import at_once
@@ -128,14 +129,23 @@ def with_hold(policy: Policy) -> Policy:
 
 
 def with_learning(policy: Policy, *, learn: bool) -> Policy:
-    """The same policy, with `learn` on or off wherever a budget is held."""
+    """The same policy, with `learn` off, or else on for some model."""
     held = with_hold(policy)
-    if any(model.learns for model in held.models.values()) == learn:
-        return held
     document = copy.deepcopy(held.document)
-    for budget in _budgets(document, *document.get("models", {}).values()):
-        budget.pop("learn", None)
-        budget |= {"learn": True} if learn and budget.get("hold") else {}
+    budgets = _budgets(document, *document.get("models", {}).values())
+    if not learn:
+        for budget in budgets:
+            budget.pop("learn", None)
+    elif not budgets:
+        raise TaxorouteError(
+            "no model has a budget to learn under. Add `budget: {max_error: 0.05}`"
+        )
+    elif not learning_models(document):
+        for budget in [each for each in budgets if each.get("hold")] or budgets:
+            budget |= {"hold": True, "learn": True}
+    for series in learning_models(document):
+        # What a tuner recorded of its fit is in the ledger's time, and this one counts outputs.
+        (calibration_of(document, series) or {}).pop("learned", None)
     return Policy(document)
 
 

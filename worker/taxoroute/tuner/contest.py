@@ -48,9 +48,8 @@ def beats(
     in_triage = np.array([each.was_triage for each in fresh], np.bool_)
     audited, answered = weights(int((in_triage & is_fair).sum()), int((~is_fair).sum()), trust)
     overall = _gain(new, old, fresh, np.where(is_fair, np.where(in_triage, audited, 1), answered))
-    if overall.is_clear or not changed or overall.total < -overall.doubt:
-        return overall.is_clear
-    return _gain(new, old, changed, np.ones(len(changed))).is_clear
+    is_mended = bool(changed) and _gain(new, old, changed, np.ones(len(changed))).is_clear
+    return overall.is_clear or (is_mended and overall.total >= -overall.doubt)
 
 
 def _gain(

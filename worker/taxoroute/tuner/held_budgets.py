@@ -3,7 +3,7 @@
 It lasts from one publish by a person to the next, and gives each label to those that it concerns.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from typing import cast
@@ -27,7 +27,7 @@ from taxoroute.tuner.store import AuditedDecision, AuditStore
 from taxoroute.tuner.training_set import TrainingSet
 from taxoroute.tuning.holding.thresholds import GroupThresholds
 
-_MOST_IDS_RECALLED = 200_000
+_MOST_IDS_RECALLED, _USUAL_LABELS = 200_000, 2000
 
 
 class HeldBudgets:
@@ -87,9 +87,15 @@ class HeldBudgets:
     def predict(self, now: int) -> None:
         """The labels of a model that learns are judged under its calibration of today."""
         for learner in self.learners.values():
+            usual: defaultdict[ModelTuner, list[float]] = defaultdict(list)
             for each, found in learner.newly_predicted(now - self._store.lifetimes.horizon):
                 if tuner := self.tuners.get(self.series_of(each.id, each.decision) or ""):
                     tuner.labels.add(each.id, each.decision, each.label, found.choices)
+                    if each.is_fair and not learner.is_fresh(each):
+                        usual[tuner].append(found.uncertainty)
+            # Else each new calibration would leave the brake blind for thousands of outputs.
+            for tuner, uncertainties in usual.items():
+                tuner.brake.expect(np.array(uncertainties[-_USUAL_LABELS:]))
 
     def watch(self, record: DecisionRecord, at: int) -> None:
         """Give each brake the uncertainties of the outputs that are under its budget."""

@@ -30,7 +30,7 @@ from taxoroute.tuner.training_set import (
 )
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 from taxoroute.tuning.learning.corrections import corrections
-from taxoroute.tuning.learning.forgetting import Forgotten, changed_nodes
+from taxoroute.tuning.learning.forgetting import Compared, Forgotten, changed_nodes
 from taxoroute.tuning.learning.predictions import Prediction
 
 _T = TypeVar("_T")
@@ -69,6 +69,7 @@ class Learner:
         elif self._model.calibrator:  # `tune` may have fitted it on any label that there was.
             self._seen_until = calibrated_at(history, series)
         self.held_out = held_out if self.learned else {}
+        """For the labels that the calibration in force has seen. None until they are made again."""
         self._recall: Future[Refit] | None = None
         self._outputs: dict[int, LabelledOutput] = {}
         self._unpredicted: dict[int, LabelledOutput] = {}
@@ -77,6 +78,7 @@ class Learner:
         self._job: Future[Candidate | None] | None = None
         self._tried_until, self._tried_changes = self._seen_until, dict[int, int]()
         self._fault: str | None = None
+        self._refusal: str | None = None
 
     def close(self) -> None:
         if self._recall:
@@ -97,7 +99,7 @@ class Learner:
             return []
         self._trim(expired_until)
         held_out, waiting = self._recalled(), self._unpredicted
-        fresh = [each for each in waiting.values() if self._is_fresh(each)]
+        fresh = [each for each in waiting.values() if self.is_fresh(each)]
         found = {key: held_out[key] for key in waiting if key in held_out} if held_out else {}
         found |= predict_outputs(self._model, fresh)
         self._predictions |= found
@@ -112,11 +114,12 @@ class Learner:
         if not (self._job and self._job.done()):
             return None
         if (found := self._result(self._job)) is None:
-            self.refuse()
+            self.refuse(None)
         return found
 
-    def refuse(self) -> None:
-        self._job = None
+    def refuse(self, cause: str | None) -> None:
+        """`cause` is why a fit that was better cannot go out."""
+        self._job, self._refusal = None, cause
 
     def review(self, trust: float, labels_saved: int) -> LearningReview:
         training, tree = self.training, self._model.names.tree
@@ -128,10 +131,12 @@ class Learner:
             labels_saved,
             [tree.name(each.node) if each.node else "out of scope" for each in training.disputed],
             len(training.set_aside),
+            self._refusal,
             self._fault,
         )
 
-    def _is_fresh(self, output: LabelledOutput) -> bool:
+    def is_fresh(self, output: LabelledOutput) -> bool:
+        """Whether the calibration in force has not seen its label."""
         return output.first_labelled_at > self._seen_until
 
     def _trim(self, expired_until: int) -> None:
@@ -144,7 +149,7 @@ class Learner:
     def _recalled(self) -> Predictions | None:
         """After a start or a person's publish, the labels that were seen are cross-fitted again."""
         if self.held_out is None and self._recall is None:
-            seen = [each for each in self.training.outputs if not self._is_fresh(each)]
+            seen = [each for each in self.training.outputs if not self.is_fresh(each)]
             if len((training := TrainingSet(seen, self.capacity)).teaching) < LEAST_LABELS:
                 self.held_out = {}
             else:
@@ -163,12 +168,14 @@ class Learner:
 
     def _begin(self, drifted_at: int | None, trust: float) -> None:
         teaching = self.training.teaching
-        fresh = [each for each in teaching if self._is_fresh(each)]
+        fresh = [each for each in teaching if self.is_fresh(each)]
         new = sum(each.first_labelled_at > self._tried_until for each in fresh)
         if not new or sum(each.is_fair for each in fresh) < _FEWEST_TO_COMPARE:
             return
         # What surprises any other calibration may always have been so.
         changes = self._changed_nodes() if self.learned else {}
+        if drifted_at and drifted_at <= self.forgotten.since:
+            drifted_at = None
         last_change = max(self.forgotten.last_change, drifted_at or 0, *changes.values())
         older = sum(each.decision.at >= last_change for each in teaching) - new
         is_news = not changes.keys() <= self._tried_changes.keys()
@@ -186,9 +193,9 @@ class Learner:
     def _changed_nodes(self) -> dict[int, int]:
         is_leaf = self._model.names.tree.is_leaf
         return changed_nodes(
-            (each.decision.at, found, each.truth.node)
-            for each in sorted(self.training.outputs, key=attrgetter("decision.at"))
-            if each.truth and each.is_fair and (found := self._predictions.get(each.key))
+            Compared(each.decision.at, found, each.truth.node, each.is_fair)
+            for each in sorted(self.training.teaching, key=attrgetter("decision.at"))
+            if each.truth and (found := self._predictions.get(each.key))
             if is_leaf[found.guess] and (each.truth == OUT_OF_SCOPE or is_leaf[each.truth.node])
         )
 
@@ -206,7 +213,7 @@ class Learner:
             each
             for each in training.teaching
             if each.truth and (since := found.forgotten.since_by_node.get(each.truth.node))
-            if self._is_fresh(each) or since != self.forgotten.since_by_node.get(each.truth.node)
+            if self.is_fresh(each) or since != self.forgotten.since_by_node.get(each.truth.node)
         ]
         if not beats(found.predictions, in_force, fresh, changed, trust):
             return None

@@ -36,6 +36,8 @@ class LearningReview(NamedTuple):
     disputed: list[str]
     set_aside: int
     """The classes whose answers the audit does not bear out, and the number of those answers."""
+    refusal: str | None
+    """Why the last fit did not go out, though it was better."""
     fault: str | None
 
     def sentences(self) -> Iterator[str]:
@@ -45,9 +47,11 @@ class LearningReview(NamedTuple):
                 f"leaves about {percent(self.learned.triage)} in triage, where thresholds alone "
                 f"would leave {percent(self.learned.triage_alone)}."
             )
-        else:
+        elif not self.refusal:
             labels = counted(self.labels, "label")
             yield f"It has {labels} to learn from, and has not yet found a better calibration."
+        if self.refusal:
+            yield f"It has found a better calibration, but under that one {self.refusal}."
         if self.set_aside:
             yield (
                 f"It sets aside {counted(self.set_aside, 'triage answer')} that the audit sample "

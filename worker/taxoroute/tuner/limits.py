@@ -46,7 +46,7 @@ class LimitsToday:
         then = self._history.document(policy)["overrides"][position - 1] if position else {}
         override, model = self._by_name.get(then.get("name", "")), self._today.model(name)
         series: str | None = model.series
-        if override and (override.spec.budget or override.thresholds is not None):
+        if override and override.has_own_thresholds:
             series = override.series if override.spec.budget else None
         return Limits(
             series,

@@ -98,7 +98,7 @@ class ModelTuner:
                 if each.thresholds is not None and not each.spec.budget
             ],
             may_recalibrate=not (caution or alarm) and self._may_loosen_again(spans),
-            drifted_at=_drifted_at(spans, used),
+            drifted_at=_drifted_at(spans, used) or self._moves.raised_at,
             trust=answers.trust(used) if answers else 0,
             labels_saved=labels_saved(used, answers, self._moves.thresholds) if answers else 0,
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from taxoroute.calibration.learned import Learned
 from taxoroute.hierarchy import ROOT, Tree
+from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import counted, quoted
 from taxoroute.tuner.held_budgets import HeldBudgets
 from taxoroute.tuner.learning_review import NewCalibration
@@ -36,10 +37,12 @@ def new_calibration(
         found, _ = held.tuners[name].aim(outputs, refit.predictions, review.rank, now, None)
         advice[name] = found if is_known else _no_looser(found, reviews[name])
     for name, found in advice.items():
-        pairs = zip(found, reviews[name].advice, strict=True)
-        if any(after.unreachable and not before.unreachable for after, before in pairs):
-            learner.refuse()
-            return None
+        rows = zip(reviews[name].groups, found, reviews[name].advice, strict=True)
+        for group, after, before in rows:
+            if after.unreachable and not before.unreachable:
+                whose = override_of(name) or (group.name if found[1:] else None)
+                learner.refuse(f"no threshold holds the budget{f' of {whose}' if whose else ''}")
+                return None
     learned = Learned(
         labels=refit.labels,
         until=max(each.first_labelled_at for each in refit.outputs),
@@ -70,4 +73,4 @@ def _forgetting(before: Forgotten, after: Forgotten, tree: Tree) -> Iterator[str
         yield "The traffic has changed, so it forgot the labels from before that."
     changed = dict(after.since_by_node.items() - before.since_by_node.items())
     if names := [tree.name(node) for node in sorted(changed) if node != ROOT]:
-        yield f"The tickets of {quoted(names)} have changed, so it forgot their older labels."
+        yield f"It forgot the older labels of {quoted(names)}, whose tickets seem to have changed."

@@ -1,5 +1,6 @@
 """Fitting a calibration on a training set, with a prediction out of fold for each output."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 
 from taxoroute.calibration import FOLDS, Dirichlet
 from taxoroute.hierarchy import roll_up
+from taxoroute.hierarchy.arrays import Ints
 from taxoroute.hierarchy.packed_scores import unpack_scores
 from taxoroute.messages import id_hashes
 from taxoroute.policy import Model
@@ -17,6 +19,8 @@ from taxoroute.tuning.cross_fit import cross_fit
 from taxoroute.tuning.learning.forgetting import Forgotten
 from taxoroute.tuning.learning.predictions import Prediction, predict
 from taxoroute.tuning.sample import Sample
+
+_MOST_COPIES = 5
 
 Predictions = dict[int, Prediction]
 """By the outputs' keys."""
@@ -47,9 +51,7 @@ def refit(model: Model, training: TrainingSet, forgotten: Forgotten) -> Refit:
     positions, groups = zip(*unpack_scores([each.scores for each in teaching]), strict=True)
     teaching = [teaching[at] for at in np.concatenate(positions).tolist()]
     truths = [each.truth for each in teaching if each.truth is not None]
-    # By the id, so that no message of a ticket is judged by a fit that has seen another.
-    folds = id_hashes([each.id for each in teaching]).astype(np.intp) % FOLDS
-    calibrator, held_out = cross_fit(model, Sample(groups, truths), folds)
+    calibrator, held_out = cross_fit(model, Sample(groups, truths), _folds(teaching))
     predicted = predict(model, partial(roll_up, model.names.tree), held_out, truths)
     found = dict(zip((each.key for each in teaching), predicted, strict=True))
     outputs = [each for each in training.outputs if not each.is_forgotten(forgotten)]
@@ -63,3 +65,16 @@ def best_refit(model: Model, training: TrainingSet, ways: Sequence[Forgotten]) -
     refits = [refit(model, training, forgotten) for forgotten in ways]
     kept = [e.key for e in training.outputs if e.is_fair and not any(map(e.is_forgotten, ways))]
     return min(refits, key=lambda each: sum(each.predictions[key].loss for key in kept))
+
+
+def _folds(outputs: list[LabelledOutput]) -> Ints:
+    """By ticket, so that no output is judged by a fit that has seen its copy or its follow-up.
+
+    A few outputs with the very same scores are taken as one ticket. More are a kind of ticket.
+    """
+    alike, first_id = Counter(each.scores for each in outputs), dict[bytes, str]()
+    tickets = [
+        first_id.setdefault(each.scores, each.id) if alike[each.scores] <= _MOST_COPIES else each.id
+        for each in outputs
+    ]
+    return id_hashes(tickets).astype(np.intp) % FOLDS

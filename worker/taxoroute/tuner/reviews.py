@@ -66,7 +66,7 @@ class ModelReview:
     may_recalibrate: bool
     """Whether its labels would let new thresholds go out with a new calibration."""
     drifted_at: int | None
-    """When the error last changed, if that is among its labels."""
+    """When the error changed among its labels, or else when it last had to tighten."""
     trust: float
     labels_saved: int
     """How far triage answers count as evidence, and how many audit labels they are worth."""

@@ -41,7 +41,7 @@ class Trials(NamedTuple):
             return {own: self}
         positions: dict[str, list[int]] = {own: [0]}
         for each in policy.overrides:
-            is_apart = each.spec.budget or each.thresholds is not None
+            is_apart = each.has_own_thresholds
             if each.sets_limits:
                 positions.setdefault(each.series if is_apart else own, []).append(each.position)
         limits = [_limits_winners(policy, trial) for trial in self]

@@ -60,6 +60,12 @@ class Brake:
         self._unordered: list[tuple[int, int, Floats]] = []
         self._unordered_count = 0
 
+    def expect(self, uncertainties: Floats) -> None:
+        """Take these as usual, if it has yet to learn what is."""
+        if len(self._sums) == 1:
+            self._sums.appendleft(self._sums[0] - _sent_to_triage(_missed(uncertainties)))
+            self._sums += [self._sums[-1]] * (_FEWEST_USUAL_BLOCKS + _RECENT_BLOCKS[-1])
+
     def add(self, uncertainties: Floats, at: int) -> None:
         """The ledger's partitions are read unevenly, so the newest wait to be put in order."""
         if at >= self._since:
@@ -75,11 +81,10 @@ class Brake:
 
     def watch(self, uncertainties: Floats, at: int) -> None:
         """Take in outputs in the order of their decisions."""
-        missed = GRID.searchsorted(1 - uncertainties.astype(float), "right")
-        waiting = np.append(self._waiting, missed)
+        waiting = np.append(self._waiting, _missed(uncertainties))
         whole = len(waiting) // BLOCK * BLOCK
         for block in waiting[:whole].reshape(-1, BLOCK):
-            self._sums.append(self._sums[-1] + np.bincount(block, minlength=len(GRID)).cumsum())
+            self._sums.append(self._sums[-1] + _sent_to_triage(block))
             if alarm := self._compare(at):
                 # What is usual is learnt anew, so that one shift raises one alarm.
                 self.alarm, self._sums = alarm, deque([self._sums[-1]], self._sums.maxlen)
@@ -105,3 +110,12 @@ class Brake:
         outputs, below = int(recent[window, -1]), float(GRID[max(cuts[cut], 0)])
         shares = float(before[0, cut]), float(now[window, cut])
         return Alarm(at, outputs, below, *shares, usual / usual[-1], recent[window] / outputs)
+
+
+def _missed(uncertainties: Floats) -> Ints:
+    """For each output, the first threshold of the grid that sends it to triage."""
+    return GRID.searchsorted(1 - uncertainties.astype(float), "right")
+
+
+def _sent_to_triage(missed: Ints) -> Ints:
+    return np.asarray(np.bincount(missed, minlength=len(GRID)).cumsum())

@@ -151,7 +151,9 @@ class _Pool:
         (alone, known), now = curves(), int(grid.searchsorted(present))
         since = int(situation.tightened_at[number])
         if situation.recalibrated:
-            now = max(_aimed_at(each, now, budget) for each in (alone, known, *curves(since)))
+            # A group with too few labels of its own keeps its number, if others' ask for no more.
+            least = now if alone.size[0] < labels_to_stand_alone(budget) else 0
+            now = max(least, *(_aimed_at(e, now, budget) for e in (alone, known, *curves(since))))
         # Others' labels may tighten a group, or hold it back. Only its own can loosen it.
         looser = max(_looser(each, now, budget) for each in (alone, known))
         choice, reason = now, MoveReason.STEADY
@@ -199,8 +201,12 @@ def _loosest(curve: ErrorCurve, budget: float, first: int = 0, enough: float = -
 
 
 def _aimed_at(curve: ErrorCurve, now: int, budget: float) -> int:
-    """A curve with too few labels to choose by can only keep the threshold from falling."""
-    return _loosest(curve, budget) if curve.size[0] >= labels_to_stand_alone(budget) else now
+    """Where no threshold is seen to meet the aim, the present one is treated as at any review."""
+    if (choice := _loosest(curve, budget)) < len(curve.size) - 1:
+        return choice
+    if curve.excess(budget)[now] > patience(curve.size[now], budget):
+        return _tighter(curve, now, budget)
+    return now if curve.size[0] >= labels_to_stand_alone(budget) else 0
 
 
 def _tighter(curve: ErrorCurve, now: int, budget: float) -> int:

@@ -24,7 +24,8 @@ def corrections(compared: Iterable[tuple[Prediction, Prediction, Truth]], tree: 
         if old != new:
             gained[old, new] += (true == new) - (true == old)
     named = (
-        f"{tree.name(old)!r} is often {_name(new, tree)} ({counted(count, 'label')})"
+        f"what looked like {tree.name(old)!r} is often {_name(new, tree)} "
+        f"({counted(count, 'label')})"
         for (old, new), count in gained.most_common()
         if old != ROOT and count >= max(_FEWEST_LABELS, _LEAST_SHARE * labels)
     )

@@ -5,7 +5,7 @@ each class is watched by itself too.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
@@ -43,34 +43,52 @@ class Forgotten(NamedTuple):
         return type(self)(self.since, recent | dict(changes))
 
 
+class Compared(NamedTuple):
+    """One output's prediction, beside its true leaf."""
+
+    decided_at: int
+    prediction: Prediction
+    truth: int
+    is_fair: bool
+
+
 class _Run(NamedTuple):
+    """The latest mistakes of one kind."""
+
     evidence: float
     since: int
+    least_chance: float
 
 
-def changed_nodes(labelled: Iterable[tuple[int, Prediction, int]]) -> dict[int, int]:
+def changed_nodes(oldest_first: Iterable[Compared]) -> dict[int, int]:
     """The leaves whose tickets now go to one another, each with the time when that began.
 
-    `labelled` has the time, the prediction and the true leaf of fair labels, oldest first.
+    Only fair labels can show that. Any can show that two classes have always been confused, and
+    then a calibration that is sure of one of them is not taken at its word.
     """
     runs: defaultdict[int, dict[int, _Run]] = defaultdict(dict)  # By predicted and true leaf.
-    for at, prediction, truth in labelled:
-        own, chance = runs[prediction.guess], prediction.probability
-        if truth != prediction.guess:
-            evidence, since = own.get(truth, _Run(0, at))
-            surprise = math.log(_AFTER_A_CHANGE / max(prediction.of_label, _LEAST_CHANCE))
-            own[truth] = _Run(evidence + surprise, since)
-        elif own:
-            relief = math.log(max(chance / (1 - _AFTER_A_CHANGE), 1))
-            runs[truth] = {
-                other: _Run(run.evidence - relief, run.since)
-                for other, run in own.items()
+    labels, confused = Counter[int](), Counter[frozenset[int]]()
+    for at, prediction, truth, is_fair in oldest_first:
+        guess, pair = prediction.guess, frozenset((prediction.guess, truth))
+        if is_fair and truth == guess:
+            relief = math.log(max(prediction.probability / (1 - _AFTER_A_CHANGE), 1))
+            runs[guess] = {
+                other: run._replace(evidence=run.evidence - relief)
+                for other, run in runs[guess].items()
                 if run.evidence > relief
             }
+        elif is_fair:
+            usual = (confused[pair] - 1) / (labels[guess] + labels[truth] + 1)
+            begun = runs[truth].get(guess, _Run(0, at, max(usual, _LEAST_CHANCE)))
+            run = runs[guess].get(truth, begun._replace(evidence=0, since=at))
+            surprise = math.log(_AFTER_A_CHANGE / max(prediction.of_label, run.least_chance))
+            runs[guess][truth] = run._replace(evidence=run.evidence + surprise)
+        labels[truth] += 1
+        confused[pair] += 1
     changes: dict[int, int] = {}
-    for predicted, own in runs.items():
+    for guess, own in runs.items():
         for truth, run in own.items():
-            back = runs.get(truth, {}).get(predicted, _Run(0, run.since))
+            back = runs.get(truth, {}).get(guess, run._replace(evidence=0))
             if run.evidence + back.evidence >= _BEYOND_CHANCE:
-                changes |= dict.fromkeys((predicted, truth), min(run.since, back.since))
+                changes |= dict.fromkeys((guess, truth), min(run.since, back.since))
     return changes

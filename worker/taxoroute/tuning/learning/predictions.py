@@ -8,7 +8,7 @@ import numpy as np
 from taxoroute.evaluation import Truth
 from taxoroute.evaluation.levels import score_levels
 from taxoroute.hierarchy import Probabilities, Scores
-from taxoroute.hierarchy.level_choices import level_choices
+from taxoroute.hierarchy.level_choices import level_choices, uncertainties
 from taxoroute.policy import Model
 
 _CELLS_AT_ONCE = 200_000
@@ -22,6 +22,8 @@ class Prediction(NamedTuple):
     """The likeliest leaf, or the node above where the scores end, and its chance."""
     left_out: float
     """The chance that no department has."""
+    uncertainty: float
+    """As the ledger has it: 1 less the chance of the likeliest department."""
     of_label: float
     """The chance of the label, where that names a leaf or is out of scope."""
     loss: float
@@ -48,5 +50,5 @@ def predict(
         losses = (levels["brier"] * levels["judged"]).sum(axis=1)
         left_out, log_loss = 1 - found.level(1)[1].sum(axis=1), levels["log_loss"][:, -1]
         of_label = np.where(np.isnan(log_loss), left_out, np.exp(-log_loss))
-        columns = tree.node[guesses], chances, left_out, of_label, losses
+        columns = tree.node[guesses], chances, left_out, uncertainties(found), of_label, losses
         yield from map(Prediction, choices, *(each.tolist() for each in columns))
