@@ -62,7 +62,7 @@ record-release: $(DEVELOPMENT) ## Record what this version offers, so that no la
 lock: $(UV) ## Pin the dependencies again
 	$(COMPILE) -o requirements.lock
 	$(COMPILE) --extra console --extra msk --extra protoc -c requirements.lock -o requirements-image.lock
-	$(COMPILE) --extra console --extra msk --extra protoc --group dev -c requirements-image.lock -o requirements-dev.lock
+	$(COMPILE) --extra console --extra msk --extra parquet --extra protoc --group dev -c requirements-image.lock -o requirements-dev.lock
 
 COMPILE = $(UV) pip compile pyproject.toml -q --universal --python-version 3.11 --no-annotate --no-header
 

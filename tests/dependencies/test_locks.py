@@ -9,7 +9,7 @@ from tests.support.lowest import CHECKOUT, EXTRAS, PYPROJECT, requirements
 DEVELOPMENT = list(map(Requirement, PYPROJECT["dependency-groups"]["dev"]))
 LOCKS = {
     "requirements.lock": requirements(),
-    "requirements-image.lock": requirements(*(each for each in EXTRAS if each != "report")),
+    "requirements-image.lock": requirements(*set(EXTRAS) - {"parquet", "report"}),
     "requirements-dev.lock": [*requirements(*EXTRAS), *DEVELOPMENT],
 }
 

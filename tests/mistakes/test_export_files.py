@@ -25,12 +25,16 @@ def policy_with(**changes):
     return Policy(load_document(Path(__file__).parents[2] / "config" / "policy.yaml") | changes)
 
 
-def write(path, policy, sources):
-    with StagedFolder(path) as folder, closing(Writer(policy, JSON_ONLY, folder)) as writer:
+in_both_formats = pytest.mark.parametrize("form", ["jsonl", "parquet"])
+
+
+def write(path, policy, sources, form="jsonl"):
+    staged = StagedFolder(path, parquet=form == "parquet")
+    with staged as folder, closing(Writer(policy, JSON_ONLY, folder)) as writer:
         writer.add(sources)
         writer.finish(unwatched)
         folder.stage(POLICY).write_text("{}")
-        folder.stage(MANIFEST).write_text('{"decided_under": {}}')
+        folder.stage(MANIFEST).write_text(json.dumps({"format": form, "decided_under": {}}))
         folder.commit()
     return +writer.counts
 
@@ -45,8 +49,8 @@ def source(policy, value, key=None, headers=None, *, timestamp=0, label=None, co
     return SourceRecord(Message(value=value, key=key, headers=headers), wanted)
 
 
-def decisions(path, policy):
-    batches = read_records(InputFile(path / "outputs.jsonl"), "outputs", policy)
+def decisions(path, policy, form="jsonl"):
+    batches = read_records(InputFile(path / f"outputs.{form}"), "outputs", policy)
     found = [decide_outputs(policy, batch.records) for batch in batches]
     assert not any(each.rejects for each in found)
     return [
@@ -56,15 +60,18 @@ def decisions(path, policy):
     ]
 
 
-def test_each_wire_shape_is_read_back_with_no_flag(tmp_path, shared_data):
+@in_both_formats
+def test_each_wire_shape_is_read_back_with_no_flag(tmp_path, shared_data, form):
     shapes = map(json.loads, (shared_data / "wire-shapes.jsonl").read_text().splitlines())
     for shape in (each for each in shapes if each["expect"] != "skipped"):
         policy = policy_with(input=shape["input"])
         value = json.dumps(shape["value"], indent=1).replace("\n", "\r\n").encode()
         headers = [(name, text.encode()) for name, text in (shape["headers"] or {}).items()]
         key = shape["key"] and shape["key"].encode()
-        assert write(tmp_path, policy, [source(policy, value, key, headers)]) == {"outputs": 1}
-        [(id_, _, node)] = decisions(tmp_path, policy)
+        assert write(tmp_path, policy, [source(policy, value, key, headers)], form) == {
+            "outputs": 1
+        }
+        [(id_, _, node)] = decisions(tmp_path, policy, form)
         assert (id_, node) == (str(shape["expect"]["id"]), shape["expect"]["node"]), shape["name"]
 
 
@@ -101,13 +108,50 @@ def test_a_line_is_the_message_itself_unless_that_lacks_the_id(tmp_path):
         {"input": {"strip_prefix": "1"}},
     ],
 )
-def test_labels_keep_their_meaning_under_any_layout(tmp_path, changes):
+@in_both_formats
+def test_labels_keep_their_meaning_under_any_layout(tmp_path, changes, form):
     policy, value = policy_with(**changes), b'{"id":"t","probabilities":{"Web":1}}'
-    write(tmp_path, policy, [source(policy, value, label="1", complaint="Web")])
-    [batch] = read_records(InputFile(tmp_path / "labels.jsonl"), "labels", policy)
+    write(tmp_path, policy, [source(policy, value, label="1", complaint="Web")], form)
+    [batch] = read_records(InputFile(tmp_path / f"labels.{form}"), "labels", policy)
     labels, rejects = read_labels(policy, batch.records)
     read = [(each.id, each.name, each.complaint) for each in labels]
     assert (read, rejects) == ([("t", "1", False), ("t", "Web", True)], [])
+
+
+def test_parquet_has_typed_columns_and_gives_back_each_message(tmp_path):
+    from pyarrow.parquet import read_schema
+
+    policy = policy_with()
+    messages = [
+        {"id": 2**63 - 1, "probabilities": {"Web": 1}, "text": "é", "n": 1, "odd": 2**64 - 1},
+        {"id": 7, "probabilities": {"OS": 0.7, "Web": 0.3}, "n": 0.5, "odd": {"a": [None]}},
+    ]
+    sources = [
+        source(policy, json.dumps(each).encode(), timestamp=at) for at, each in enumerate(messages)
+    ]
+    sources.append(source(policy, b'{"probabilities":{"OS":1}}', b"keyed", timestamp=2))
+    write(tmp_path, policy, sources, "parquet")
+    types = {each.name: str(each.type) for each in read_schema(tmp_path / "outputs.parquet")}
+    assert [types[name] for name in ("id", "text", "n")] == ["int64", "string", "double"]
+    assert types["probabilities"].startswith("map<string, double")
+    [batch] = read_records(InputFile(tmp_path / "outputs.parquet"), "outputs", policy)
+    assert list(map(json.loads, batch.records.values)) == [*messages, {"probabilities": {"OS": 1}}]
+    assert batch.records.keys == [None, None, b"keyed"]
+    assert list(read_records(InputFile(tmp_path / "labels.parquet"), "labels", policy)) == []
+
+
+def test_an_export_replaces_one_in_the_other_format_but_no_file_of_the_users(tmp_path):
+    policy = policy_with()
+    sources = [source(policy, b'{"id":"t","probabilities":{"Web":1}}', label="OS")]
+    for form in ("jsonl", "parquet", "jsonl"):
+        write(tmp_path, policy, sources, form)
+        names = {each.name for each in tmp_path.iterdir()} - {MANIFEST, POLICY}
+        assert names == {f"outputs.{form}", f"labels.{form}"}
+    (tmp_path / "outputs.parquet").write_text("converted by hand")
+    write(tmp_path, policy, sources)
+    with pytest.raises(TaxorouteError, match=r"outputs\.parquet exists"):
+        write(tmp_path, policy, sources, "parquet")
+    assert (tmp_path / "outputs.parquet").read_text() == "converted by hand"
 
 
 def test_what_cannot_be_exported_as_it_was_is_counted(tmp_path):

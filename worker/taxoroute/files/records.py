@@ -11,15 +11,18 @@ from taxoroute.files.input_file import InputFile
 from taxoroute.files.json_lines import as_messages, batched, read_json_lines
 from taxoroute.files.label_columns import LabelColumns
 from taxoroute.files.output_columns import OutputColumns
+from taxoroute.files.parquet import first_part, is_parquet
 from taxoroute.files.row_messages import RowMessages
 from taxoroute.files.rows import SUFFIXES, Row, open_rows, typed_rows
 from taxoroute.files.tables import Table, header_score
-from taxoroute.messages import Records
+from taxoroute.messages import PLAIN_LABEL_HEADER, Records
 from taxoroute.policy import Policy
 
 # By a file's first four bytes, the module whose `read_rows(file, stream)` yields each row as JSON.
 _TYPED_SOURCES = {
     b"Obj\1": "avro_containers",
+    b"PAR1": "parquet",
+    b"PARE": "parquet",
 }
 
 Kind = Literal["outputs", "labels"]
@@ -40,7 +43,7 @@ def read_records(file: InputFile, kind: Kind, policy: Policy) -> Iterator[FileBa
     """
     columns = OutputColumns(file, policy) if kind == "outputs" else LabelColumns(file, policy)
     score, first_step = header_score(file, columns), _first_step(kind, policy)
-    if file.suffix in SUFFIXES:
+    if file.suffix in SUFFIXES and not is_parquet(file.path):
         sheet = file.choices.sheet if kind == "outputs" else file.choices.label_sheet
         option = "sheet" if kind == "outputs" else "label-sheet"
         with open_rows(file, score, sheet, option) as rows:
@@ -48,13 +51,14 @@ def read_records(file: InputFile, kind: Kind, policy: Policy) -> Iterator[FileBa
         return
     own = ("id", "model") if kind == "outputs" else ("label-id", "label", "source")
     flags = [f"--{role}-column" for role in own if role in file.choices.columns]
-    with file.open() as stream:
+    with first_part(file).open() as stream:
         if source := _TYPED_SOURCES.get(stream.peek(4)[:4]):
             texts = import_module(f"{__package__}.{source}").read_rows(file, stream)
             first = list(islice(texts, 1))
             names = [name for text in first if text[:1] == b"{" for name in orjson.loads(text)]
             # Typed rows are messages if they have what the policy looks for, and else a table.
-            if (flags or first_step not in (None, *names)) and score(names):
+            has_layout = first_step in (None, *names) or PLAIN_LABEL_HEADER[0] in names
+            if (flags or not has_layout) and score(names):
                 yield from _read_table(file, typed_rows(names, chain(first, texts)), columns)
                 return
             batches = batched(enumerate(chain(first, texts), 1))

@@ -1,8 +1,8 @@
 """A period's traffic as files: the outputs that count on the ledger, and the labels that count.
 
 The ledger says which those are, and holds the labels. `sources` finds each output's record on its
-topic, `lines` makes it a line that the file commands read, `writing` puts the lines in order, and
-`folder` puts the files in place.
+topic, `lines` makes it a line that the file commands read, `writer` puts the lines in order,
+`columns` turns them into Parquet, and `folder` puts the files in place.
 """
 
 from collections import Counter
@@ -38,13 +38,14 @@ def export(
     *,
     settle: timedelta = timedelta(0),
     allow_partial: bool = False,
+    parquet: bool = False,
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
     """Write the folder and give its manifest. After any error, no part of this export is in it."""
     config.in_force()  # Before the work, since the export needs one.
     until = window.now - settle // timedelta(milliseconds=1)
     with ExitStack() as stack:
-        folder = stack.enter_context(StagedFolder(path))
+        folder = stack.enter_context(StagedFolder(path, parquet=parquet))
         wanted = stack.enter_context(closing(SortedRows(len(Wanted._fields), keys=4)))
         with closing(LedgerJoin(window.lifetimes)) as join:
             extent = read_ledger(config.cluster, window.start, join, progress)
@@ -69,6 +70,7 @@ def export(
             "since": moment(window.start),
             "until": moment(until),
             "policy": policy.id,
+            "format": "parquet" if parquet else "jsonl",
             **{name: writer.counts[name] for name in writer.COUNTS},
             "decided_under": dict(writer.policies.most_common()),
             "cautions": [*ledger_cautions(window, extent), *_cautions(writer, policy)],

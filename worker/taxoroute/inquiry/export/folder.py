@@ -1,4 +1,4 @@
-"""An export's folder. It has `outputs.jsonl` only when its files are whole and belong together."""
+"""An export's folder. It has the outputs only when its files are whole and belong together."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.files.parquet import require_pyarrow
 
 MANIFEST, POLICY = "export.json", "policy.json"
 OUTPUTS, LABELS = "outputs.jsonl", "labels.jsonl"
@@ -17,13 +18,19 @@ LABELS_WITHOUT_OUTPUTS = "labels-without-outputs.jsonl"
 _IN_ORDER = (MANIFEST, POLICY, LABELS, LABELS_WITHOUT_OUTPUTS, OUTPUTS)
 
 
+def in_format(name: str, *, parquet: bool) -> str:
+    return name.replace(".jsonl", ".parquet") if parquet else name
+
+
 class StagedFolder:
     """Write each file at its `stage`, then `commit`. Until then, an earlier export stays."""
 
     staging: Path
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, *, parquet: bool = False) -> None:
+        if parquet:
+            require_pyarrow()
+        self._path, self._parquet = path, parquet
         self._is_new = False
 
     def __enter__(self) -> Self:
@@ -49,29 +56,42 @@ class StagedFolder:
         return self.staging / f"unfinished-{name}"
 
     def commit(self) -> None:
-        for name in _IN_ORDER:
-            with self.stage(name).open("rb+") as file:
-                os.fsync(file.fileno())
-        (self._path / OUTPUTS).unlink(missing_ok=True)
-        for name in _IN_ORDER:
-            if name == LABELS_WITHOUT_OUTPUTS and not self.stage(name).stat().st_size:
+        has_orphans = self.stage(LABELS_WITHOUT_OUTPUTS).stat().st_size
+        wanted = [name for name in _IN_ORDER if has_orphans or name != LABELS_WITHOUT_OUTPUTS]
+        finished = list(map(self._finish, wanted))
+        for name in reversed(self._written_before()):
+            if name != MANIFEST:
                 (self._path / name).unlink(missing_ok=True)
-            else:
-                self.stage(name).replace(self._path / name)
+        for name in finished:
+            self.stage(name).replace(self._path / name)
+
+    def _finish(self, staged: str) -> str:
+        """Bring a file into its format and onto the disk, and give its name."""
+        if (name := in_format(staged, parquet=self._parquet)) != staged:
+            from taxoroute.inquiry.export.columns import write_parquet  # Loads pyarrow.
+
+            write_parquet(self.stage(staged), self.stage(name))
+            self.stage(staged).unlink()
+        with self.stage(name).open("rb+") as file:
+            os.fsync(file.fileno())
+        return name
 
     def _refuse_to_overwrite(self) -> None:
         if self._path.is_file():
             raise TaxorouteError(f"{self._path} is a file, and an export is a folder. Name another")
-        taken = [name for name in _IN_ORDER if (self._path / name).exists()]
-        if taken and not self._holds_an_export():
+        own = [in_format(name, parquet=self._parquet) for name in _IN_ORDER]
+        written = self._written_before()
+        if taken := [name for name in own if name not in written and (self._path / name).exists()]:
             raise TaxorouteError(
                 f"{self._path / taken[0]} exists, and no export wrote it. Name another folder"
             )
 
-    def _holds_an_export(self) -> bool:
+    def _written_before(self) -> list[str]:
+        """The names of an earlier export's files. A user may have converted them beside it."""
         with suppress(FileNotFoundError), (self._path / MANIFEST).open("rb") as file:
-            return b'"decided_under"' in file.read(4096)
-        return False
+            if b'"decided_under"' in (start := file.read(4096)):
+                return [in_format(name, parquet=b'"parquet"' in start) for name in _IN_ORDER]
+        return []
 
     def _cannot_write(self, error: OSError) -> TaxorouteError:
         return TaxorouteError(
