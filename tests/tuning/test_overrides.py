@@ -50,7 +50,7 @@ def test_tickets_that_the_models_thresholds_do_not_decide_are_left_out(tune, eff
     said, tuned = tune([GOLD | effect], "--calibration", "none", gold=NOISY)
     assert 0.03 < true_error(tuned, tuned["thresholds"]) < 0.05
     assert tuned["overrides"] == [GOLD | effect]
-    assert ("No claim or figure here covers" in said) == ("thresholds" in effect)
+    assert ("they count in this budget, and break it" in said) == ("thresholds" in effect)
 
 
 def test_tickets_whose_depth_alone_is_limited_count_as_they_are_decided(tune):

@@ -9,6 +9,7 @@ import numpy as np
 from taxoroute.calibration import Dirichlet
 from taxoroute.calibration.isotonic import IsotonicCurve
 from taxoroute.errors import TaxorouteError
+from taxoroute.evaluation import Ratio
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.arrays import Bools, Floats
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
@@ -63,6 +64,8 @@ class Tuning:
     overrides: list[TunedOverride]
     untuned: list[str]
     """The overrides whose own thresholds stay as they are, and whose tickets no claim covers."""
+    with_untuned: Ratio
+    """The error as the verdict will count it: with those of them that have no budget."""
 
     @property
     def certified(self) -> str | None:
@@ -80,8 +83,9 @@ class Tuning:
             self.certified,
             leaning and f"not certified, for too few labels: {leaning}",
             doubted and f"overrides that are not certified: {doubted}",
+            self.untuned and f"without the tickets of {quoted(self.untuned)}",
         )
-        return "; ".join(filter(None, parts))
+        return "; ".join(str(each) for each in parts if each)
 
 
 def tune(
@@ -144,6 +148,12 @@ def tune(
     for each in overrides:
         document = each.write(policy, document)
     as_it_was = Trials(*[Trial(current, proof.sample)] * 4).by_thresholds(policy)[current.series]
+    in_budget = [trials.proof.counts(thresholds, goal.error)] + [
+        by_series[each.series].proof.counts(each.thresholds, goal.error)
+        for each in policy.overrides
+        if each.thresholds is not None and not each.spec.budget
+    ]
+    judged, wrong = np.sum(in_budget, axis=(0, 2)).tolist()
     return Tuning(
         Policy(document),
         goal,
@@ -160,6 +170,7 @@ def tune(
         before=Performance.of(as_it_was.proof, current.thresholds, goal.error),
         after=Performance.of(trials.proof, thresholds, goal.error),
         overrides=overrides,
+        with_untuned=Ratio(wrong, judged),
         untuned=[
             each.name
             for each in policy.overrides

@@ -61,6 +61,12 @@ def _verdict(tuning: Tuning) -> Iterator[Text]:
             f"The thresholds of {quoted(tuning.untuned)} stay, though the calibration may change "
             "what they mean. No claim or figure here covers those tickets."
         )
+        if (tuning.with_untuned.value or 0) > tuning.goal.max_error:
+            yield Text(
+                f"But they count in this budget, and break it: {_error(tuning.with_untuned)} are "
+                "wrong in all. Raise those thresholds, or give the override a `budget`.",
+                "bold",
+            )
     if tuning.leaning:
         yield Text(
             "A department that is not certified leans on the pooled labels of all departments, "

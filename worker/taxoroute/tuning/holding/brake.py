@@ -114,8 +114,8 @@ class Brake:
 
 def _missed(uncertainties: Floats) -> Ints:
     """For each output, the first threshold of the grid that sends it to triage."""
-    return GRID.searchsorted(1 - uncertainties.astype(float), "right")
+    return np.asarray(GRID.searchsorted(1 - uncertainties.astype(float), "right"))
 
 
 def _sent_to_triage(missed: Ints) -> Ints:
-    return np.asarray(np.bincount(missed, minlength=len(GRID)).cumsum())
+    return np.bincount(missed, minlength=len(GRID)).cumsum()
