@@ -126,7 +126,7 @@ def _budget_words(budget: Budget, node: _Naming) -> str:
         budget.error == "department" and "counting only a wrong department",
         "hold" in budget.model_fields_set and f"{'' if budget.hold else 'not '}held by the tuner",
         floor is not None and f"routing at least {stated_percent(floor)}",
-        budget.confidence is not None and f"certified at {stated_percent(budget.confidence)}",
+        budget.confidence is not None and f"{stated_percent(budget.confidence)} confidence",
     )
     remarks = "; ".join(term for term in terms if isinstance(term, str) and term)
     share = stated_percent(budget.max_error)

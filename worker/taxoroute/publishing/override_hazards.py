@@ -16,6 +16,14 @@ _EFFECTS = {"node": "the node", "limits": "the limits", "topic": "the topic"}
 
 
 def hidden_hazards(policy: Policy) -> Iterator[Problem]:
+    """Of overrides, or parts of them, that can have no effect."""
+    for each in policy.overrides:
+        if each.spec.budget and each.thresholds is None and not each.held:
+            yield Problem(
+                f"the budget of override {each.name!r} is judged, but changes no decision",
+                ". ",
+                "Give it thresholds, by hand or by tuning, or have the tuner hold it",
+            )
     for name, by, wholly in hidden_overrides(policy):
         if by.get("limits") == name:
             yield Problem(

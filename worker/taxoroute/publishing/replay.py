@@ -154,7 +154,9 @@ class Moves:
         before, after = self._sides
         moves: defaultdict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
         for (old, new), count in (+self._counts).items():
-            for position in set(new.overrides) if old.queue != new.queue else ():
+            # Where the node stays, only the override that sets the topic has moved the ticket.
+            causes = new.overrides[-1:] if self._pairs.get(old.node) == new.node else new.overrides
+            for position in set(causes) if old.queue != new.queue else ():
                 moves[position][old.queue, new.queue] += count
         return [
             OverridePreview(

@@ -28,7 +28,9 @@ class MetCondition(NamedTuple):
             )
         found = f"{field_words(self.field)} is {_value_words(self.value)}"
         demand = demand_words(self.condition)
-        return found if found.endswith(demand) else f"{found}, which {demand}"
+        return (
+            found if found.endswith(demand) else f"{found}, and the override asks that it {demand}"
+        )
 
 
 def met_conditions(override: Override, fields: OutputFields, position: int) -> list[MetCondition]:

@@ -25,7 +25,8 @@ class TunedOverride(NamedTuple):
     thresholds: Floats
     """By department."""
     error: Ratio
-    """Under them, on its certifying outputs."""
+    coverage: Ratio
+    """Both under them, on its certifying outputs."""
     doubt: str | None
     """Why it is not certified."""
 
@@ -84,9 +85,10 @@ def tune_override(
     if _is_shared(policy, everything.guide.model.series) and (present > choice.thresholds).any():
         choice = choice._replace(thresholds=np.maximum(choice.thresholds, present))
         doubt = doubt or "another live model goes by its thresholds too, so they are not lowered"
-    judged, wrong = own.proof.counts(own.in_effect(choice, kept), asked.error)
+    judged, wrong = own.proof.counts(by_place := own.in_effect(choice, kept), asked.error)
+    coverage = Ratio(int((own.proof.decide(by_place).place != ROOT).sum()), len(own.proof.sample))
     error = Ratio(int(wrong.sum()), int(judged.sum()))
-    return TunedOverride(override, asked, choice.thresholds, error, doubt)
+    return TunedOverride(override, asked, choice.thresholds, error, coverage, doubt)
 
 
 def _is_shared(policy: Policy, model: str) -> bool:

@@ -106,7 +106,7 @@ def override_lines(
         yield f"Of {counted(previews[0].tickets, f'{which} ticket')}:"
     causes = {each.name: each.sentences for each in mismatches}
     for name, _, matches, takes_effect, matched_before, moves in previews:
-        once = "" if matched_before in (None, matches) else f", in place of {matched_before:,}"
+        once = "" if matched_before in (None, matches) else f" ({matched_before:,} before)"
         effect = "" if takes_effect == matches else f", and takes effect in {takes_effect:,}"
         yield f"  override {name} matches {f'{matches:,}' if matches else 'none'}{once}{effect}"
         yield from indented([*_move_table(moves), *indented(causes.get(name, ()))])

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from taxoroute.evaluation.reports import tables
 from taxoroute.evaluation.reports.tables import Report, ReportTable
+from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import inert
 
 _SHOWN = (tables.summary, tables.depths, tables.levels, tables.departments, tables.confusions)
@@ -26,7 +27,8 @@ def print_tables(model: str, built: list[ReportTable]) -> None:
     """Those that have rows, under the model's name if there is one."""
     console = Console(markup=False, emoji=False, highlight=False)
     if model:
-        console.rule(Text(f"Model {inert(model)}", style="bold"))
+        title = f"Override {name}" if (name := override_of(model)) else f"Model {model}"
+        console.rule(Text(inert(title), style="bold"))
     for table in built:
         if table.rows:
             console.print(table.title, style="bold")

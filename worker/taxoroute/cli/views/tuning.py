@@ -48,14 +48,17 @@ def _verdict(tuning: Tuning) -> Iterator[Text]:
     for place, shortfall in tuning.leaning.items():
         name = tuning.policy.tree.name(place)
         yield Text(f"Not certified: {name}, as {shortfall.describe()}.", "bold")
-    for override, goal, thresholds, error, doubt in tuning.overrides:
+    for override, goal, thresholds, error, coverage, doubt in tuning.overrides:
         asked = claim(goal, goal.groups(tuning.policy.names))
         lead = f"Not certified: the override {override.name!r}, as {doubt}."
         yield Text(
             lead if doubt else f"Certified for the override {override.name!r}: {asked}.", "bold"
         )
         chosen = " to ".join(dict.fromkeys(map(_threshold, (thresholds.min(), thresholds.max()))))
-        yield Text(f"Its threshold is {chosen}, and its error {_error(error)}.")
+        yield Text(
+            f"Its threshold is {chosen}, its error {_error(error)} and its coverage "
+            f"{percent(coverage.value, '-')}. The table below is of the other tickets."
+        )
     if tuning.untuned:
         yield Text(
             f"The thresholds of {quoted(tuning.untuned)} stay, though the calibration may change "
