@@ -43,6 +43,8 @@ _OTHER_TITLES = {
     "evaluate-300k": "`evaluate` on 300,000 outputs",
     "evaluate-1m": "`evaluate` on a million outputs",
     "explain-1m": "`explain` of an id sent a million times",
+    "init-vector": "`init` on 20,000 vectors of 1,000 classes",
+    "init-map": "`init` on as many maps",
     "mistakes-1m": "`mistakes` over a million labelled decisions",
     "mistakes-1m-singly": "`mistakes` over as many, each in a ledger record of its own",
     **{
