@@ -12,9 +12,10 @@ from tests.support.messages import label
 
 def test_a_wrong_layout_is_a_problem_and_a_candidate_policy_can_be_tried_on_it(system):
     install(system)
-    system.produce("model-outputs", [{"id": n, "scores": {"Network": 1}} for n in range(30)])
+    system.produce("model-outputs", [{"id": n, "scores": {"Network": 0.9}} for n in range(30)])
     report = section(system, "Recent outputs")
-    assert re.fullmatch("problem: .* 30 of 30, as no_scores -> .*input.scores.*", report)
+    assert re.match("problem: .* 30 of 30, as no_scores -> .*input.scores", report)
+    assert "-> Set `input.scores: /scores`. Tried on 30 of them, that reads 30" in report
 
     mended = system.policy_file(POLICY | {"input": {"scores": "/scores"}})
     assert "30 outputs decided, 100.0%" in system.cli("doctor", "--policy", mended).stdout

@@ -73,6 +73,12 @@ LAYOUTS = {
     "one object": ({"scores": ""}, lambda s: {"id": "t", "by": "x", **objects(best(s))[0]}),
     "pairs": ({"scores": "/results/0"}, lambda s: {"results": [[*map(list, best(s).items())]]}),
     "a vector": (ORDERED, lambda s: plain(vector(s))),
+    "a vector beside its names": (ORDERED, lambda s: plain(vector(s)) | {"labels": CLASSES}),
+    "a vector beside tags": (ORDERED, lambda s: plain(vector(s)) | {"labels": ["bug"], "names": 2}),
+    "objects with their classes' ids": (
+        {},
+        lambda s: plain([each | {"id": len(each["label"])} for each in objects(best(s))]),
+    ),
     "a bare vector": (ORDERED | {"scores": "", "id": "key"}, vector),
     "a tensor": (
         ORDERED | {"preset": "triton"},
@@ -196,6 +202,41 @@ def test_the_fast_path_gives_what_the_general_one_does(name, kind):
         with only_the_general_path():
             expected = all_that_comes_of(rules, batch)
         assert all_that_comes_of(rules, batch) == expected
+
+
+def prediction(id_, scores):
+    return {"id": id_, **objects(best(scores))[0], "labels": scores}
+
+
+SHARES = dict(zip(CLASSES, [0.5, 0.1, 0.4], strict=True))
+SORTED = {"probabilities": [0.5, 0.4, 0.1], "labels": ["Printer", "Web", "Network"]}
+TWO_TICKETS = [prediction("a", {"Web": 0.5, "Printer": 0.3}), prediction("b", {"Network": 0.4})]
+
+
+@pytest.mark.parametrize(
+    ("name", "odd", "said"),
+    [
+        ("a vector", SORTED, "`input.classes: /labels`"),
+        ("a vector beside its names", SORTED, "`input.classes: /labels`"),
+        ("a vector beside tags", SORTED, "`input.classes: /labels`"),
+        ("a vector", {"classes": sorted(CLASSES)}, "`input.classes: /classes`"),
+        ("objects", {"probabilities": TWO_TICKETS}, "`input.each`"),
+        ("objects with their classes' ids", {"probabilities": TWO_TICKETS}, "`input.each`"),
+        ("a vector", {"probabilities": {"type": 1, "values": [1, 0, 0]}}, "/probabilities/values"),
+        ("a vector", {"probabilities": {"type": 0, "indices": [0], "values": [1]}}, "to_array"),
+        ("a vector", {"labels": ["Web", "Network", "Printer"]}, None),  # As the scores rank them.
+        ("a vector", {"labels": ["Network", "Web"]}, None),
+    ],
+)
+def test_a_message_that_contradicts_the_policy_is_rejected_among_good_ones(name, odd, said):
+    layout, write = LAYOUTS[name]
+    documents = [write(SHARES)] * 9
+    documents[4] = documents[4] | odd
+    rules, batch = rules_for(layout, "probabilities"), batch_of(documents, random.Random(0), 0)
+    with only_the_general_path():
+        expected = all_that_comes_of(rules, batch)
+    assert all_that_comes_of(rules, batch) == expected
+    assert [(row, said in detail) for row, _, detail in expected[2]] == [(4, True)] * bool(said)
 
 
 VECTORS = ["a vector", "a bare vector", "a tensor", "a second tensor", "KServe's logger", "models"]

@@ -7,6 +7,7 @@ from copy import deepcopy
 
 import pytest
 
+from taxoroute.inference.advice import layout_advice
 from taxoroute.messages import read_labels
 from taxoroute.policy.yaml_text import read_yaml
 from tests.messages.batches import CLASSES, policy, route, routed
@@ -62,7 +63,6 @@ def refusal(keys, value, key=b"k"):
         ({"input": {"kind": "logits"}}, scores({"Web": -0.1})),
         ({"input": {"kind": "logits", "classes": CLASSES}}, scores({"Web": -0.1, "Network": -3})),
         ({"input": {"kind": "logprobs"}}, scores(WEB)),
-        ({"input": {"combiner": "multiply"}}, scores({"Software": -0.1, "Web": -0.1})),
         (
             {"input": {"model": "/m"}, "models": {"v2": {"kind": "percent"}}},
             scores({"Web": math.log(0.9)}, m="v2"),
@@ -79,14 +79,17 @@ def refusal(keys, value, key=b"k"):
         ),
     ],
 )
-def test_the_settings_that_a_reject_spells_out_route_its_message(keys, value):
+def test_a_reject_points_to_init_and_the_tried_settings_route_its_message(keys, value):
     detail = refusal(keys, value)
-    sentences = [re.findall(r"`((?:input|models)\.[^`]+: [^`]+)`", s) for s in detail.split(". ")]
-    first, *others = filter(None, sentences)
-    found = routed(policy(**changed(keys, first)), [value], key=b"k")
-    assert {one["node"] for one in found} == {"Web"}
-    for settings in others:
-        assert routed(policy(**changed(keys, settings)), [value], key=b"k")
+    assert "`taxoroute init`" in detail
+    assert not re.search(r"`input\.(scores|each|kind|\w+_field|strip_prefix): ", detail)
+    advice = str(layout_advice(policy(**keys), records([value], b"k")))
+    wanted, _, unwanted = advice.lower().partition("remove ")
+    settings = re.findall(r"`((?:input|models)\.[^`]+: [^`]+)`", advice[: len(wanted)])
+    mended = changed(keys, settings)
+    for key in re.findall(r"`input\.(\w+)`", unwanted):
+        del mended["input"][key]
+    assert {one["node"] for one in routed(policy(**mended), [value], key=b"k")} == {"Web"}
 
 
 @pytest.mark.parametrize(
@@ -97,7 +100,7 @@ def test_the_settings_that_a_reject_spells_out_route_its_message(keys, value):
         (
             {},
             scores({"LABEL_0": 0.9}),
-            "`input.strip_prefix: LABEL_`",
+            "`taxoroute init`",
             ["input.strip_prefix: LABEL_", f"input.classes: {CLASSES}"],
         ),
         (
@@ -124,6 +127,12 @@ def test_the_settings_that_a_reject_spells_out_route_its_message(keys, value):
             "`input.classes`",
             [f"input.classes: {CLASSES}"],
         ),
+        (
+            {"input": {"combiner": "multiply"}},
+            scores({"Software": -0.1, "Web": -0.1}),
+            "`input.kind`",
+            ["input.kind: logprobs"],
+        ),
         ({}, scores({"Fax": 0.9}), "`aliases`", ["aliases.Fax: Printer"]),
         ({}, scores({"Fax": 0.9}), "no_known_class: triage", ["input.no_known_class: triage"]),
         ({"taxonomy": TWINS}, scores(WEB), "`aliases`", ["aliases.Web: Legal > Web"]),
@@ -146,6 +155,7 @@ def test_the_key_that_a_reject_names_routes_its_message(keys, value, said, setti
         (scores(WEB | {"count": 300}), "outside the scores", scores(WEB, count=300)),
         (scores(["Web"]), "a number for each class", scores(WEB)),
         (scores(json.dumps(WEB)), "parse it", scores(WEB)),
+        (scores("0.9,0.04, 6e-2"), "comma-separated numbers inside a text", scores(WEB)),
         (scores({"Web": -0.1, "Printer": math.inf}), "finite", scores(WEB)),
         (scores({"Web": 900}), "from 0 to 1", scores(WEB)),
         (scores([PAIR, PAIR]), "each class once", scores([PAIR])),

@@ -60,13 +60,14 @@ def _maps(
 ) -> Iterator[ScoresCandidate]:
     uses = Counter(name for each in objects for name, value in each.items() if is_number(value))
     names = list(uses)
-    if len(names) < 2:
+    fewest = 1 if knows else 2  # A lone number is a score only under the name of a class.
+    if len(names) < fewest:
         return
     # Where there is nothing but scores, the reader takes every field for a class.
     is_plain = sum(uses.values()) >= 0.95 * sum(map(len, objects))
     if pointer and is_plain:
         yield ScoresCandidate(ScoreForm.MAP, {"scores": pointer}, names)
-    elif not pointer and len(scores := _scores_among(names, objects, knows)) > 1:
+    elif not pointer and len(scores := _scores_among(names, objects, knows)) >= fewest:
         yield ScoresCandidate(ScoreForm.MAP, {"scores": ""}, scores, is_flat=True)
 
 

@@ -13,6 +13,8 @@ from taxoroute.messages.fields import Pointer, member
 from taxoroute.messages.layout import is_request
 from taxoroute.messages.rejects import BadMessageError
 
+TICKET_WORDS = {"ticket", "case", "issue", "incident", "conversation"}
+ID_WORDS = {"id", "uuid", "guid", "number", "no", "nr", "ref", "reference", "key"}
 MOST_MESSAGES = 1000
 _FEWEST_MESSAGES, _MOST_BYTES = 60, 1 << 20
 _DEEPEST, _LONGEST_TUPLE, _MOST_COLUMNS = 8, 8, 20_000
@@ -92,8 +94,10 @@ def escaped(step: str) -> str:
 
 
 def words(name: str) -> set[str]:
-    """`ticket_id` and `ticketId` have the same two."""
-    return set(re.findall("[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    """`ticket_id`, `ticketId` and `TICKETID` have the same two."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    spaced = re.sub(rf"\b({'|'.join(TICKET_WORDS)})(?=id\b)", r"\1 ", spaced)
+    return set(re.findall("[a-z]+", spaced))
 
 
 def _members(column: Column) -> Iterator[Column]:
@@ -102,11 +106,11 @@ def _members(column: Column) -> Iterator[Column]:
     among_several = column.among_several
     if lists := column.of_type(list):
         [(length, count)] = Counter(map(len, lists)).most_common(1)
-        # Only where a position means the same in every message, as a tensor's does.
-        if length <= _LONGEST_TUPLE and count >= 0.8 * len(lists):
-            usual = next(each for each in lists if len(each) == length)
-            steps += [str(at) for at, each in enumerate(usual) if isinstance(each, dict | list)]
-            among_several |= length > 1
+        # Past the first, only where a position means the same in every message, as a tensor's does.
+        is_tuple = length <= _LONGEST_TUPLE and count >= 0.8 * len(lists)
+        usual = next(each for each in lists if len(each) == length)[: None if is_tuple else 1]
+        steps += [str(at) for at, each in enumerate(usual) if isinstance(each, dict | list)]
+        among_several |= length > 1 or not is_tuple
     for step in steps:
         values = [member(value, step) for value in column.values]
         yield Column(f"{column.pointer}/{escaped(step)}", values, among_several)

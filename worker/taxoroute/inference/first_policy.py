@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.hierarchy import ROOT, NameIndex
+from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import split_path
 from taxoroute.inference.candidates import ScoreForm
 from taxoroute.inference.columns import head
 from taxoroute.inference.policy_text import commented_yaml
 from taxoroute.inference.questions import Choices
-from taxoroute.inference.readings import KnownClasses
+from taxoroute.inference.readings import known_classes
 from taxoroute.inference.score_matrix import ScoreMatrix
 from taxoroute.inference.search import FoundLayout, find_layout
 from taxoroute.inference.tree import ROOT_NAME, propose_tree
@@ -23,7 +23,7 @@ from taxoroute.sheets.policy_import import STARTING_THRESHOLD
 
 AUDIT_RATE = 0.05
 MOST_RECORDS = 20_000
-_FEW_OUTPUTS = 200
+_FEW_OUTPUTS, _FEWEST_TO_GROUP = 200, 4
 _MOST_REJECTED = 0.5
 _OF_A_TREE = ("thresholds", "taxonomy", "routes", "aliases", "out_of_scope")
 
@@ -103,6 +103,9 @@ def first_policy(
     if sections["aliases"]:
         document["aliases"] = sections["aliases"] | tree.get("aliases", {})
     policy = Policy(document)
+    cautions = list(_cautions(policy, layout, matrix, is_tree_proposed=not given))
+    if is_table:
+        cautions.append("A table cannot show how a topic's messages are laid out. `doctor` checks.")
     return FirstPolicy(
         policy,
         commented_yaml(document, is_tree_proposed=not given),
@@ -112,15 +115,8 @@ def first_policy(
         departments=_departments(policy),
         ticket=_ticket(policy, head(first), matrix),
         rejects=[(matrix.first_rejects[each], n) for each, n in matrix.rejected.most_common()],
-        cautions=list(_cautions(policy, layout, matrix, is_tree_proposed=not given)),
+        cautions=cautions,
     )
-
-
-def known_classes(order: Sequence[str] | None, names: NameIndex | None) -> KnownClasses:
-    listed = set(order or ())
-    if names is None:
-        return KnownClasses(order, listed.__contains__ if listed else None)
-    return KnownClasses(order, lambda name: name in listed or names.knows(name))
 
 
 def layout_sections(layout: FoundLayout) -> Document:
@@ -171,6 +167,8 @@ def _tree_of_paths(classes: list[str]) -> Document:
 def _proposed_tree(
     matrix: ScoreMatrix, departments: int | None, truths: list[str | None] | None
 ) -> Document:
+    if departments is None and len(matrix.classes) < _FEWEST_TO_GROUP:
+        departments = len(matrix.classes)
     edges = propose_tree(matrix.probabilities(), matrix.classes, departments, truths)
     return {"root": next(iter(edges)), "edges": edges}
 
@@ -218,6 +216,11 @@ def _understood(
     return found
 
 
+def _scores_every_level(policy: Policy, classes: list[str]) -> bool:
+    nodes = set(filter(None, map(policy.names.find, classes)))
+    return any(len(nodes.intersection(policy.tree.lineage(node))) > 1 for node in nodes)
+
+
 def _cautions(
     policy: Policy, layout: FoundLayout, matrix: ScoreMatrix, *, is_tree_proposed: bool
 ) -> Iterator[str]:
@@ -228,6 +231,11 @@ def _cautions(
         yield "The outputs list only some of the classes, so the tree may lack a rare one."
     if unknown := [name for name in matrix.classes if not policy.names.knows(name)]:
         yield f"The taxonomy lacks {quoted(unknown)}. Add them to it, or to `aliases`."
+    if policy.spec.input.kind == "independent" and _scores_every_level(policy, matrix.classes):
+        yield (
+            "The model scores both nodes and their children, and this policy adds the two up. "
+            "If it scores each node apart, set `input.combiner`: see docs/policy.md."
+        )
     if layout.answer_twice:
         yield (
             f"Several models answer the same tickets, so all but {layout.models[0]!r} have "

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inference.columns import Parsed, columns_of, words
+from taxoroute.inference.columns import ID_WORDS, TICKET_WORDS, Parsed, columns_of, words
 from taxoroute.inference.questions import NONE, Choices, Rival, RivalReadingsError
 from taxoroute.messages import Decoder
 from taxoroute.messages.fields import Location, whole
@@ -16,8 +16,6 @@ from taxoroute.messages.ids import MAX_ID_LENGTH, id_text
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.problems import Option, Problem
 
-TICKET_WORDS = {"ticket", "case", "issue", "incident", "conversation"}
-ID_WORDS = {"id", "uuid", "guid", "number", "no", "nr", "ref", "reference", "key"}
 _PLUMBING = {"trace", "traceparent", "span", "correlation", "offset", "seq", "index", "unnamed"}
 _MODEL_WORDS = {"model", "name", "version", "id", "deployed", "ce", "header", "key", "meta"}
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?|1\d{9}(\d{3}){0,3}")

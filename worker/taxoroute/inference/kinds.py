@@ -46,7 +46,9 @@ def behaviour_of(rows: Sequence[Floats], *, same_classes: bool) -> Behaviour:
         over = (sums[in_unit] > MAX_SUM).mean() > _STRAYS
         return Behaviour(("independent" if over else "probabilities",))
     kinds = [kind for kind, valid, total in totals[1:] if _mostly(valid & (total <= MAX_SUM))]
-    if same_classes and _mostly(low < high):
+    # Logits would not keep so close under this bound.
+    is_bounded = (exp_sums <= MAX_SUM).mean() >= 1 - _STRAYS and np.median(exp_sums) >= _MOST
+    if same_classes and _mostly(low < high) and not (is_bounded and "logprobs" in kinds):
         kinds.append("logits")
     return Behaviour(tuple(kinds))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taxoroute.errors import PolicyError
-from taxoroute.hierarchy import Kind
+from taxoroute.hierarchy import Kind, NameIndex
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.hierarchy.scores import Scale
 from taxoroute.inference.candidates import Knows, ScoreForm, ScoresCandidate
@@ -89,6 +89,13 @@ class Reading:
 class _Listed(NamedTuple):
     classes: list[str]
     values: Floats
+
+
+def known_classes(order: Sequence[str] | None, names: NameIndex | None) -> KnownClasses:
+    listed = set(order or ())
+    if names is None:
+        return KnownClasses(order, listed.__contains__ if listed else None)
+    return KnownClasses(order, lambda name: name in listed or names.knows(name))
 
 
 def flat_policy(classes: Sequence[str], **sections: Any) -> Policy:
@@ -251,9 +258,11 @@ def _doubt(
     keys, values = candidate.keys, np.concatenate([row.values for row in rows])
     is_many = len({row.values.tobytes() for row in rows}) >= _ENOUGH_TO_REPEAT
     is_named = is_known and not (candidate.form is ScoreForm.VECTOR and "classes" not in keys)
-    are_percent = is_whole and not np.isin(values, (0, 1)).all()
-    if (values == values.round()).all() and not are_percent:
+    may_be_whole = (is_whole or is_named) and not np.isin(values, (0, 1)).all()
+    if (values == values.round()).all() and not (may_be_whole and len(values) > len(rows)):
         return "all are whole numbers"
+    if candidate.form is ScoreForm.MAP and not (candidate.spellings[1:] or is_known):
+        return "there is only one of them"
     if candidate.form is ScoreForm.BEST and not (
         _SCORE_FIELD.search(keys["score_field"])
         and (is_known or _CLASS_FIELD.search(keys["class_field"]))

@@ -9,9 +9,17 @@ from typing import Any, cast
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import Kind
 from taxoroute.inference.candidates import ScoreForm, batches, candidates
-from taxoroute.inference.columns import Parsed, columns_of, elements, escaped, head, parsed, words
-from taxoroute.inference.identity import (
+from taxoroute.inference.columns import (
     ID_WORDS,
+    Parsed,
+    columns_of,
+    elements,
+    escaped,
+    head,
+    parsed,
+    words,
+)
+from taxoroute.inference.identity import (
     Texts,
     find_id,
     named_model,
@@ -106,7 +114,7 @@ def find_layout(records: Records, known: KnownClasses, choices: Choices) -> Foun
     answers = set(zip(fields[id_], fields[model] if model else fields[id_], strict=True))
     return FoundLayout(
         reading,
-        _without_defaults(keys | {"id": id_, "model": model}),
+        _without_defaults(_by_element(keys | {"id": id_, "model": model})),
         id_,
         [name for name, _ in names.most_common()],
         answer_twice=len(answers) > len(set(fields[id_])),
@@ -218,7 +226,7 @@ def _loses_on_batches(
         return False
     own_ids = by_each[each].own_ids()
     if single.keys["scores"].startswith(f"{each}/"):  # It reads one element, and loses the rest.
-        if own_ids:
+        if own_ids or single.share < batch.share - 0.02:
             return one is single
         return one is batch and single.is_whole and not batch.is_whole  # such as two tensors
     if single.keys["scores"] != each:
@@ -282,6 +290,21 @@ def _as_ids(
         else [text and f"{text}:{at - firsts[rows[at]]}" for at, text in enumerate(texts)]
         for place, texts in fields.items()
     }
+
+
+def _by_element(keys: Document) -> Document:
+    """A list of one prediction with its own id may hold several tomorrow."""
+    each, found, _ = keys["id"].partition("/0/")
+    pointers = {
+        key: keys[key]
+        for key in ("id", "scores", "classes", "model")
+        if isinstance(keys.get(key), str) and keys[key][:1] in ("", "/")
+    }
+    if not found or "each" in keys or "id" not in pointers:
+        return keys
+    if not all(f"{pointer}/".startswith(f"{each}/0/") for pointer in pointers.values()):
+        return keys
+    return keys | {"each": each} | {k: v.removeprefix(f"{each}/0") for k, v in pointers.items()}
 
 
 def _is_logged(records: Records) -> bool:

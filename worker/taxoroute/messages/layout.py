@@ -177,7 +177,7 @@ class Layout:
     ) -> _Prediction:
         model = self.model_name(document, key, headers)
         own = self._policy.model(model)
-        self._refuse_several(document, own)
+        self._refuse_several(document)
         id_ = read_id(self.id, document, key, headers)
         listed = self._reader(own).read(document)
         pointed = [pointer.value(document) for pointer in self.matcher.pointers]
@@ -185,9 +185,8 @@ class Layout:
 
     def read_scores(self, document: Any, model: str) -> Listed:
         """Of one prediction, whatever its id is."""
-        own = self._policy.model(model)
-        self._refuse_several(document, own)
-        return self._reader(own).read(document)
+        self._refuse_several(document)
+        return self._reader(self._policy.model(model)).read(document)
 
     def score_reader(self, name: str) -> ScoreReader:
         """One for all models whose scores are read alike. Its errors may name another of them."""
@@ -203,23 +202,20 @@ class Layout:
             self._readers[model] = ScoreReader(model, self.scores, others)
         return self._readers[model]
 
-    def _refuse_several(self, document: Any, model: Model) -> None:
+    def _refuse_several(self, document: Any) -> None:
         """Routing only the first prediction of a message would lose the others unseen."""
         if len(self.scores.steps) < 2 and isinstance(document, dict) and "shape" not in document:
             return
         parent = None
-        for depth, step in enumerate(self.scores.steps, 1):
+        for step in self.scores.steps:
             if (
                 isinstance(document, list)
                 and len(document) > 1
                 and _are_predictions(parent, document)
             ):
-                parts = self.scores.text.split("/")
-                above, below = "/".join(parts[:depth]), "/".join(["", *parts[depth + 1 :]])
+                cause = f"{self.scores} reads one of {len(document)} predictions"
                 raise BadMessageError(
-                    Reason.SEVERAL_PREDICTIONS,
-                    f"{self.scores} reads one of {len(document)} predictions. "
-                    f"To route them all, {remedies.each(above, below, model)}",
+                    Reason.SEVERAL_PREDICTIONS, remedies.several_predictions(cause)
                 )
             shape = member(document, "shape") if step == "data" else None
             if is_batch_shape(shape):

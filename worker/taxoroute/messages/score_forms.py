@@ -4,13 +4,15 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from taxoroute.hierarchy.scores import MAX_SUM
 from taxoroute.messages import remedies
-from taxoroute.messages.fields import Pointer, is_number, position_reader, whole
+from taxoroute.messages.fields import Pointer, as_index, is_number, position_reader, whole
 from taxoroute.messages.rejects import BadMessageError, Reason
 from taxoroute.policy import Model
+from taxoroute.policy.forms import MAX_NAME_LENGTH
 from taxoroute.prose import quoted
 
 Listed = tuple[Collection[str], Collection[object]]
@@ -18,6 +20,13 @@ Listed = tuple[Collection[str], Collection[object]]
 POSITION_PREFIX = "LABEL_"
 """Hugging Face's name for a position, where a model has no names for its classes."""
 
+LISTS_OF_NAMES = ("labels", "classes", "names", "class_names", "displayNames")
+"""The fields beside a vector in which model servers name its classes."""
+HOLDERS_OF_SCORES = ("labels", "scores", "probabilities", "predictions")
+"""The fields in which a prediction has scores of its own."""
+
+_OF_A_SPARK_VECTOR = {"type", "size", "indices", "values"}
+_MOST_FIELDS_SEARCHED = 30  # A flood of large, bad messages must not slow the router.
 _ROUNDING = 0.005
 _LARGEST_LIKELY_LOGIT = 50
 
@@ -40,6 +49,9 @@ class ScoreReader:
         }
         self.is_flat = not depth or bool(self.no_scores)
         self.listed = frozenset(self.order or ())
+        self.names_beside = _object_around(at) if self.order else None
+        """The object in which a message may have its own list of the classes."""
+        self.id_field = (self.spec.id or "/id").rpartition("/")[2]
         self.needed_width = len(self.order or ()) if model.scale.kind == "logits" else 0
 
     @cached_property
@@ -49,12 +61,14 @@ class ScoreReader:
     def read(self, document: Any) -> Listed:
         scores = self.at.get(document)
         if not isinstance(scores, dict | list) or not scores:
-            raise BadMessageError(
-                Reason.NO_SCORES, remedies.no_scores(document, self.at, self._model)
-            )
+            raise BadMessageError(Reason.NO_SCORES, remedies.no_scores(document, self.at))
         order = self.order if self.order_at is None else self._sent_order(document)
         if isinstance(scores, list):
+            if self.names_beside is not None and is_number(scores[0]):
+                self._refuse_other_order(self.names_beside.get(document), scores)
             classes, values = self._read_list(scores, order)
+        elif "values" in scores and self._is_spark_vector(scores):
+            raise _invalid(remedies.spark_vector(scores, self.at))
         elif self.is_one_object(scores, order):
             classes, values = self._read_list([scores], order)
         else:
@@ -64,13 +78,63 @@ class ScoreReader:
             raise BadMessageError(
                 Reason.WRONG_LENGTH,
                 f"there are {len(values)} logits for {len(order)} classes. A softmax needs them "
-                f"all: send the whole vector. {remedies.other_kinds(values, self._model)}".strip(),
+                f"all: send the whole vector, or {remedies.mend_kind(self._model)}",
             )
         return classes, values
 
     def is_one_object(self, scores: dict[str, Any], order: list[str] | None) -> bool:
         """Whether it holds one class and its score, and is no map from classes to scores."""
         return self.spec.class_field in scores and not self.classes_among(scores, order)
+
+    def is_other_order(self, names: Any) -> bool:
+        """Whether it lists just the policy's classes, and not in the policy's order."""
+        if not isinstance(names, list) or len(names) != len(self.listed):
+            return False
+        if not all(type(name) is str for name in names):
+            return False
+        names = list(self._stripped(names))
+        return names != self.order and self.listed == set(names)
+
+    def _refuse_other_order(self, parent: Any, scores: list[Any]) -> None:
+        assert self.names_beside is not None
+        for field in LISTS_OF_NAMES if isinstance(parent, dict) else ():
+            names = parent.get(field)
+            if names and self.is_other_order(names) and not self._is_ranking(names, scores):
+                at = f"{self.names_beside.text}/{field}"
+                raise _invalid(
+                    f"{at} names the classes in another order than the policy: "
+                    f"{reprlib.repr(names)}. Set {remedies.key(self._model, 'classes', at)}"
+                )
+
+    def _is_ranking(self, names: list[str], scores: list[Any]) -> bool:
+        """Names that are sorted by the scores, as the policy reads those, agree with it."""
+        if len(scores) != len(names) or not all(map(is_number, scores)):
+            return True  # It is rejected for that.
+        by_name = dict(zip(self.order or (), scores, strict=True))
+        ranked = [by_name[name] for name in self._stripped(names)]
+        return ranked == sorted(ranked, reverse=True)
+
+    def _refuse_predictions(self, entries: list[dict[str, Any]]) -> None:
+        """An id alone may be the class's. With scores of its own, an entry is a prediction."""
+        first, name = entries[0], str(entries[0][self.spec.class_field])
+        if first[self.id_field] == entries[1].get(self.id_field):
+            return
+        for field in HOLDERS_OF_SCORES:
+            own = first.get(field)
+            if isinstance(own, list):
+                own = [each.get(self.spec.class_field) for each in own if isinstance(each, dict)]
+            if isinstance(own, dict | list) and len(own) > 1 and name in own:
+                cause = (
+                    f"the {len(entries)} entries at {self.at} have ids and scores of their own, "
+                    "so each is a prediction"
+                )
+                raise BadMessageError(
+                    Reason.SEVERAL_PREDICTIONS, remedies.several_predictions(cause)
+                )
+
+    def _is_spark_vector(self, fields: dict[str, Any]) -> bool:
+        is_vector = isinstance(fields["values"], list) and fields.keys() <= _OF_A_SPARK_VECTOR
+        return is_vector and "type" in fields and not self.names.knows("type")
 
     def _read_list(self, scores: list[Any], order: list[str] | None) -> Listed:
         """Of numbers, of [class, score] pairs, of objects or of Triton's texts."""
@@ -79,6 +143,8 @@ class ScoreReader:
             order = order if all(text.count(":") > 1 for text in scores) else None
         elif isinstance(scores[0], dict):
             pairs = [self._object_pair(entry) for entry in scores]
+            if len(scores) > 1 and scores[0].get(self.id_field) is not None:
+                self._refuse_predictions(scores)
         elif isinstance(scores[0], list):
             pairs = [self._pair(entry) for entry in scores]
         else:
@@ -94,15 +160,21 @@ class ScoreReader:
         if fields and not self.prefix and fields.keys() <= self.names.exact.keys():
             return fields
         scores = self.classes_among(fields, order)
-        if not scores and (remedy := remedies.object_fields(fields, self._model)):
-            raise _invalid(f"no field is named after a class. {remedy}")
+        if not scores and self._has_a_class_for_a_value(fields):
+            raise _invalid(remedies.no_field_is_a_class())
         numbers = {k: v for k, v in fields.items() if k not in scores and is_number(v)}
         if order is None and self._is_plain_map(flat, scores, numbers):
             return flat
         scores |= self._possible_scores(numbers, scores.values(), listed=order is not None)
         if not scores:
-            raise BadMessageError(Reason.NO_SCORES, remedies.no_scores(flat, self.at, self._model))
+            raise BadMessageError(Reason.NO_SCORES, remedies.no_scores(flat, self.at))
         return scores
+
+    def _has_a_class_for_a_value(self, fields: dict[str, Any]) -> bool:
+        """Then a number beside it is that class's score, and no class of its own."""
+        values = list(islice(fields.values(), _MOST_FIELDS_SEARCHED))
+        texts = [each for each in values if isinstance(each, str) and len(each) <= MAX_NAME_LENGTH]
+        return float in map(type, values) and any(map(self.names.knows, self._stripped(texts)))
 
     def _is_plain_map(
         self, flat: dict[str, Any], scores: dict[str, Any], numbers: dict[str, float]
@@ -177,7 +249,10 @@ class ScoreReader:
             return order
         key = remedies.key(self._model, "classes")
         if order is None:
-            raise _invalid(f"the scores are a list without names. Give their order in {key}")
+            raise _invalid(
+                f"the scores are a list without names. Set {key} to the message's own list of "
+                f"them, or else to the model's order: {remedies.SEE_INIT}"
+            )
         raise BadMessageError(
             Reason.WRONG_LENGTH,
             f"there are {len(scores)} scores for {len(order)} classes. "
@@ -216,8 +291,8 @@ class ScoreReader:
     def _pair(self, entry: Any) -> tuple[Any, Any]:
         if not isinstance(entry, list) or len(entry) != 2 or type(entry[0]) not in (str, int):
             raise _invalid(
-                f"{reprlib.repr(entry)} is no [class, score] pair. "
-                f"If it is a prediction, {remedies.each(self.at.text, '', self._model)}"
+                f"{reprlib.repr(entry)} is no [class, score] pair. If it is a prediction, "
+                f"the policy needs `input.each`: {remedies.SEE_INIT}"
             )
         return entry[0], entry[1]
 
@@ -225,7 +300,7 @@ class ScoreReader:
         try:
             return entry[self.spec.class_field], entry[self.spec.score_field]
         except (KeyError, TypeError):
-            raise _invalid(remedies.no_pair(entry, self.at, self._model)) from None
+            raise _invalid(remedies.no_pair(entry, self._model)) from None
 
     def _triton_pair(self, text: Any, order: list[str] | None) -> tuple[str, float]:
         """Read `score:index:class`. A model without a label file leaves out the class."""
@@ -248,6 +323,13 @@ class ScoreReader:
             f"the class index {position} is past the {len(order)} classes. "
             f"Make {remedies.key(self._model, 'classes')} match the model",
         )
+
+
+def _object_around(at: Pointer) -> Pointer | None:
+    parts = at.text.split("/")
+    while as_index(parts[-1]) is not None:
+        parts.pop()
+    return Pointer("/".join(parts[:-1])) if parts[1:] else None
 
 
 def _invalid(detail: str) -> BadMessageError:

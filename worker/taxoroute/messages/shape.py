@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from taxoroute.messages.encodings import JsonValue, parse_value
-from taxoroute.messages.fields import MISSING, is_number
+from taxoroute.messages.fields import MISSING, is_number, member
 from taxoroute.messages.layout import Layout
 from taxoroute.messages.long_vectors import LongVector
 from taxoroute.messages.packed import Packed
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import BadMessageError
-from taxoroute.messages.score_forms import ScoreReader
+from taxoroute.messages.score_forms import HOLDERS_OF_SCORES, LISTS_OF_NAMES, ScoreReader
 from taxoroute.messages.spellings import Spellings
 from taxoroute.messages.typed_scores import (
     AnyMap,
@@ -32,6 +32,8 @@ class Shape(NamedTuple):
     has_id: bool
     """Whether the id is in the message itself."""
     is_list: bool
+    lists_beside: tuple[str, ...]
+    """Those of `LISTS_OF_NAMES` that stand beside a vector."""
 
 
 def shape_of(
@@ -54,7 +56,9 @@ def shape_of(
         form = _object_form(reader, scores, classes, has_fixed_keys=fixed)
     pointer = layout.id.pointer
     has_id = pointer is not None and pointer.get(document) not in (None, MISSING)
-    return Shape(form, has_id, isinstance(document, list)) if form else None
+    parent = reader.names_beside.get(document) if reader.names_beside else None
+    beside = tuple(name for name in LISTS_OF_NAMES if isinstance(member(parent, name), list))
+    return Shape(form, has_id, isinstance(document, list), beside) if form else None
 
 
 def _list_form(
@@ -77,10 +81,17 @@ def _list_form(
     if isinstance(first, list | dict):
         name = first[0] if isinstance(first, list) else first[reader.spec.class_field]
         if type(name) in (str, int):
-            return Entries(
-                reader, Spellings.like(reader, name), type(name), isinstance(first, list)
-            )
+            spellings, are_pairs = Spellings.like(reader, name), isinstance(first, list)
+            absent = _signs_of_a_prediction(reader, first) if isinstance(first, dict) else ()
+            return Entries(reader, spellings, type(name), are_pairs, absent)
     return None
+
+
+def _signs_of_a_prediction(reader: ScoreReader, entry: dict[str, Any]) -> tuple[str, ...]:
+    """It takes both an id and scores of its own, so one of them is enough to rule out."""
+    signs = HOLDERS_OF_SCORES if reader.id_field in entry else (reader.id_field,)
+    taken = reader.spec.class_field, reader.spec.score_field
+    return tuple(field for field in signs if field not in taken)
 
 
 def _object_form(

@@ -1,9 +1,12 @@
 """Reads the outputs of one shape as columns, with no Python call for each of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
+
+import msgspec
+import orjson
 
 from taxoroute.messages.encodings import JSON_ONLY, JsonValue, text_of
 from taxoroute.messages.fields import Pointer, as_index
@@ -16,13 +19,16 @@ from taxoroute.messages.layout import (
     is_batch_shape,
 )
 from taxoroute.messages.records import Records
+from taxoroute.messages.score_forms import LISTS_OF_NAMES
 from taxoroute.messages.shape import Shape
 from taxoroute.messages.typed_fields import ID, NAME, Field, Steps, TypedFields, sifted, without
 from taxoroute.messages.typed_pointers import TypedPointers
-from taxoroute.messages.typed_scores import PackedVector, ScoreTable, Vector
+from taxoroute.messages.typed_scores import FixedMap, PackedVector, ScoreTable, Vector
 from taxoroute.policy import DEFAULT_MODEL
 
 _SCORES_AT_ONCE = 2048  # So many floats are packed and freed while they are in the cache.
+_ANY_TEXT = Field(msgspec.Raw, msgspec.Raw(b"null"))
+_NO_LIST = Field(str | float | bool | dict[str, msgspec.Raw] | None, None)
 
 
 class _Columns(dict[str, Any]):
@@ -51,6 +57,9 @@ class TypedReader:
         count = len(fields) + len(wanted)
         if len(fields := fields | dict(wanted.values())) < count:
             raise ValueError("one field has two uses")
+        lists = _lists_of_names(shape, fields)
+        fields |= dict(lists.values())
+        wanted |= {name: each for name, each in lists.items() if each[1].type is msgspec.Raw}
         self._typed = TypedFields(fields, form.whole_objects, _lone_lists(shape))
         self._readers = {name: self._typed.column(at) for name, (at, _) in wanted.items()}
         self._readers.pop("no id", None)
@@ -81,6 +90,8 @@ class TypedReader:
         self._decode(columns, self._form.texts(columns.of_rows(values)))
         for name in [name for name in columns if name.startswith("shape")]:
             columns.drop([at for at, each in enumerate(columns[name]) if is_batch_shape(each)])
+        for name in [name for name in columns if name.startswith("names")]:
+            self._drop_other_orders(columns, name)
         self._add_models(columns, records)
         self._add_ids(columns, records)
         self._add_bodies(columns, values, with_bodies)
@@ -131,6 +142,14 @@ class TypedReader:
         if isinstance(self._form, PackedVector):
             self._pointers.unpack(found, own)
         return found
+
+    def _drop_other_orders(self, columns: _Columns, name: str) -> None:
+        texts, reader = list(map(bytes, columns.pop(name))), self._form.reader
+        lists, unparsed = sifted(orjson.loads, distinct := list(set(texts)))
+        odd = {distinct[at] for at in unparsed}
+        odd.update(compress(without(distinct, unparsed), map(reader.is_other_order, lists)))
+        if odd:
+            columns.drop([at for at, text in enumerate(texts) if text in odd])
 
     def _add_models(self, columns: _Columns, records: Records) -> None:
         """Another model's scores may be in another order, or of another kind."""
@@ -186,6 +205,19 @@ def _fields_beside_scores(layout: Layout, shape: Shape) -> dict[str, tuple[Steps
     for depth, step in enumerate(at := shape.scores.at):
         if step == "data":
             wanted[f"shape {depth}"] = (*at[:depth], "shape"), Field(list[int] | None, None)
+    return wanted
+
+
+def _lists_of_names(shape: Shape, taken: Collection[Steps]) -> dict[str, tuple[Steps, Field]]:
+    """Where a message may contradict a vector's order. Those that the shape lacks are no lists."""
+    form, parent = shape.scores, shape.scores.reader.names_beside
+    if parent is None or not isinstance(form, Vector) or isinstance(form, FixedMap):
+        return {}
+    wanted = {}
+    for name in LISTS_OF_NAMES:
+        at = (*parent.steps, name)
+        if all(steps[: len(at)] != at for steps in taken):
+            wanted[f"names {name}"] = at, (_ANY_TEXT if name in shape.lists_beside else _NO_LIST)
     return wanted
 
 

@@ -212,13 +212,16 @@ class Entries(_Named):
     """A list of objects, or of pairs, with a class and a score each."""
 
     are_pairs: bool
+    absent: tuple[str, ...]
+    """Fields with which an entry may be a prediction, which only `Layout` can judge."""
 
     def fields(self) -> dict[Steps, Field]:
         spec, pairs = self.reader.spec, self.are_pairs
+        absent = {f"_{number}": field for number, field in enumerate(self.absent)}
         entry: Any = msgspec.defstruct(
             "Entry",
-            [("name", self._name), ("score", float)],
-            rename={"name": spec.class_field, "score": spec.score_field},
+            [("name", self._name), ("score", float), *((name, None, None) for name in absent)],
+            rename={"name": spec.class_field, "score": spec.score_field, **absent},
             array_like=pairs,
             forbid_unknown_fields=pairs,
             gc=False,

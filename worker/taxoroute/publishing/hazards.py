@@ -7,6 +7,7 @@ import numpy as np
 
 from taxoroute.calibration import Dirichlet
 from taxoroute.hierarchy import ROOT, UNKNOWN
+from taxoroute.inference.advice import layout_advice
 from taxoroute.messages import Outputs, Records, read_outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.calibrations import names_in
@@ -27,16 +28,20 @@ def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
             PolicyKey("aliases"),
             kind=ProblemKind.UNKNOWN_CLASSES,
         )
+    advice = layout_advice(policy, recent)
     for reason, count in Counter(reject.reason for reject in outputs.rejects).most_common():
         example = next(reject.detail for reject in outputs.rejects if reject.reason == reason)
+        tried, advice = (f". In this sample, {advice}" if advice else ""), None
         yield Problem(
             f"{counted(count, 'recent output')} would be rejected as {reason}",
-            f", such as: {example}",
+            f", such as: {example}{tried}",
             kind=ProblemKind.REJECTED_OUTPUTS,
             count=count,
             reason=reason,
             example=example,
         )
+    if advice:
+        yield advice
     if shared := shared_keys(policy, recent):
         yield shared
     yield from _of_models(policy, outputs)

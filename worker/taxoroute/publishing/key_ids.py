@@ -1,10 +1,10 @@
 """Noticing that ids fall back to a key which several tickets share, such as a customer's."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from taxoroute.inference.columns import ID_WORDS, TICKET_WORDS, escaped, words
 from taxoroute.messages import Records, read_outputs
 from taxoroute.messages.encodings import parse_value
 from taxoroute.messages.ids import MAX_ID_LENGTH, id_text
@@ -13,8 +13,6 @@ from taxoroute.policy import Policy
 from taxoroute.problems import PolicyKey, Problem, ProblemKind
 from taxoroute.prose import counted
 
-_TICKETS = {"ticket", "case", "issue", "incident", "conversation"}
-_IDS = {"id", "uuid", "guid", "number", "no", "nr", "ref", "reference", "key"}
 # A retry or a follow-up of one ticket has a new one of these.
 _SENDINGS = {
     *("attempt", "correlation", "event", "inference", "message", "msg", "comment"),
@@ -43,7 +41,7 @@ def shared_keys(policy: Policy, recent: Records) -> Problem | None:
             by_field[field].append(output)
     usual = [field for field, own in by_field.items() if len(own) >= _NEARLY_ALL * len(outputs)]
     # Where a field is named for the ticket, no other is asked.
-    for field in [each for each in usual if _words(each) & _TICKETS] or usual:
+    for field in [each for each in usual if words(each) & TICKET_WORDS] or usual:
         if counts := _tickets_and_keys(field, by_field[field]):
             tickets, keys = counts
             return Problem(
@@ -69,7 +67,7 @@ def _tickets_and_keys(field: str, outputs: list[_Keyed]) -> tuple[int, int] | No
     for output in outputs:
         by_key[output.key, output.model].append(output)
     # Under a name that says less, a new value beside the same scores may be a retry's.
-    named = _words(field) & _TICKETS
+    named = words(field) & TICKET_WORDS
     shared = any(
         len({each.fields[field] for each in own}) > 1
         and (named or len({each.scores for each in own}) > 1)
@@ -104,16 +102,10 @@ def _fields(document: Any, pointer: str = "") -> Iterator[tuple[str, str]]:
         yield pointer, id_text(document)
     elif isinstance(document, dict) and pointer.count("/") < _DEEPEST:
         for name, value in document.items():
-            yield from _fields(value, f"{pointer}/{name.replace('~', '~0').replace('/', '~1')}")
+            yield from _fields(value, f"{pointer}/{escaped(name)}")
 
 
 def _may_be_id(field: str, value: str) -> bool:
-    words, own = _words(field), _words(field.rpartition("/")[2].removeprefix("header:"))
-    named = (own & _IDS or (own and own <= _TICKETS)) and not words & _SENDINGS
+    every, own = words(field), words(field.rpartition("/")[2].removeprefix("header:"))
+    named = (own & ID_WORDS or (own and own <= TICKET_WORDS)) and not every & _SENDINGS
     return bool(named and len(value) <= MAX_ID_LENGTH and value.split() == [value])
-
-
-def _words(field: str) -> set[str]:
-    """`ticket_id`, `ticketId` and `TICKETID` have the same two."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", field).lower()
-    return set(re.findall("[a-z]+", re.sub(rf"\b({'|'.join(_TICKETS)})(?=id\b)", r"\1 ", spaced)))

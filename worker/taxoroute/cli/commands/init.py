@@ -139,7 +139,8 @@ def _imported(sheet: Path) -> "Policy":
             f"{error}\nThose flags are for `taxoroute policy import {sheet} -o tree.yaml`. "
             "Run that, then repeat this with --taxonomy tree.yaml"
         ) from None
-    policy = imported_policy(outline, threshold=STARTING_THRESHOLD)
+    threshold = None if "threshold" in outline.roles else STARTING_THRESHOLD
+    policy = imported_policy(outline, threshold=threshold)
     for text in outline.notes:
         source.note(text)
     return policy

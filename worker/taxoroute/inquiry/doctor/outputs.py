@@ -10,6 +10,7 @@ from itertools import combinations, compress
 from confluent_kafka import Message
 
 from taxoroute.hierarchy import ROOT
+from taxoroute.inference.advice import layout_advice
 from taxoroute.inquiry.doctor.findings import Finding, Findings, Level, by_topic, from_problem
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.reading import as_records, read_topic
@@ -44,6 +45,8 @@ def check_outputs(cluster: Cluster, policy: Policy, *, is_candidate: bool = Fals
             decided = decide_outputs(policy, records)
             samples[name] = records, decided
             yield from report_rejects(decided.rejects, len(records.values))
+            if advice := layout_advice(policy, records):
+                yield from_problem(Level.WARNING, advice)
             yield from report_intake(records, decided.rejects, decided.skipped, "input", policy)
 
     yield from by_topic(cluster.settings.outputs_topics, check_layout)
