@@ -272,6 +272,15 @@ def test_an_id_and_its_references_are_looked_up_in_the_context_of_the_topic(gate
     assert [body["probabilities"]["OS"] for body in bodies] == [0, 1, 0]
 
 
+def test_a_worker_tells_the_registry_which_topic_a_record_is_on(system, gateway, write):
+    system.install(POLICY, partitions=1)
+    value = staged_twin(gateway, write, system.topic("model-outputs"))
+    start_router(system, schema_registry_url=gateway.url)
+    system.produce("model-outputs", [value])
+    wait_until_routed(system)
+    assert [each["node"] for each in system.routed()] == ["OS"]
+
+
 def test_a_schema_is_found_though_its_subject_is_not_named_after_the_topic(gateway, write):
     value = write.avro(AVRO)(output("t-1"))
     gateway.fault, gateway.where = (404, b'{"error_code":40403}'), "subject="

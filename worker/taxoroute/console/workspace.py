@@ -26,6 +26,7 @@ from taxoroute.console.ticket_lookup import TicketLookup
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.messages.encodings import JSON_ONLY
+from taxoroute.messages.framing import TopicHeaders
 from taxoroute.threads import Job, Threads
 
 
@@ -88,8 +89,10 @@ class Workspace:
         routed = ticket.routed
         if not routed.original:
             return JSON_ONLY.value(b"[%b]" % bytes(routed.fields["message"]), None)[0]
+        source = routed.get("source")
+        topic = str(source.get("topic", "")) if isinstance(source, dict) else ""
         with self._decoding:
-            return self.cluster.decoder.value(routed.value, routed.headers)
+            return self.cluster.decoder.value(routed.value, TopicHeaders(routed.headers, topic))
 
     def __enter__(self) -> Self:
         self.threads.start()

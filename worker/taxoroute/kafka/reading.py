@@ -18,6 +18,8 @@ from taxoroute.kafka.follower import Batching, Follower, position
 from taxoroute.kafka.properties import Properties
 from taxoroute.logs import BoundedLog
 from taxoroute.messages import Decoder, Headers, Origins, Records
+from taxoroute.messages.encodings import JSON_ONLY
+from taxoroute.messages.framing import TopicHeaders
 from taxoroute.messages.records import FIRST_REFUSED, FIRST_SENT
 from taxoroute.policy import Policy
 
@@ -103,7 +105,11 @@ def read_one(cluster: Cluster, name: str, partition: int, offset: int) -> Messag
 
 def as_records(messages: Sequence[Message], decoder: Decoder) -> Records:
     values, keys = list(map(Message.value, messages)), list(map(Message.key, messages))
-    return Records(values, keys, _headers(messages), decoder)
+    headers = _headers(messages)
+    if decoder is not JSON_ONLY:
+        topics = (message.topic() or "" for message in messages)
+        headers = list(map(TopicHeaders, headers, topics))
+    return Records(values, keys, headers, decoder)
 
 
 def origins_of(messages: Sequence[Message]) -> Origins:
