@@ -110,6 +110,9 @@ def test_an_export_of_awkward_traffic_gives_the_live_figures(system):
     assert json.loads((system.folder / "x" / "export.json").read_text()) == manifest
     exported = data(system, "evaluate", *FILES)
     assert from_report(exported) == from_report(live)
+    advice = system.cli("export", "-o", "y", "--parquet").stdout.partition("it: taxoroute ")[2]
+    assert "y/outputs.parquet" in advice
+    assert from_report(data(system, *advice.split())) == from_report(live)
     assert exported["labels"] == {"matched": 389, "unmatched": 0, "unknown": 1, "complaints": 2}
     labels = map(json.loads, (system.folder / FILES[2]).read_text().splitlines())
     assert label(395, "Printer", leaf="Printer", source="complaint") | plain in labels

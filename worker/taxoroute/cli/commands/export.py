@@ -30,6 +30,9 @@ def export(
             help="Take those older than this, so that slow labels are in.",
         ),
     ] = "0",  # type: ignore[assignment]
+    parquet: Annotated[
+        bool, typer.Option("--parquet", help="Write Parquet, not JSON Lines.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     allow_partial: Annotated[
         bool, typer.Option("--allow-partial", help="Export even if most outputs have expired.")
@@ -50,7 +53,13 @@ def export(
     config, window = ConfigTopic(settings), Lookback.last(since, settings)
     with shown_progress() as progress:
         manifest = write_export(
-            config, window, folder, settle=settle, allow_partial=allow_partial, progress=progress
+            config,
+            window,
+            folder,
+            settle=settle,
+            allow_partial=allow_partial,
+            parquet=parquet,
+            progress=progress,
         )
     if as_json:
         say_json(manifest)

@@ -19,6 +19,8 @@ def describe(manifest: Report, folder: Path) -> Iterator[str]:
     }
     if orphans := manifest["labels_without_outputs"]:
         files[names.LABELS_WITHOUT_OUTPUTS] = counted(orphans, "label")
+    parquet = manifest["format"] == "parquet"
+    files = {names.in_format(name, parquet=parquet): holds for name, holds in files.items()}
     yield f"Exported the decisions from {manifest['since']} to {manifest['until']}"
     yield from indented(columns((str(folder / name), holds) for name, holds in files.items()))
     if expired := manifest["expired"]:
