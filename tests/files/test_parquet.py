@@ -122,6 +122,22 @@ def test_other_fields_are_forwarded_and_read_by_overrides(route):
     }
 
 
+def test_pointers_reach_into_structs_beside_a_column_for_each_class(route):
+    nested = {"meta": [{"id": id_} for id_ in IDS], "customer": [None, {"owes": 11}, {"owes": 1}]}
+    file = save("outputs.parquet", class_columns() | nested)
+    override = {"name": "owing", "when": {"/customer/owes": {"at_least": 10}}, "to": "Admin"}
+    decisions = route(file, input={"id": "/meta/id"}, overrides=[override]).decisions
+    assert [each[:2] for each in decisions] == [("a", "Network"), ("b", "Admin"), ("c", "Web")]
+
+
+@pytest.mark.parametrize("name", ["log", "log/part.csv"])
+def test_init_writes_a_policy_that_reads_it(cli, name):
+    save("log/part.csv", {"id": IDS} | class_columns())
+    cli("init", name, "-o", "policy.yaml")
+    lines = cli("route", name, "--policy", "policy.yaml", "--shadows").stdout.splitlines()
+    assert [json.loads(line)["id"] for line in lines] == IDS
+
+
 def test_a_row_without_scores_is_named_and_the_others_go_on(route):
     result = route(save("a.parquet", [*MESSAGES, {"id": "d"}, MESSAGES[0]]), status=1)
     assert len(result.decisions) == 4

@@ -16,6 +16,7 @@ from taxoroute.files.row_messages import RowMessages
 from taxoroute.files.rows import SUFFIXES, Row, open_rows, typed_rows
 from taxoroute.files.tables import Table, header_score
 from taxoroute.messages import PLAIN_LABEL_HEADER, Records
+from taxoroute.messages.fields import Pointer
 from taxoroute.policy import Policy
 
 # By a file's first four bytes, the module whose `read_rows(file, stream)` yields each row as JSON.
@@ -59,7 +60,10 @@ def read_records(file: InputFile, kind: Kind, policy: Policy) -> Iterator[FileBa
             # Typed rows are messages if they have what the policy looks for, and else a table.
             has_layout = first_step in (None, *names) or PLAIN_LABEL_HEADER[0] in names
             if (flags or not has_layout) and score(names):
-                yield from _read_table(file, typed_rows(names, chain(first, texts)), columns)
+                nested = _nested_fields(policy, names) if kind == "outputs" else {}
+                yield from _read_table(
+                    file, typed_rows(names, chain(first, texts), nested), columns
+                )
                 return
             batches = batched(enumerate(chain(first, texts), 1))
         else:
@@ -82,6 +86,17 @@ def _first_step(kind: Kind, policy: Policy) -> str | None:
     else:
         steps = messages.layout.scores.steps
     return steps[0] if steps else None
+
+
+def _nested_fields(policy: Policy, names: list[str]) -> dict[str, Pointer]:
+    """What the policy reads inside these columns, under the headings that a table would have."""
+    layout = RowMessages(policy).layout
+    own = [field.pointer for field in (layout.id, layout.model) if field]
+    return {
+        each.steps[-1] if each in own else each.text: each
+        for each in (*own, *(field.pointer for field in layout.matcher.locations))
+        if each and len(each.steps) > 1 and each.steps[0] in names
+    }
 
 
 def _read_table(

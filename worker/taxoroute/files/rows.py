@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from itertools import chain, islice
@@ -13,6 +13,7 @@ import orjson
 from taxoroute.errors import TaxorouteError
 from taxoroute.files.cells import is_code_fence
 from taxoroute.files.input_file import LONGEST_LINE, InputFile
+from taxoroute.messages.fields import Pointer
 from taxoroute.problems import Option, Problem
 from taxoroute.prose import quoted
 
@@ -63,11 +64,19 @@ def open_rows(
             yield _best_separated(file, stream, score)
 
 
-def typed_rows(names: list[str], texts: Iterable[bytes]) -> Iterator[Row]:
-    """JSON objects under a header on line 0. A cell that is no text is given as its JSON."""
+def typed_rows(
+    names: list[str], texts: Iterable[bytes], nested: Mapping[str, Pointer]
+) -> Iterator[Row]:
+    """JSON objects under a header on line 0. A cell that is no text is given as its JSON.
+
+    `nested` has further columns, of fields that lie inside others.
+    """
+    names = [*names, *(name for name in nested if name not in names)]
     yield Row(0, names)
     for line, text in enumerate(texts, 1):
-        values = ("" if value is None else value for value in map(orjson.loads(text).get, names))
+        row = orjson.loads(text)
+        row |= {name: pointer.value(row) for name, pointer in nested.items()}
+        values = ("" if value is None else value for value in map(row.get, names))
         yield Row(line, [x if isinstance(x, str) else orjson.dumps(x).decode() for x in values])
 
 

@@ -11,6 +11,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.files import FileBatch, InputFile, read_records
 from taxoroute.files.cells import number
 from taxoroute.files.json_lines import as_messages
+from taxoroute.files.parquet import is_parquet
 from taxoroute.files.rows import HEADER_WITHIN, SUFFIXES, open_rows
 from taxoroute.files.tables import without_ignored
 from taxoroute.inference.columns import MOST_MESSAGES, parsed
@@ -27,7 +28,8 @@ class SampleFile:
     """Its `sample` shows the layout, and its `batches` are all of it, as a policy reads them."""
 
     def __init__(self, file: InputFile) -> None:
-        self.file, self.name, self.is_table = file, file.name, file.suffix in SUFFIXES
+        self.file, self.name = file, file.name
+        self.is_table = file.suffix in SUFFIXES and not is_parquet(file.path)
         self._lines: list[int] = []
         self._unread: Iterator[FileBatch] = iter(())
         self.sample = _table_sample(file) if self.is_table else self._message_sample()
