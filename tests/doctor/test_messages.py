@@ -120,3 +120,10 @@ def test_labels_are_counted_by_rank_and_it_is_said_when_none_is_fair(system):
 
     system.produce("labels", [label(0, "Network", source="audit"), label(1, "Network")])
     assert f"ok: by rank: 1 blind, 1 trusted, {counts}" in section(system, "Recent labels")
+
+
+def test_ids_that_kserve_made_up_meet_no_label_and_the_header_is_named(system):
+    install(system, POLICY | {"input": {"preset": "kserve-logger", "scores": "/probabilities"}})
+    system.produce("model-outputs", [output("t-1")], headers={"ce_id": "0b6f3c1e-made-up"})
+    system.produce("labels", [label("t-1", "Network")])
+    assert re.search("problem: 0 of 1 id .* -> .*`Ce-Id`", section(system, "Recent labels"))

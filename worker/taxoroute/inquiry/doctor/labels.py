@@ -111,6 +111,8 @@ def _check_ids(cluster: Cluster, policy: Policy, ids: set[str]) -> Finding:
     if search.example is not None:
         text += f", and an output's is {reprlib.repr(search.example)}"
     remedy = "ids must be the same text on both sides: check `labels.id` and `input.id`"
+    if policy.spec.input.preset == "kserve-logger":
+        remedy += ". KServe makes an id up, unless its caller sends the ticket's as `Ce-Id`"
     for section, id_ in (("labels", min(search.missing)), ("input", search.example or "")):
         if pointer := _field_of_key(id_):
             remedy = f"one is a whole JSON key: set `{section}.id: key:{pointer}`"
