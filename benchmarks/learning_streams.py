@@ -73,7 +73,8 @@ def play(data, model, seed, *, learn=True, swap=False):
             )
             decided = backtest.route(outputs, names[rows].tolist()).decided
             if new := backtest.reviews[0].new_calibration:
-                worth.append(new.advice[0].size / new.advice[0].judged - 1)
+                [advice] = new.advice[DEFAULT_MODEL]
+                worth.append(advice.size / advice.judged - 1)
             places += decided.place.tolist()
             is_labelled += (decided.audit | (decided.place == ROOT)).tolist()
             if sum(is_labelled[SWAP_AT : backtest.outputs - LABEL_DELAY]) <= LABELS_TO_MEND:
