@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from taxoroute.cli import unrouted as delivery
 from taxoroute.publishing import unrouted
 from tests.changes.help_desk import VPN_IS_DOWN, document, policy
 from tests.doctor.patient import section
@@ -93,7 +94,7 @@ def test_a_share_is_refused_until_its_model_answers_the_ids(publish, system):
 
 
 def test_tickets_between_their_answers_when_the_share_changes_are_listed_and_delivered(
-    cli, publish, system
+    cli, publish, system, monkeypatch
 ):
     ids, before, after = [f"t-{n}" for n in range(12)], with_v2(share=0.2), with_v2(share=0.6)
     old, new = (policy(**each).judge.shadowed("v2", ids) for each in (before, after))
@@ -126,6 +127,16 @@ def test_tickets_between_their_answers_when_the_share_changes_are_listed_and_del
 
     worker.stop()
     remedy = finding.rpartition("`taxoroute ")[2].rstrip("`").split()
+    system.produce("model-outputs", answers([min(lost)], "v2"))
+    monkeypatch.setattr(delivery, "_WAIT_SECONDS", 0)
+    for command in (remedy, ["reassign", min(lost), "OS"]):
+        assert "It would then be delivered twice" in cli(*command, status=1)
+    assert "live answers are waiting" in cli(*remedy, "--dry-run")
+    assert not system.read("reassignments")
+    worker = system.start_worker("--role", "router")
+    wait_until_routed(system)
+    worker.stop()
+    lost.remove(min(lost))
     assert cli(*remedy).count(f"deliver it to {system.topic('dept.software')}") == len(lost)
     assert "may be on their way" in cli(*remedy, status=1)
     system.start_worker("--role", "router")

@@ -39,7 +39,7 @@ def test_a_lead_judges_overrides_and_a_canary_and_delivers_a_lost_ticket(system,
     }
     system.create_topic(french)
     system.install(document, partitions=1)
-    start_router(system)
+    router = start_router(system)
     is_shadowed = Policy(document).judge.is_shadowed
     lost, risky, desk = [
         next(each for n in range(99) if not is_shadowed("default", each := f"{name}-{n}"))
@@ -87,6 +87,13 @@ def test_a_lead_judges_overrides_and_a_canary_and_delivers_a_lost_ticket(system,
     page.get_by_role("link", name=lost).click()
     expect(page.locator("#why")).to_contain_text("The model was 90% sure")
     assert_usable(page, "ticket-unrouted")
+    router.stop()
+    system.produce("model-outputs", [output("late", "OS", model="v2")])
+    refusal = visitor.post("/tickets/deliver", ticket=lost.encode().hex())
+    assert (refusal.status_code, "the router is behind" in words(refusal)) == (503, True)
+    system.produce("model-outputs", [output("late", "OS")])
+    start_router(system)
+    wait_until_routed(system)
     page.get_by_role("button", name="Deliver it to OS").click()
     visitor.post("/tickets/deliver", ticket=lost.encode().hex()).raise_for_status()
     expect(page.locator("#moves")).to_contain_text(

@@ -11,6 +11,7 @@ from taxoroute.ledger.join import Decision
 from taxoroute.tickets.account import MOST_MOVES, TicketAccount, TicketFacts, find_account
 from taxoroute.tickets.reasons import Reasons, read_reasons
 from taxoroute.tickets.routed import TicketRecord, find_routed, routed_again
+from taxoroute.tickets.waiting_outputs import WaitingOutputs
 
 _READERS = 3
 _PATIENCE_SECONDS = 20
@@ -38,6 +39,13 @@ class TicketLookup:
         """The message that an answer would have made. Raises as `routed` does."""
         with self._reading() as cluster:
             return routed_again(cluster, self._history, id_, decision)
+
+    def wait_for_router(self, seconds: float) -> int:
+        """Give the time up to which all outputs are routed. Raises `RouterBehindError`."""
+        with self._reading() as cluster:
+            waiting = WaitingOutputs(cluster)
+            waiting.wait(seconds)
+        return waiting.as_of
 
     def _facts(self, id_: str) -> TicketFacts:
         ledger = self._ledger

@@ -36,8 +36,13 @@ def find_undelivered(
     *,
     delivered_since: Moment = "earliest",
     deadline: float = inf,
+    as_of: int | None = None,
 ) -> list[UndeliveredTicket]:
-    """Those answered since this time, oldest first. `deadline` is by `time.monotonic`."""
+    """Those answered since this time, oldest first. `deadline` is by `time.monotonic`.
+
+    A live answer must have been overdue `as_of` the time up to which the outputs have been routed.
+    """
+    overdue = (as_of or time.time() * 1000) - LIVE_ANSWER_WAIT
     reader = LedgerReader(cluster)
     lone = _lone_answers(_until(deadline, reader.read(since=since)), history)
     if lone:  # Their deliveries may be older, or have been forgotten on the way.
@@ -45,7 +50,6 @@ def find_undelivered(
         for logged in _until(deadline, records):
             for id_ in _delivered(logged, history):
                 lone.pop(id_, None)
-    overdue = time.time() * 1000 - LIVE_ANSWER_WAIT
     found = []
     for id_, answers in lone.items():
         # Once the model that routes an id has answered it in shadow, nothing is still to come.

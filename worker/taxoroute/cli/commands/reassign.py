@@ -74,6 +74,7 @@ def reassign(
 
 
 def _move(config: "ConfigTopic", id_: str, place: int, *, by: str | None, note: str | None) -> None:
+    from taxoroute.cli.unrouted import wait_for_router
     from taxoroute.cli.views.intake import warn
     from taxoroute.cli.views.narration import place_text
     from taxoroute.cli.views.text import say
@@ -81,9 +82,13 @@ def _move(config: "ConfigTopic", id_: str, place: int, *, by: str | None, note: 
     from taxoroute.prose import listed
     from taxoroute.tickets.ledger import read_account
     from taxoroute.tickets.orders import send_order
+    from taxoroute.tickets.waiting_outputs import WaitingOutputs
 
     policy, typed = config.in_force(), id_.encode(errors="backslashreplace").decode()
     account = read_account(config.cluster, config.history, typed)
+    if account.is_undelivered:
+        wait_for_router(WaitingOutputs(config.cluster))
+        account = read_account(config.cluster, config.history, typed)
     ticket = _routed_message(config, account)
     topic = send_order(config.cluster, policy, ticket, place, by=by, note=note)
     origin, path = read_routed(ticket.value, ticket.headers).path, policy.tree.path(place)

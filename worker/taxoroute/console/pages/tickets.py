@@ -26,6 +26,7 @@ from taxoroute.prose import duration
 from taxoroute.registry import RegistryError
 from taxoroute.tickets.account import TicketAccount, TicketDecision
 from taxoroute.tickets.orders import place_now
+from taxoroute.tickets.waiting_outputs import RouterBehindError
 
 blueprint = Blueprint("tickets", __name__)
 
@@ -68,10 +69,18 @@ def ticket() -> str:
 def deliver() -> ResponseReturnValue:
     """For a ticket that got only shadow answers. It goes where one of them would have sent it."""
     space, id_ = workspace(), posted_id()
+    try:
+        routed_until = space.lookup.wait_for_router(_CATCH_UP_SECONDS)
+    except RouterBehindError:
+        abort(
+            503,
+            "Nothing was sent, since the router is behind. This ticket's live answer may be "
+            "waiting, and it would then arrive twice. Try again once the router has caught up.",
+        )
     if not (has_figures() and space.overview.backlog.catch_up(_CATCH_UP_SECONDS)):
         abort(503, "Nothing was sent, since the console is still reading the decisions. Try again.")
     account = space.lookup.account(id_) or abort(404, "Nothing was sent: there is no such ticket.")
-    if answer := _undelivered_answer(account):
+    if answer := _undelivered_answer(account, routed_until):
         if not _may_deliver(answer):
             abort(403, "This ticket is of a department that you do not review.")
         key, value, headers = space.lookup.routed_again(account.id, answer.held)
@@ -83,7 +92,7 @@ def deliver() -> ResponseReturnValue:
     return redirect(url_for("tickets.ticket", id=account.id), 303)
 
 
-def _undelivered_answer(account: TicketAccount) -> TicketDecision | None:
+def _undelivered_answer(account: TicketAccount, as_of: float) -> TicketDecision | None:
     """The one to deliver it by. None if it was delivered, or a live model may be about to."""
     space = workspace()
     if not account.is_undelivered or space.queues.tally("triage", account.id):
@@ -93,7 +102,7 @@ def _undelivered_answer(account: TicketAccount) -> TicketDecision | None:
         return None  # Whatever routed tickets during that shadow run has dealt with it.
     is_shadowed = policy().judge.is_shadowed
     own = [each for each in account.decisions if not is_shadowed(each.held.model, account.id)]
-    waited = time.time() * 1000 - account.decisions[0].held.at
+    waited = as_of - account.decisions[0].held.at
     return (
         (own or account.decisions)[-1] if own or waited >= space.overview.ledger.live_wait else None
     )
@@ -113,7 +122,7 @@ def _shown(account: TicketAccount) -> dict[str, Any]:
         "compared": compared,
         "may_see": may_see,
         "queue_topics": space.tickets.names_to_follow(),
-        "undelivered": (answer := _undelivered_answer(account)),
+        "undelivered": (answer := _undelivered_answer(account, time.time() * 1000)),
     }
     if answer:
         entry = space.journal.get(delivery_subject(account.id))
