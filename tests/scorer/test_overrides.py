@@ -14,6 +14,7 @@ from taxoroute.figures.windows import DAY, MINUTE
 from taxoroute.inquiry.mistakes.report import report
 from taxoroute.ledger import LedgerError
 from taxoroute.policy import Policy
+from taxoroute.publishing.override_hazards import naming_hazards
 from tests.figures.readers import WHOLE, count, render, scorer_status
 from tests.figures.test_agreement import OVERRIDES, evaluated
 from tests.scorer.books import DOCUMENT, fresh_scoring
@@ -22,6 +23,7 @@ from tests.support.messages import label, scored
 
 FRAUD = {"name": "fraud", "when": {"probability": {"Network": 0.2}}, "to": "Network"}
 GOLD = {"name": "gold", "when": {"/tier": "gold"}, "budget": {"max_error": 0.3}}
+SHALLOW = {"name": "shallow", "when": {"/tier": "gold"}, "max_depth": 1}
 
 
 def overriding(*overrides, **more):
@@ -75,6 +77,33 @@ def test_figures_follow_an_overrides_name_and_a_removed_one_is_not_judged(scorin
     assert "30%, broken" in render(after, scoring.totals())
     [finding] = window.verdict(overriding(FRAUD, **budget)).findings
     assert (finding.check.error, finding.check.state) == ((50, 300), "holds")
+
+
+@pytest.mark.parametrize("now", [[], [SHALLOW | {"name": "gold"}], [GOLD | {"name": "renamed"}]])
+def test_no_verdict_holds_while_tickets_are_under_a_budget_that_is_gone(scoring, now):
+    budget, other = {"budget": {"max_error": 0.3}}, GOLD | {"name": "other", "when": {"/a": 1}}
+    before, after = overriding(GOLD, other, **budget), overriding(*now, other, **budget)
+    scoring.send(*(gold(n, Printer=1) for n in range(100)), policy=before)
+    scoring.send(*(scored(n, Web=1) for n in range(100, 200)), policy=before)
+    scoring.send(*(label(n, "Web") for n in range(200)), policy=before)
+    scoring.publish(after)
+    assert window_of(scoring).verdict(before).state == "broken"
+    for verdict in (
+        window_of(scoring).verdict(after).to_data(),
+        mistakes(scoring, after)["verdict"],
+    ):
+        assert verdict["state"] == "unsure"
+        assert "that of override gold was removed or renamed" in verdict["reasons"][0]
+    [warning] = naming_hazards(before, after)
+    assert "figures go by its name" in str(warning)
+    assert not list(naming_hazards(before, before))
+
+
+def test_an_override_that_never_had_a_budget_leaves_the_verdict_alone(scoring):
+    policy = overriding(SHALLOW, GOLD | {"when": {"/a": 1}}, budget={"max_error": 0.3})
+    scoring.send(*(gold(n, Web=1) for n in range(100)), policy=policy)
+    scoring.send(*(label(n, "Web") for n in range(100)), policy=policy)
+    assert window_of(scoring).verdict(policy).state == "holds"
 
 
 def test_an_overrides_totals_do_not_grow_with_the_taxonomy(scoring):

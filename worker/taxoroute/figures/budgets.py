@@ -12,14 +12,14 @@ from taxoroute.evaluation.departments import wilson_interval
 from taxoroute.evaluation.figures import ErrorKind, error_ratio
 from taxoroute.figures.counts import RANKS, UNKNOWN, CountTree, DecisionCounts
 from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
-from taxoroute.figures.series import apart_series, is_model, limits_series
+from taxoroute.figures.series import apart_series, is_model, limits_series, override_of_limits
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL, Policy
 from taxoroute.policy.budgets import ALL, REST
 from taxoroute.policy.override_spec import override_of, override_series
-from taxoroute.prose import percent, quoted, stated_percent
+from taxoroute.prose import listed, percent, quoted, stated_percent
 
 # On fewer labels, chance alone would often seem to break or keep a budget.
 LEAST_LABELS = 100
@@ -419,6 +419,28 @@ def budgeted_overrides(policy: Policy) -> list[str]:
     return list(filter(policy.judge.budget, map(override_series, policy.judge.overrides)))
 
 
+def gone_budgets(policy: Policy, counts: Mapping[str, CountTree]) -> list[str]:
+    """The series of overrides whose routed tickets were counted under a budget that is gone.
+
+    The counts cannot tell these from the tickets of the other overrides' budgets, so they return
+    to their model's only once no override has one.
+    """
+    if not (kept := set(budgeted_overrides(policy))):
+        return []
+    counted = (override_of_limits(series) for series, own in counts.items() if own.parts)
+    return sorted(set(filter(None, counted)) - kept)
+
+
+def _under_no_budget(gone: list[str]) -> str | None:
+    if not gone:
+        return None
+    return (
+        f"Some tickets are under no budget: that of {listed(map(model_in_words, gone))} was "
+        "removed or renamed, and an override's figures go by its name. Restore it, or wait until "
+        "those tickets have left this period."
+    )
+
+
 def judge_budgets(
     policy: Policy,
     counts: Mapping[str, CountTree],
@@ -443,4 +465,6 @@ def judge_budgets(
     for name in names if overrides else (each.model for each in busy):
         unknown.update(unknown_names.get(name, {}))
     commonest = heapq.nsmallest(_NAMES_TOLD, unknown, key=lambda name: (-unknown[name], name))
-    return BudgetVerdict(findings, unknown_names=tuple(commonest))
+    is_concerned = overrides or any(each.is_rest for each in budgets)
+    caveat = _under_no_budget(gone_budgets(policy, counts) if is_concerned else [])
+    return BudgetVerdict(findings, caveat, tuple(commonest))

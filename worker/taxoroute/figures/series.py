@@ -5,7 +5,7 @@
 | a model's | All of its answers, but for those that an override's `to` decides. |
 | `apart_series` | Those of a model's that were decided under an override with a budget. |
 | `override_series` | The delivered ones on which an override took effect. |
-| `limits_series` | Those of an override's whose limits it gave. Its budget judges these. |
+| `limits_series` | Those of an override's that were decided under its budget. |
 
 Only the first kind may be summed: the others count the same decisions again. An override's series
 have `ANY_DEPARTMENT` in the place of every node, so their totals do not grow with the taxonomy.
@@ -33,6 +33,11 @@ def apart_series(model: str) -> str:
 def limits_series(series: str) -> str:
     """Of an override's series."""
     return _LIMITS + series
+
+
+def override_of_limits(series: str) -> str | None:
+    """The override's series in a `limits_series`. None for any other."""
+    return series.removeprefix(_LIMITS) if series.startswith(_LIMITS) else None
 
 
 def is_model(series: str) -> bool:
@@ -76,12 +81,12 @@ class OverrideSeries(NamedTuple):
         if not winners:
             return (model,)
         found = [] if is_by_rule(winners) else [model]
-        limits = self.series[winners[1] - 1] if winners[1] else None
+        limits = self.series[winners[1] - 1] if winners[1] else ""
         if limits in self.budgeted:
             found.append(apart_series(model))
         if not is_shadow:
             found += (self.series[at - 1] for at in sorted(set(winners)) if at)
-            found += [limits_series(limits)] if limits else []
+            found += [limits_series(limits)] if limits in self.budgeted else []
         return tuple(found) or (_UNDELIVERED,)
 
 

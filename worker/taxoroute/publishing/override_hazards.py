@@ -69,6 +69,26 @@ def probability_hazards(
         )
 
 
+def naming_hazards(before: Policy | None, after: Policy) -> Iterator[Problem]:
+    """For an override that seems to be renamed, or that takes its budget with it."""
+    if before is None:
+        return
+    new = [each.spec.when for each in after.overrides if each.name not in before.judge.overrides]
+    has_budgets = any(each.spec.budget for each in after.overrides)
+    for each in before.overrides:
+        if each.spec.budget and has_budgets and not after.judge.budget(each.series):
+            yield Problem(
+                f"the budget of override {each.name!r} goes, and an override's figures go by its "
+                "name. No verdict can hold while its tickets are in the window, and under a new "
+                "name they start from nothing"
+            )
+        elif each.name not in after.judge.overrides and each.spec.when in new:
+            yield Problem(
+                f"an override's figures go by its name, so those of {each.name!r} start from "
+                "nothing under its new one"
+            )
+
+
 def diverted_triage(before: Policy | None, after: Policy, plan: TopicPlan) -> Iterator[Problem]:
     """The console follows a route for the root, but not a `topic`, which has other tickets too."""
     known = {after.routes.get(ROOT), *(each.routes.get(ROOT) for each in after.overrides)}

@@ -21,6 +21,7 @@ from taxoroute.publishing.learning_hazards import learning_hazards
 from taxoroute.publishing.override_hazards import (
     diverted_triage,
     hidden_hazards,
+    naming_hazards,
     probability_hazards,
     unmatched_hazards,
 )
@@ -131,6 +132,7 @@ def plan(
         *hidden_hazards(policy),
         *unmatched_hazards(previews),
         *probability_hazards(before, policy, changes),
+        *naming_hazards(before, policy),
         *diverted_triage(before, policy, settings.topic_plan),
     ]
     findings += [*learning_hazards(history, policy), *holding_hazards(history, policy, changes)]

@@ -9,7 +9,13 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from taxoroute.evaluation import Outcome, Ratio, hierarchical_f
-from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, budgeted_overrides, live_models
+from taxoroute.figures.budgets import (
+    VERDICT_WINDOW,
+    ModelBudget,
+    budgeted_overrides,
+    gone_budgets,
+    live_models,
+)
 from taxoroute.figures.counts import RANKS
 from taxoroute.figures.summary import Cell, Scope, TotalsSummary, WindowCounts
 from taxoroute.figures.windows import WINDOWS
@@ -17,6 +23,7 @@ from taxoroute.metrics import scoring
 from taxoroute.metrics.series import Series
 from taxoroute.metrics.zeros import ImpliedSeries, implied_series
 from taxoroute.policy import Policy
+from taxoroute.policy.budgets import ALL
 
 Sample = tuple[Series, tuple[object, ...], float]
 
@@ -111,6 +118,11 @@ def _budgets(policy: Policy, summary: TotalsSummary) -> Iterator[Sample]:
                 yield scoring.BUDGET_LABELS, scope, check.error.denominator
                 yield scoring.BUDGET_MISTAKES, scope, check.error.numerator
                 yield scoring.BUDGET_FOLLOW_UPS, scope, check.follow_ups
+    for series in gone_budgets(policy, by_series):  # With no labels, the rules too are unsure.
+        yield scoring.BUDGET_LIMIT, (series, ALL), 0
+        for rank in RANKS:
+            for part in (scoring.BUDGET_LABELS, scoring.BUDGET_MISTAKES, scoring.BUDGET_FOLLOW_UPS):
+                yield part, (series, ALL, rank.value), 0
 
 
 def _counts(scope: Scope, counts: WindowCounts) -> Iterator[Sample]:
