@@ -122,13 +122,14 @@ def lineage(node):
     return [node] if PARENT.get(node, "IT") == "IT" else [node, *lineage(PARENT[node])]
 
 
-def plainly(overrides, rule, scores, *record):
+def plainly(overrides, rule, is_stopped, scores, *record):
     def probability(node):
         return sum(map(probability, EDGES[node])) if node in EDGES else scores[node]
 
     def matches(override):
         when = dict(override["when"])
-        likely = all(probability(n) >= least for n, least in when.pop("probability", {}).items())
+        asked = when.pop("probability", {}).items()
+        likely = all((0 if is_stopped else probability(n)) >= least for n, least in asked)
         return likely and all(meets(meanings(f, *record), each) for f, each in when.items())
 
     def first(*keys):
@@ -154,7 +155,7 @@ def plainly(overrides, rule, scores, *record):
     matching = list(filter(matches, overrides))
     sender = first("to")
     limits = {} if sender else first("thresholds", "max_depth", "budget")
-    node, depth = "IT", limits.get("max_depth", 9)
+    node, depth = "IT", 0 if is_stopped else limits.get("max_depth", 9)
     if sender:
         node = sender["to"] or "IT"
     elif rule == "descend":
@@ -187,15 +188,17 @@ def general_reader_only():
 def test_a_batch_is_routed_as_each_ticket_would_be_by_the_plain_rules(layout):
     keys, write = LAYOUTS[layout]
     draw, took_effect, found_hidden = random.Random(layout), 0, 0
-    for _ in range(60):
+    for number in range(60):
         fields = draw.sample([*POINTERS, *OUTSIDE, "/id", "/probabilities/Web"], 3)
         overrides = [draw_override(draw, f"o{n}", fields) for n in range(draw.randint(1, 8))]
         rule = draw.choice(["descend", "climb", "deepest"])
-        rules = policy(overrides=overrides, input=keys, rule=rule)
+        is_stopped = number % 6 == 0
+        models = {"default": {"max_depth": 0}} if is_stopped else {}
+        rules = policy(overrides=overrides, input=keys, rule=rule, models=models)
         pool = draw.choice([SENT, SENT, [*TEXTS, None, "fr"], [*NUMBERS, None, 7, 2**60]])
-        tickets = [draw_ticket(draw, number, pool) for number in range(30)]
+        tickets = [draw_ticket(draw, n, pool) for n in range(30)]
         tickets = [(s, write(s, own), key, headers) for s, own, key, headers in tickets]
-        expected = [plainly(overrides, rule, *ticket) for ticket in tickets]
+        expected = [plainly(overrides, rule, is_stopped, *ticket) for ticket in tickets]
 
         _, documents, record_keys, headers = map(list, zip(*tickets, strict=True))
         values = [json.dumps({"all": [d]} if "each" in keys else d).encode() for d in documents]
@@ -210,6 +213,8 @@ def test_a_batch_is_routed_as_each_ticket_would_be_by_the_plain_rules(layout):
             found = [each | {"topic": topic} for each, topic in zip(messages, topics, strict=True)]
             assert [{key: each.get(key) for key in expected[0]} for each in found] == expected
 
+        limited = (rules.limited(rules.model("default"), each) for each in rules.overrides)
+        assert not is_stopped or {each.max_depth for each in limited} == {0}
         winners = [name for each in expected for name in each["overrides"] or ()]
         hidden = {each.name for each in hidden_overrides(rules) if each.wholly}
         assert hidden.isdisjoint(winners)

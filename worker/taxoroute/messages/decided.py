@@ -174,7 +174,7 @@ def _decide(
     else:
         matches = decided.matches.take(positions, axis=0)
         matches = decided.matches[positions] = policy.override_table.with_probabilities(
-            matches, part
+            matches, part, is_stopped=model.is_stopped
         )
         found, decided.overrides[positions] = choose_with_overrides(policy, model, part, matches)
     for column, values in found._asdict().items():

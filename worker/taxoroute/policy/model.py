@@ -92,6 +92,11 @@ class Model:
     def level_choices(self, scores: Scores) -> LevelChoices:
         return self.level_choices_to(self.max_depth, scores)
 
+    @property
+    def is_stopped(self) -> bool:
+        """By `max_depth: 0`. No override then routes a ticket on its word."""
+        return self.max_depth == 0
+
     def level_choices_to(self, max_depth: int | None, scores: Scores) -> LevelChoices:
         found = []
         for first, part in self.in_parts(scores):

@@ -142,14 +142,19 @@ class OverrideTable:
             for node, own in least.items()
         ]
 
-    def with_probabilities(self, matches: Bools, probabilities: Probabilities) -> Bools:
-        """From the matches of the fields, those of whole overrides."""
+    def with_probabilities(
+        self, matches: Bools, probabilities: Probabilities, *, is_stopped: bool = False
+    ) -> Bools:
+        """From the matches of the fields, those of whole overrides.
+
+        The probabilities of a model that `is_stopped` count as 0.
+        """
         if self._least:
             matches = matches.copy()
         for places, columns, least in self._least:
             rows = probabilities.rows
             found = np.max([probabilities.at(np.full_like(rows, at)) for at in places], axis=0)
-            matches[:, columns] &= clears(found[:, None], least)
+            matches[:, columns] &= clears(found[:, None] * (not is_stopped), least)
         return matches
 
     def node_winners(self, matches: Bools) -> Ints:
@@ -160,6 +165,8 @@ class OverrideTable:
 
     def depths(self, model: Model) -> Ints:
         """By position, the deepest level at which the model may decide."""
+        if model.is_stopped:
+            return np.zeros_like(self._depths)
         own = self._tree.height if model.max_depth is None else model.max_depth
         return np.where(self._depths < 0, min(own, self._tree.height), self._depths)
 

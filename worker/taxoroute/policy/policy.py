@@ -82,13 +82,14 @@ class Policy:
             return model
         if (model, override) not in self._limited:
             spec = override.spec
+            keeps_depth = model.is_stopped or spec.max_depth is None
             self._limited[model, override] = replace(
                 model,
                 series=override.series,
                 held=model.held if spec.budget is None else override.held,
                 learns=False,
                 thresholds=model.thresholds if override.thresholds is None else override.thresholds,
-                max_depth=model.max_depth if spec.max_depth is None else spec.max_depth,
+                max_depth=model.max_depth if keeps_depth else spec.max_depth,
             )
         return self._limited[model, override]
 

@@ -35,7 +35,8 @@ def topics_in_use(policy: Policy, plan: TopicPlan) -> set[str]:
         return [each for each in policy.overrides if effect not in lost.get(each.name, ())]
 
     limits = [model.max_depth for model in map(policy.model, names) if not model.shadow]
-    limits += (each.spec.max_depth or 0 for each in setting("limits"))
+    if any(limit != 0 for limit in limits):
+        limits += (each.spec.max_depth or 0 for each in setting("limits"))
     deepest = max(tree.height if limit is None else limit for limit in limits)
     places = {place for place, depth in enumerate(tree.depth.tolist()) if depth <= deepest}
     named = {each.to for each in setting("node") if each.to is not None}

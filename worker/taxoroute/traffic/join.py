@@ -190,7 +190,9 @@ class Join:
                 decisions = model.choose(part)
             else:
                 fields = outputs.matches[positions[first : first + len(part.rows)]]
-                matches = policy.override_table.with_probabilities(fields, part)
+                matches = policy.override_table.with_probabilities(
+                    fields, part, is_stopped=model.is_stopped
+                )
                 decisions, found = choose_with_overrides(policy, model, part, matches)
             places += decisions.place.tolist()
             winners += positions_of(found, len(part.rows))
