@@ -264,7 +264,8 @@ def test_a_tables_cells_are_read_as_the_conditions_expect():
     }
     overrides = [{"name": n, "when": when, "topic": n} for n, when in conditions.items()]
     result = commands.route(table, overrides=overrides, forward=[], input={"kind": "logits"})
-    matched = [each.get("overrides", []) + each.get("also_matched", []) for each in result.routed]
+    names = {each.digest: each.name for each in policy(overrides=overrides).overrides}
+    matched = [[names[own] for own in each.get("also_matched", [])] for each in result.routed]
     assert matched == [["tier", "large", "vip"], ["tier", "large", "silent"], []]
     notes = " ".join(result.stderr.split())
     assert "no column is read as '/country'" in notes

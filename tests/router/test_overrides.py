@@ -76,6 +76,22 @@ def test_a_move_follows_the_overrides_in_force_by_then():
         assert (topic, "overrides" in fields_of(moved)) == ("a.dept.software", False)
 
 
+def test_a_hidden_match_names_no_override_and_outlasts_a_rename():
+    french = {"name": "french", "when": {"/lang": "fr"}, "topic": "fr"}
+
+    def hiding(*overrides):
+        return {"forward": [], "overrides": list(overrides)}
+
+    [ticket] = step([output(1, lang="de")], policy=hiding(GERMAN, french))["a.dept.hardware"]
+    assert b"german" not in ticket[0]
+    swapped = hiding(french | {"name": "german"}, GERMAN | {"name": "french"})
+    topic, at_desk, _ = move(ticket, "Web", hiding(GERMAN, french))
+    assert topic == move(ticket, "Web", swapped)[0] == move(at_desk, "OS", swapped)[0]
+    assert topic == "de.software"
+    widened = hiding(GERMAN | {"when": {"/lang": ["de", "at"]}})
+    assert move(at_desk, "OS", widened)[0] == "de.software"
+
+
 def test_a_missing_topic_of_an_override_makes_a_dead_letter_of_its_tickets_alone():
     outputs = [output(1, "Web", lang="de"), output(2, "Web"), output(3, lang="de")]
     policy = {"overrides": [SHALLOW, GERMAN]}

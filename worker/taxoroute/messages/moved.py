@@ -61,6 +61,7 @@ class Mover:
         self._candidates = CandidateEncoder(policy.tree)
         with_topics = (each for each in policy.overrides if each.spec.sets_topic)
         self._is_carried = {each: must_be_carried(policy, each) for each in with_topics}
+        self._digests = {each.digest for each in self._is_carried}
 
     def deliver(
         self, records: Records, sources: Sequence[bytes]
@@ -128,12 +129,16 @@ class Mover:
         """
         if not self._is_carried:
             return []
-        shown, matched_before = self._shown(ticket), _names_in(ticket)
+        shown, digests = self._shown(ticket), _listed_in(ticket, ALSO_MATCHED)
+        # Names may have changed hands, so they tell only where a `when` has since been edited.
+        is_told = digests and digests <= self._digests
+        names = set() if is_told else _listed_in(ticket, OVERRIDES)
 
         def matches(override: Override) -> bool:
             own = override.conditions
             can_tell = not override.probability and own.keys() <= shown.keys()
-            return (can_tell or override.name in matched_before) and all(
+            matched_before = override.digest in digests or override.name in names
+            return (can_tell or matched_before) and all(
                 condition.holds(shown[field]) for field, condition in own.items() if field in shown
             )
 
@@ -184,10 +189,7 @@ class Mover:
         return to_json(document)
 
 
-def _names_in(ticket: RoutedRecord) -> set[str]:
-    """The overrides that a routed message says it matched."""
-    names: set[str] = set()
-    for field in ticket.fields.keys() & {OVERRIDES, ALSO_MATCHED}:
-        with suppress(ValueError, RecursionError):
-            names |= from_json(ticket.fields[field], type=set[str])
-    return names
+def _listed_in(ticket: RoutedRecord, field: str) -> set[str]:
+    with suppress(KeyError, ValueError, RecursionError):
+        return from_json(ticket.fields[field], type=set[str])
+    return set()

@@ -232,10 +232,12 @@ def override_fields(
     policy: Policy, winners: Iterable[int], matched: Iterable[int]
 ) -> dict[str, list[str]]:
     """From the positions of those that took effect, and of the matches that a move will need."""
-    won = set(winners) - {0}
-    lists = {OVERRIDES: won, ALSO_MATCHED: set(matched) - won}
-    names = policy.judge.overrides
-    return {field: [names[at - 1] for at in sorted(own)] for field, own in lists.items() if own}
+    overrides = policy.overrides
+    lists = {
+        OVERRIDES: [overrides[at - 1].name for at in sorted(set(winners) - {0})],
+        ALSO_MATCHED: list(dict.fromkeys(overrides[at - 1].digest for at in matched)),
+    }
+    return {field: own for field, own in lists.items() if own}
 
 
 def must_be_carried(policy: Policy, override: Override) -> bool:

@@ -1,8 +1,11 @@
 """A policy's overrides, ready to apply: which of those that match wins each effect."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +71,13 @@ class Override:
         written = self.spec.thresholds
         return None if written is None else thresholds_by_place(written, self.names)
 
+    @cached_property
+    def digest(self) -> str:
+        """Of its `when`. Routed messages carry it, so it must stay as it is."""
+        when = self.spec.when
+        text = json.dumps(_canonical([when.fields, {"probability": when.probability}]))
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+
     def topic_at(self, place: int) -> str | None:
         """The topic that it gives a ticket there, if any. The root's route is for triage alone."""
         tree = self.names.tree
@@ -75,6 +85,15 @@ class Override:
             if (place := tree.parent[place]) == ROOT:
                 return self.spec.topic
         return topic
+
+
+def _canonical(written: Any) -> Any:
+    """The same whatever the order of keys and values, and for 1 and 1.0."""
+    if isinstance(written, dict):
+        return {key: _canonical(written[key]) for key in sorted(written)}
+    if isinstance(written, list):
+        return sorted(map(_canonical, written), key=repr)
+    return float(written) if type(written) is int else written
 
 
 def compile_override(spec: OverrideSpec, position: int, judge: Judge) -> Override:
