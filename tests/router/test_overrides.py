@@ -92,6 +92,22 @@ def test_a_hidden_match_names_no_override_and_outlasts_a_rename():
     assert move(at_desk, "OS", widened)[0] == "de.software"
 
 
+@pytest.mark.parametrize(
+    ("to", "topics"),
+    [
+        ("Software", {"Printer": "a.dept.hardware", None: "a.triage", "OS": "desk"}),
+        (None, {"Printer": "a.dept.hardware", None: "desk"}),
+    ],
+)
+def test_a_move_from_under_an_overrides_node_escapes_its_topic(to, topics):
+    risky = {"name": "risky", "when": {"probability": {"Web": 0.2}}, "to": to, "topic": "desk"}
+    policy = {"overrides": [risky]}
+    [ticket] = step([output(1, "Web")], policy=policy)["desk"]
+    for node, expected in topics.items():
+        topic, ticket, _ = move(ticket, node, policy)
+        assert topic == expected
+
+
 def test_a_missing_topic_of_an_override_makes_a_dead_letter_of_its_tickets_alone():
     outputs = [output(1, "Web", lang="de"), output(2, "Web"), output(3, lang="de")]
     policy = {"overrides": [SHALLOW, GERMAN]}

@@ -106,7 +106,7 @@ class Mover:
         # A person chose the node, so the model's confidence in another one must not stand for it.
         fields |= node_fields(self._policy.tree, place) | {"confidence": 1.0, "next": None}
         matched = self._matching(ticket)
-        winner = next((each.position for each in matched if each.topic_at(place)), 0)
+        winner = next((each.position for each in matched if each.sets_topic_of_move(place)), 0)
         carried = (each.position for each in matched if self._is_carried[each])
         fields |= override_fields(self._policy, [winner], carried)
         if place == ROOT or "audit" in fields:

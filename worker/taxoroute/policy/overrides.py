@@ -86,6 +86,12 @@ class Override:
                 return self.spec.topic
         return topic
 
+    def sets_topic_of_move(self, place: int) -> bool:
+        """A person who takes a ticket from under its `to` takes it from its `topic` too."""
+        if self.to is None or self.spec.topic is None:
+            return self.topic_at(place) is not None
+        return place == ROOT if self.to == ROOT else self.to in self.names.tree.lineage(place)
+
 
 def _canonical(written: Any) -> Any:
     """The same whatever the order of keys and values, and for 1 and 1.0."""
