@@ -3,8 +3,10 @@
 from random import Random
 
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
+from taxoroute.inquiry.mistakes.report import report
 from taxoroute.ledger import LabelEntry, LabelRecord, Move
 from taxoroute.policy import Policy
+from tests.figures.readers import WHOLE, count
 from tests.scorer.books import DOCUMENT, POLICY
 from tests.support.messages import label, scored
 from tests.support.waiting import wait_until_equal
@@ -59,6 +61,19 @@ def test_an_id_that_a_person_has_delivered_stops_counting_but_not_one_with_a_com
     scoring.ledger.append((scoring.now, LabelRecord(POLICY.id, "reassignments", 1, entries)))
     scoring.send(scored("c", Web=1))
     assert unrouted(scoring) == [1, 1, 1]
+
+
+def test_a_move_is_charged_to_shadow_answers_only_if_the_ticket_had_been_delivered(scoring):
+    scoring.send(scored("lost", "v2", Web=1), scored("sent", "v2", Web=1), scored("sent", Web=1))
+    scoring.wait(10 * MINUTE)
+    move = Move(["IT"], 1, None, None)
+    entries = [LabelEntry(id_, "Printer", True, (0, 0, 0), move) for id_ in ("lost", "sent")]
+    scoring.ledger.append((scoring.now, LabelRecord(POLICY.id, "reassignments", 1, entries)))
+    scoring.send(scored("c", Web=1))
+    assert [scoring.counts(model=each).complaints.total() for each in ("default", "v2")] == [1, 1]
+    assert "lost" not in str(report(count(scoring), WHOLE, POLICY, 100)["complaints"])
+    scoring.wait(30 * DAY)
+    assert scoring.totals() == []
 
 
 def test_the_count_is_exact_through_labels_crashes_and_rebuilds(scoring):

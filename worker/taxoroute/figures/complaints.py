@@ -19,7 +19,7 @@ def complained_of(state: JoinState, history: History) -> list[Decision]:
     if complaint is None or complaint.name is None:
         return []
     by_model: defaultdict[str, list[Decision]] = defaultdict(list)
-    for each in state.decisions:
+    for each in _charged(state.decisions, complaint):
         by_model[each.model].append(each)
     found: list[Decision] = []
     for own in by_model.values():
@@ -27,6 +27,13 @@ def complained_of(state: JoinState, history: History) -> list[Decision]:
         furthest = max(distances)
         found += (each for each, far in zip(own, distances, strict=True) if far == furthest)
     return found
+
+
+def _charged(decisions: tuple[Decision, ...], complaint: HeldLabel) -> tuple[Decision, ...]:
+    """A move that delivers an unrouted ticket finds no fault with its shadow answers."""
+    delivered = tuple(each for each in decisions if not each.is_shadow)
+    is_rescue = complaint.is_move and all(each.at > complaint.at for each in delivered)
+    return delivered if is_rescue else decisions
 
 
 def _distance(decision: Decision, complaint: HeldLabel, history: History) -> int:

@@ -126,7 +126,9 @@ class RunningJoin:
             name, rank, order = sent.name, sent.rank, sent.order
             if order[0] > at:
                 order = no_later_than(at, order)
-            label = HeldLabel(name, policy, at, order, topic, topic_hash, rank, sent.source)
+            label = HeldLabel(
+                name, policy, at, order, topic, topic_hash, rank, sent.source, sent.move is not None
+            )
             names_a_class = name is not None and not sent.complaint and rank is not _TRIAGE
             if names_a_class and not found:
                 unsaved[key] = encode(StoredState((), label))

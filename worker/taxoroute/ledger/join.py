@@ -90,6 +90,8 @@ class HeldLabel(Struct, array_like=True, frozen=True, gc=False):
     """None where an earlier release read it, which kept neither its source nor its turn."""
     rank: Rank = Rank.TRUSTED
     source: str = ""
+    is_move: bool = False
+    """Whether it is the complaint that a reassignment makes."""
 
     @property
     def recency(self) -> Order:
@@ -129,7 +131,8 @@ class LabelArrival(NamedTuple):
         cls, sent: LabelEntry, policy: str, at: int, topic: str, topic_hash: int | None = 0
     ) -> Self:
         origin = no_later_than(at, sent.order), topic, topic_hash
-        return cls(HeldLabel(sent.name, policy, at, *origin, sent.rank, sent.source), sent)
+        kind = sent.rank, sent.source, sent.move is not None
+        return cls(HeldLabel(sent.name, policy, at, *origin, *kind), sent)
 
     @property
     def at(self) -> int:
