@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
+from taxoroute.cli.views.report import print_report
 from taxoroute.figures.keys import CONFUSIONS, FIGURES, NODES
 from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.figures.summary import TotalsSummary
@@ -234,3 +235,11 @@ def test_a_curve_moves_only_the_thresholds_of_its_own_model_or_override(tmp_path
     assert (coverage(own["gold"]), coverage(own["fraud"])) == ((0, 1, 0), (1, 1, 1))
     assert (found["expected_error"], own["fraud"]["expected_error"]) == pytest.approx((0.3, 0.75))
     assert sum(each["rows"] for each in found["reliability"]) == 2
+
+
+def test_the_departments_table_says_how_much_to_decided(tmp_path, capsys):
+    answers = [scored(1, Web=1), scored(2, Network=1), scored(3, Network=1)]
+    labelled = [label(1, "Web"), label(2, "Network"), label(3, "Network")]
+    found = evaluated(tmp_path, overriding(FRAUD), answers, labelled)
+    print_report(found, curve=False)
+    assert "leave out 2 decisions that an override's `to` made" in capsys.readouterr().out

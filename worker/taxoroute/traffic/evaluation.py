@@ -16,7 +16,7 @@ from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.key_cache import LONGEST_NAME
-from taxoroute.figures.series import OverrideSeries, is_model
+from taxoroute.figures.series import OverrideSeries, is_by_rule, is_model
 from taxoroute.figures.sources import source_rows
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.arrays import Floats, Ints
@@ -43,9 +43,14 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
     total, by_model = empty(), defaultdict[str, _Totals](empty)
     by_override = {each.series: empty() for each in policy.overrides}
     by_series: defaultdict[str, _BudgetCounts] = defaultdict(_BudgetCounts)
+    by_to, by_to_in_all = Counter[str](), 0
     for judged in _judge(policy, join.counted(), curve=curve):
         model, (winners, is_shadow, marks, _) = policy.model(judged.model).series, judged.treatment
         own = by_model[judged.model]
+        is_in_total = not (is_shadow and policy.judge.canary)
+        if is_by_rule(winners):
+            by_to[judged.model] += len(judged.truths)
+            by_to_in_all += len(judged.truths) if is_in_total else 0
         # As in the scorer, undeclared models count as one.
         for series in overrides.counting(model, winners, is_shadow):
             by_series[series].add(judged, dict(marks).get(series))
@@ -53,7 +58,7 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
                 by_override[series].add(judged, is_swept=judged.set_by in (None, series))
             elif series == model:
                 own.add(judged, is_swept=not judged.set_by)
-                if not (is_shadow and policy.judge.canary):
+                if is_in_total:
                     total.add(judged, is_swept=not judged.set_by)
     counts = {series: each.tree(policy.tree) for series, each in by_series.items()}
     names = {series: each.unknown_names for series, each in by_series.items() if is_model(series)}
@@ -70,6 +75,9 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
         }
     if policy.overrides:
         report["by_override"] = {e.name: by_override[e.series].report() for e in policy.overrides}
+        report["decided_by_overrides"] = by_to_in_all
+        for model, figures in report.get("by_model", {}).items():
+            figures["decided_by_overrides"] = by_to[model]
     return report | {
         "labels": {
             "matched": join.labels.used,

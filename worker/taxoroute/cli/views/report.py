@@ -32,7 +32,7 @@ def print_tables(model: str, built: list[ReportTable]) -> None:
     for table in built:
         if table.rows:
             console.print(table.title, style="bold")
-            console.print(_drawn(table), "")
+            console.print(_drawn(table), f" {table.note}\n" if table.note else "")
 
 
 def _drawn(table: ReportTable) -> Table:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.prose import percent
+from taxoroute.prose import counted, percent
 
 Report = Mapping[str, Any]
 
@@ -24,6 +24,7 @@ class ReportTable(NamedTuple):
     """The others hold numbers."""
     sort_keys: Sequence[Sequence[str | float | None]] = ()
     """One for each cell, in a table that the page lets its reader sort. None is always last."""
+    note: str = ""
 
 
 def by_model(report: Report) -> Mapping[str, Report]:
@@ -112,7 +113,15 @@ def departments(report: Report, *, wide: bool = False) -> ReportTable:
     header = ["department", "received", *wrong, "routed error", "not its own", "recall"]
     shown = ("count", *wrong, "routed_error", "department_error", "recall")
     keys = [[name, *map(figures.get, shown)] for name, figures in report["by_department"].items()]
-    return ReportTable("Departments, with 95% intervals", header, rows, sort_keys=keys)
+    return ReportTable(
+        "Departments, with 95% intervals", header, rows, sort_keys=keys, note=_left_out(report)
+    )
+
+
+def _left_out(report: Report) -> str:
+    if not (count := report.get("decided_by_overrides")):
+        return ""
+    return f"These figures leave out {counted(count, 'decision')} that an override's `to` made."
 
 
 def overrides(report: Report) -> ReportTable:
