@@ -7,6 +7,7 @@ from taxoroute.console.pages.policy.typed_values import spelt
 from taxoroute.console.problems import as_clause
 from taxoroute.console.users import Role
 from taxoroute.kafka.clients import BrokerError
+from taxoroute.messages.fields import Forwarding
 from taxoroute.messages.layout import layout_of
 from taxoroute.policy.sentences import field_words
 from taxoroute.prose import counted
@@ -50,11 +51,7 @@ def mismatch_sentences(mismatch: Mismatch) -> list[str]:
 
 def _may_see(field: str) -> bool:
     """Outputs are of every department. No page of a ticket shows its key or its headers."""
-    if user().role < Role.REVIEWER or user().departments is not None or field[:1] != "/":
+    if user().role < Role.REVIEWER or user().departments is not None:
         return False
     limits = (list(workspace().options.fields.values()) or None, policy().spec.forward)
-    return all(
-        any(f"{field}/".startswith(f"{pointer}/") for pointer in pointers)
-        for pointers in limits
-        if pointers is not None
-    )
+    return all(Forwarding(pointers).keeps(field) for pointers in limits)
