@@ -74,9 +74,9 @@ def naming_hazards(before: Policy | None, after: Policy) -> Iterator[Problem]:
     if before is None:
         return
     new = [each.spec.when for each in after.overrides if each.name not in before.judge.overrides]
-    has_budgets = any(each.spec.budget for each in after.overrides)
+    budgeted = {each.name for each in after.overrides if each.spec.budget}
     for each in before.overrides:
-        if each.spec.budget and has_budgets and not after.judge.budget(each.series):
+        if each.spec.budget and budgeted and each.name not in budgeted:
             yield Problem(
                 f"the budget of override {each.name!r} goes, and an override's figures go by its "
                 "name. No verdict can hold while its tickets are in the window, and under a new "
