@@ -28,7 +28,6 @@ PARTS = {
     "codecs": ("sparse: *",),
     "status_port": ("port: *",),
     "workbook": ("file: *",),
-    "init": ("init-*",),
     "recorded": ("evaluate-*", "explain-*"),
     "mistakes": ("mistakes-*",),
     "console": ("console-*",),
