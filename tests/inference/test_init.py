@@ -61,6 +61,10 @@ FILES = {
     "plain.jsonl": messages("objects"),
     "records.jsonl": [{"key": m.pop("id"), "value": m} for m in messages("two lists")],
     "kcat.jsonl": [kcat(at, each) for at, each in enumerate(messages())],
+    "commas.csv": [
+        ";".join(["id", *CLASSES]),
+        *(f"t-{at};{';'.join(map(str, row)).replace('.', ',')}" for at, row in enumerate(scores())),
+    ],
     "table.csv": [
         ",".join(["", "Ticket ID", "words", *(f"prob_{name}" for name in CLASSES), "urgency"]),
         *(f"{at},t-{at},{at % 7},{str(row)[1:-1]},0.{at}" for at, row in enumerate(scores())),

@@ -1,6 +1,8 @@
 """A layout is found by evidence, or asked about. It is never guessed."""
 
+import math
 import random
+from itertools import chain
 
 import pytest
 import yaml
@@ -175,6 +177,44 @@ def test_scores_inside_a_text_are_named_as_the_cause():
     )
     with pytest.raises(TaxorouteError, match=r"/data is .*comma-separated numbers inside a text"):
         first_policy(sample, classes=CLASSES)
+
+
+def test_flat_logits_need_their_classes_since_any_number_would_pass_for_one():
+    sample = records([{"id": m["id"], "took": 0.5, **m["raw"]} for m in messages("logits")])
+    assert rivals_of(sample) == [{"scores": ""}]
+    assert first_policy(sample, classes=CLASSES).layout.input["classes"] == CLASSES
+
+
+def test_scores_in_quotes_are_named_as_the_cause():
+    with pytest.raises(TaxorouteError, match="without quotes"):
+        first_policy(records([{"id": 1, "p": {"Late": "0.9", "Refund": "0.1"}}]))
+
+
+def test_a_stray_spelling_makes_no_class():
+    odd = [{"id": name, "probabilities": {name: 0.5, "Refund": 0.5}} for name in (" LATE", "Lte")]
+    found = first_policy(records(odd + messages()))
+    assert sorted(chain.from_iterable(found.departments.values())) == sorted(CLASSES)
+    assert "The taxonomy lacks 'Lte'. Add them to it, or to `aliases`." in found.cautions
+
+
+def test_a_class_that_turns_up_after_the_layout_is_found_joins_the_tree():
+    sent = [{"id": at, "label": CLASSES[at % 6], "score": 0.9} for at in range(1000)]
+    found = first_policy(records([*sent, {"id": -1, "label": "Lost", "score": 0.8}]))
+    assert "Lost" in chain.from_iterable(found.departments.values())
+
+
+def test_the_first_of_several_tokens_is_never_taken_for_a_batch_unasked():
+    def token(row):
+        return {"top": [{"token": n, "logprob": math.log(p)} for n, p in ranked(row)]}
+
+    sent = [{"content": [token(row)] * (1 + at % 3)} for at, row in enumerate(scores())]
+    rivals = rivals_of(records(sent, [f"t-{at}" for at in range(40)]))
+    assert {each["scores"] for each in rivals} == {"/content/0/top", "/top"}
+
+
+def test_a_lone_prediction_with_its_own_id_is_read_as_a_list():
+    found = first_policy(records([{"predictions": [each]} for each in messages()]))
+    assert found.layout.input == {"each": "/predictions"}
 
 
 def test_classes_that_are_paths_bring_their_tree():

@@ -1,5 +1,6 @@
 """From a sample of outputs to a shadow policy that reads them. Nothing here does I/O."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from taxoroute.inference.candidates import ScoreForm
 from taxoroute.inference.columns import head
 from taxoroute.inference.policy_text import commented_yaml
 from taxoroute.inference.questions import Choices
-from taxoroute.inference.readings import known_classes
+from taxoroute.inference.readings import Reading, known_classes
 from taxoroute.inference.score_matrix import ScoreMatrix
 from taxoroute.inference.search import FoundLayout, find_layout
 from taxoroute.inference.tree import ROOT_NAME, propose_tree
@@ -23,7 +24,7 @@ from taxoroute.sheets.policy_import import STARTING_THRESHOLD
 
 AUDIT_RATE = 0.05
 MOST_RECORDS = 20_000
-_FEW_OUTPUTS, _FEWEST_TO_GROUP = 200, 4
+_FEW_OUTPUTS, _FEWEST_TO_COMPARE, _FEWEST_TO_GROUP = 200, 10, 4
 _MOST_REJECTED = 0.5
 _OF_A_TREE = ("thresholds", "taxonomy", "routes", "aliases", "out_of_scope")
 
@@ -82,11 +83,7 @@ def first_policy(
     names = reading.classes
     if classes and reading.is_known and not taxonomy:
         names = list(dict.fromkeys([*classes, *names]))
-    # Beside flat scores, a number that turns up later is more likely another field.
-    is_flat = reading.form is ScoreForm.MAP and not reading.keys["scores"]
-    matrix = ScoreMatrix(
-        list(names), sections, can_grow=not (is_flat and reading.has_fixed_classes)
-    )
+    matrix = ScoreMatrix(list(names), sections, _fewest_uses(reading))
     batches = iter(outputs(matrix.policy) if outputs else [sample])
     first = next(batches)
     matrix.add([first], MOST_RECORDS)
@@ -127,6 +124,13 @@ def layout_sections(layout: FoundLayout) -> Document:
             {"shadow": True} if rank and layout.answer_twice else {}
         )
     return {"input": dict(layout.input), "models": models, "aliases": layout.reading.aliases}
+
+
+def _fewest_uses(reading: Reading) -> float:
+    """Where outputs list every class, a new one may be a fault, or a field beside flat scores."""
+    if not reading.has_fixed_classes or len(reading.best) < _FEWEST_TO_COMPARE:
+        return 1
+    return math.inf if reading.form is ScoreForm.MAP and not reading.keys["scores"] else 2
 
 
 def _refuse_mostly_rejected(matrix: ScoreMatrix) -> None:
@@ -229,7 +233,8 @@ def _cautions(
         yield f"{counted(count, 'output')} can say little of which classes belong together."
     if not layout.reading.has_fixed_classes and is_tree_proposed:
         yield "The outputs list only some of the classes, so the tree may lack a rare one."
-    if unknown := [name for name in matrix.classes if not policy.names.knows(name)]:
+    seen = [*matrix.classes, *sorted(matrix.strays)]
+    if unknown := [name for name in seen if not policy.names.knows(name)]:
         yield f"The taxonomy lacks {quoted(unknown)}. Add them to it, or to `aliases`."
     if policy.spec.input.kind == "independent" and _scores_every_level(policy, matrix.classes):
         yield (

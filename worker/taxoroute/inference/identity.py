@@ -198,7 +198,7 @@ def _mostly(marks: list[bool], share: float) -> bool:
 
 def _id_rival(place: str, texts: Texts) -> Rival:
     given = [text for text in texts if text is not None]
-    values = f"{len(set(given)):,} values in {len(texts):,}, such as {reprlib.repr(given[0])}"
+    values = f"{len(set(given)):,} distinct in {len(texts):,}, such as {reprlib.repr(given[0])}"
     return Rival(f"{place}: {values}", {"id": place})
 
 

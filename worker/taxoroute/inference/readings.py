@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from taxoroute.errors import PolicyError
 from taxoroute.hierarchy import Kind, NameIndex
 from taxoroute.hierarchy.arrays import Floats
+from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.scores import Scale
 from taxoroute.inference.candidates import Knows, ScoreForm, ScoresCandidate
 from taxoroute.inference.columns import Parsed
@@ -24,7 +26,9 @@ from taxoroute.policy import DEFAULT_MODEL, Document, Policy
 from taxoroute.prose import quoted
 
 _ENOUGH_TO_REPEAT = 10
-_MOST_CLASSES = 100_000
+MOST_CLASSES = 100_000
+_LONGEST_CLASS = 1000
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SCORE_PREFIX = re.compile(r"(?i)__label__|label_(?=\d*$)|(p|prob[a-z]*|score|conf[a-z]*)[_.: ]+")
 _SCORE_FIELD = re.compile("(?i)score|conf|prob|^p$")
 _CLASS_FIELD = re.compile("(?i)label|class|pred|categor|intent|topic|tag|name")
@@ -98,9 +102,13 @@ def known_classes(order: Sequence[str] | None, names: NameIndex | None) -> Known
     return KnownClasses(order, lambda name: name in listed or names.knows(name))
 
 
+def may_be_class(name: str) -> bool:
+    return bool(name.strip()) and len(name) < _LONGEST_CLASS and not _CONTROL.search(name)
+
+
 def flat_policy(classes: Sequence[str], **sections: Any) -> Policy:
     """Every class is a department. It serves to read scores before there is a tree."""
-    root = max(classes, key=len)[:1000] + " (root)"
+    root = max(classes, key=len) + " (root)"
     taxonomy = {"root": root, "edges": {root: list(classes)}}
     return Policy({"taxonomy": taxonomy, "thresholds": 1, **sections})
 
@@ -120,6 +128,8 @@ def readings_of(
     if candidate.is_flat:
         listed = {at: _only(row, set(classes)) for at, row in listed.items()}
         listed = {at: row for at, row in listed.items() if row.classes}
+    if not lacks_names and not aliases and not isinstance(keys.get("classes"), list):
+        classes = _usual(classes, list(listed.values()))
     by_model = defaultdict(list)
     for at, row in listed.items():
         by_model[models[at]].append(row)
@@ -166,8 +176,8 @@ def _named(
     if prefix := _prefix(names, known.knows):
         keys["strip_prefix"] = prefix
         names = [name.removeprefix(prefix) for name in names]
-    names = [name for name in names if name.strip() and name.isprintable() and len(name) < 1000]
-    if not names or len(names) > _MOST_CLASSES:
+    names = list(filter(may_be_class, names))
+    if not names or len(names) > MOST_CLASSES:
         return keys, [], {}, False
     indices = [index for index in map(as_index, names) if index is not None]
     are_codes = known.knows is not None and all(map(known.knows, names))
@@ -213,6 +223,15 @@ def _read(
         if 2 * (at + 1 - len(listed)) > len(sample):
             break
     return listed
+
+
+def _usual(classes: list[str], rows: list[_Listed]) -> list[str]:
+    """Without a rarer spelling of a class, or a stray one where outputs list every class."""
+    uses = Counter(chain.from_iterable(row.classes for row in rows))
+    most = {fold(name): count for name, count in reversed(uses.most_common())}
+    fewest = 2 if len(rows) >= _ENOUGH_TO_REPEAT and _have_same_classes(rows) else 0
+    usual = [name for name in classes if uses[name] >= max(fewest, most.get(fold(name), 0) / 2)]
+    return usual or classes
 
 
 def _only(row: _Listed, classes: set[str]) -> _Listed:

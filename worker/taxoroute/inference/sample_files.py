@@ -122,6 +122,7 @@ def _header_score(cells: list[str]) -> int:
     """Headings all differ, and none is a fraction."""
     filled = list(filter(None, cells))
     is_data = len(set(filled)) < len(filled) or any((number(cell) or 0) % 1 for cell in filled)
+    is_data |= any(";" in cell or "\t" in cell for cell in filled)  # under another separator
     return 0 if is_data or len(filled) < 2 else len(filled)
 
 

@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from taxoroute.hierarchy import UNKNOWN
 from taxoroute.hierarchy.arrays import Floats, Ints
-from taxoroute.inference.readings import flat_policy
+from taxoroute.inference.readings import MOST_CLASSES, flat_policy, may_be_class
 from taxoroute.messages import Outputs, Reason, Records, Reject, read_outputs
 from taxoroute.policy import Document, Policy
 
 _MOST_SCORES = 40
 """Of one output. The rest hold too little probability to say which classes belong together."""
-_MOST_CLASSES = 100_000
+_MOST_STRAYS = 20
 
 
 @dataclass
@@ -25,7 +26,10 @@ class ScoreMatrix:
     classes: list[str]
     sections: Document
     """Of the policy, which say how outputs are read."""
-    can_grow: bool
+    fewest_uses: float
+    """How often a batch must list a new class for it to join."""
+    strays: set[str] = field(default_factory=set)
+    """Those that did not."""
     ids: list[str] = field(default_factory=list)
     models: Counter[str] = field(default_factory=Counter)
     records: int = 0
@@ -63,9 +67,11 @@ class ScoreMatrix:
 
     def _read(self, records: Records) -> Outputs:
         outputs = read_outputs(self.policy, records, with_bodies=False)
-        names = dict.fromkeys(name for _, name in outputs.unknown_classes)
-        new = [name for name in names if name.strip() and name.isprintable() and len(name) < 1000]
-        if not (new and self.can_grow and len(self.classes) < _MOST_CLASSES):
+        uses = {name: count for (_, name), count in outputs.unknown_classes.items()}
+        new = [name for name, n in uses.items() if n >= self.fewest_uses and may_be_class(name)]
+        self.strays.update(islice(uses, _MOST_STRAYS - len(self.strays)))
+        self.strays.difference_update(new)
+        if not new or len(self.classes) >= MOST_CLASSES:
             return outputs
         self.classes += new
         self.policy = self._flat_policy()

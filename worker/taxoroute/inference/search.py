@@ -1,5 +1,7 @@
 """Finding a sample's layout: try every candidate, keep what the evidence supports, or ask."""
 
+import json
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterator
@@ -39,6 +41,7 @@ from taxoroute.problems import Option, Problem
 from taxoroute.prose import counted, listed, percent
 
 _FEWEST_READ = 0.8
+_QUOTED_FRACTION = re.compile(r'"-?0\.\d+"')
 _READING_KEYS = ("each", "scores", "classes", "class_field", "score_field", "kind")
 
 
@@ -150,6 +153,9 @@ def _choose(
     doubt = reading.doubt
     if reading.share < _FEWEST_READ and len(by_each[None].sample) > 4:
         doubt = f"they are in only {percent(reading.share)} of the messages"
+    is_flat = reading.form is ScoreForm.MAP and not reading.keys["scores"]
+    if is_flat and not (reading.is_whole or reading.is_known or "strip_prefix" in reading.keys):
+        doubt = "they add up to no whole, so only a list of the classes can tell them from others"
     if known.knows and not reading.is_known:
         doubt = "their classes are not the ones that were given"
     if doubt and "scores" not in choices:
@@ -339,6 +345,10 @@ def _no_scores(whole: _Predictions, choices: Choices) -> TaxorouteError:
         seen = (f"{at or 'the message'} is {reprlib.repr(firsts[at])}" for at in remedies)
         return TaxorouteError(
             f"found no scores, but {listed(seen, 3)}. {next(iter(remedies.values()))}"
+        )
+    if quoted := _QUOTED_FRACTION.search(json.dumps(whole.sample[0].document)):
+        return TaxorouteError(
+            f"found no scores, but texts such as {quoted[0]}. Send numbers, without quotes"
         )
     kind = KIND_NAMES[cast(Kind, choices["kind"])] if "kind" in choices else "scores"
     return TaxorouteError(
