@@ -84,13 +84,13 @@ def test_the_upper_level_tells_names_apart_and_is_never_overruled(labelled):
         ),
         (
             "id,label,corrected\n1,Network,Printer\n2,Web,Web\n3,Printer,Printer\n",
-            "the label may be in 'label', 'corrected'",
-            [(3, 1), (3, 0.67)],
+            "'corrected' may hold the labels, in place of 'label'",
+            [(3, 0.67), (3, 1)],
         ),
         (
             "id,category,closed as\n1,Network,Printer\n2,Web,Web\n3,Printer,Printer\n",
-            "the label may be in 'category', 'closed as'",
-            [(3, 1), (3, 0.67)],
+            "'closed as' may hold the labels, in place of 'category'",
+            [(3, 0.67), (3, 1)],
         ),
         (
             "id,label,true label\n1,Network,Printer\n2,Web,Web\n3,Printer,Printer\n",
@@ -104,7 +104,7 @@ def test_the_upper_level_tells_names_apart_and_is_never_overruled(labelled):
         ),
         (
             "id,ticket_id,label\n1,3,Printer\n2,1,Network\n3,2,Web\n",
-            "'id' only counts the rows",
+            "'ticket_id' may hold the ids, in place of 'id'",
             [(3, 1), (3, 0)],
         ),
     ],
@@ -140,7 +140,7 @@ def test_an_id_column_in_doubt_is_refused_and_one_flag_serves_both_files(
     outputs = f"{header},Network,Web\n{first},0.9,0.1\n{second},0.1,0.9\n"
     labels = f"{header},label\n{first},Printer\n{second},Web\n"
     errors = labelled(labels, outputs=outputs, status=1).errors
-    assert "cannot tell which column holds the ids" in errors
+    assert re.search("(may hold|cannot tell which column holds) the ids", errors)
     right = header.split(",")[first.split(",").index("T1")]
     [flags] = (flags for flags in offered(errors) if flags[1] == right)
     assert figures(labelled(labels, *flags, outputs=outputs)) == (2, 0.5)
@@ -213,7 +213,7 @@ def test_a_numbered_column_beside_named_classes_is_no_score(route, write):
     outputs = write("outputs.csv", "id,Network,Web,1\n1,0.9,0.1,4\n")
     result = route(outputs, input={"classes": ["Network", "Printer", "Web"]})
     assert result.decisions == ROUTED[:1]
-    assert "not classes of the policy: '1'" in result.errors
+    assert "not read: '1'" in result.errors
 
 
 def test_numbers_beside_logits_can_be_left_out(route, write):
@@ -224,7 +224,8 @@ def test_numbers_beside_logits_can_be_left_out(route, write):
 
 def test_a_column_that_may_name_the_model_is_never_passed_over_in_silence(route, write):
     outputs = write("a.csv", "id,model_name,Web\n1,v1,0.9\n1,v2,0.9\n")
-    assert "set `input.model: /model`" in route(outputs).errors
+    assert "set `input.model: /model_name`" in route(outputs, status=1).errors
+    assert len(route(outputs, input={"model": "/model_name"}).routed) == 2
     assert "no effect" in route(outputs, "--model-column", "model_name", status=1).errors
     told = {"input": {"model": "/model"}}
     remedies = offered(route(outputs, status=1, **told).errors)

@@ -246,3 +246,86 @@ def test_an_update_names_the_nodes_that_it_removes_and_adds(cli, write):
     errors = cli("policy", "import", sheet, "-o", write("policy.yaml", GOOD)).errors
     assert "removes 1 node: 'z'." in errors
     assert "adds 1 node: 'new'." in errors
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "oars"),
+    [
+        (
+            "tid,name,parent\n5,Boats,0\n6,Oars,5\n7,Sails,5\n8,Kites,0\n9,Lines,8\n",
+            "'tid' may hold the ids that the parents refer to",
+            "6",
+        ),
+        (
+            "id,slug,name,parent\n1,b,Boats,\n2,o,Oars,b\n3,s,Sails,b\n4,k,Kites,\n5,l,Lines,k\n",
+            "'slug' may hold the ids that the parents refer to",
+            "o",
+        ),
+        (
+            "Group,Group Title,Class,Class Title\n10,Boats,11,Oars\n10,Boats,12,Sails\n"
+            "20,Kites,21,Lines\n",
+            "'Class Title' may hold the names",
+            "11",
+        ),
+        (
+            "L1,L2,L1 text,L2 text\nB1,B1.1,Boats,Oars\nB1,B1.2,Boats,Sails\nK1,K1.1,Kites,Lines\n",
+            "'L1 text', 'L2 text' may hold the names",
+            "B1.1",
+        ),
+        (
+            "Code,Wording,Parent\n1,Boats,\n2,Oars,1\n3,Sails,1\n4,Kites,\n5,Lines,4\n",
+            "'Wording' may hold the names",
+            "2",
+        ),
+        (
+            "Division,Category\nBoats,Oars\nBoats,Sails\nKites,Lines\n",
+            "'Division' may hold a level above",
+            "Oars",
+        ),
+    ],
+)
+def test_a_column_that_bears_on_the_tree_is_read_by_the_first_remedy(
+    imported, content, cause, oars
+):
+    errors = imported(content, status=1).errors
+    assert cause in errors
+    result = imported(content, *offered(errors)[0])
+    assert result.leaves == TREE
+    assert result.tree.name(result.tree.nodes[oars]) == "Oars"
+
+
+@pytest.mark.parametrize("word", ["NA", "NULL", "None", "#N/A", "\\N"])
+@pytest.mark.parametrize("form", ["L1,L2\nA,x\nB,{}\n", "Path\nA > x\nB > {}\n"])
+def test_a_word_for_nothing_is_a_name_only_on_request(imported, form, word):
+    content = form.format(word)
+    errors = imported(content, status=1).errors
+    assert f"row 3: {word!r} may be a name, or stand for an empty cell" in errors
+    leaves = [imported(content, *flags).leaves for flags in offered(errors)]
+    assert leaves == [["A > x", "B"], ["A > x", f"B > {word}"]]
+
+
+def test_one_such_word_may_be_a_name_beside_another(imported):
+    content = "L1,L2\nSales,NA\nSales,EU\nLegal,NULL\n"
+    assert imported(content, "--na-values=NULL").leaves == ["Legal", "Sales > EU", "Sales > NA"]
+
+
+def test_ids_before_paths_are_ids_under_a_heading_too(imported):
+    result = imported("Path\n3 - Boats > Oars\n4\xa0-\xa0Boats > Sails\n5 - Kites > Lines\n")
+    assert (result.leaves, result.tree.name(result.tree.nodes["3"])) == (TREE, "Oars")
+
+
+@pytest.mark.parametrize("header", ["", "Path\n"])
+def test_numbered_departments_keep_their_numbers(imported, header):
+    paths = ["1 - Boats > Oars", "1 - Boats > Sails", "2 - Kites > Lines"]
+    assert imported(header + "\n".join(paths)).leaves == paths
+
+
+@pytest.mark.parametrize("above", ["", "# Ours\n", "label\n", "Classes\n", "Ours\n\nname\n"])
+def test_a_bare_list_of_classes_is_a_flat_taxonomy(imported, above):
+    names = ["Wi-Fi", "lost_card?", "refund, partial", "top up"]
+    assert imported(above + "\n".join(names), name="classes.txt").leaves == names
+
+
+@pytest.mark.parametrize("title", ["Ours\n\n", "Our classes:\n"])
+def test_a_title_above_a_bare_list_is_no_class(imported, title):
+    assert "may be a title or a node" in imported(f"{title}fee\nrate\n", status=1).errors

@@ -56,7 +56,8 @@ POLICIES = {
 def test_a_sheet_imports_back_to_the_same_policy(cli, write, kind, form, suffix):
     sheet = f"sheet.{suffix}"
     cli("policy", "export", write("policy.json", POLICIES[kind]), "-o", sheet, "--form", form)
-    cli("policy", "import", sheet, "-o", "back.yaml")
+    has_none = "None" in json.dumps(POLICIES[kind])  # only its own policy shows that to be a name
+    cli("policy", "import", sheet, "-o", "back.yaml", *["--na-values="] * has_none)
     assert load_policy("back.yaml").document == POLICIES[kind]
     assert "no change" in cli("policy", "import", sheet, "-o", "policy.json").stdout
 

@@ -151,9 +151,9 @@ def test_contradictions_name_their_rows_and_write_nothing(imported, write, conte
 
 
 def test_what_may_not_be_meant_as_a_node_is_pointed_out(imported, write):
-    sheet = write("tree.csv", "Level 1,Level 2,Owner\nA,x,desk\nB,NA,\nDraft of May,,\n")
+    sheet = write("tree.csv", "Level 1,Level 2,Owner\nA,x,desk\nB,y,\nDraft of May,,\n")
     notes = imported(sheet).errors
-    for expected in ("not read: 'Owner'", "took 'NA' for a name", "row 4: 'Draft of May' is now"):
+    for expected in ("not read: 'Owner'", "row 4: 'Draft of May' is now"):
         assert expected in notes
 
 

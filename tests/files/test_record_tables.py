@@ -120,9 +120,9 @@ def test_a_table_is_read_whatever_layout_the_topic_has(route, write, layout):
 
 
 def test_other_columns_are_named_and_carried_along(route, write):
-    table = 'id,subject,Web,Netwrk,model\n1,"Down,\nagain",0.9,0.1,v2\n2,,0.9,0,\n'
+    table = 'id,subject,Web,hours,model\n1,"Down,\nagain",0.9,0.5,v2\n2,,0.9,0,\n'
     result = route(write("outputs.csv", table), input={"model": "/model"})
-    assert "not classes of the policy: 'subject', 'Netwrk'." in result.errors
+    assert "not read: 'subject', 'hours'." in result.errors
     assert [(one["model"], one["source"]["line"]) for one in result.routed] == [
         ("v2", 2),
         ("default", 4),
@@ -148,7 +148,7 @@ def test_a_bad_score_rejects_only_its_row(route, write, cell):
         (CLEAN.replace("Printer", "Web"), "two columns are named 'Web'"),
         (CLEAN.replace("Printer", "WEB"), "two columns are named 'WEB'"),
         ("id,prediction,score\n1,Web,0.9\n2,OS,0.8\n", "found no header row"),
-        ("user_id,ticket_id,Web\n1,2,0.9\n", "which column holds the ids"),
+        ("user_id,ticket_id,Web\n1,2,0.9\n", "'user_id' may hold the ids"),
         (CLEAN + "id,Web,Printer,Network\n9,1,0,0\n", "line 4: the header comes again"),
         ("007,0.45,0.18\n", "found no header row"),
         ("", "is empty"),
@@ -162,7 +162,9 @@ def test_an_ambiguous_table_is_refused_with_the_cause(route, write, content, cau
 
 def test_a_softmax_never_runs_over_part_of_the_logits(route, write):
     logits = {"input": {"kind": "logits"}, "status": 1}
-    assert "'Mail' holds numbers" in route(write("a.csv", "id,Web,Mail\n1,2,9\n"), **logits).errors
+    assert (
+        "'Mail' may hold scores" in route(write("a.csv", "id,Web,Mail\n1,2,9\n"), **logits).errors
+    )
     assert "invalid_scores" in route(write("b.csv", "id,Web,OS\n1,2,\n"), **logits).errors
 
 

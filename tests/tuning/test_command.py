@@ -317,11 +317,11 @@ def test_labels_that_saw_the_route_certify_only_once_they_are_trusted():
     assert run("tune", *FILES, "--max-error", 0.05).exit_code == 0
 
 
-def test_a_source_column_that_holds_the_channel_is_explained_and_can_be_ignored():
+def test_a_source_column_that_holds_the_channel_is_asked_about_and_can_be_ignored():
     rows = (f"{each['id']},{each['label']},Email\n" for each in LABELS)
     Path("labels.csv").write_text("id,label,Source\n" + "".join(rows))
     command = ("tune", "outputs.jsonl", "--labels", "labels.csv", *FILES[3:], "--max-error", 0.05)
     refused = run(*command)
     assert refused.exit_code == 1
-    assert re.search("'Source' is taken to say .*'email'.* --ignore-column Source", refused.stderr)
+    assert re.search("'Source' may say who made .* --ignore-column Source", str(refused.exception))
     assert run(*command, "--ignore-column", "Source").exit_code == 0

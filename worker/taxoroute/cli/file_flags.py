@@ -41,7 +41,8 @@ def _table_flags(**summaries: str) -> Callable[[_Command], _Command]:
         def gather_and_call(**arguments: Any) -> None:
             from taxoroute.files import TableChoices
 
-            given = {name: value for name in summaries if (value := arguments.pop(name))}
+            values = {name: arguments.pop(name) for name in summaries}
+            given = {name: value for name, value in values.items() if value not in (None, [])}
             columns = {
                 name.removesuffix("_column").replace("_", "-"): given.pop(name)
                 for name in list(given)
@@ -95,5 +96,6 @@ with_taxonomy_flags = _table_flags(
     topic_column="The column of topics.",
     ignore_column=_IGNORE,
     separator="What stands between the names of a path, or `none`.",
+    na_values="The words that stand for an empty cell, such as NA,NULL. Others are names.",
     sheet="Which sheet of a workbook to read.",
 )

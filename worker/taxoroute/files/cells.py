@@ -11,7 +11,11 @@ from taxoroute.hierarchy.paths import SEPARATOR
 _NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,3})?)\s*(%?)")
 _FORMULA_START = re.compile(r"'*[=+\-@]")
 _OTHER_SEPARATORS = ("::", "-->", "->", "=>", ">>", "»", "›", "→", "|", "\\", " / ", "/", " - ")
-_BLANK = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"}
+_BLANK = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none", "<na>", "\\n", "(null)"}
+_WHO_OR_WHEN = re.compile(
+    r"(?i)(^|[\W_])(owner|assignee|agent|author|annotator|reviewer|manager|lead|contact|by"
+    r"|time|timestamp|ts|date|day|at|created|updated|modified|latency|duration|ms|seconds)($|[\W_])"
+)
 _NUMBERED_LEVEL = re.compile(r"(?:level|lvl|l|tier|cat|category|categorylevel)(\d{1,3})(?:name)?")
 _NAMED_LEVEL = re.compile(r"((?:sub)*)(?:category|class)|((?:sub)+)category(\d)")
 _LEVEL_RANKS = {"root": 0, "domain": 1, "department": 1, "intent": 99, "leaf": 99}
@@ -38,6 +42,11 @@ def tidy(name: str) -> str:
 def heading(cell: str) -> str:
     """A column's heading without case, spaces and punctuation: `Parent ID` is `parentid`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", cell).casefold())
+
+
+def is_who_or_when(cell: str) -> bool:
+    """Whether a heading speaks of who handled a row, or when, and not of what the row says."""
+    return _WHO_OR_WHEN.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", cell)) is not None
 
 
 def is_code_fence(text: str) -> bool:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Container
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.files.cells import heading, is_rounded_id, number
+from taxoroute.files.cells import heading, is_rounded_id, is_who_or_when, number
 from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table, columns_named
+from taxoroute.files.unread import Check, Doubt
 from taxoroute.messages.fields import Location, Pointer
+from taxoroute.problems import either
 
 PANDAS_INDEX = re.compile(r"|index|Unnamed: \d+")
 
@@ -16,8 +18,7 @@ _THING = "ticket|case|incident|issue|message|request|output|prediction|example|s
 _NUMBER = "id|key|number|num|no|nr|ref|reference|uuid|guid"
 _TICKET_ID = re.compile(f"({_THING})?({_NUMBER})|ticket")
 _MEASURE = re.compile(
-    r"(?i)(^|[\W_])(time|timestamp|ts|date|day|at|created|updated|latency|duration|ms|seconds"
-    r"|age|count|length|size|words|tokens|chars|amount|price)($|[\W_])"
+    r"(?i)(^|[\W_])(age|count|length|size|words|tokens|chars|amount|price)($|_|\b)"
 )
 _TOKEN = re.compile(r"[\w#-]{1,64}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -39,51 +40,38 @@ def find_id_column(
     taken: Container[int | None],
     role: str,
     model_at: int | None = None,
-) -> int:
-    """The one column that can be meant, among those not `taken`. `role` is that of its flag."""
-    headings = table.headings
-    if (named := table.one_named(role)) is not None:
-        return named
-    named, choices = field_column(headings, field, "id"), table.file.choices.columns
+) -> tuple[int, Check]:
+    """The likeliest column that is not `taken`, and the check for rivals. `role` is its flag's."""
+    headings, choices = table.headings, table.file.choices.columns
+    named = field_column(headings, field, "id")
     # Outputs and labels mostly share the heading, so the flag for one serves the other too.
-    for name in choices.get("id") or (choices.get("label-id", ()) if named is None else ()):
-        if found := columns_named(headings, name):
-            return found[0]
+    shared = choices.get("id") or (choices.get("label-id", ()) if named is None else ())
+    given = [
+        table.one_named(role),
+        *(at for name in shared for at in columns_named(headings, name)),
+    ]
+    if named is not None and heading(headings[named]) != "id":  # the policy has chosen it
+        given.append(named)
+    if (chosen := next((at for at in given if at is not None), None)) is not None:
+        return chosen, lambda at: None
+
     free = [at for at in range(len(headings)) if at not in taken and at not in table.ignored]
-    likely = [at for at in free if is_id_heading(headings[at])]
-    if named is not None or any(_is_plainly_ticket_id(headings[at]) for at in likely):
-        likely = [at for at in likely if _ENDS_IN_ID.search(headings[at]) or _may_rival(table, at)]
-
-    def doubt(columns: list[int], reason: str = "") -> TaxorouteError:
-        flags = " or ".join(str(table.option(role, at)) for at in columns[:5] if headings[at])
+    likely = [at for at in free if is_id_heading(headings[at]) and not is_who_or_when(headings[at])]
+    likely.sort(key=lambda at: (at != named, not _is_plainly_ticket_id(headings[at])))
+    own = next(iter(likely), 0)
+    if named is None and (fault := _fault(table, own, model_at, is_first=0 in free and 1 in taken)):
+        fitting = [at for at in free if at in likely or _looks_like_ids(table.values(at))] or free
+        flags = " or ".join(str(table.option(role, at)) for at in fitting[:5] if headings[at])
         remedy = f"Say which with {flags}" if flags else "Give it the heading id"
-        if flags and not all(headings[at] for at in columns):
-            remedy += ", or give the first column the heading id"
-        return table.refusal(f"cannot tell which column holds the ids{reason}. {remedy}.")
+        raise table.refusal(f"cannot tell which column holds the ids, as {fault}. {remedy}.")
 
-    if named is not None:
-        own = table.values(named)
-        rivals = [at for at in likely if _is_ticket_id(headings[at]) and table.values(at) != own]
-        if rivals and heading(headings[named]) == "id" and _counts_rows(own):
-            raise doubt([*rivals, named], f", as {headings[named]!r} only counts the rows")
-        return named
-    if len(likely) > 1 or (not likely and (0 not in free or 1 not in taken)):
-        raise doubt(likely or [at for at in free if _looks_like_ids(table.values(at))] or free)
-    [guess] = likely or [0]
-    if _is_ticket_id(headings[guess]):
-        return guess
-    # A heading such as `customer_id` says only that it is the id of something.
-    others = [at for at in free if at != guess and not PANDAS_INDEX.fullmatch(headings[at])]
-    others = [at for at in others if not _MEASURE.search(headings[at])]
-    rivals = [at for at in others if _looks_like_ids(table.values(at))]
-    rows = [(row.cell(guess), row.cell(model_at)) for row in table.sample if row.cell(guess)]
-    if any(0 < (number(cell) or 0) < 1 for cell, _ in rows):
-        raise doubt(rivals, f", as {table.describe([guess])} holds fractions")
-    if len(set(rows)) < len(rows):
-        raise doubt([*rivals, guess], f", as {table.describe([guess])} repeats its values")
-    if rivals:
-        raise doubt([*rivals, guess])
-    return guess
+    rivals = [at for at in free if at != own and table.values(at) and _is_rival(table, at, own)]
+    doubt = Doubt(
+        f"may hold the ids, in place of {table.describe([own])}",
+        ("give ", *either(table.option(role, at) for at in rivals[:5])),
+        table.option(role, own) if headings[own] else None,
+    )
+    return own, dict.fromkeys(rivals, doubt).get
 
 
 def id_in(table: Table, row: Row, at: int) -> str:
@@ -103,17 +91,34 @@ def _is_plainly_ticket_id(cell: str) -> bool:
     return _is_ticket_id(cell) and _ENDS_IN_ID.search(cell) is not None
 
 
-def _may_rival(table: Table, at: int) -> bool:
-    """`Ticket` may hold the text, `Number` a quantity and `#` the row's number."""
-    values = table.values(at)
-    if re.fullmatch(f"({_THING})({_NUMBER})", heading(table.headings[at])):
-        return bool(values)
-    return _looks_like_ids(values) and not _counts_rows(values)
+def _fault(table: Table, at: int, model_at: int | None, *, is_first: bool) -> str:
+    """A heading such as `customer_id` says only that it is the id of something."""
+    column = table.describe([at])
+    rows = [(row.cell(at), row.cell(model_at)) for row in table.sample if row.cell(at)]
+    if _is_ticket_id(table.headings[at]):
+        return ""
+    if not (is_first or is_id_heading(table.headings[at])):
+        return "no heading says so"
+    if any(0 < (number(cell) or 0) < 1 for cell, _ in rows):
+        return f"{column} holds fractions"
+    return f"{column} repeats its values" if len(set(rows)) < len(rows) else ""
 
 
-def _counts_rows(values: list[str]) -> bool:
-    counts = ([str(start + at) for at in range(len(values))] for start in (0, 1))
-    return len(values) > 1 and values in counts
+def _is_rival(table: Table, at: int, own: int) -> bool:
+    """The less the chosen heading says, the less it takes to rival it."""
+    cell, values, chosen = table.headings[at], table.values(at), table.headings[own]
+    if values == table.values(own) or PANDAS_INDEX.fullmatch(cell) or is_who_or_when(cell):
+        return False
+    if re.fullmatch(f"({_THING})({_NUMBER})", heading(cell)):
+        return True
+    if heading(chosen) != "id" and _ENDS_IN_ID.search(cell):
+        return True
+    if not _is_ticket_id(chosen):
+        return _looks_like_ids(values) and not _MEASURE.search(cell)
+    # `Ticket` may hold the text, `Number` a quantity and `#` the row's number.
+    counts = ([str(start + row) for row in range(len(values))] for start in (0, 1))
+    is_count = len(values) > 1 and values in counts and _is_plainly_ticket_id(chosen)
+    return _is_ticket_id(cell) and _looks_like_ids(values) and not is_count
 
 
 def _looks_like_ids(values: list[str]) -> bool:

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -43,6 +43,12 @@ class TableChoices:
     label_sheet: str | None = None
     separator: str | None = None
     """What stands between the names of a path."""
+    na_values: str | None = None
+    """The words that stand for an empty cell in a taxonomy, with commas between them."""
+
+    @cached_property
+    def empty_words(self) -> set[str]:
+        return set(map(str.strip, (self.na_values or "").split(","))) - {""}
 
 
 @dataclass(frozen=True)
@@ -111,11 +117,11 @@ class InputFile:
     def _refuse_binary(self, start: bytes) -> None:
         known = (name for magic, name in _BINARY_FORMATS.items() if start.startswith(magic))
         # Text with a damaged line has few control bytes, and UTF-16 has only zeros.
-        is_binary = sum(0 < byte < 9 or 13 < byte < 27 for byte in start) > len(start) / 50
+        is_binary = sum(0 < byte < 9 or 13 < byte < 27 for byte in start) > 2 + len(start) / 50
         if what := next(known, is_binary and b"{" not in start[:8] and "a binary file"):
             raise TaxorouteError(
-                f"{self.name} is {what}, not text. Unpack it, give it the ending of its format, "
-                "or save its rows as CSV."
+                f"{self.name} is {what}, not text. Save its rows as CSV, unpack it if it is "
+                "packed, or correct the end of its name."
             )
 
     def _refuse_bomb(self, start: bytes) -> None:

@@ -2,31 +2,26 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from taxoroute.files.cells import heading, is_blank, level_ranks, usual_path, without_point_zero
-from taxoroute.files.id_column import (
-    PANDAS_INDEX,
-    field_column,
-    find_id_column,
-    id_in,
-    is_id_heading,
-)
+from taxoroute.files.id_column import field_column, find_id_column, id_in, is_id_heading
 from taxoroute.files.input_file import InputFile
+from taxoroute.files.rejections import SUSPICION, is_rejection
 from taxoroute.files.row_messages import Record, RowMessages
 from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table, columns_named
+from taxoroute.files.unread import Doubt, settle_columns
 from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.messages.provenance import Rank, read_provenance
 from taxoroute.policy import Policy
-from taxoroute.prose import quoted
 
 _TRUTH_HEADING = re.compile(
     r"(true|actual|correct|gold)(labels?|class|category)|ytrue|(ground)?truth"
 )
 _LABEL_HEADING = re.compile(rf"labels?|class|category|target|{_TRUTH_HEADING.pattern}")
-_CORRECTION = re.compile("true|truth|actual|correct|gold|final|review|verified|human|manual|new")
+_SOURCES = {"audit", "complaint", "triage"}
+_CHANNEL = re.compile("e-?mail|phone|call|web.*|chat|portal|api|form|sms|app|walk.?in")
 _PREDICTION = re.compile("pred|model|guess|suggest|routed|decided|decision|auto|original|initial")
 _ROWS_COMPARED = 200
 
@@ -36,7 +31,6 @@ class LabelColumns:
         self._file = file
         self._names, self._tree = policy.names, policy.tree
         self._out_of_scope = set(map(fold, policy.spec.out_of_scope))
-        self._trust = policy.spec.labels.trust
         self._messages = RowMessages(policy)
 
     def header_score(self, cells: list[str]) -> int:
@@ -56,34 +50,21 @@ class LabelColumns:
         headings, messages = table.headings, self._messages
         named = table.named("label")
         levels = named or self._guess_levels(table)
-        source_at = table.one_named("source")
-        if source_at is None:
-            source_at = field_column(headings, messages.label_source, "source")
-        id_at = find_id_column(table, messages.label_id, {*levels, source_at}, "label-id")
+        source_at = self._source_column(table)
+        id_at, rival_ids = find_id_column(
+            table, messages.label_id, {*levels, source_at}, "label-id"
+        )
         if len(columns_named(headings, headings[id_at].swapcase())) > 1:
             raise table.refusal(f"two columns are named {headings[id_at]!r}. Remove one.")
-        used = {id_at, source_at, *levels, *table.ignored}
-        unread = [
-            at
-            for at, cell in enumerate(headings)
-            if at not in used and (table.values(at) if at else not PANDAS_INDEX.fullmatch(cell))
-        ]
-        for at in unread:
-            if not named:
-                self._check_for_labels(table, levels, at)
-            complains = "complaint" in map(str.lower, table.values(at))
-            if complains and headings[at] and source_at is None:
-                raise table.refusal(
-                    f"the column {headings[at]!r} may mark complaints, which are no fair labels. "
-                    f"Say so with {table.option('source', at)}, "
-                    f"or else {table.option('ignore', at)}."
-                )
         role = "labels" if len(levels) == 1 else "labels, from the top level down"
-        table.note_mapping(
-            {"ids": [id_at], role: levels, "source": [source_at], "not read": unread}
+        settle_columns(
+            table,
+            {"ids": [id_at], role: levels, "source": [source_at]},
+            rival_ids,
+            *([] if named else [partial(self._unread_labels, table, levels)]),
+            *([partial(self._unread_source, table)] if source_at is None else []),
+            partial(_unread_rejections, table),
         )
-        if source_at is not None and not table.named("source"):
-            self._note_untrusted(table, source_at)
         label = lru_cache(4096)(self._label)
         plain = [] if named else self._plain_columns(headings)
         own = levels[levels.index(plain[0]) :] if plain else levels
@@ -106,16 +87,23 @@ class LabelColumns:
 
         return read
 
-    def _note_untrusted(self, table: Table, at: int) -> None:
+    def _source_column(self, table: Table) -> int | None:
         """A help desk's export has a column `Source` for the channel that a ticket came by."""
-        found = (read_provenance(cell, self._trust) for cell in table.values(at))
-        if sources := sorted({each.source for each in found if each.rank is Rank.SAW_ROUTE}):
-            self._file.note(
-                f"the column {table.describe([at])} is taken to say who made each label. So those "
-                f"with {quoted(sources, 3)} count as made by someone who saw the route, and cannot "
-                "show that a budget holds. If it says something else, such as a ticket's channel, "
-                f"rename it or give {table.option('ignore', at)}."
-            )
+        field = self._messages.label_source
+        at = field_column(table.headings, field, "source")
+        if table.named("source") or at is None:
+            return table.one_named("source")
+        values = set(map(str.lower, table.values(at)))
+        is_meant = field.text.endswith(table.headings[at]) or values & _SOURCES or not values
+        return at if is_meant and not any(map(_CHANNEL.fullmatch, values)) else None
+
+    def _unread_source(self, table: Table, at: int) -> Doubt | None:
+        remedy = table.option("source", at)
+        if at == field_column(table.headings, self._messages.label_source, "source"):
+            return Doubt("may say who made each label, and so how far to trust it", remedy)
+        if "complaint" in map(str.lower, table.values(at)):
+            return Doubt("may mark complaints, which are no fair labels", remedy)
+        return None
 
     def _plain_columns(self, cells: list[str]) -> list[int]:
         """The columns whose heading says that they hold the whole label."""
@@ -155,26 +143,19 @@ class LabelColumns:
         """Whether a column such as `Intent` is filled, but from another list than the taxonomy."""
         values = {usual_path(without_point_zero(cell), self._names) for cell in table.values(at)}
         is_sublevel = heading(table.headings[at]).startswith("sub")
-        return bool(values) and not is_sublevel and not any(map(self._is_node, values))
+        return bool(values) and not is_sublevel and not any(map(self._names.knows, values))
 
     def _nodes(self, table: Table, at: int) -> bool:
         """Whether the column's cells are mostly nodes. A number may be one by chance."""
         values = [cell for cell in table.values(at)[:_ROWS_COMPARED] if not is_blank(cell)]
-        known = sum(not cell.isdigit() and self._is_node(cell) for cell in values)
+        known = sum(not cell.isdigit() and self._names.knows(cell) for cell in values)
         return 2 * known >= len(values) > 0
 
-    def _is_node(self, cell: str) -> bool:
-        try:
-            self._names.refuse_ambiguous(cell)
-        except ValueError:
-            return True
-        return self._names.find(cell) is not None
-
-    def _check_for_labels(self, table: Table, levels: list[int], at: int) -> None:
-        """Refuse to pass over a column that refines or corrects the labels."""
+    def _unread_labels(self, table: Table, levels: list[int], at: int) -> Doubt | None:
+        """Classes are harmless if they are the model's, or neither refine nor correct a label."""
         text = heading(table.headings[at])
-        if not text or _PREDICTION.search(text) or not self._nodes(table, at):
-            return
+        if _PREDICTION.search(text) or not self._nodes(table, at):
+            return None
         deeper = differs = False
         for row in table.sample[:_ROWS_COMPARED]:
             label, other = self._label(*map(row.cell, levels)), row.cell(at)
@@ -182,29 +163,27 @@ class LabelColumns:
                 continue
             if self._is_above(label, other) or self._find(label, other) is not None:
                 deeper = True
-            else:
-                differs = True
-        keep = table.option("label", *levels)
+            else:  # a department beside a class is rather the team that had the ticket
+                differs |= self._is_leaf(other) or not self._is_leaf(label)
+        own = table.describe(levels)
         if deeper and not differs:
-            raise table.refusal(
-                f"the column {table.describe([at])} holds classes beneath those of "
-                f"{table.describe(levels)}. Read both with {table.option('label', *levels, at)}, "
-                f"or leave it out with {table.option('ignore', at)}."
-            )
-        is_guess = field_column(table.headings, self._messages.label_class, "label") is None
-        is_guess &= not _TRUTH_HEADING.fullmatch(heading(table.headings[levels[0]]))
-        if differs and (is_guess or _CORRECTION.search(text)):
-            raise table.refusal(
-                f"the label may be in {table.describe([*levels, at])}. "
-                f"Say which with {keep} or {table.option('label', at)}."
-            )
+            remedy = table.option("label", *levels, at)
+            return Doubt(f"holds classes beneath those of {own}", remedy)
+        if differs and not _TRUTH_HEADING.fullmatch(heading(table.headings[levels[0]])):
+            remedy = table.option("label", at)
+            keep = table.option("label", *levels)
+            return Doubt(f"may hold the labels, in place of {own}", remedy, keep)
+        return None
+
+    def _is_leaf(self, cell: str) -> bool:
+        return (node := self._names.find(cell)) is None or bool(self._tree.is_leaf[node])
 
     def _label(self, *cells: str) -> str:
         """One class from a cell for each level. A path that the tree lacks is passed on whole."""
         names = [cell if cell in self._names.exact else without_point_zero(cell) for cell in cells]
         names = [usual_path(name, self._names) for name in names]
         if len(names) > 1:
-            names = [name for name in names if not is_blank(name) or self._is_node(name)]
+            names = [name for name in names if not is_blank(name) or self._names.knows(name)]
         if len(names) < 2 or fold(names[0]) in self._out_of_scope:
             return names[0] if names else ""
         for end in range(len(names), 0, -1):
@@ -227,3 +206,11 @@ class LabelColumns:
         return (
             top is not None and node is not None and self._tree.name(top) in self._tree.path(node)
         )
+
+
+def _unread_rejections(table: Table, at: int) -> Doubt | None:
+    found = {cell for cell in set(table.values(at)) if is_rejection(table.headings[at], cell)}
+    first = next((row for row in table.sample if found and row.cell(at) in found), None)
+    return first and Doubt(
+        f"{SUSPICION}, as it is {first.cell(at)!r} in line {first.line}", ("remove such rows",)
+    )

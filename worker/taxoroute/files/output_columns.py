@@ -3,10 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, partial
 
-from taxoroute.files.cells import heading, number, usual_path
+from taxoroute.files.cells import heading, is_blank, number, usual_path
 from taxoroute.files.id_column import (
     PANDAS_INDEX,
     field_column,
@@ -19,11 +19,17 @@ from taxoroute.files.override_columns import OverrideColumns
 from taxoroute.files.row_messages import Record, RowMessages
 from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table
+from taxoroute.files.unread import Doubt, settle_columns
 from taxoroute.hierarchy.names import fold
+from taxoroute.hierarchy.scores import Scale
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
+from taxoroute.problems import PolicyKey
 from taxoroute.prose import quoted
 
 _LONGEST_PATH = 10_000
+_LARGEST_LOGIT = 1000
+_ROUNDING = 0.02
+_ROWS_COMPARED = 50
 _MODEL_HEADING = re.compile(r"model(name|version|id)?")
 _WORD_EDGE = re.compile(r"(?<=[\W_])|(?=[\W_])")
 
@@ -39,6 +45,12 @@ class OutputColumns:
         self._widths = set(map(len, orders))
         self._positions = set(map(str, range(max(self._widths, default=0))))
         self._names = {fold(policy.tree.name(node)) for node in policy.tree.nodes.values()}
+        # R writes `Double charge` as `Double.charge`, and `2FA` as `X2FA`.
+        leaves = (node for node in policy.tree.nodes.values() if policy.tree.is_leaf[node])
+        self._mangled = {
+            re.sub(r"^(?=\d)", "x", heading(policy.tree.name(at))): at for at in leaves
+        }
+        self._affixes = cache(self._find_affixes)
 
     def header_score(self, cells: list[str]) -> int:
         if any(0 < (number(cell) or 0) < 1 and not self._is_class(cell) for cell in cells):
@@ -48,7 +60,7 @@ class OutputColumns:
 
     def needs(self, headings: list[str]) -> list[str]:
         if advice := self._advice_on_affixes(headings):
-            return [advice]
+            return [f"{advice[0].upper()}{advice[1:]}."]
         if {"0", "1"} <= {cell.removeprefix(self._prefix) for cell in headings}:
             return ["For numbered columns, list the classes in their order under `input.classes`."]
         return ["It needs an id column, then a column for each class, named as in the policy."]
@@ -57,30 +69,34 @@ class OutputColumns:
         """Choose the columns and say so, or refuse. Give the function that reads a row."""
         headings, find = table.headings, self._policy.names.find
         classes = self._class_columns(headings)
-        model_at = self._model_column(table, classes)
-        taken = {*classes, model_at}
-        id_at = find_id_column(table, self._messages.layout.id, taken, "id", model_at)
+        layout, model_at = self._messages.layout, table.one_named("model")
+        if layout.model is None and model_at is not None:
+            raise table.refusal("--model-column has no effect. Set `input.model: /model` first.")
+        if layout.model is not None and model_at is None:
+            model_at = field_column(headings, layout.model, "model")
+        id_at, rival_ids = find_id_column(table, layout.id, {*classes, model_at}, "id", model_at)
         classes = {at: name for at, name in classes.items() if at not in (id_at, model_at)}
-        rest = [
-            at for at in range(len(headings)) if at not in {id_at, model_at} and at not in classes
-        ]
-        others = {at: headings[at] for at in rest if not PANDAS_INDEX.fullmatch(headings[at])}
-        unnamed = [at for at in rest if at and not table.header.cells[at] and table.values(at)]
         uses = Counter((fold(cell), find(cell)) for cell in headings if cell)
         for cell in (headings[at] for at in (id_at, *classes)):
             if uses[fold(cell), find(cell)] > 1:
                 raise table.refusal(f"two columns are named {cell!r}. Remove one.")
-        self._refuse_unread_scores(table, others, classes)
-        pointed = OverrideColumns(table, self._policy, self._messages.layout, list(others))
+        self._refuse_other_width(table, classes)
+        others = {
+            at: cell
+            for at, cell in enumerate(headings)
+            if at not in classes
+            and at not in (id_at, model_at)
+            and not PANDAS_INDEX.fullmatch(cell)
+        }
+        pointed = OverrideColumns(table, self._policy, layout, list(others))
         others = {at: name for at, name in others.items() if at not in pointed.taken}
-        table.note_mapping(
-            {"ids": [id_at], "scores": classes, "model": [model_at], "not read": unnamed}
+        settle_columns(
+            table,
+            {"ids": [id_at], "scores": classes, "model": [model_at], "overrides": pointed.taken},
+            partial(self._unread_scores, table, classes, model_at),
+            rival_ids,
+            partial(self._unread_model, table, model_at),
         )
-        if others:
-            self._file.note(
-                f"these columns are not classes of the policy: {quoted(others.values())}."
-            )
-
         gaps_noted = False
         score_keys = cache(partial(_score_keys, classes))
 
@@ -93,8 +109,6 @@ class OutputColumns:
             if kind == "logits":  # a gap is passed on, to be rejected
                 cells = cells + [""] * (len(headings) - len(cells))
             fields = {others[at]: cell for at, cell in enumerate(cells) if at in others}
-            if kind in ("logits", "independent"):
-                _refuse_stray_numbers(table, fields, kind)
             # Text that is no number is passed on, so that its row is rejected with the cause.
             percent = kind == "percent"
             scores = {
@@ -134,71 +148,55 @@ class OutputColumns:
             or fold(name) in self._names  # ambiguous: its rows are rejected with the candidates
         )
 
-    def _model_column(self, table: Table, classes: dict[int, str]) -> int | None:
-        field, named = self._messages.layout.model, table.one_named("model")
-        if field is not None and named is None:
-            named = field_column(table.headings, field, "model")
-        likely = [
-            at
-            for at, cell in enumerate(table.headings)
-            if at not in classes and _MODEL_HEADING.fullmatch(heading(cell))
-        ]
-        if field is None:
-            remedy = "To tell models apart, set `input.model: /model` in the policy"
-            if named is not None:
-                raise table.refusal(f"--model-column has no effect. {remedy}.")
-            if several := [at for at in likely if len(set(table.values(at))) > 1]:
-                self._file.note(f"{table.describe(several)} is not read as a model. {remedy}.")
-        elif named is None and likely:
-            raise table.refusal(
-                f"the column {table.describe(likely[:1])} may name the model. Say so with "
-                f"{table.option('model', likely[0])}, or else {table.option('ignore', *likely)}."
-            )
-        return named
-
-    def _refuse_unread_scores(
-        self, table: Table, others: dict[int, str], classes: dict[int, str]
-    ) -> None:
-        """A few columns that are classes must not hide that the scores are in the others."""
+    def _refuse_other_width(self, table: Table, classes: dict[int, str]) -> None:
         bare = (cell.removeprefix(self._prefix) for cell in table.headings)
         numbered = list(filter(str.isdigit, bare))
         is_vector = self._widths and len(numbered) > 1 and _are_positions(numbered)
-        if (
-            is_vector
-            and len(numbered) not in self._widths
-            and not any(map(self._is_class, numbered))
-        ):
+        is_named = any(map(self._is_class, numbered))
+        if is_vector and len(numbered) not in self._widths and not is_named:
             raise table.refusal(
                 f"there are {len(numbered)} numbered columns for {max(self._widths)} classes. "
                 "Make `classes` match the model."
             )
-        numeric = [at for at in others if any(number(x) is not None for x in table.values(at)[:9])]
-        affixes = {at: found for at in numeric[:1000] if (found := self._affixes(others[at]))}
-        if affixed := self._rivals_of_scores(table, affixes, classes):
-            advice = self._advice_on_affixes([others[at] for at in affixed])
-            raise table.refusal(
-                f"{advice} If they are no scores: {table.option('ignore', *affixed)}"
-            )
         if not classes:
             raise table.refusal("no column is left for the scores", ". ", *self.needs([]))
 
-    def _rivals_of_scores(
-        self, table: Table, affixes: dict[int, tuple[str, str]], classes: dict[int, str]
-    ) -> list[int]:
-        """`rank_Web` only accompanies `Web`, unless that is all 0 and 1, as a true class is."""
-        if len(affixes) < len(classes):
-            return []
-        if all(number(cell) in (0, 1) for at in classes for cell in table.values(at)):
-            return list(affixes)
-        read = set(map(fold, classes.values()))
-        rivals = [
-            at
-            for at, (before, after) in affixes.items()
-            if fold(table.headings[at].removeprefix(before).removesuffix(after)) not in read
-        ]
-        return rivals if len(rivals) >= len(classes) else []
+    def _unread_model(self, table: Table, model_at: int | None, at: int) -> Doubt | None:
+        cell = table.headings[at]
+        if model_at is not None or not _MODEL_HEADING.fullmatch(heading(cell)):
+            return None
+        if self._messages.layout.model is not None:
+            return Doubt("may name the model", table.option("model", at))
+        remedy = "set ", PolicyKey(f"input.model: /{cell}"), " in the policy"
+        return Doubt("may name several models", remedy) if len(set(table.values(at))) > 1 else None
 
-    def _affixes(self, cell: str) -> tuple[str, str] | None:
+    def _unread_scores(
+        self, table: Table, classes: dict[int, str], model_at: int | None, at: int
+    ) -> Doubt | None:
+        cell, names = table.headings[at], self._policy.names
+        rows = [row for row in table.sample if not is_blank(row.cell(at))]
+        if not rows or (at == 0 and PANDAS_INDEX.fullmatch(cell)):
+            return None
+        scale = self._policy.model(rows[0].cell(model_at) or DEFAULT_MODEL).scale
+        twin = self._mangled.get(heading(cell)) if heading(cell) else None
+        is_twin = twin is not None and twin not in map(names.find, classes.values())
+        # Beside `p_Web`, a `Web` that is all 0 and 1 may be the truth.
+        is_truth = (
+            self._affixes(cell) and _are_flags(table, classes) and not _are_flags(table, [at])
+        )
+        if not _may_be_scores(rows, at, () if is_twin or is_truth else classes, scale):
+            return None
+        if twin is not None and is_twin:
+            alias = json.dumps({cell: names.tree.key(twin)}, ensure_ascii=False)
+            remedy = "set ", PolicyKey(f"aliases: {alias}"), " in the policy"
+            return Doubt(f"may hold the scores of {names.tree.name(twin)!r}", remedy)
+        if self._affixes(cell):
+            unread = [name for column, name in enumerate(table.headings) if column not in classes]
+            return Doubt("may hold scores", (self._advice_on_affixes(unread),))
+        advice = "add it to the taxonomy or to `aliases`, or list it in `input.classes`"
+        return Doubt("may hold scores, for no class of the policy", (advice,))
+
+    def _find_affixes(self, cell: str) -> tuple[str, str] | None:
         """What stands before and after a class in a heading such as `prob_Web` or `P(Web)`."""
         edges = [match.start() for match in _WORD_EDGE.finditer(cell[:200])][:12]
         for start in (0, *edges):
@@ -209,16 +207,38 @@ class OutputColumns:
         return None
 
     def _advice_on_affixes(self, headings: list[str]) -> str:
-        found = {cell: affixes for cell in headings[:100] if (affixes := self._affixes(cell))}
+        found = {cell: affixes for cell in headings[:1000] if (affixes := self._affixes(cell))}
         if not found:
             return ""
         [((prefix, suffix), _)] = Counter(found.values()).most_common(1)
         cells = [cell for cell, affixes in found.items() if affixes == (prefix, suffix)]
-        seen = f"The classes seem to be in {quoted(cells, 3)}."
+        seen = f"as the classes seem to be in {quoted(cells, 3)},"
         if not suffix:
-            return f"{seen} Set `input.strip_prefix: {json.dumps(prefix)}` in the policy."
+            return f"{seen} set `input.strip_prefix: {json.dumps(prefix)}` in the policy"
         name = cells[0].removeprefix(prefix).removesuffix(suffix)
-        return f"{seen} Give each column its class alone for a heading, such as {name!r}."
+        return f"{seen} give each column its class alone for a heading, such as {name!r}"
+
+
+def _may_be_scores(rows: list[Row], at: int, beside: Collection[int], scale: Scale) -> bool:
+    """Numbers are harmless if they are out of range, or the scores `beside` leave no room."""
+
+    def scores(row: Row, columns: Collection[int]) -> list[float]:
+        cells = (number(row.cell(column), percent=scale.kind == "percent") for column in columns)
+        return [scale.probability(score) for score in cells if score is not None]
+
+    own = [(row, score) for row in rows for score in scores(row, [at])]
+    low, high = (-_LARGEST_LOGIT, _LARGEST_LOGIT) if scale.kind == "logits" else (0, 1 + _ROUNDING)
+    if 2 * len(own) <= len(rows) or not all(low <= score <= high for _, score in own):
+        return False
+    if not beside or scale.kind in ("logits", "independent") or scale.every_node:
+        return True
+    large = [(row, score) for row, score in own if score > _ROUNDING][:_ROWS_COMPARED]
+    fitting = sum(score + sum(scores(row, beside)) <= 1 + _ROUNDING for row, score in large)
+    return 2 * fitting > len(large)
+
+
+def _are_flags(table: Table, columns: Collection[int]) -> bool:
+    return all(number(cell) in (0, 1) for at in columns for cell in table.values(at))
 
 
 def _are_positions(names: list[str]) -> bool:
@@ -231,13 +251,3 @@ def _score_keys(columns: dict[int, str], model: Model) -> dict[int, str]:
     if isinstance(order, list) and len(names) == len(order) and _are_positions(names):
         return dict(zip(columns, order, strict=True))
     return columns
-
-
-def _refuse_stray_numbers(table: Table, fields: dict[str, str], kind: str) -> None:
-    if stray := {name for name, cell in fields.items() if number(cell) is not None}:
-        columns = [at for at, name in enumerate(table.headings) if name in stray]
-        raise table.refusal(
-            f"the column {table.describe(columns[:1])} holds numbers but is no class of the "
-            f"policy. With `kind: {kind}` a score changes all the others, so list a class in "
-            f"`input.classes`, or leave out what is no score: {table.option('ignore', *columns)}"
-        )

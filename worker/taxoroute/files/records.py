@@ -12,6 +12,7 @@ from taxoroute.files.json_lines import as_messages, batched, read_json_lines
 from taxoroute.files.label_columns import LabelColumns
 from taxoroute.files.output_columns import OutputColumns
 from taxoroute.files.parquet import first_part, is_parquet
+from taxoroute.files.rejections import refuse_rejections
 from taxoroute.files.row_messages import RowMessages
 from taxoroute.files.rows import SUFFIXES, Row, open_rows, typed_rows
 from taxoroute.files.tables import Table, header_score
@@ -73,6 +74,8 @@ def read_records(file: InputFile, kind: Kind, policy: Policy) -> Iterator[FileBa
                 f"{', '.join(flags)} is for tables. In JSON, the policy says where fields are."
             )
         for lines in batches:
+            if kind == "labels":
+                refuse_rejections(file, lines, policy.spec.labels.label.rpartition("/")[2])
             yield FileBatch(as_messages(file, lines), list(lines))
 
 

@@ -115,15 +115,16 @@ def _best_separated(file: InputFile, stream: BufferedReader, score: HeaderScore)
             advice = ". Give a table, or JSON Lines in a file whose name ends in .jsonl."
             raise NotATableError(Problem(f"{file.name} is {name}, not a table", advice))
 
-    def fit(separator: str) -> tuple[int, int]:
+    def fit(separator: str) -> tuple[int, int, int]:
         """Where no header tells, the quotes do: they close only before the true separator."""
         narrow = [line for line in top if line.count(separator) < MOST_COLUMNS]
         reader = csv.reader(narrow, delimiter=separator, skipinitialspace=True)
-        best = max((score(row.cells) for row in _filled(enumerate(reader))), default=0)
+        headers = ((score(cells), len(cells)) for _, cells in _filled(enumerate(reader)))
+        best, width = max(headers, default=(0, 0))
         sound: list[object] = []
         with suppress(TaxorouteError):
             sound += _separated(narrow, separator, file.name)
-        return best, len(sound)
+        return best, best and width, len(sound)
 
     fits = {separator: fit(separator) for separator in _SEPARATORS}
     separator = max(fits, key=fits.__getitem__)

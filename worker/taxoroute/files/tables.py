@@ -1,7 +1,7 @@
 """Find the header among a file's first rows, and the columns that the user has named in it."""
 
-import csv
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Protocol
 
@@ -40,13 +40,16 @@ class Table:
         self.ignored = {
             at for at, cell in enumerate(self.header.cells) if cell != self.headings[at]
         }
-        self._above = top.index(self.header)
-        batches = _batches(self._checked(chain(top[self._above + 1 :], rows)))
-        self.sample = next(batches, [])
-        """The first rows, from which a reader may tell what a column holds."""
-        self.batches = chain([self.sample] if self.sample else (), batches)
+        self.above = top.index(self.header)
+        batches = _batches(self._checked(chain(top[self.above + 1 :], rows)))
+        self.look_at(next(batches, []))
+        self.batches: Iterable[list[Row]] = chain([self.sample] if self.sample else (), batches)
+
+    def look_at(self, sample: list[Row]) -> None:
+        """Take these rows, at first the first ones, to tell what a column holds."""
+        self.sample = sample
         self._values: dict[int, list[str]] = {}
-        for row in self.sample:
+        for row in sample:
             for at, cell in enumerate(row.cells):
                 if cell:
                     self._values.setdefault(at, []).append(cell)
@@ -90,15 +93,6 @@ class Table:
         names = [self.header.cells[at] for at in columns]
         unnamed = counted(names.count(""), "column") + " without a heading" if "" in names else ""
         return " and ".join(filter(None, [quoted(filter(None, names)), unnamed]))
-
-    def note_mapping(self, roles: Mapping[str, Iterable[int | None]]) -> None:
-        """Tell the user which line was taken for the header, and each column for what."""
-        under = f", under {counted(self._above, 'other line')}" if self._above else ""
-        parts = [f"the header is line {self.header.line}{under}"] if self.header.line else []
-        for role, columns in {**roles, "ignored": sorted(self.ignored)}.items():
-            if found := [at for at in columns if at is not None]:
-                parts.append(f"{role}: {self.describe(found)}")
-        self.file.note(f"{'; '.join(parts)}.")
 
     def refusal(self, cause: str, *advice: Part) -> TaxorouteError:
         return TaxorouteError(Problem(f"{self.file.name}: {cause}", *advice))
@@ -152,7 +146,11 @@ def _find_header(file: InputFile, top: list[Row], kind: TableKind) -> Row:
         header = max(fitting, key=lambda row: (count_named(row), scores[row.line]))
         if count_named(header) or not _may_be_data(header, top, scores):
             return header
-    headings = max(map(_split_somehow, top[:5]), key=lambda cells: sum(map(bool, cells)))
+    # Without a header the separator is unknown, yet the message should show single headings.
+    splits = (
+        re.split(r"\s*[,;]\s*", cells[0]) if len(cells) < 2 else cells for _, cells in top[:5]
+    )
+    headings = max(splits, key=lambda cells: sum(map(bool, cells)))
     seen = f" The table has {quoted((cell[:60] for cell in headings if cell), 12)}."
     raise TaxorouteError(
         Problem(f"{file.name}: found no header row", ". ", *kind.needs(headings), seen)
@@ -172,14 +170,6 @@ def _may_be_data(header: Row, top: list[Row], scores: dict[int, int]) -> bool:
         return under_full_row and all(number(cell) is not None for cell in filled)
     has_equal = any(scores[row.line] == score and row.cells != header.cells for row in top)
     return under_full_row or has_equal
-
-
-def _split_somehow(row: Row) -> list[str]:
-    """Without a header the separator is unknown, yet the message should show single headings."""
-    if len(row.cells) > 1:
-        return row.cells
-    splits = (next(csv.reader([tidy(row.cells[0])], delimiter=mark)) for mark in ",;")
-    return [cell.strip() for cell in max(splits, key=len)]
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:

@@ -32,6 +32,9 @@ _HEADINGS = {
     "topic": r"(kafka|destination)?topics?(name)?|routes?",
     "shared": r"shared",
 }
+_LIST_HEADING = re.compile(
+    r"((class|category).?)?(name|label)s?|classes|categories|intents|topics?"
+)
 _STRUCTURE = ("path", "level", "parent", "depth")
 
 
@@ -93,6 +96,8 @@ class TaxonomySheet:
 
 def _by_heading(header: list[str], named: dict[str, list[int]]) -> dict[str, list[int]]:
     headings = list(map(heading, header))
+    if len(header) == 1 and _LIST_HEADING.fullmatch(header[0].lower()):
+        return {"path": [0]}
     found = {
         role: [at for at, text in enumerate(headings) if re.fullmatch(pattern, text)]
         for role, pattern in _HEADINGS.items()

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
-from taxoroute.files.cells import tidy
+from taxoroute.files.cells import is_blank, tidy, without_point_zero
 from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.thresholds import Threshold
 from taxoroute.policy.forms import checked_name
@@ -20,6 +20,11 @@ TOP: NodeKey = None
 def folded(name: str) -> str:
     """The form in which two spellings of one name are equal."""
     return " ".join(fold(name).split())
+
+
+def means_top(parent: str) -> bool:
+    """Whether a parent's cell says that there is none, unless a node goes by that."""
+    return is_blank(parent) or without_point_zero(parent) in ("0", "-1")
 
 
 @dataclass(frozen=True)

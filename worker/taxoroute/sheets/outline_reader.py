@@ -1,5 +1,6 @@
 """Turn a sheet's rows into an outline: by their paths, or by their parent column."""
 
+import shlex
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
@@ -9,7 +10,7 @@ from taxoroute.files.input_file import InputFile
 from taxoroute.policy import Policy
 from taxoroute.problems import Option, Part, Problem
 from taxoroute.prose import quoted
-from taxoroute.sheets.outline import TOP, NodeKey, NodeRow, Outline, SheetNode, folded
+from taxoroute.sheets.outline import TOP, NodeKey, NodeRow, Outline, SheetNode, folded, means_top
 from taxoroute.sheets.rows import read_node_rows
 
 DEEPEST = 1000
@@ -33,6 +34,7 @@ def read_outline(file: InputFile, base: Policy | None = None, *, dag: bool = Fal
         _by_parent(rows, outline)
     else:
         _by_path(rows, outline, namesakes, dag=dag)
+    _refuse_null_words(file, outline, base)
     outline.check_shape(dag=dag)
     if outline.faults:
         raise TaxorouteError(Problem(f"{file.name} was not imported", ":", *_lines(outline.faults)))
@@ -51,9 +53,25 @@ def read_outline(file: InputFile, base: Policy | None = None, *, dag: bool = Fal
         raise TaxorouteError(Problem(cause, *advice))
     outline.choose_spellings()
     _note_footer(outline)
-    if fillers := sorted({node.name for node in outline.nodes.values() if is_blank(node.name)}):
-        outline.notes.append(f"took {quoted(fillers)} for a name. If it means none, clear it.")
     return outline
+
+
+def _refuse_null_words(file: InputFile, outline: Outline, base: Policy | None) -> None:
+    """R writes NA for an empty cell, and a database NULL. But NA may be North America."""
+    words = {
+        word: node.line
+        for node in reversed(outline.nodes.values())
+        for word in (node.name, node.id)
+        if word and is_blank(word) and not (base and base.names.knows(word))
+    }
+    if words and file.choices.na_values is None:
+        cause = (
+            f"{file.name}, row {min(words.values())}: {quoted(sorted(words))} may be a name, or "
+            "stand for an empty cell. If it stands for one, clear those cells"
+        )
+        lists = ",".join(sorted(words)), ""
+        empty, names = (Option("na-values", (x,), f"--na-values={shlex.quote(x)}") for x in lists)
+        raise TaxorouteError(Problem(cause, " or give ", empty, ". If not, give ", names, "."))
 
 
 def _lines(faults: list[str | Problem]) -> Iterator[Part]:
@@ -131,14 +149,12 @@ def _by_parent(rows: list[NodeRow], outline: Outline) -> None:
         keyed.append((key, row))
 
     # A bare list of parents and children gives its top nodes no rows of their own.
-    tops_are_implied = "id" not in outline.roles and not any(
-        is_blank(row.parent) for _, row in keyed
-    )
+    tops_are_implied = "id" not in outline.roles and not any(means_top(row.parent) for row in rows)
     for key, row in keyed:
         text, line = row.parent, row.line
         id_ = text if text in outline.nodes else without_point_zero(text)
         found = {id_} if id_ in outline.nodes else by_name.get(folded(text), set())
-        if found == {key} or (not found and (is_blank(text) or id_ in ("0", "-1"))):
+        if found == {key} or (not found and means_top(text)):
             outline.link(TOP, key, line)
         elif len(found) == 1:
             outline.link(next(iter(found)), key, line)

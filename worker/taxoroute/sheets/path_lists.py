@@ -18,7 +18,7 @@ _ID_THEN_PATH = re.compile(
 
 
 def is_path_list(file: InputFile, rows: list[Row], score: HeaderScore) -> bool:
-    """Whether there are paths and no header. Below a path, a lone `Domain` is a node."""
+    """Whether there are paths or names, and no header. Below a path, a lone `Domain` is a node."""
     if file.choices.columns.keys() - {"ignore"} or not rows:
         return False
     texts = [_text(row) for row in rows]
@@ -28,10 +28,11 @@ def is_path_list(file: InputFile, rows: list[Row], score: HeaderScore) -> bool:
             is_word = found == 1 and texts[at].casefold() != "path" and len(row.cells) == 1
             if not (is_word and any(_starts_alike(above, texts[at:]) for above in texts[:at])):
                 return False
-    if file.choices.separator is not None or any(map(has_clear_mark, texts)):
+    if file.choices.separator or any(map(has_clear_mark, texts)):
         return True
-    is_table = all(any(mark in text for mark in ",;\t") for text in texts[:HEADER_WITHIN])
-    return not is_table and 2 * sum(map(has_mark, texts)) >= len(texts)
+    wide = [any(mark in text for mark in ",;\t") for text in texts]
+    is_list = 2 * sum(map(has_mark, texts)) >= len(texts) or 2 * sum(wide) < len(texts)
+    return is_list and not all(wide[:HEADER_WITHIN])
 
 
 def read_path_list(file: InputFile, rows: list[Row], outline: Outline) -> list[NodeRow]:
@@ -40,7 +41,7 @@ def read_path_list(file: InputFile, rows: list[Row], outline: Outline) -> list[N
     outline.dropped["marked as a comment"] += len(rows) - len(texts)
     if not texts:
         raise TaxorouteError(f"{file.name} holds nothing but comments.")
-    ids = _cut_ids(file, texts)
+    ids = cut_ids(file, texts)
     separator = find_separator(file, texts.values())
     paths = dict(zip(texts, split_paths(file, list(texts.values()), separator), strict=True))
     marks = ",;\t" if file.suffix == ".csv" else "\t"
@@ -53,7 +54,10 @@ def read_path_list(file: InputFile, rows: list[Row], outline: Outline) -> list[N
             advice = ". If each line is one path, end the file's name in .txt. Else add a header. "
             raise TaxorouteError(Problem(cause, advice, *NEEDS))
     (line, first), *others = paths.items()
-    if separator and not ids and len(first) == 1 and all(p[0] != first[0] for _, p in others):
+    stands_apart = (
+        all(path[:1] != first for _, path in others) if separator else line + 1 not in paths
+    )
+    if not ids and len(first) == 1 and (stands_apart or first[0].endswith(":")):
         raise TaxorouteError(
             f"{file.name}, row {line}: {first[0]!r} may be a title or a node. Put a line "
             "with the word Path directly above the first node."
@@ -81,18 +85,20 @@ def _is_comment(text: str) -> bool:
     return text.startswith("#") and not (text[1:2].isalnum() and has_clear_mark(text))
 
 
-def _cut_ids(file: InputFile, texts: dict[int, str]) -> dict[int, str]:
+def cut_ids(file: InputFile, texts: dict[int, str]) -> dict[int, str]:
     """Take the ids off the front of `texts`, if that is what stands there."""
-    found = {
-        line: match for line, text in texts.items() if (match := _ID_THEN_PATH.fullmatch(text))
-    }
+    matches = (_ID_THEN_PATH.fullmatch(text.replace("\xa0", " ")) for text in texts.values())
+    found = {line: match for line, match in zip(texts, matches, strict=True) if match}
     ids = {line: match[1] or match[2] for line, match in found.items()}
     has_paths = any(has_clear_mark(match[3]) for match in found.values())
     # In `2FA - Reset` and `2FA - Setup`, what looks like an id is a department.
     are_ids = 2 * len(set(ids.values())) > len(texts) and len(set(ids.values())) == len(ids)
-    if not (are_ids or (has_paths and len(found) == len(texts))):
+    # So it is in `1 - Garden > Tools` and `1 - Garden > Seeds`.
+    tops = {(ids[line], re.split(">|::", match[3])[0].strip()) for line, match in found.items()}
+    are_names = len(tops) == len(dict(tops)) == len({top for _, top in tops}) < len(ids)
+    if are_names or not (are_ids or (has_paths and len(found) == len(texts))):
         return {}
-    if odd := next((line for line in texts if line not in found), None):
+    if odd := next((line for line, text in texts.items() if text and line not in found), None):
         raise TaxorouteError(
             f"{file.name}, row {odd}: {texts[odd]!r} has no id, as the other lines have. "
             "Give it one, or put # before it if it is a remark."

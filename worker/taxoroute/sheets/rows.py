@@ -17,6 +17,7 @@ from taxoroute.files.cells import (
 from taxoroute.files.input_file import InputFile
 from taxoroute.files.rows import WORKBOOKS, NotATableError, Row, open_rows
 from taxoroute.files.tables import Table, header_score
+from taxoroute.files.unread import settle_columns
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.thresholds import NEVER, Threshold
 from taxoroute.hierarchy.tree import MAX_PLACES
@@ -24,9 +25,9 @@ from taxoroute.problems import Problem, ProblemKind, either
 from taxoroute.sheets.columns import TaxonomyColumns, TaxonomySheet
 from taxoroute.sheets.depths import with_paths_by_depth
 from taxoroute.sheets.outline import NodeRow, Outline, folded
-from taxoroute.sheets.path_lists import is_path_list, read_path_list
-from taxoroute.sheets.separators import find_separator, split_paths
-from taxoroute.sheets.unread import refuse_unread_structure
+from taxoroute.sheets.path_lists import cut_ids, is_path_list, read_path_list
+from taxoroute.sheets.separators import find_separator, has_clear_mark, split_paths
+from taxoroute.sheets.unread import UnreadColumns
 
 MOST_CHARACTERS = 50_000_000
 LONGEST_ROW = 50_000
@@ -50,25 +51,29 @@ def read_node_rows(file: InputFile, outline: Outline) -> list[NodeRow]:
     rows = list(chain.from_iterable(table.batches))
     outline.roles, outline.rows_read = set(columns.found), len(rows)
 
-    texts = [columns.cell(row, "path") for row in rows]
-    separator = find_separator(file, texts)
+    texts = {row.line: columns.cell(row, "path") for row in rows}
+    has_paths = "id" not in columns.found and any(map(has_clear_mark, texts.values()))
+    leading_ids = cut_ids(file, texts) if has_paths else {}
+    separator = find_separator(file, texts.values())
     node_rows: list[NodeRow] = []
-    for row, path in zip(rows, split_paths(file, texts, separator), strict=True):
+    for row, path in zip(rows, split_paths(file, list(texts.values()), separator), strict=True):
         if "path" not in columns.found:
             above = node_rows[-1].path if node_rows else []
             path = _filled_down(list(map(row.cell, columns.levels)), above)
         node_rows.append(_node_row(row, path, columns, table.headings, outline))
+    if leading_ids:
+        node_rows = [replace(one, id=leading_ids.get(one.line, "")) for one in node_rows]
+        file.note("each path has an id before it.")
     ids = [stated.id for stated in node_rows if stated.id]
     if all(id_ != without_point_zero(id_) for id_ in ids):  # else 1.0 may stand beside 1.1
         node_rows = [replace(one, id=without_point_zero(one.id)) for one in node_rows]
     if (depth_at := columns.at("depth")) is not None:
         node_rows = with_paths_by_depth(table, depth_at, rows, node_rows, outline)
 
-    filled = {at for row in rows for at, cell in enumerate(row.cells) if cell}
-    unread = sorted(filled - columns.used - table.ignored)
-    refuse_unread_structure(table, columns, unread, list(zip(rows, node_rows, strict=True)))
+    table.look_at(rows)
+    unread = UnreadColumns(table, columns, node_rows)
     roles = {_ROLE_WORDS.get(role, role): found for role, found in columns.found.items()}
-    table.note_mapping(roles | {"not read": unread})
+    settle_columns(table, roles, unread.referred_ids, unread.titles, unread.structure)
     if "path" in columns.found:
         file.note(f"the separator in paths is {separator!r}." if separator else "no path is split.")
     return node_rows
@@ -87,8 +92,8 @@ def _all_rows(file: InputFile, sheet: TaxonomySheet) -> list[Row]:
                         f"{LONGEST_ROW:,} characters in a row and {MOST_CHARACTERS:,} in all. "
                         "Remove the rows and columns that are not part of it."
                     )
-                is_guarded = file.suffix not in WORKBOOKS
-                rows.append(Row(line, list(map(unguard_formula, cells)) if is_guarded else cells))
+                texts = cells if file.suffix in WORKBOOKS else map(unguard_formula, cells)
+                rows.append(Row(line, ["" if x in file.choices.empty_words else x for x in texts]))
     except NotATableError as error:
         cause, advice = error.problem.cause, f". `policy import` reads {_READABLE}"
         problem = Problem(cause, advice, kind=ProblemKind.NOT_A_TAXONOMY, readable=_READABLE)

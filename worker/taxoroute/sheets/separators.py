@@ -42,7 +42,7 @@ def has_mark(text: str) -> bool:
 
 def find_separator(file: InputFile, paths: Iterable[str]) -> str | None:
     """The flag's, else the one mark under which the paths make a tree. Doubt is refused."""
-    if (given := file.choices.separator) is not None:
+    if given := file.choices.separator:
         return None if given == NO_SEPARATOR else given
     texts = list(dict.fromkeys(filter(None, paths)))
     present = {mark for text in texts for mark in _ANY_MARK.findall(text)}
@@ -71,8 +71,11 @@ def split_paths(file: InputFile, texts: list[str], separator: str | None) -> lis
     """Each text's names, from the top down."""
     if separator is None:
         return [[text] if text else [] for text in texts]
-    is_given = file.choices.separator is not None
+    is_given = bool(file.choices.separator)
     paths = [_split(text, separator, is_given=is_given) if text else [] for text in texts]
+    for steps in paths:
+        while steps and steps[-1] in file.choices.empty_words:
+            steps.pop()
     if is_given or separator in _CLEAR:
         return paths
     listed = {tuple(path) for path in paths if path}

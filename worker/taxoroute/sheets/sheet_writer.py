@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.files import InputFile
+from taxoroute.files import InputFile, TableChoices
 from taxoroute.files.cells import guard_formula
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.paths import join_path
@@ -104,6 +104,7 @@ def _imports_back(policy: Policy, data: bytes, suffix: str) -> bool:
         path = Path(folder, f"sheet{suffix}")
         path.write_bytes(data)
         try:
-            return imported_policy(read_outline(InputFile(path)), policy).id == policy.id
+            file = InputFile(path, choices=TableChoices(na_values=""))
+            return imported_policy(read_outline(file), policy).id == policy.id
         except TaxorouteError:
             return False
