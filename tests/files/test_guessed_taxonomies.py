@@ -191,7 +191,7 @@ def test_every_row_is_accounted_for(imported):
         ("Path,Threshold\nA > x,85\n", "0.85 or 85%", "Path,Threshold\nA > x,85%\nB > y,\n", "t"),
         ("Path,Threshold %\nA > x,1\n", "a % sign", "Path,Threshold %\nA > x,1%\nB > y,\n", "t"),
         ("Name,Parent\nA,\nx,A\ny,B\n", "Add it", "Name,Parent\nA,\nx,A\ny,B\nB,\n", "t.csv"),
-        ("Billing\nDomain\nDNS\nMail\n", "a column Path", "Path\nA > x\nB > y\n", "t.csv"),
+        ("Billing\nDomain\nDNS\nMail\n", "the word Path", "Path\nA > x\nB > y\n", "t.csv"),
         ("Path\nA > > x\nB > y\n", "Fill it in", "Path\nA > x\nB > y\n", "t.csv"),
     ],
 )
@@ -273,6 +273,11 @@ def test_an_update_names_the_nodes_that_it_removes_and_adds(cli, write):
             "B1.1",
         ),
         (
+            "L1,L2,Caption\nBoats,11,Oars\nBoats,12,Sails\nKites,21,Lines\n",
+            "'Caption' may hold the names",
+            "11",
+        ),
+        (
             "Code,Wording,Parent\n1,Boats,\n2,Oars,1\n3,Sails,1\n4,Kites,\n5,Lines,4\n",
             "'Wording' may hold the names",
             "2",
@@ -329,3 +334,13 @@ def test_a_bare_list_of_classes_is_a_flat_taxonomy(imported, above):
 @pytest.mark.parametrize("title", ["Ours\n\n", "Our classes:\n"])
 def test_a_title_above_a_bare_list_is_no_class(imported, title):
     assert "may be a title or a node" in imported(f"{title}fee\nrate\n", status=1).errors
+
+
+def test_a_class_named_like_a_heading_is_kept_under_the_word_path(imported):
+    assert imported("Path\nBilling\nDomain\nName\n").leaves == ["Billing", "Domain", "Name"]
+
+
+def test_levels_of_words_and_of_codes_keep_their_order(imported):
+    content = "L1,L2,L2 Title,L3,L3 Title\nA,11,x,111,p\nA,11,x,112,q\nB,21,y,,\n"
+    [flags, _] = offered(imported(content, status=1).errors)
+    assert imported(content, *flags).leaves == ["A > x > p", "A > x > q", "B > y"]

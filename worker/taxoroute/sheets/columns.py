@@ -74,7 +74,8 @@ class TaxonomySheet:
         return len(columns.used) if roles & set(_STRUCTURE) else 0
 
     def needs(self, headings: list[str]) -> Sequence[Part]:
-        return NEEDS
+        is_list = len(headings) == 1  # with a name such as `Domain`, which may be its heading
+        return ["Put a line with the word Path above the first name."] if is_list else NEEDS
 
     def columns(self, header: list[str]) -> TaxonomyColumns:
         """A flag has the last word, and one that gives the tree's shape has the only word."""

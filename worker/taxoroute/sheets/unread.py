@@ -52,9 +52,13 @@ class UnreadColumns:
             ids = () if "id" in found else (" ", table.option("id", *named))
             return _doubt("the names that go with the codes", table.option("name", at), *ids)
         pairs = {x: y for x in range(len(table.headings)) if (y := self._title_of(x)) is not None}
-        codes = sorted(pairs, key=lambda code: len(set(table.values(code))))
+        pairs |= {at: at for at in self._own if at not in {*pairs, *pairs.values()}}
+        # An upper level is filled more often, and has fewer nodes.
+        values = {at: table.values(at) for at in pairs}
+        codes = sorted(pairs, key=lambda at: (-len(values[at]), len(set(values[at])), at))
         levels = table.option("level", *(pairs[code] for code in codes))
-        ids = () if "id" in found else (" ", table.option("id", codes[-1]))
+        has_ids = "id" not in found and pairs[codes[-1]] != codes[-1]
+        ids = (" ", table.option("id", codes[-1])) if has_ids else ()
         return _doubt("the names that go with the codes", levels, *ids)
 
     def structure(self, at: int) -> Doubt | None:
