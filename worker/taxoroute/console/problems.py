@@ -53,7 +53,7 @@ def _words(problem: Problem) -> str:
         case ProblemKind.MISSING_TOPIC:
             return f"{cause}: create it"
         case ProblemKind.NO_POLICY:
-            return f"{cause}. {_OPERATOR} publish one"
+            return f"{cause}. Start under Policy, or {_OPERATOR.lower()} publish one"
         case ProblemKind.UNKNOWN_POLICY:
             return f"{cause}: History lists them"
         case ProblemKind.ONLY_TUNER_TO_UNDO:

@@ -3,7 +3,10 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
@@ -12,10 +15,11 @@ from msgspec import Struct
 from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, TableChoices
+from taxoroute.inference.sample_files import read_classes
 from taxoroute.policy import Document, Policy
 from taxoroute.sheets.changes import rows_account
 from taxoroute.sheets.outline_reader import read_outline
-from taxoroute.sheets.policy_import import default_threshold, imported_policy
+from taxoroute.sheets.policy_import import STARTING_THRESHOLD, default_threshold, imported_policy
 from taxoroute.sheets.sheet_writer import exported_sheet
 
 _POLICY_ID = re.compile(r"policy-([0-9a-f]{12})")
@@ -62,18 +66,44 @@ def read_upload(
 ) -> tuple[Policy, set[str], list[str]]:
     """The sheet as a policy, its columns' roles, and what was guessed and left out."""
     notes: list[str] = []
-    title = PureWindowsPath(file_name).name[-100:] or "the file"
-    suffixes = _SUFFIXES.search(title)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"sheet{suffixes[0] if suffixes else ''}")
-        with path.open("wb") as file:
-            shutil.copyfileobj(stream, file)
-        source = _UploadedFile(
-            path, note=notes.append, wording=as_clause, choices=choices, title=title
-        )
+    with _stored(stream, file_name, choices, notes) as source:
         outline = read_outline(source, draft, dag=dag)
     # Without its aliases and the like, which would refuse a sheet that lacks their nodes.
     bare = Policy({"taxonomy": draft.document["taxonomy"], "thresholds": default_threshold(draft)})
     sheet = imported_policy(outline, bare, dag=dag)
     rows = f"Rows: {rows_account(outline.rows_read, outline.dropped)}"
     return sheet, outline.roles, [*notes, rows, *outline.notes]
+
+
+def read_first_upload(
+    stream: IO[bytes], file_name: str, choices: TableChoices, *, dag: bool
+) -> tuple[Policy, list[str]]:
+    """As `read_upload`, where there is no policy for the sheet to update."""
+    notes: list[str] = []
+    with _stored(stream, file_name, choices, notes) as source:
+        outline = read_outline(source, dag=dag)
+    # Without a threshold of the sheet's own, the importer would speak of a flag.
+    threshold = None if "threshold" in outline.roles else STARTING_THRESHOLD
+    sheet = imported_policy(outline, threshold=threshold, dag=dag)
+    return sheet, [*notes, *outline.notes]
+
+
+def read_typed_classes(text: str) -> list[str]:
+    with _stored(BytesIO(text.encode()), "the list of classes", TableChoices(), []) as source:
+        return read_classes(source)
+
+
+@contextmanager
+def _stored(
+    stream: IO[bytes], file_name: str, choices: TableChoices, notes: list[str]
+) -> Iterator[InputFile]:
+    """As a file, which is what the commands' readers take."""
+    title = PureWindowsPath(file_name).name[-100:] or "the file"
+    suffixes = _SUFFIXES.search(title)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"sheet{suffixes[0] if suffixes else ''}")
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        yield _UploadedFile(
+            path, note=notes.append, wording=as_clause, choices=choices, title=title
+        )

@@ -4,6 +4,7 @@ from flask import Blueprint
 
 from taxoroute.console.pages.policy import (
     draft,
+    first_policy,
     frame,
     history,
     limits,
@@ -15,5 +16,5 @@ from taxoroute.console.pages.policy import (
 
 blueprint = Blueprint("policy", __name__, url_prefix="/policy")
 blueprint.register_error_handler(frame.NotReadyError, frame.waiting_page)
-for _part in (tree, overrides, limits, sheet, draft, plan, history):
+for _part in (tree, overrides, limits, sheet, draft, plan, history, first_policy):
     blueprint.register_blueprint(_part.blueprint)

@@ -11,7 +11,7 @@ from taxoroute.console.editing.drafts import DraftStep, OpenDraft
 from taxoroute.console.pages.access import user, workspace
 from taxoroute.console.pages.frame import problem_page, render
 from taxoroute.console.pages.policy.change_sentences import ChangeSentences, change_sentences
-from taxoroute.console.problems import for_browser
+from taxoroute.console.problems import DAG_OPTION, SHEET_OPTIONS, for_browser
 from taxoroute.console.users import Role
 from taxoroute.policy import Policy
 from taxoroute.policy.edits import phrases
@@ -55,6 +55,8 @@ def page(template: str, **values: Any) -> str:
         newest=history().newest,
         phrases=phrases,
         for_browser=for_browser,
+        option_titles=SHEET_OPTIONS,
+        dag_option=DAG_OPTION,
         **values,
     )
 
@@ -66,7 +68,14 @@ def waiting_page(_: Exception) -> ResponseReturnValue:
         return problem_page("Not sent", cause), 503
     problem = space.config.problem
     is_empty = bool(problem and problem.kind is ProblemKind.NO_POLICY)
-    return page("waiting", draft=None, is_empty=is_empty, cause=problem or space.journal.trouble)
+    grants = space.options.provider.grants if space.options.provider else {}
+    return page(
+        "waiting",
+        draft=None,
+        is_empty=is_empty,
+        cause=problem or space.journal.trouble,
+        publishers=[group for group, grant in grants.items() if grant.role >= Role.PUBLISHER],
+    )
 
 
 def ref_in(field: str) -> NodeRef:

@@ -22,7 +22,7 @@ from taxoroute.console.pages.policy.frame import (
     take_step,
     was_sent,
 )
-from taxoroute.console.problems import DAG_OPTION, SHEET_OPTIONS
+from taxoroute.console.problems import SHEET_OPTIONS
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
@@ -37,20 +37,20 @@ from taxoroute.sheets.changes import SheetEdits, unlikely_change
 blueprint = Blueprint("sheet", __name__, url_prefix="/sheet")
 
 _MOST_QUESTIONS = 200
-_MOST_CHARACTERS = 2_000_000
+MOST_CHARACTERS = 2_000_000
 _MOST_FIELDS = 5000
 
 
 @blueprint.record_once
 def _allow_large_forms(state: BlueprintSetupState) -> None:
     """A sheet comes back in a field, and the budgets have two fields for each department."""
-    state.app.config.update(MAX_FORM_MEMORY_SIZE=4 * _MOST_CHARACTERS, MAX_FORM_PARTS=_MOST_FIELDS)
+    state.app.config.update(MAX_FORM_MEMORY_SIZE=4 * MOST_CHARACTERS, MAX_FORM_PARTS=_MOST_FIELDS)
 
 
 @blueprint.get("")
 @needs(Role.VIEWER)
 def show() -> str:
-    return page("sheet", options=SHEET_OPTIONS, dag_option=DAG_OPTION)
+    return page("sheet")
 
 
 @blueprint.get("/download")
@@ -70,11 +70,11 @@ def check() -> str:
         raise TaxorouteError("Choose a file first.")
     draft, dag = own.edited.policy, "dag" in request.form
     sheet, roles, notes = uploads.read_upload(
-        file.stream, file.filename, _choices(), draft, dag=dag
+        file.stream, file.filename, table_choices(), draft, dag=dag
     )
     origin = _origin(uploads.origin_in(file.filename))
     upload = Upload(sheet.document, roles, (origin or own.ruling.policy).id)
-    if len(text := msgspec.json.encode(upload).decode()) > _MOST_CHARACTERS:
+    if len(text := msgspec.json.encode(upload).decode()) > MOST_CHARACTERS:
         raise TaxorouteError("This tree is too large for a draft. Ask an engineer to import it.")
     sheet_edits = SheetEdits(sheet, roles, own.edited)
     found = _edits(sheet_edits, upload, "+sheet.")
@@ -123,7 +123,7 @@ def _current_draft() -> OpenDraft:
     return open_draft()
 
 
-def _choices() -> TableChoices:
+def table_choices() -> TableChoices:
     given = {name: text for name in SHEET_OPTIONS if (text := request.form.get(name, "").strip())}
     columns = {
         name.removesuffix("-column"): [each.strip() for each in text.splitlines() if each.strip()]
