@@ -31,10 +31,11 @@ def hazards(policy: Policy, recent: Records) -> Iterator[Problem]:
     advice = layout_advice(policy, recent)
     for reason, count in Counter(reject.reason for reject in outputs.rejects).most_common():
         example = next(reject.detail for reject in outputs.rejects if reject.reason == reason)
-        tried, advice = (f". In this sample, {advice}" if advice else ""), None
+        if advice:  # It is told once, with the commonest reason.
+            example, advice = f"{example}. In this sample, {advice}", None
         yield Problem(
             f"{counted(count, 'recent output')} would be rejected as {reason}",
-            f", such as: {example}{tried}",
+            f", such as: {example}",
             kind=ProblemKind.REJECTED_OUTPUTS,
             count=count,
             reason=reason,
