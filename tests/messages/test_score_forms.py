@@ -5,7 +5,6 @@ import math
 
 import pytest
 
-from taxoroute.inference.advice import layout_advice
 from taxoroute.messages import decide_outputs
 from tests.messages.batches import CLASSES, policy, routed
 from tests.messages.commands import evaluate, route
@@ -184,9 +183,8 @@ def test_an_invented_class_can_go_to_triage_at_any_threshold(rule, layout):
 
 def test_triage_for_invented_classes_hides_no_wrong_layout():
     layout = {"scores": "", "no_known_class": "triage"}
-    sent = [{"id": 1, "category": "Web", "confidence": 0.9}]
-    assert "no field is named after a class" in route(sent, status=1, input=layout).stderr
-    assert "class_field: category" in str(layout_advice(policy(input=layout), records(sent)))
+    result = route([{"id": 1, "category": "Web", "confidence": 0.9}], status=1, input=layout)
+    assert "class_field: category" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["Other", "other"])

@@ -37,6 +37,7 @@ def route(
     from taxoroute.cli.views.file_notes import RejectPrinter, input_file
     from taxoroute.cli.views.intake import note_intake, refuse_omissions
     from taxoroute.files import read_records
+    from taxoroute.inference.advice import layout_advice
     from taxoroute.messages import RoutedEncoder, decide_outputs
     from taxoroute.policy import load_policy
     from taxoroute.tickets.steps import explain_steps
@@ -46,8 +47,10 @@ def route(
     # On a terminal, a progress bar would be drawn through the messages.
     source = input_file(file, table, enveloped=records, progress=not sys.stdout.isatty())
     encoder, rejects = RoutedEncoder(policy), RejectPrinter(source)
-    intake = Intake(source.name)
-    for batch, lines in read_records(source, "outputs", policy):
+    intake, advice = Intake(source.name), None
+    for number, (batch, lines) in enumerate(read_records(source, "outputs", policy)):
+        if not number:
+            advice = layout_advice(policy, batch)
         decided = decide_outputs(policy, batch)
         messages = encoder.encode(decided, [b'{"line":%d}' % line for line in lines])
         if explain:
@@ -66,5 +69,7 @@ def route(
         for reject in decided.rejects:
             rejects(lines[reject.row], reject)
     sys.stdout.buffer.flush()
+    if advice:
+        source.note(f"{advice}.")
     note_intake(intake)
     refuse_omissions(output_omissions(intake), allow_partial=allow_partial, bad_rows=rejects.count)
