@@ -28,6 +28,7 @@ PARTS = {
     "codecs": ("sparse: *",),
     "status_port": ("port: *",),
     "workbook": ("file: *",),
+    "init": ("init-*",),
     "recorded": ("evaluate-*", "explain-*"),
     "mistakes": ("mistakes-*",),
     "console": ("console-*",),
