@@ -60,6 +60,7 @@ def test_the_rules_give_the_verdict_and_alert_on_each_broken_budget(tmp_path):
         if job % 5 == 0:
             more["overrides"] = [{"name": "gold", "when": {"/a": 1}, "budget": {"max_error": 0.03}}]
             models.append(limits_series(override_series("gold")))
+            models += [limits_series(override_series("gone"))] if job % 15 == 0 else []
         policy = Policy(DOCUMENT | more | ({"budget": budget} if budget else {}))
         workers = [list(random_totals(random, models)) for _ in range(2)]
         for partition, totals in enumerate(workers):
