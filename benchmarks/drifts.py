@@ -13,7 +13,7 @@ from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.messages import Group, Outputs
 from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
 from taxoroute.tuning import Goal, tune
-from tests.tuning.held_out import read_sample
+from tests.tuning.held_out import is_wrong, read_sample
 
 BUDGET, AUDIT_RATE = 0.05, 0.1
 OUTPUTS, DRIFT_BEGINS, DRIFT_ENDS, SETTLED = 200_000, 40_000, 90_000, 130_000
@@ -43,11 +43,6 @@ class Population:
 class Stream(NamedTuple):
     drifted: Population
     ends: int = OUTPUTS
-
-
-def is_wrong(tree, places, truths):
-    """The tree has two levels."""
-    return (places != ROOT) & (places != truths) & (places != tree.parent[truths])
 
 
 def outputs_of(prefix, first, scores):

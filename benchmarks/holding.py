@@ -24,13 +24,13 @@ from benchmarks.drifts import (
     OUTPUTS,
     SETTLED,
     World,
-    is_wrong,
     outputs_of,
 )
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.tuner.backtest import Backtest
 from taxoroute.tuning.holding.brake import Brake
+from tests.tuning.held_out import is_wrong
 
 INTERVAL = 500
 LABEL_DELAYS = (2000, 10_000)

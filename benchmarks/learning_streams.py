@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.drifts import AUDIT_RATE, BUDGET, is_wrong, outputs_of
+from benchmarks.drifts import AUDIT_RATE, BUDGET, outputs_of
 from taxoroute.files import InputFile
 from taxoroute.hierarchy import ROOT, Scores
 from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
 from taxoroute.traffic import FileSource, Traffic
 from taxoroute.traffic.playback import Playback
 from taxoroute.tuner.backtest import Backtest
+from tests.tuning.held_out import is_wrong, stream
 
 LABEL_DELAY, INTERVAL, LAST = 300, 500, 5000
 SWAP_AT, LABELS_TO_MEND = 7500, 1000
@@ -38,16 +39,6 @@ class Run(NamedTuple):
     @property
     def error(self):
         return self.wrong[-LAST:].sum() / self.routed[-LAST:].sum()
-
-
-@cache
-def stream(data, model):
-    policy = load_policy(data / "policy.json")
-    outputs = FileSource(InputFile(data / f"{model}.jsonl.gz"), "outputs")
-    labels = FileSource(InputFile(data / "labels.jsonl.gz"), "labels")
-    [played] = Playback(policy, Traffic(outputs, labels)).play(10**6)
-    [(_, _, scores)] = played.outputs.groups
-    return policy, scores, np.array([policy.names.require(name) for name in played.labels])
 
 
 def held_policy(plain, *, learn):

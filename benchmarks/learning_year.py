@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from benchmarks.drifts import outputs_of
-from benchmarks.learning_streams import held_policy, stream
+from benchmarks.learning_streams import held_policy
+from tests.tuning.held_out import stream
 from taxoroute.hierarchy import Scores
 from taxoroute.tuner.backtest import Backtest
 

@@ -1,10 +1,14 @@
 """A tree from scores alone."""
 
+from bisect import bisect_left
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
+from tests.tuning.held_out import is_wrong, stream
+from taxoroute.hierarchy import ROOT, Scores, decide, roll_up
 from taxoroute.inference.tree import propose_tree
 from taxoroute.policy import Policy, destinations
 from tests.scorer.books import PLAN
@@ -52,3 +56,28 @@ def test_no_department_is_far_over_its_share_and_the_policy_is_valid(count, depa
     assert sorted(map(tree.name, tree.leaves)) == sorted(classes)
     assert len(sizes) == min(departments or 1, count)
     assert sizes.max() <= 2.5 * count / len(sizes)
+
+
+@pytest.mark.parametrize("model", ["zero-shot", "few-shot"])
+def test_on_real_outputs_it_leaves_about_as_little_triage_as_the_tree_that_people_made(
+    shared_data, model
+):
+    own, scores, truths = stream(shared_data / "learning", model)
+    classes, labels = (list(map(own.tree.key, each)) for each in (scores.nodes, truths))
+
+    def triage(policy):
+        """At an error of 5%, on the outputs that the tree was not proposed from."""
+        nodes, true = (np.array(list(map(policy.names.find, each))) for each in (classes, labels))
+        rolled_up = roll_up(policy.tree, Scores(scores.values[4000:], nodes))
+
+        def places(threshold):
+            return decide(rolled_up, np.full(policy.tree.size, threshold)).place
+
+        def holds(threshold):
+            found = places(threshold)
+            return is_wrong(policy.tree, found, true[4000:]).sum() <= 0.05 * (found != ROOT).sum()
+
+        grid = np.linspace(0, 1, 1000)
+        return (places(grid[bisect_left(grid, True, key=holds)]) == ROOT).mean()
+
+    assert triage(policy_of(propose_tree(scores.values[:4000], classes, 10))) <= 1.1 * triage(own)

@@ -1,12 +1,16 @@
 """What `tune` reaches on a model's held-out outputs, for the tests and the docs' tables."""
 
+from functools import cache
 from statistics import median
+
+import numpy as np
 
 from taxoroute.evaluation import tally_decisions
 from taxoroute.evaluation.levels import LevelTotals, score_levels
 from taxoroute.files import InputFile
 from taxoroute.hierarchy import ROOT
-from taxoroute.policy import DEFAULT_MODEL
+from taxoroute.policy import DEFAULT_MODEL, load_policy
+from taxoroute.traffic.playback import Playback
 from taxoroute.traffic import FileSource, Traffic
 from taxoroute.traffic.sample import draw_sample
 from taxoroute.tuning import Goal, tune
@@ -18,6 +22,22 @@ def read_sample(data, name, policy):
     outputs = FileSource(InputFile(data / f"{name}.jsonl.gz"), "outputs")
     labels = FileSource(InputFile(data / "labels.jsonl"), "labels")
     return draw_sample(policy, DEFAULT_MODEL, Traffic(outputs, labels)).sample
+
+
+@cache
+def stream(data, model):
+    """The policy, and the scores and true nodes of one of `data/learning`, in their order."""
+    policy = load_policy(data / "policy.json")
+    outputs = FileSource(InputFile(data / f"{model}.jsonl.gz"), "outputs")
+    labels = FileSource(InputFile(data / "labels.jsonl.gz"), "labels")
+    [played] = Playback(policy, Traffic(outputs, labels)).play(10**6)
+    [(_, _, scores)] = played.outputs.groups
+    return policy, scores, np.array([policy.names.require(name) for name in played.labels])
+
+
+def is_wrong(tree, places, truths):
+    """The tree has two levels."""
+    return (places != ROOT) & (places != truths) & (places != tree.parent[truths])
 
 
 def leaf_figures(model, sample):

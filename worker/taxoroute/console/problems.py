@@ -10,6 +10,7 @@ from taxoroute.prose import counted
 SHEET_OPTIONS = {
     "sheet": "Sheet",
     "separator": "Separator in paths",
+    "na-values": "Words for an empty cell",
     "ignore-column": "Columns to ignore",
     "level-column": "Level columns",
     "path-column": "Path column",

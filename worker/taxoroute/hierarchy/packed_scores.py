@@ -27,6 +27,13 @@ def unpack_scores(outputs: Sequence[bytes]) -> list[tuple[Ints, Scores]]:
     return stack_runs(widths, cells["node"].astype(np.intp), values)
 
 
+def best_nodes(output: bytes, count: int) -> list[int]:
+    """Those with the highest scores above zero."""
+    cells = np.frombuffer(output, PACKED_SCORE)
+    best = cells[np.argsort(cells["logarithm"])[-count:]]
+    return list(best["node"][np.isfinite(best["logarithm"])].tolist())
+
+
 def renumbered(output: bytes, nodes: Ints) -> bytes:
     """For another tree. `nodes` is by the old node, and its last entry is for UNKNOWN."""
     cells = np.frombuffer(output, PACKED_SCORE).copy()

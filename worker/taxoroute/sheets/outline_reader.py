@@ -69,8 +69,9 @@ def _refuse_null_words(file: InputFile, outline: Outline, base: Policy | None) -
             f"{file.name}, row {min(words.values())}: {quoted(sorted(words))} may be a name, or "
             "stand for an empty cell. If it stands for one, clear those cells"
         )
-        lists = ",".join(sorted(words)), ""
-        empty, names = (Option("na-values", (x,), f"--na-values={shlex.quote(x)}") for x in lists)
+        spelt = ",".join(sorted(words))
+        empty = Option("na-values", (spelt,), f"--na-values={shlex.quote(spelt)}")
+        names = Option("na-values", (",",), "--na-values=''")  # A form cannot give an empty text.
         raise TaxorouteError(Problem(cause, " or give ", empty, ". If not, give ", names, "."))
 
 

@@ -193,9 +193,9 @@ class Learner:
     def _changed_nodes(self) -> dict[int, int]:
         is_leaf = self._model.names.tree.is_leaf
         return changed_nodes(
-            Compared(each.decision.at, found, each.truth.node, each.is_fair)
+            Compared(each.decision.at, found, each.truth.node, each.scores)
             for each in sorted(self.training.teaching, key=attrgetter("decision.at"))
-            if each.truth and (found := self._predictions.get(each.key))
+            if each.truth and each.is_fair and (found := self._predictions.get(each.key))
             if is_leaf[found.guess] and (each.truth == OUT_OF_SCOPE or is_leaf[each.truth.node])
         )
 

@@ -26,6 +26,8 @@ from taxoroute.tuning.holding.controller import (
 from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.label_ranks import RANKS
 
+# Each new calibration has its thresholds chosen anew, and so is one more chance to be unlucky.
+_LEARNING_MARGIN = 0.6
 _EARLY_SHARE = 0.1
 """Of the labels that came after a drift, this many are taken to be of outputs before it."""
 
@@ -177,6 +179,7 @@ class ModelTuner:
             self.thresholds.budget.min_coverage or 0,
             self.thresholds.move_as_one,
             answers,
+            _LEARNING_MARGIN if answers else 0,
         )
 
 

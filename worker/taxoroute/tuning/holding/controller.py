@@ -68,6 +68,8 @@ class Situation(NamedTuple):
     min_coverage: float = 0
     move_as_one: bool = False
     answers: Answers | None = None
+    margin: float = 0
+    """In standard errors, how much further under the budget to keep."""
     recalibrated: bool = False
     """The labels are judged under a new calibration, which the thresholds were not chosen for."""
 
@@ -138,9 +140,11 @@ class _Pool:
         if several := len(situation.groups) > 1:
             own = since_last_change(own, present)
 
+        margin = margin_among(len(situation.groups)) + situation.margin
+
         def curves(since: int | None = None) -> tuple[ErrorCurve, ErrorCurve]:
             """By the group's own labels, and leaning on those of all."""
-            alone = _curve(own, grid, since)._replace(margin=margin_among(len(situation.groups)))
+            alone = _curve(own, grid, since)._replace(margin=margin)
             if not several:
                 return alone, alone
             pooled = self._pooled(since)

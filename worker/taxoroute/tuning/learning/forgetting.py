@@ -5,15 +5,18 @@ each class is watched by itself too.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
+from taxoroute.hierarchy.candidates import CANDIDATES
+from taxoroute.hierarchy.packed_scores import best_nodes
 from taxoroute.tuning.learning.predictions import Prediction
 
-# The log-likelihood ratio. It takes two like mistakes that seemed impossible, or four usual ones.
+# The log-likelihood ratio. It takes two like mistakes that seemed impossible, or five near misses.
 _BEYOND_CHANCE = 11
-_LEAST_CHANCE = 0.001
+_LEAST_CHANCE, _NEAR_MISS = 0.001, 0.1
+"""The second is for a class among the model's own best, however sure the calibration was."""
 _AFTER_A_CHANGE = 0.97
 """The share of a class's tickets that are then taken to belong elsewhere."""
 
@@ -44,12 +47,13 @@ class Forgotten(NamedTuple):
 
 
 class Compared(NamedTuple):
-    """One output's prediction, beside its true leaf."""
+    """One output's prediction, beside the leaf that a fair label names."""
 
     decided_at: int
     prediction: Prediction
     truth: int
-    is_fair: bool
+    scores: bytes
+    """The model's own, packed."""
 
 
 class _Run(NamedTuple):
@@ -57,38 +61,29 @@ class _Run(NamedTuple):
 
     evidence: float
     since: int
-    least_chance: float
 
 
 def changed_nodes(oldest_first: Iterable[Compared]) -> dict[int, int]:
-    """The leaves whose tickets now go to one another, each with the time when that began.
-
-    Only fair labels can show that. Any can show that two classes have always been confused, and
-    then a calibration that is sure of one of them is not taken at its word.
-    """
+    """The leaves whose tickets now go to one another, each with the time when that began."""
     runs: defaultdict[int, dict[int, _Run]] = defaultdict(dict)  # By predicted and true leaf.
-    labels, confused = Counter[int](), Counter[frozenset[int]]()
-    for at, prediction, truth, is_fair in oldest_first:
-        guess, pair = prediction.guess, frozenset((prediction.guess, truth))
-        if is_fair and truth == guess:
+    for at, prediction, truth, scores in oldest_first:
+        own = runs[prediction.guess]
+        if truth != prediction.guess:
+            least = _NEAR_MISS if truth in best_nodes(scores, CANDIDATES) else _LEAST_CHANCE
+            surprise = math.log(_AFTER_A_CHANGE / max(prediction.of_label, least))
+            evidence, since = own.get(truth, _Run(0, at))
+            own[truth] = _Run(evidence + surprise, since)
+        elif own:
             relief = math.log(max(prediction.probability / (1 - _AFTER_A_CHANGE), 1))
-            runs[guess] = {
-                other: run._replace(evidence=run.evidence - relief)
-                for other, run in runs[guess].items()
+            runs[truth] = {
+                other: _Run(run.evidence - relief, run.since)
+                for other, run in own.items()
                 if run.evidence > relief
             }
-        elif is_fair:
-            usual = (confused[pair] - 1) / (labels[guess] + labels[truth] + 1)
-            begun = runs[truth].get(guess, _Run(0, at, max(usual, _LEAST_CHANCE)))
-            run = runs[guess].get(truth, begun._replace(evidence=0, since=at))
-            surprise = math.log(_AFTER_A_CHANGE / max(prediction.of_label, run.least_chance))
-            runs[guess][truth] = run._replace(evidence=run.evidence + surprise)
-        labels[truth] += 1
-        confused[pair] += 1
     changes: dict[int, int] = {}
     for guess, own in runs.items():
         for truth, run in own.items():
-            back = runs.get(truth, {}).get(guess, run._replace(evidence=0))
+            back = runs.get(truth, {}).get(guess, _Run(0, run.since))
             if run.evidence + back.evidence >= _BEYOND_CHANCE:
                 changes |= dict.fromkeys((guess, truth), min(run.since, back.since))
     return changes

@@ -130,7 +130,8 @@ def table_choices() -> TableChoices:
         for name, text in given.items()
         if name.endswith("-column")
     }
-    return TableChoices(columns, given.get("sheet"), separator=given.get("separator"))
+    sheet, separator, na_values = map(given.get, ("sheet", "separator", "na-values"))
+    return TableChoices(columns, sheet, separator=separator, na_values=na_values)
 
 
 def _origin(policy_id: str | None) -> Policy | None:
