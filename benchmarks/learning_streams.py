@@ -1,18 +1,14 @@
 """Real outputs, played once and in order through the tuner, with and without learning."""
 
 from contextlib import closing
-from functools import cache
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.drifts import AUDIT_RATE, BUDGET, outputs_of
-from taxoroute.files import InputFile
 from taxoroute.hierarchy import ROOT, Scores
-from taxoroute.policy import DEFAULT_MODEL, Policy, load_policy
-from taxoroute.traffic import FileSource, Traffic
-from taxoroute.traffic.playback import Playback
+from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.tuner.backtest import Backtest
 from tests.tuning.held_out import is_wrong, stream
 

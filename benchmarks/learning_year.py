@@ -8,9 +8,9 @@ from scipy.special import softmax
 
 from benchmarks.drifts import outputs_of
 from benchmarks.learning_streams import held_policy
-from tests.tuning.held_out import stream
 from taxoroute.hierarchy import Scores
 from taxoroute.tuner.backtest import Backtest
+from tests.tuning.held_out import stream
 
 DAYS, TICKETS_A_DAY, DAYS_BETWEEN_SWAPS = 365, 1000, 30
 

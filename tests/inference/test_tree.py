@@ -7,11 +7,11 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from tests.tuning.held_out import is_wrong, stream
 from taxoroute.hierarchy import ROOT, Scores, decide, roll_up
 from taxoroute.inference.tree import propose_tree
 from taxoroute.policy import Policy, destinations
 from tests.scorer.books import PLAN
+from tests.tuning.held_out import is_wrong, stream
 
 CLASSES = ["card_lost", "cardStolen", "PIN", "loan rate", "loan-term", "Mortgage"]
 

@@ -10,8 +10,8 @@ from taxoroute.evaluation.levels import LevelTotals, score_levels
 from taxoroute.files import InputFile
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy import DEFAULT_MODEL, load_policy
-from taxoroute.traffic.playback import Playback
 from taxoroute.traffic import FileSource, Traffic
+from taxoroute.traffic.playback import Playback
 from taxoroute.traffic.sample import draw_sample
 from taxoroute.tuning import Goal, tune
 

@@ -37,10 +37,10 @@ def true_error(document, thresholds):
 
 
 def test_an_overrides_budget_is_certified_apart_under_the_models_calibration(tune):
-    said, tuned = tune([GOLD | {"budget": {"max_error": 0.01}}])
+    said, tuned = tune([GOLD | {"budget": {"max_error": 0.01}}], "--confidence", 0.99)
     [gold] = tuned["overrides"]
-    assert "Certified for the override 'gold': routed error at most 1%, with 90%" in said
-    assert gold["budget"] == {"max_error": 0.01, "confidence": 0.9}
+    assert "Certified for the override 'gold': routed error at most 1%, with 99%" in said
+    assert gold["budget"] == {"max_error": 0.01, "confidence": 0.99}
     assert 0.002 < true_error(tuned, gold["thresholds"]) < 0.01
     assert 0.03 < true_error(tuned, tuned["thresholds"]) < 0.05
 

@@ -27,7 +27,7 @@ from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.label_ranks import RANKS
 
 # Each new calibration has its thresholds chosen anew, and so is one more chance to be unlucky.
-_LEARNING_MARGIN = 0.6
+_LEARNING_MARGIN = 0.4
 _EARLY_SHARE = 0.1
 """Of the labels that came after a drift, this many are taken to be of outputs before it."""
 

@@ -102,7 +102,8 @@ def _limits_winners(policy: Policy, trial: Trial) -> Ints:
     found, first = [np.empty(0, np.intp)], 0
     for part in trial.probabilities:
         assert matches is not None
-        met = table.with_probabilities(matches[first : (first := first + len(part.rows))], part)
+        fields = matches[first : (first := first + len(part.rows))]
+        met = table.with_probabilities(fields, part, is_stopped=trial.model.is_stopped)
         nodes = table.node_winners(met)
         found.append(np.where(nodes, -1, table.limits_winners(met, nodes)))
     return np.concatenate(found)

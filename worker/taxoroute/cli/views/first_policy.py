@@ -43,9 +43,8 @@ def next_steps(policy: Path, sample: Path | None, *, enveloped: bool) -> Iterato
         "outputs to the audit topic for people to label. Next:"
     )
     steps = [
-        (f"taxoroute topics create --policy {path}", "# make its topics"),
-        (f"taxoroute policy publish {path}", "# put it in force"),
-        ("taxoroute run", "# decide in the shadow"),
+        (f"taxoroute policy publish {path}", "# make its topics, and put it in force"),
+        ("taxoroute run --start 7d", "# decide in the shadow"),
     ]
     if sample is not None:
         file = shlex.quote(str(sample)) + (" --records" if enveloped else "")
