@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 from taxoroute.cli.commands.evaluate import app
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
-from taxoroute.figures.budgets import live_models
 from taxoroute.figures.counts import CountTree
 from taxoroute.figures.scorer_status import ScorerWindow
 from taxoroute.figures.summary import TotalsSummary
+from taxoroute.figures.verdict import live_models
 from taxoroute.figures.windows import MINUTE
 from taxoroute.inquiry.mistakes.report import report
 from taxoroute.policy import Policy

@@ -3,8 +3,9 @@
 import pytest
 
 from taxoroute.dashboard.nodes import NodeView
-from taxoroute.figures.budgets import ModelBudget, judge_budgets
+from taxoroute.figures.budgets import ModelBudget
 from taxoroute.figures.counts import CountTree, outcome_key
+from taxoroute.figures.verdict import judge_budgets
 from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from tests.scorer.books import DOCUMENT

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from taxoroute.messages import Rank
-from taxoroute.tuning.holding.answers import Answers
+from taxoroute.tuning.holding.answers import TriageAnswers
 from taxoroute.tuning.holding.curves import ErrorCurve
 from taxoroute.tuning.holding.evidence import JudgedChoice, Labelled, Spans
 
@@ -37,7 +37,8 @@ def estimates(everyone, *, lazy=0.0, agreement=1.0):
             wrong=answers.wrong & (random.random(len(answers.key)) >= lazy),
         )
         curves = (
-            ErrorCurve.of(e, LOOSER) for e in (audit, Answers(answers, agreement).beside(audit))
+            ErrorCurve.of(e, LOOSER)
+            for e in (audit, TriageAnswers(answers, agreement).beside(audit))
         )
         found.append([(each.error[0], each.size[0]) for each in curves])
     return np.transpose(found, (1, 2, 0))

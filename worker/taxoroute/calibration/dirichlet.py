@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from taxoroute.calibration.calibrator import Calibrator
+from taxoroute.calibration.class_scores import ClassScores
 from taxoroute.calibration.examples import Examples, Flags, Floats, Ints, Singles, rounded
 from taxoroute.calibration.learned import Learned
 from taxoroute.calibration.linear_map import NO_INPUT, LinearMap
 from taxoroute.calibration.penalty_search import FOLDS, MOST_RANK, search_penalty
-from taxoroute.calibration.score_table import ScoreTable
-from taxoroute.calibration.softmax_regression import Targets, softmax
+from taxoroute.calibration.softmax_regression import LabelSets, softmax
 
 MOST_CLASSES = 1000
 """The most leaves that a Dirichlet calibration maps to."""
@@ -89,11 +89,11 @@ class Dirichlet(Calibrator):
                 f"dirichlet calibration takes up to {MOST_CLASSES:,} classes, and these are "
                 f"{count:,}. Use another method"
             )
-        table, hits = ScoreTable.of_examples(given), _hits(true)
+        table, hits = ClassScores.of_examples(given), _hits(true)
         _, firsts, of_row = np.unique(
             np.packbits(hits, axis=1), axis=0, return_index=True, return_inverse=True
         )
-        targets = Targets(np.column_stack([hits[firsts], ~hits[firsts].any(axis=1)]), of_row)
+        targets = LabelSets(np.column_stack([hits[firsts], ~hits[firsts].any(axis=1)]), of_row)
         columns = {name: column for column, name in enumerate(classes)}
         own = np.array([columns.get(leaf, NO_INPUT) for leaf in leaves])
         folds = np.random.default_rng(0).permutation(len(hits)) % FOLDS
@@ -102,8 +102,8 @@ class Dirichlet(Calibrator):
     @classmethod
     def cross_fit(
         cls,
-        table: ScoreTable,
-        targets: Targets,
+        table: ClassScores,
+        targets: LabelSets,
         classes: tuple[str, ...],
         leaves: tuple[str, ...],
         *,
@@ -144,12 +144,12 @@ class Dirichlet(Calibrator):
         """
         if not normalise:
             raise ValueError("dirichlet calibration weighs a row's scores together: normalise them")
-        table = ScoreTable.of(*self._checked(scores, columns), len(self.classes))
+        table = ClassScores.of(*self._checked(scores, columns), len(self.classes))
         if self.reads_other:
             return self.chances(self.logs(table), table.listed + table.other, 0.0)
         return self.chances(self.logs(table), table.listed, table.other)
 
-    def logs(self, table: ScoreTable) -> Singles:
+    def logs(self, table: ClassScores) -> Singles:
         return table.logs(self.floor, with_other=self.reads_other)
 
     def chances(self, logs: Singles, read: Floats, unread: Floats | float) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from taxoroute.calibration.examples import Ints, Singles
 from taxoroute.calibration.lbfgs import minimise
 from taxoroute.calibration.linear_map import NO_INPUT
-from taxoroute.calibration.softmax_regression import Prior, Targets, softmax
+from taxoroute.calibration.softmax_regression import LabelSets, Prior, softmax
 
 _CELLS_FOR_POWER = 500_000  # One number needs no more.
 _POWERS = 0.02, 50
@@ -14,7 +14,7 @@ _MOST_FROM_A_LABEL = 3.0
 _EVIDENCE_TO_MOVE = 7.0
 
 
-def fit_prior(logs: Singles, targets: Targets, own: Ints) -> Prior:
+def fit_prior(logs: Singles, targets: LabelSets, own: Ints) -> Prior:
     """An output's own score is the one given, unless its labels clearly point to another.
 
     So a few labels mend two swapped classes, where a penalised matrix would need dozens.
@@ -24,7 +24,7 @@ def fit_prior(logs: Singles, targets: Targets, own: Ints) -> Prior:
     return prior if np.array_equal(moved, own) else _with_power(logs, targets, moved)
 
 
-def _with_power(logs: Singles, targets: Targets, own: Ints) -> Prior:
+def _with_power(logs: Singles, targets: LabelSets, own: Ints) -> Prior:
     """Outputs with one input share it. One with none starts at its share of the labels."""
     exact = targets.exact()
     shares = (np.bincount(exact[exact >= 0], minlength=len(own)) + 0.5) / (len(exact) + 1)
@@ -33,7 +33,7 @@ def _with_power(logs: Singles, targets: Targets, own: Ints) -> Prior:
     return prior._replace(power=likeliest_power(prior.own_logs(logs), targets, prior.offset))
 
 
-def likeliest_power(logs: Singles, targets: Targets, offset: Singles | float = 0.0) -> float:
+def likeliest_power(logs: Singles, targets: LabelSets, offset: Singles | float = 0.0) -> float:
     """The factor on `logs`, which have a column for each output, that suits the labels best."""
     rows = slice(None, None, 1 + logs.size // _CELLS_FOR_POWER)
     logs, true = logs[rows], targets.sets[targets.of_row[rows]]

@@ -7,7 +7,7 @@ import numpy as np
 from taxoroute.calibration.dirichlet_prior import fit_prior, likeliest_power
 from taxoroute.calibration.examples import Flags, Ints, Singles
 from taxoroute.calibration.linear_map import LinearMap
-from taxoroute.calibration.softmax_regression import Regression, Targets, softmax
+from taxoroute.calibration.softmax_regression import LabelSets, Regression, softmax
 
 FOLDS = 5
 MOST_RANK = 192
@@ -25,11 +25,11 @@ class Fitted(NamedTuple):
     """Each row's chances, from the fit that left its fold out."""
 
 
-class _Fold:
+class _FoldFit:
     """A fit on all rows but some. It never starts from a fit that has seen those."""
 
     def __init__(
-        self, logs: Singles, features: Singles, targets: Targets, own: Ints, held: Flags
+        self, logs: Singles, features: Singles, targets: LabelSets, own: Ints, held: Flags
     ) -> None:
         self.held, self._targets = held, targets.take(held)
         self._logs, self._features = logs[held], features[held]
@@ -46,14 +46,14 @@ class _Fold:
         return self.regression.chances(self.point, self._logs, self._features)
 
 
-def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> Fitted:
+def search_penalty(logs: Singles, targets: LabelSets, own: Ints, folds: Ints) -> Fitted:
     """`own` gives each output's own input, as far as names tell."""
     centre, basis = _principal_axes(logs)
     features = logs @ basis - centre @ basis
     waiting = [folds == fold for fold in np.unique(folds)]
-    searched: list[_Fold] = []
+    searched: list[_FoldFit] = []
     while waiting and sum(fold.held.sum() for fold in searched) < _ROWS_TO_CHOOSE:
-        searched.append(_Fold(logs, features, targets, own, waiting.pop(0)))
+        searched.append(_FoldFit(logs, features, targets, own, waiting.pop(0)))
     penalty = _best_penalty(searched, slack=len(logs) ** -0.5)
 
     held_out, points = np.empty((len(logs), len(own)), np.float32), []
@@ -61,7 +61,7 @@ def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> F
         if searched:
             fold = searched.pop()
         else:
-            fold = _Fold(logs, features, targets, own, waiting.pop())
+            fold = _FoldFit(logs, features, targets, own, waiting.pop())
             fold.fit(penalty)
         held_out[fold.held] = fold.chances()
         points.append(fold.point)
@@ -80,7 +80,7 @@ def search_penalty(logs: Singles, targets: Targets, own: Ints, folds: Ints) -> F
     return Fitted(found, held_out)
 
 
-def _best_penalty(folds: list[_Fold], slack: float) -> float:
+def _best_penalty(folds: list[_FoldFit], slack: float) -> float:
     """The strongest whose held-out loss is over the least by no more than a share `slack`.
 
     A strong one stands a change of traffic better. The folds are left fitted under it.

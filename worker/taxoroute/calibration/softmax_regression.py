@@ -20,15 +20,15 @@ _UNTOLD_VARIANCE = 15.0
 """The least that the penalty allows the logit of an output which no score tells from others."""
 
 
-class Targets(NamedTuple):
+class LabelSets(NamedTuple):
     """What the labels say. Each leaves a set of outputs open: one, or several if it is coarse."""
 
     sets: Flags
     """A row for each distinct label, and a column for each output."""
     of_row: Ints
 
-    def take(self, rows: Ints | Flags | slice) -> "Targets":
-        return Targets(self.sets, self.of_row[rows])
+    def take(self, rows: Ints | Flags | slice) -> "LabelSets":
+        return LabelSets(self.sets, self.of_row[rows])
 
     def exact(self) -> Ints:
         """Each row's output, or -1 if its label is coarse."""
@@ -62,7 +62,7 @@ class Regression:
     They are the weights, the biases, a change of each output's slope, and one of all slopes.
     """
 
-    def __init__(self, logs: Singles, features: Singles, targets: Targets, prior: Prior) -> None:
+    def __init__(self, logs: Singles, features: Singles, targets: LabelSets, prior: Prior) -> None:
         self.prior, self._features, self._targets = prior, features, targets
         self._exact, self._own = targets.exact(), prior.own_logs(logs)
         self._shape = features.shape[1] + 2, len(prior.own)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from taxoroute.evaluation import Ratio
-from taxoroute.figures.budgets import BudgetVerdict, judge_budgets
 from taxoroute.figures.counts import CountTree, count_trees
+from taxoroute.figures.verdict import BudgetVerdict, judge_budgets
 from taxoroute.policy import Policy
 
 

@@ -10,8 +10,8 @@
 
 import numpy as np
 
+from taxoroute.calibration.class_scores import ClassScores
 from taxoroute.calibration.dirichlet import MOST_CLASSES, Dirichlet
-from taxoroute.calibration.score_table import ScoreTable
 from taxoroute.hierarchy import ROOT, UNKNOWN, NameIndex, Scores, Tree
 from taxoroute.hierarchy.arrays import Ints
 from taxoroute.hierarchy.scores import nodes_of
@@ -32,7 +32,7 @@ class TreeMap:
 
     def apply(self, scores: Scores) -> Scores:
         calibrator, columns = self._calibrator, self._columns[scores.nodes]
-        table = ScoreTable.of(scores.values, columns, len(self.inputs))
+        table = ClassScores.of(scores.values, columns, len(self.inputs))
         if not self._is_whole:
             shared = table.scores[:, self._columns[self.inputs]] / self._sharers
             table = table._replace(scores=shared)

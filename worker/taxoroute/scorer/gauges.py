@@ -9,15 +9,10 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from taxoroute.evaluation import Outcome, Ratio, hierarchical_f
-from taxoroute.figures.budgets import (
-    VERDICT_WINDOW,
-    ModelBudget,
-    budgeted_overrides,
-    gone_budgets,
-    live_models,
-)
+from taxoroute.figures.budgets import ModelBudget, budgeted_overrides
 from taxoroute.figures.counts import RANKS
 from taxoroute.figures.summary import Cell, Scope, TotalsSummary, WindowCounts
+from taxoroute.figures.verdict import VERDICT_WINDOW, gone_budgets, live_models
 from taxoroute.figures.windows import WINDOWS
 from taxoroute.metrics import scoring
 from taxoroute.metrics.series import Series

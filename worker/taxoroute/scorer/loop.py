@@ -10,12 +10,13 @@ from typing import Any
 from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
-from taxoroute.figures.budgets import VERDICT_WINDOW, BudgetState, judge_budgets
+from taxoroute.figures.budgets import BudgetState
 from taxoroute.figures.confusions import Confusions, find_confusions
 from taxoroute.figures.key_cache import KeyCache
 from taxoroute.figures.keys import FIGURES, NODES, UNKNOWN_NAMES
 from taxoroute.figures.scorer_status import share_caveat
 from taxoroute.figures.summary import TotalsSummary
+from taxoroute.figures.verdict import VERDICT_WINDOW, judge_budgets
 from taxoroute.health import Health
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.kafka.clients import BrokerError

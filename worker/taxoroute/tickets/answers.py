@@ -17,7 +17,7 @@ class Answer(NamedTuple):
     probability: float
 
 
-class Answers(NamedTuple):
+class OwnAndLearned(NamedTuple):
     own: Answer
     """The model's top class, with its score as a probability."""
     learned: Answer
@@ -34,7 +34,7 @@ def gives_learned_answers(model: Model) -> bool:
     return isinstance(model.calibrator, Dirichlet)
 
 
-def compare_answers(policy: Policy, records: Records, position: int) -> Answers | None:
+def compare_answers(policy: Policy, records: Records, position: int) -> OwnAndLearned | None:
     """For the decision at this position among those of `decide_outputs`."""
     for positions, name, scores in read_outputs(policy, records).groups:
         if position in positions and gives_learned_answers(model := policy.model(name)):
@@ -42,7 +42,7 @@ def compare_answers(policy: Policy, records: Records, position: int) -> Answers 
     return None
 
 
-def _answers(model: Model, output: Scores) -> Answers:
+def _answers(model: Model, output: Scores) -> OwnAndLearned:
     tree, nodes, scores = model.names.tree, output.nodes.ravel(), output.values[0]
     if model.scale.every_node:  # A department would always outscore its parts.
         scores = np.where(np.isin(nodes, tree.parent[nodes[nodes != UNKNOWN]]), 0, scores)
@@ -51,7 +51,7 @@ def _answers(model: Model, output: Scores) -> Answers:
     leaves, columns = np.unique(learned.nodes.ravel(), return_inverse=True)
     chances = np.bincount(columns, learned.values[0]).astype(np.float64)
     out_of_scope = _out_of_scope(model, output, float(chances.sum()))
-    return Answers(_best(tree, nodes, scores), _best(tree, leaves, chances), out_of_scope)
+    return OwnAndLearned(_best(tree, nodes, scores), _best(tree, leaves, chances), out_of_scope)
 
 
 def _out_of_scope(model: Model, output: Scores, in_scope: float) -> float:

@@ -14,7 +14,7 @@ from taxoroute.problems import ProblemKind
 from taxoroute.publishing.recent_fields import OutputFields
 from taxoroute.registry import RegistryError
 from taxoroute.router.batches import TopicRecords
-from taxoroute.tickets.answers import Answers, compare_answers, gives_learned_answers
+from taxoroute.tickets.answers import OwnAndLearned, compare_answers, gives_learned_answers
 from taxoroute.tickets.conditions import MetCondition, met_conditions
 from taxoroute.tickets.steps import DecisionStep, explain_steps
 
@@ -41,7 +41,7 @@ class Reasons(NamedTuple):
     """Why there are none."""
     is_learned: bool = False
     """Whether the probabilities are a Dirichlet calibration's, which may overrule the model."""
-    answers: Answers | None = None
+    answers: OwnAndLearned | None = None
     """Only then, and like the steps only while the output can be read."""
     conditions: dict[str, list[MetCondition]] | None = None
     """Likewise, by the name of each override that took effect. They quote the ticket."""

@@ -13,11 +13,11 @@ from taxoroute.evaluation.departments import confusions, department_figures
 from taxoroute.evaluation.examples import NewestIds
 from taxoroute.evaluation.levels import LevelScores, LevelTotals, score_levels
 from taxoroute.evaluation.outcomes import WRONG
-from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
 from taxoroute.figures.key_cache import LONGEST_NAME
 from taxoroute.figures.series import OverrideSeries, is_by_rule, is_model
 from taxoroute.figures.sources import source_rows
+from taxoroute.figures.verdict import judge_budgets
 from taxoroute.hierarchy import ROOT, Tree
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.rules import as_confidence

@@ -41,7 +41,7 @@ _FEWEST_TO_COMPARE = 50
 """Audit labels that the calibration in force has not seen."""
 
 
-class Candidate(NamedTuple):
+class BetterFit(NamedTuple):
     """A refit that beats the calibration in force."""
 
     refit: Refit
@@ -75,7 +75,7 @@ class Learner:
         self._unpredicted: dict[int, LabelledOutput] = {}
         self._predictions: Predictions = {}
         self.training = TrainingSet([], self.capacity)
-        self._job: Future[Candidate | None] | None = None
+        self._job: Future[BetterFit | None] | None = None
         self._tried_until, self._tried_changes = self._seen_until, dict[int, int]()
         self._fault: str | None = None
         self._refusal: str | None = None
@@ -107,7 +107,7 @@ class Learner:
         self._unpredicted = {key: output for key, output in left if key not in found}
         return [(each, found[each.key]) for each in sorted(map(waiting.pop, found), key=ARRIVAL)]
 
-    def candidate(self, drifted_at: int | None, trust: float) -> Candidate | None:
+    def candidate(self, drifted_at: int | None, trust: float) -> BetterFit | None:
         """Begins a refit when one is due. A candidate is offered until it is refused."""
         if self._job is None and self.held_out is not None:
             self._begin(drifted_at, trust)
@@ -206,7 +206,7 @@ class Learner:
         fresh: list[LabelledOutput],
         in_force: Predictions,
         trust: float,
-    ) -> Candidate | None:
+    ) -> BetterFit | None:
         """It runs beside the tuner, so it changes nothing and reads nothing that changes."""
         found = best_refit(self._model, training, ways)
         changed = [
@@ -223,7 +223,7 @@ class Learner:
             if each.truth and each.key in in_force and each.key in found.predictions
         )
         learned = corrections(compared, self._model.names.tree)
-        return Candidate(found, learned, predict_outputs(self._persons_model(), found.outputs))
+        return BetterFit(found, learned, predict_outputs(self._persons_model(), found.outputs))
 
     def _persons_model(self) -> Model:
         model = self._judge.thresholds.policy.model(self._model.series)

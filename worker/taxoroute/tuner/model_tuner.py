@@ -12,7 +12,7 @@ from taxoroute.tuner.refit import Predictions
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import AuditStore
 from taxoroute.tuner.training_set import LabelledOutput, TrainingSet
-from taxoroute.tuning.holding.answers import Answers, labels_saved
+from taxoroute.tuning.holding.answers import TriageAnswers, labels_saved
 from taxoroute.tuning.holding.brake import Brake
 from taxoroute.tuning.holding.controller import (
     LEAST_LABELS,
@@ -131,11 +131,11 @@ class ModelTuner:
     def _alive(self, labels: JudgedLabels, now: int) -> Spans:
         return labels.spans.take(labels.spans.decided_at > now - self._horizon)
 
-    def _answers(self, spans: Spans, training: TrainingSet | None) -> Answers | None:
+    def _answers(self, spans: Spans, training: TrainingSet | None) -> TriageAnswers | None:
         if training is None:
             return None
         is_sound = (spans.rank == Rank.TRIAGE) & ~np.isin(spans.key, list(training.set_aside))
-        return Answers(self._not_overruled(spans.take(is_sound)), training.agreement)
+        return TriageAnswers(self._not_overruled(spans.take(is_sound)), training.agreement)
 
     def _recovered_since(self, spans: Spans) -> int | None:
         thresholds, _, raised_at = self._moves
@@ -170,7 +170,7 @@ class ModelTuner:
             if (spans.labels & (spans.decided_at > alarm.at)).sum() >= LEAST_LABELS:
                 self.brake.alarm = None  # Labels from after the shift know better.
 
-    def _situation(self, answers: Answers | None, *, may_loosen: bool) -> Situation:
+    def _situation(self, answers: TriageAnswers | None, *, may_loosen: bool) -> Situation:
         return Situation(
             self.thresholds.groups,
             self._moves.thresholds,

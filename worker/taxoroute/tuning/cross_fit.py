@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from taxoroute.calibration import Dirichlet
+from taxoroute.calibration.class_scores import ClassScores
 from taxoroute.calibration.linear_map import NO_INPUT
-from taxoroute.calibration.score_table import ScoreTable
-from taxoroute.calibration.softmax_regression import Targets
+from taxoroute.calibration.softmax_regression import LabelSets
 from taxoroute.errors import TaxorouteError
 from taxoroute.evaluation import Truth
 from taxoroute.hierarchy import ROOT, Scores, Tree
@@ -35,14 +35,14 @@ def cross_fit(model: Model, sample: Sample, folds: Ints) -> CrossFit:
     columns = np.full(tree.size + 1, -1)  # UNKNOWN indexes the spare last entry
     columns[inputs] = np.arange(len(inputs))
     groups = (model.exclusive(scores, inputs) for scores in sample.groups)
-    table = ScoreTable.joined([ScoreTable.of(v, columns[n], len(inputs)) for v, n in groups])
+    table = ClassScores.joined([ClassScores.of(v, columns[n], len(inputs)) for v, n in groups])
 
     numbers: dict[Truth, int] = {}
     of_row = np.array([numbers.setdefault(truth, len(numbers)) for truth in sample.truths])
     own = _own_inputs(tree, inputs, {truth.node for truth in numbers} - {ROOT})
     calibrator, held_out = Dirichlet.cross_fit(
         table,
-        Targets(_left_open(tree, list(numbers), list(own)), of_row),
+        LabelSets(_left_open(tree, list(numbers), list(own)), of_row),
         tuple(map(tree.key, inputs)),
         tuple(map(tree.key, own)),
         own=np.array(list(own.values())),

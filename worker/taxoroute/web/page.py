@@ -9,10 +9,11 @@ from urllib.parse import urlencode
 
 from taxoroute.dashboard.environment import page_templates
 from taxoroute.dashboard.nodes import NodeView, locate
-from taxoroute.figures.budgets import VERDICT_WINDOW, ModelBudget, live_models
+from taxoroute.figures.budgets import ModelBudget
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.figures.recent_outputs import RecentOutputs
 from taxoroute.figures.scorer_status import ScorerWindow
+from taxoroute.figures.verdict import VERDICT_WINDOW, live_models
 from taxoroute.figures.windows import all_windows
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import NamePath

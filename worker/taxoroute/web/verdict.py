@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from taxoroute.figures.budgets import VERDICT_WINDOW, BudgetVerdict, judge_budgets
 from taxoroute.figures.recent_outputs import RecentOutputs
 from taxoroute.figures.scorer_status import ScorerWindow
+from taxoroute.figures.verdict import VERDICT_WINDOW, BudgetVerdict, judge_budgets
 from taxoroute.policy import Policy
 
 

@@ -15,7 +15,7 @@ from taxoroute.tickets.account import (
     TicketOverride,
     TicketShare,
 )
-from taxoroute.tickets.answers import Answer, Answers
+from taxoroute.tickets.answers import Answer, OwnAndLearned
 from taxoroute.tickets.reasons import Reasons
 from taxoroute.tickets.steps import DecisionStep
 
@@ -148,7 +148,7 @@ def _share_text(share: TicketShare) -> str:
     return f"the id is {'among' if share.has_id else 'not among'} {part}"
 
 
-def _answer_facts(answers: Answers) -> Iterator[tuple[str, str]]:
+def _answer_facts(answers: OwnAndLearned) -> Iterator[tuple[str, str]]:
     def place(answer: Answer) -> str:
         return place_text(answer.path) if answer.path else "a class that the taxonomy lacks"
 
@@ -209,7 +209,7 @@ def _override_json(override: TicketOverride, reasons: Reasons) -> dict[str, Any]
     return override._asdict() | {"conditions": [each._asdict() for each in met] if met else None}
 
 
-def _answers_json(answers: Answers) -> dict[str, Any]:
+def _answers_json(answers: OwnAndLearned) -> dict[str, Any]:
     own, learned, out_of_scope = answers
     return {
         "own": {"path": own.path, "score": round(own.probability, 6)},

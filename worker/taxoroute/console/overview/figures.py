@@ -6,16 +6,11 @@ from taxoroute.console.overview.ledger_index import LedgerIndex
 from taxoroute.console.overview.savings import Saving, read_savings
 from taxoroute.console.overview.totals import Totals
 from taxoroute.evaluation import Ratio
-from taxoroute.figures.budgets import (
-    BudgetVerdict,
-    ModelBudget,
-    UnknownNames,
-    judge_budgets,
-    live_models,
-)
+from taxoroute.figures.budgets import ModelBudget
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.figures.series import apart_series
+from taxoroute.figures.verdict import BudgetVerdict, UnknownNames, judge_budgets, live_models
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import Policy

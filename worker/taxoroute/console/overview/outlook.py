@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from taxoroute.figures.budgets import BudgetState, judge_budgets
+from taxoroute.figures.budgets import BudgetState
 from taxoroute.figures.counts import CountTree, NodeCount
+from taxoroute.figures.verdict import judge_budgets
 from taxoroute.figures.windows import DAY
 from taxoroute.policy import Policy
 from taxoroute.policy.budgets import REST

@@ -16,12 +16,12 @@ import orjson
 from taxoroute.console.index import Index
 from taxoroute.console.overview.pairs import PairCell, decode_pair_key
 from taxoroute.figures import keys
-from taxoroute.figures.budgets import UnknownNames
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import UNKNOWN, CountTree, DecisionCounts, NodeCount, outcome_key
 from taxoroute.figures.running_totals import WindowAmounts
 from taxoroute.figures.series import is_model
 from taxoroute.figures.sources import SourceComparison, source_rows
+from taxoroute.figures.verdict import UnknownNames
 from taxoroute.figures.windows import Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank

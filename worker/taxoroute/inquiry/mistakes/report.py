@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from taxoroute.evaluation import Outcome, Tally
-from taxoroute.figures.budgets import is_always_shadow, judge_budgets
 from taxoroute.figures.summary import TotalsSummary
+from taxoroute.figures.verdict import is_always_shadow, judge_budgets
 from taxoroute.hierarchy.paths import join_path
 from taxoroute.inquiry.mistakes.groups import BEFORE, NOW, Groups, MistakeGroups, TicketGroup
 from taxoroute.inquiry.mistakes.nodes import NamedNode

@@ -18,7 +18,7 @@ _NO_TRUST = 2.0
 """In standard errors between the answers and the audit. Trust is whole up to one less."""
 
 
-class Answers(NamedTuple):
+class TriageAnswers(NamedTuple):
     spans: Spans
     """Of tickets without an audit label."""
     agreement: float
@@ -39,7 +39,7 @@ class Answers(NamedTuple):
         since = max(audit.labelled_at[0], self.spans.labelled_at[0])
         answers = self.spans.take(self.spans.labelled_at >= since)
         shared = audit.was_triage & (audit.labelled_at >= since)
-        trust = Answers(answers, self.agreement).trust(audit.take(shared))
+        trust = TriageAnswers(answers, self.agreement).trust(audit.take(shared))
         if not trust:
             return audit
         own, each = weights(int((shared & audit.labels).sum()), answers.label_count, trust)
@@ -55,7 +55,7 @@ def weights(audited: int, answered: int, trust: float) -> tuple[float, float]:
     return 1 - trust + each, each
 
 
-def labels_saved(audit: Spans, answers: Answers, thresholds: Floats) -> int:
+def labels_saved(audit: Spans, answers: TriageAnswers, thresholds: Floats) -> int:
     """How many more audit labels would tell the error under these thresholds as well."""
     spans = answers.beside(audit)
     judged = spans.at(thresholds[spans.group]) & spans.judged

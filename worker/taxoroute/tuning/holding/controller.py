@@ -15,7 +15,7 @@ import numpy as np
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.thresholds import OUT_OF_REACH
 from taxoroute.policy.budgets import BudgetGroup
-from taxoroute.tuning.holding.answers import Answers
+from taxoroute.tuning.holding.answers import TriageAnswers
 from taxoroute.tuning.holding.curves import ErrorCurve, labels_to_stand_alone, margin_among
 from taxoroute.tuning.holding.evidence import Spans
 from taxoroute.tuning.holding.windows import since_last_change
@@ -67,7 +67,7 @@ class Situation(NamedTuple):
     may_loosen: bool
     min_coverage: float = 0
     move_as_one: bool = False
-    answers: Answers | None = None
+    answers: TriageAnswers | None = None
     margin: float = 0
     """In standard errors, how much further under the budget to keep."""
     recalibrated: bool = False

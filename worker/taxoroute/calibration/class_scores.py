@@ -8,7 +8,7 @@ import numpy as np
 from taxoroute.calibration.examples import Examples, Floats, Ints, Singles
 
 
-class ScoreTable(NamedTuple):
+class ClassScores(NamedTuple):
     scores: Singles
     """The classes that an output does not list share what it leaves of 1."""
     listed: Floats
