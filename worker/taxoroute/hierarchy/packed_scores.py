@@ -28,9 +28,9 @@ def unpack_scores(outputs: Sequence[bytes]) -> list[tuple[Ints, Scores]]:
 
 
 def best_nodes(output: bytes, count: int) -> list[int]:
-    """Those with the highest scores above zero."""
+    """Those with the highest scores above zero, best first."""
     cells = np.frombuffer(output, PACKED_SCORE)
-    best = cells[np.argsort(cells["logarithm"])[-count:]]
+    best = cells[np.argsort(cells["logarithm"])[: -count - 1 : -1]]
     return list(best["node"][np.isfinite(best["logarithm"])].tolist())
 
 

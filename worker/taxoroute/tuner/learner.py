@@ -30,7 +30,7 @@ from taxoroute.tuner.training_set import (
 )
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 from taxoroute.tuning.learning.corrections import corrections
-from taxoroute.tuning.learning.forgetting import Compared, Forgotten, changed_nodes
+from taxoroute.tuning.learning.forgetting import Compared, Forgotten, changed_nodes, swapped_nodes
 from taxoroute.tuning.learning.predictions import Prediction
 
 _T = TypeVar("_T")
@@ -192,12 +192,16 @@ class Learner:
 
     def _changed_nodes(self) -> dict[int, int]:
         is_leaf = self._model.names.tree.is_leaf
-        return changed_nodes(
-            Compared(each.decision.at, found, each.truth.node, each.scores)
+        outputs = [
+            (each, each.truth.node)
             for each in sorted(self.training.teaching, key=attrgetter("decision.at"))
-            if each.truth and each.is_fair and (found := self._predictions.get(each.key))
-            if is_leaf[found.guess] and (each.truth == OUT_OF_SCOPE or is_leaf[each.truth.node])
-        )
+            if each.truth and (each.truth == OUT_OF_SCOPE or is_leaf[each.truth.node])
+        ]
+        return changed_nodes(
+            Compared(each.decision.at, found, truth, each.best)
+            for each, truth in outputs
+            if each.is_fair and (found := self._predictions.get(each.key)) and is_leaf[found.guess]
+        ) | swapped_nodes((e.decision.at, e.best[0], truth) for e, truth in outputs if e.best)
 
     def _find(
         self,

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from taxoroute.evaluation import Truth
 from taxoroute.hierarchy import ROOT
+from taxoroute.hierarchy.candidates import CANDIDATES
+from taxoroute.hierarchy.packed_scores import best_nodes
 from taxoroute.ledger.join import HeldLabel, JoinState
 from taxoroute.messages import Rank
 from taxoroute.tuner.audit_judge import AuditJudge
@@ -26,6 +28,8 @@ class LabelledOutput(NamedTuple):
     id: str
     decision: AuditedDecision
     scores: bytes
+    best: list[int]
+    """The model's own best classes."""
     label: HeldLabel
     """The audit's. Failing that it is the answer, whose rank is then `TRIAGE`."""
     truth: Truth | None
@@ -60,8 +64,8 @@ def labelled_output(
     answered = judge.truth_today(answer) if answer else None
     truth = judge.truth_today(label) if label.rank.is_fair else answered
     first = min(each.at for each in state.labels)
-    key = judge.key(id_, decision)
-    return LabelledOutput(key, id_, decision, scores, label, truth, answered, first)
+    key, best = judge.key(id_, decision), best_nodes(scores, CANDIDATES)
+    return LabelledOutput(key, id_, decision, scores, best, label, truth, answered, first)
 
 
 def _answer(state: JoinState) -> HeldLabel | None:
