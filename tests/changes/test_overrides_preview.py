@@ -159,7 +159,7 @@ def test_a_topic_that_gets_triage_is_kept_as_long_as_triage():
     }
     assert configs["vip"] == configs["it.triage"] != configs["it.dept.hardware"]
     assert configs["desk.de"] == configs["risk"] == configs["it.dept.hardware"]
-    with pytest.raises(PolicyError, match="override 'gold' is routed to"):
+    with pytest.raises(PolicyError, match=r"overrides\.gold: 'it\.audit' is one of the worker's"):
         refuse_reserved_routes(SETTINGS, policy(overrides=[GOLD | {"topic": "it.audit"}]))
 
 

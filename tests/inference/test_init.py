@@ -147,5 +147,6 @@ def test_a_topic_in_json_avro_or_protobuf_gives_the_same_decisions(system, write
             assert re.search(rf"invalid_utf8. At offset \d+ of {system.topic(name)}", report)
             policy = load_policy(system.folder / "policy.yaml")
             assert decisions(policy, records(values)) == RIGHT
-    for command in next_commands(report)[:2]:
-        system.cli(*command)
+    publish, run = next_commands(report)
+    system.cli(*publish)
+    system.start_worker(*run[1:], start=None)

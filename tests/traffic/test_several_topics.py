@@ -57,7 +57,11 @@ def test_of_records_at_one_position_the_later_topic_counts_whichever_comes_first
                 scoring.ledger.append((scoring.now, record))
             scoring.crash()  # So that the second meets the first as it was stored.
             scoring.tend()
-            list(audits.add_decisions(decided, "default", scoring.now, scoring.history.node))
+            list(
+                audits.add_decisions(
+                    decided, lambda *_: "default", scoring.now, scoring.history.node
+                )
+            )
             [arrival] = events_about("t", labelled, scoring.now)
             list(audits.add_labels([(arrival, True)]))
         [(_, tuners)] = audits.labelled()

@@ -165,8 +165,8 @@ def test_auto_takes_it_for_swapped_classes_and_gives_it_more_rows():
     tuning = tune(POLICY, sample_of(POLICY, SCORES[:, SWAP]), GOAL)
     assert (tuning.method, tuning.fitting_rows, tuning.certifying_rows) == ("dirichlet", 1950, 1050)
     assert {text.partition(" (")[0] for text in tuning.corrections[:2]} == {
-        "'Network' is often 'Database'",
-        "'Database' is often 'Network'",
+        "what looked like 'Network' is often 'Database'",
+        "what looked like 'Database' is often 'Network'",
     }
     unswapped = tune(POLICY, sample_of(POLICY), GOAL, calibration="temperature")
     assert tuning.after.report["coverage"] > unswapped.after.report["coverage"] - 0.03

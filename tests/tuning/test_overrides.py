@@ -37,7 +37,8 @@ def true_error(document, thresholds):
 
 
 def test_an_overrides_budget_is_certified_apart_under_the_models_calibration(tune):
-    said, tuned = tune([GOLD | {"budget": {"max_error": 0.01}}], "--confidence", 0.99)
+    own = GOLD | {"budget": {"max_error": 0.01}}
+    said, tuned = tune([own], "--confidence", 0.99, counts=(3000, 9000))
     [gold] = tuned["overrides"]
     assert "Certified for the override 'gold': routed error at most 1%, with 99%" in said
     assert gold["budget"] == {"max_error": 0.01, "confidence": 0.99}

@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from threading import Event, Thread
+from typing import TypeVar
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.logs import log
 
 _STOP_SECONDS = 8  # Docker waits ten before it kills.
+
+_T = TypeVar("_T")
 
 Job = Callable[[Event], None]
 """Runs until the event is set."""
@@ -54,3 +58,18 @@ class Threads:
             if not self.stop.is_set():
                 self.failure = self.failure or TaxorouteError(f"the {name} ended unasked")
                 self.stop.set()
+
+
+def in_background(job: Callable[[], _T]) -> Future[_T]:
+    """Unlike an executor's, its thread does not hold up a process that ends."""
+    future: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(job())
+        except Exception as error:
+            future.set_exception(error)
+
+    future.set_running_or_notify_cancel()
+    Thread(target=run, daemon=True).start()
+    return future

@@ -1,7 +1,8 @@
 """Whether the routers' newest outputs were dead letters, as their bookmarks tell every reader."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from threading import Event
 
 from taxoroute.errors import TaxorouteError
@@ -12,11 +13,12 @@ from taxoroute.kafka.follower import Batching, Follower
 from taxoroute.kafka.properties import gathered_fetches
 from taxoroute.kafka.reading import headers_of
 from taxoroute.router.bookmarks import HOME, Bookmarks, outputs_in
+from taxoroute.threads import in_background
 
 _BATCHING = Batching(records=500, size=1 << 20, seconds=0.25)
 _FETCH_WAIT_MS = 200
 _SURVEY_SECONDS = 5
-_RETRY_SECONDS = 1
+_RETRY_SECONDS = _STOP_SECONDS = 1
 
 
 def recent_outputs(cluster: Cluster) -> RecentOutputs:
@@ -35,6 +37,14 @@ class OutageWatch:
         self._cluster = cluster
 
     def run(self, stop: Event) -> None:
+        """An open transaction can hold up the first read, which a stop need not wait for."""
+        watching = in_background(partial(self._watch, stop))
+        while not (watching.done() or stop.wait(_STOP_SECONDS)):
+            pass
+        with suppress(TimeoutError):
+            watching.result(_STOP_SECONDS)
+
+    def _watch(self, stop: Event) -> None:
         while not stop.is_set():
             try:
                 self._follow(stop)

@@ -17,7 +17,7 @@ from taxoroute.policy.version import TUNER
 from taxoroute.publishing.plan import plan_thresholds
 from taxoroute.publishing.publication import Ending, apply
 from taxoroute.settings import spelling
-from taxoroute.tuner.background import in_background
+from taxoroute.tuner.background import in_turn
 from taxoroute.tuner.feedback import Feedback, Proposal
 from taxoroute.tuner.reviews import ModelReview
 from taxoroute.tuner.store import FAULTS, AuditStore, is_damage
@@ -76,7 +76,7 @@ class ActingTuner:
         self.obstacle: str | None = None
         self._config, self._ledger = config, ledger.name
         self._store, self._follower = store, follower
-        self._feedback = Feedback(store, config.history, interval, in_background)
+        self._feedback = Feedback(store, config.history, interval, in_turn)
         self._round_seconds = min(interval / 4000, _LONGEST_ROUND_SECONDS)
         needed = max(self._feedback.held_since - _CLOCK_SKEW, _now() - sum(store.lifetimes), 1)
         self._saved = store.offsets()

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from threading import Lock, Thread
+from threading import Lock
 from typing import Protocol, TypeVar
+
+from taxoroute.threads import in_background
 
 _T = TypeVar("_T")
 
@@ -23,8 +25,8 @@ def at_once(job: Callable[[], _T]) -> Future[_T]:
     return future
 
 
-def in_background(job: Callable[[], _T]) -> Future[_T]:
-    """An executor's thread would hold up a worker that is told to stop."""
+def in_turn(job: Callable[[], _T]) -> Future[_T]:
+    """In the background, after any earlier job and the rest that follows it."""
     future: Future[_T] = Future()
 
     def run() -> None:
@@ -36,5 +38,5 @@ def in_background(job: Callable[[], _T]) -> Future[_T]:
                     future.set_exception(error)
                 time.sleep(_REST_PER_FIT * time.thread_time())
 
-    Thread(target=run, name="fit", daemon=True).start()
+    in_background(run)
     return future
