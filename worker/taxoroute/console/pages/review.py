@@ -11,6 +11,7 @@ from flask.typing import ResponseReturnValue
 from taxoroute.console.pages.access import form_token, may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render, reviewable
 from taxoroute.console.pages.ticket_views import (
+    chosen_node,
     outcome_of,
     own_departments,
     posted_id,
@@ -24,7 +25,6 @@ from taxoroute.console.review.tickets import Queue, QueuedTicket, department_tod
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import DAY, HOUR
-from taxoroute.hierarchy import ROOT
 from taxoroute.messages.ids import id_text
 
 blueprint = Blueprint("review", __name__)
@@ -73,16 +73,8 @@ def next_ticket(queue: Queue) -> str:
 @blueprint.post(f"{_QUEUE}/settle")
 @needs(Role.REVIEWER)
 def settle(queue: Queue) -> ResponseReturnValue:
-    ticket, node = _posted(queue), None
-    if "out_of_scope" not in request.form:
-        try:
-            node = policy().names.require(request.form.get("node") or request.form["typed"])
-        except ValueError as error:
-            raise TaxorouteError(f"Nothing was sent: {error}") from None
-        if node == ROOT:
-            raise TaxorouteError(
-                "That is the whole taxonomy. Choose a part of it, or Out of scope."
-            )
+    ticket = _posted(queue)
+    node = None if "out_of_scope" in request.form else chosen_node()
     actions, did = workspace().review_actions, "settled"
     try:
         if queue == "triage":

@@ -23,6 +23,7 @@ from taxoroute.console.review.tickets import (
     candidates_of,
     node_at,
 )
+from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.prose import counted, span
@@ -87,6 +88,17 @@ def posted_id() -> str:
         return bytes.fromhex(request.form["ticket"]).decode()
     except ValueError:
         abort(400)
+
+
+def chosen_node() -> int:
+    """The place that a form's picker names."""
+    try:
+        node = policy().names.require(request.values.get("node") or request.values["typed"])
+    except ValueError as error:
+        raise TaxorouteError(f"Nothing was sent: {error}") from None
+    if node == ROOT:
+        raise TaxorouteError("That is the whole taxonomy. Choose a part of it, or Out of scope.")
+    return node
 
 
 def own_departments(queue: Queue, id_: str) -> list[str] | None:

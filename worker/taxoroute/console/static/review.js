@@ -23,7 +23,7 @@ async function find(box) {
   let matches = [];
   let note = "";
   try {
-    if (text.trim()) matches = await (await fetch(`${box.form.dataset.nodes}?${new URLSearchParams({ q: text })}`)).json();
+    if (text.trim()) matches = await (await fetch(`${box.dataset.nodes}?${new URLSearchParams({ q: text })}`)).json();
     if (text.trim() && !matches.length) note = "Nothing in the taxonomy has that name.";
   } catch {
     note = "The console did not answer the search.";
@@ -38,8 +38,8 @@ async function find(box) {
 
 function choose(item) {
   if (!item) return;
-  $("#finder [name=node]").value = item.dataset.node;
-  $("#finder").requestSubmit();
+  $("#picker [name=node]").value = item.dataset.node;
+  $("#typed").form.requestSubmit();
 }
 
 addEventListener("input", (event) => {
