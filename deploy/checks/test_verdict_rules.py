@@ -7,11 +7,11 @@ from random import Random
 from deploy.checks.servers import DEPLOY, run
 from taxoroute.evaluation import Outcome, Verdict
 from taxoroute.figures import keys
-from taxoroute.figures.budgets import judge_budgets
 from taxoroute.figures.counts import RANKS
 from taxoroute.figures.follow_ups import FOLLOWED, FOLLOWED_ELSEWHERE
 from taxoroute.figures.series import limits_series
 from taxoroute.figures.summary import TotalsSummary
+from taxoroute.figures.verdict import judge_budgets
 from taxoroute.policy import Policy
 from taxoroute.policy.override_spec import override_series
 from taxoroute.scorer.gauges import ScoringCollector, ScoringSnapshot
