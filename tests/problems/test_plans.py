@@ -3,6 +3,7 @@
 import pytest
 
 from taxoroute.calibration.temperature import Temperature
+from taxoroute.console.details import explanation
 from taxoroute.console.problems import for_browser
 from taxoroute.errors import PolicyError
 from taxoroute.kafka.topics import planned_topics
@@ -34,7 +35,7 @@ def test_a_hazard_has_a_remedy_for_a_browser(keys, recent, remedy):
 
 def test_a_warning_about_broken_messages_is_addressed_to_whoever_can_mend_them():
     [hazard] = hazards(policy(), records([output("t", {"OS": 0.9, "Web": 0.9})] * 2))
-    assert for_browser(hazard) == (
+    assert explanation(for_browser(hazard)).details == (
         "2 recent tickets could not be routed (sum too large). "
         f"Whoever runs taxoroute will want this example: {str(hazard).partition('such as: ')[2]}."
     )

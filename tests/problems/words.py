@@ -2,10 +2,11 @@
 
 import re
 
+from taxoroute.console.details import DETAILS_FOLLOW
 from taxoroute.console.problems import for_browser
 
 
 def browser_words(problem):
-    words = for_browser(problem)
+    words = for_browser(problem).replace(DETAILS_FOLLOW, "")
     assert not re.search(r"--[a-z]|`|[Rr]epeat with", words), words
     return words

@@ -15,5 +15,15 @@ class TaxorouteError(Exception):
         return given if isinstance(given, Problem) else Problem(str(self))
 
 
+class ServiceError(TaxorouteError):
+    """A fault of Kafka or a registry. What follows the first colon is for whoever runs them."""
+
+    @property
+    def problem(self) -> Problem:
+        found = super().problem
+        found.gist = found.gist or found.cause.partition(": ")[0]
+        return found
+
+
 class PolicyError(TaxorouteError, ValueError):
     """A policy that is refused."""

@@ -100,6 +100,7 @@ class Problem:
     """`cause` suits any front end. `advice` runs on from it: remedies, and the words between.
 
     `section` is the part of a policy's file that is at fault. `facts` are for other wordings.
+    `gist` is the start of `cause`, if the rest is of use only to an engineer.
     """
 
     def __init__(
@@ -112,6 +113,7 @@ class Problem:
     ) -> None:
         self.cause, self.advice = cause, advice
         self.kind, self.section, self.facts = kind, section, facts
+        self.gist = ""
 
     @property
     def remedies(self) -> list[Remedy]:
@@ -120,9 +122,11 @@ class Problem:
     def within(self, lead: str, *advice: Part, kind: ProblemKind | None = None) -> "Problem":
         """As the reason for a larger problem, with words before it and more advice after."""
         kind = kind or self.kind
-        return Problem(
+        larger = Problem(
             lead + self.cause, *self.advice, *advice, kind=kind, section=self.section, **self.facts
         )
+        larger.gist = self.gist and lead + self.gist
+        return larger
 
     def __str__(self) -> str:
         words = "".join(map(str, (self.cause, *self.advice)))

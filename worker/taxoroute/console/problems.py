@@ -1,7 +1,11 @@
-"""Problems in a browser's words. Its reader has no terminal, and never sees the policy's file."""
+"""Problems in a browser's words. Its reader has no terminal, and never sees the policy's file.
+
+A template shows them through the filter `explained`, which folds away what is for an engineer.
+"""
 
 from typing import assert_never
 
+from taxoroute.console.details import DETAILS_FOLLOW
 from taxoroute.errors import TaxorouteError
 from taxoroute.messages.rejects import Reason
 from taxoroute.problems import Option, Part, Problem, ProblemKind, Setting
@@ -43,7 +47,10 @@ def as_clause(problem: Problem | TaxorouteError | str) -> str:
     """To follow a colon in a sentence of the page's own."""
     if isinstance(problem, str):
         return problem
-    return _words(problem.problem if isinstance(problem, TaxorouteError) else problem)
+    found = problem.problem if isinstance(problem, TaxorouteError) else problem
+    words = _words(found)
+    rest = words.removeprefix(found.gist)
+    return f"{found.gist}{DETAILS_FOLLOW}{rest}" if found.gist and rest else words
 
 
 def _words(problem: Problem) -> str:
@@ -125,4 +132,4 @@ def _rejected_tickets(count: int, reason: Reason, example: str) -> str:
     cause += f" ({reason.replace('_', ' ')})"
     if reason in _NEED_NO_EXAMPLE:
         return f"{cause}. Tell whoever runs taxoroute"
-    return f"{cause}. Whoever runs taxoroute will want this example: {example}"
+    return f"{cause}. Whoever runs taxoroute will want this example{DETAILS_FOLLOW}: {example}"

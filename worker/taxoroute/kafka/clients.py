@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from taxoroute.errors import TaxorouteError
+from taxoroute.errors import ServiceError, TaxorouteError
 from taxoroute.kafka.login import login_properties, signing_failure, without_secrets
 from taxoroute.kafka.msk import TokenError
 from taxoroute.kafka.properties import (
@@ -29,7 +29,7 @@ _Client = TypeVar("_Client")
 _faults = BoundedLog()
 
 
-class BrokerError(TaxorouteError):
+class BrokerError(ServiceError):
     """Kafka did not do what was asked. A command gives up; a stage tries again."""
 
 

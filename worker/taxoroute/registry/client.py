@@ -16,7 +16,7 @@ from uuid import UUID
 
 import msgspec
 
-from taxoroute.errors import TaxorouteError
+from taxoroute.errors import ServiceError, TaxorouteError
 from taxoroute.messages.framing import SchemaId
 from taxoroute.settings.registry import RegistrySettings, variable
 
@@ -32,7 +32,7 @@ _CANNOT_SERIALIZE = (400, 422, 500, 501)
 _CONTEXT = re.compile(r":\.[^:]*:")
 
 
-class RegistryError(TaxorouteError):
+class RegistryError(ServiceError):
     """The registry gave no answer to go by. A command gives up; the router tries again."""
 
 

@@ -5,9 +5,10 @@ from datetime import timedelta
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
+from taxoroute.console.details import explained
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages import access, basics, overview, policy, review, sign_in, tickets
-from taxoroute.console.pages.frame import problem_page
+from taxoroute.console.pages.frame import problem_page, templates
 from taxoroute.console.problems import for_browser
 from taxoroute.console.workspace import Workspace
 from taxoroute.errors import TaxorouteError
@@ -24,6 +25,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Opener-Policy": "same-origin",
 }
+
+templates.filters["explained"] = explained
 
 
 def create_app(workspace: Workspace, token: str, signing_key: bytes) -> Flask:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, cast, get_args
 
+from taxoroute.console.details import DETAILS_FOLLOW
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import SEPARATOR, split_path
 from taxoroute.policy import Policy, TopicPlan
@@ -14,6 +15,8 @@ from taxoroute.policy.edits.phrases import budget_sentence, for_model, threshold
 from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import counted, listed, stated_percent
 from taxoroute.publishing.description import Description, Regrouping, ThresholdChange, key_change
+
+_ANOTHER_SETTING = f"A setting of the policy's file changes{DETAILS_FOLLOW}: "
 
 _Tagged = tuple[str, str]
 """A tag and a sentence."""
@@ -140,7 +143,7 @@ def _of_settings(told: Description) -> Iterator[_Tagged]:
         elif sentence := _of_learning(subject, was, now):
             yield "learning", sentence
         else:
-            yield "setting", f"{subject}: {key_change(subject, was, now)}"
+            yield "setting", f"{_ANOTHER_SETTING}{subject}: {key_change(subject, was, now)}"
 
 
 def _of_learning(subject: str, before: Any, after: Any) -> str:

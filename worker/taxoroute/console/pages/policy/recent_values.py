@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from taxoroute.console.details import explanation
 from taxoroute.console.pages.access import policy, user, workspace
 from taxoroute.console.pages.policy.typed_values import spelt
 from taxoroute.console.problems import as_clause
@@ -23,7 +24,7 @@ def offered_fields() -> dict[str, Any]:
         outputs = OutputFields(policy(), records)
     except (BrokerError, RegistryError) as error:
         text = f"Type the field yourself, since recent tickets cannot be read: {as_clause(error)}."
-        return {"fields": [], "text": text}
+        return {"fields": [], "text": explanation(text).plain}
     id_field = layout_of(policy(), records.decoder).id.text
     fields = [
         {"field": spelt(each.field), "values": [spelt(value) for value, _ in each.values]}
