@@ -10,6 +10,7 @@ from flask.typing import ResponseReturnValue
 from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render
 from taxoroute.console.pages.overview_choices import has_figures, reader_times
+from taxoroute.console.pages.search import found_tickets
 from taxoroute.console.pages.ticket_rights import may_read, may_see, must_stay_blind, queued
 from taxoroute.console.pages.ticket_views import content_of, posted_id
 from taxoroute.console.pages.ticket_words import compared, reasons_text
@@ -35,8 +36,10 @@ _CATCH_UP_SECONDS = 3
 
 @blueprint.get("/tickets")
 @needs(Role.VIEWER)
-def ticket() -> str:
+def ticket() -> ResponseReturnValue:
     """What has to be read from Kafka comes only with `full`, which the page's script asks for."""
+    if "q" in request.args:
+        return found_tickets()
     space, wanted = workspace(), request.args.get("id", "")
     account = space.lookup.account(wanted) if has_figures() else None
     wanted = account.id if account else wanted
