@@ -4,6 +4,9 @@ import json
 import math
 import random
 import struct
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -26,7 +29,7 @@ from tests.messages.test_fast_path import (
 LEAVES = [f"leaf {number}" for number in range(40)]
 EDGES = {"all": ["a", "b"], "a": LEAVES[:25], "b": LEAVES[25:]}
 PROTO = """syntax = "proto3"; package desk;
-message Output { repeated float embedding = 1; string id = 2; repeated %s p = 3; }"""
+message Output { repeated float embedding = 1; string id = 2; %s p = 3; }"""
 ODD_NUMBERS = [math.nan, math.inf, -math.inf, -0.5, -0.0, 1e-40, 3e38, -3e38, 2.0]
 
 
@@ -34,22 +37,41 @@ def floats(kind):
     return {"type": "array", "items": kind}
 
 
+class Encoding(NamedTuple):
+    reader: object
+    write: Callable
+    is_map: bool = False
+
+
 def in_avro(kind):
     schema = record("Output", embedding=floats("float"), id="string", p=["null", floats(kind)])
-    return AvroReader(schema), lambda value: avro(schema, value)
+    return Encoding(AvroReader(schema), partial(avro, schema))
 
 
-def in_protobuf(kind):
-    output = message_class(PROTO % kind, "desk.Output")
-    return ProtobufReader(compiled(PROTO % kind)), lambda v: b"\0" + output(**v).SerializeToString()
+def avro_map(kind):
+    scores = {"type": "map", "values": kind}
+    schema = record("Output", embedding=floats("float"), p=["null", scores], id="string")
+    return Encoding(AvroReader(schema), partial(avro, schema), is_map=True)
+
+
+def in_protobuf(kind, field="repeated %s"):
+    text = PROTO % (field % kind)
+    output = message_class(text, "desk.Output")
+    return Encoding(
+        ProtobufReader(compiled(text)), lambda v: b"\0" + output(**v).SerializeToString()
+    )
+
+
+def protobuf_map(kind):
+    return in_protobuf(kind, "map<string, %s>")._replace(is_map=True)
+
+
+ENCODINGS = [in_avro, in_protobuf, avro_map, protobuf_map]
 
 
 class EveryRecord:
     def __init__(self, reader):
         self._reader = reader
-
-    def claims(self, data, part, headers):
-        return part == "value"
 
     def to_json(self, data, part, headers):
         try:
@@ -68,24 +90,27 @@ def batch_of(encoding, draw, damage):
     def value(number):
         weights = [draw.random() ** 30 for _ in LEAVES]
         scores = [each / sum(weights) for each in weights]
-        fault = draw.randrange(4) if draw.random() < damage else None
+        fault = draw.randrange(4 + is_map) if draw.random() < damage else None
         if fault == 0:
             scores[draw.randrange(40)] = draw.choice(ODD_NUMBERS)
         elif fault == 1:
             scores = (2 * scores)[: draw.choice([0, 5, 39, 41])]
+        if is_map:
+            names = LEAVES[::-1] if fault == 4 else [*LEAVES, "another"]
+            scores = dict(zip(names, scores, strict=False))
         embedding = [0.01] * draw.choice([0, 40, 64])
         data = write(
             {"embedding": embedding, "id": "" if fault == 2 else f"t{number}", "p": scores}
         )
         return data[: draw.randrange(len(data))] if fault == 3 else data
 
-    reader, write = encoding
+    reader, write, is_map = encoding
     values, nothing = list(map(value, range(100))), [None] * 100
     return Records(values, nothing, nothing, Decoder([EveryRecord(reader)]))
 
 
 @pytest.mark.parametrize("width", ["float", "double"])
-@pytest.mark.parametrize("encoding", [in_avro, in_protobuf])
+@pytest.mark.parametrize("encoding", ENCODINGS)
 def test_packed_scores_are_routed_as_their_text_is(encoding, width):
     draw = random.Random(0)
     for kind in ("probabilities", "logits"):
@@ -97,7 +122,7 @@ def test_packed_scores_are_routed_as_their_text_is(encoding, width):
         assert len(expected[2]) > 10
 
 
-@pytest.mark.parametrize("encoding", [in_avro, in_protobuf])
+@pytest.mark.parametrize("encoding", ENCODINGS)
 def test_no_score_becomes_text_where_the_original_is_routed(encoding, monkeypatch):
     batch, policy = batch_of(encoding("float"), random.Random(0), 0), rules(emit="original")
     decide_outputs(policy, batch)  # The first batch is sampled.
@@ -106,10 +131,11 @@ def test_no_score_becomes_text_where_the_original_is_routed(encoding, monkeypatc
         assert len(decide_outputs(policy, batch, with_bodies=False).ids) == 100
 
 
-@pytest.mark.parametrize("encoding", [in_avro, in_protobuf])
-@pytest.mark.parametrize("field", ["/embedding", "/embedding/50", "/p/3"])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("field", ["/embedding", "/embedding/50", "/p/3", "/p/leaf 3"])
 def test_overrides_see_packed_lists_as_their_text_has_them(encoding, field):
     batch = batch_of(encoding("float"), random.Random(0), 0)
+    is_there = not field.startswith("/p") or encoding("float").is_map == ("leaf" in field)
     conditions = {"a": {"at_least": 0}, "b": 0.01, "c": {"below": 1e-9}, "d": {"exists": True}}
     overrides = [{"name": n, "when": {field: each}, "topic": n} for n, each in conditions.items()]
     policy = rules(overrides=overrides)
@@ -117,7 +143,26 @@ def test_overrides_see_packed_lists_as_their_text_has_them(encoding, field):
         expected = decide_outputs(policy, batch).matches
     with only_the_fast_path():
         assert decide_outputs(policy, batch).matches.tolist() == expected.tolist()
-    assert expected.any()
+    assert expected.any() == is_there
+
+
+def test_overrides_see_a_packed_map_beside_the_scores():
+    schema = record(
+        "Output", id="string", p=floats("float"), tags={"type": "map", "values": "float"}
+    )
+    values = [
+        avro(schema, {"id": "t", "p": [0.025] * 40, "tags": dict.fromkeys(LEAVES, number / 10)})
+        for number in range(10)
+    ]
+    batch = Records(values, [None] * 10, [None] * 10, Decoder([EveryRecord(AvroReader(schema))]))
+    conditions = {"/tags/leaf 7": {"at_least": 0.7}}, {"/tags": 1}
+    policy = rules(
+        overrides=[
+            {"name": f"o{n}", "when": each, "topic": "t"} for n, each in enumerate(conditions)
+        ]
+    )
+    with only_the_fast_path():
+        assert decide_outputs(policy, batch).matches.sum(axis=0).tolist() == [3, 0]
 
 
 def test_a_32_bit_float_becomes_the_double_that_its_text_is():

@@ -24,10 +24,9 @@ OUTPUT = {"id": "t-1", "probabilities": {"Network": 0.45, "Printer": 0.18}, "sub
 class MessagePack:
     """Known by a first byte or by a header, as a registry's encodings are."""
 
-    def claims(self, data, part, headers):
-        return data.startswith(MAGIC) or (f"{part}-type", b"msgpack") in (headers or ())
-
     def to_json(self, data, part, headers):
+        if not (data.startswith(MAGIC) or (f"{part}-type", b"msgpack") in (headers or ())):
+            return None
         try:
             return msgspec.json.encode(msgspec.msgpack.decode(data.removeprefix(MAGIC)))
         except msgspec.DecodeError as error:

@@ -101,7 +101,7 @@ def test_a_label_that_two_nodes_share_may_be_out_of_scope():
 )
 def test_a_label_marked_plain_ignores_the_policys_layout_and_the_registry(layout):
     class Registry:
-        def claims(self, *_):
+        def to_json(self, *_):
             raise AssertionError("a plain label needs no registry")
 
     taxonomy = {"root": "IT", "edges": {"IT": ["A", "B", "1"], "A": ["Network"]}}

@@ -107,8 +107,10 @@ def as_records(messages: Sequence[Message], decoder: Decoder) -> Records:
     values, keys = list(map(Message.value, messages)), list(map(Message.key, messages))
     headers = _headers(messages)
     if decoder is not JSON_ONLY:
-        topics = (message.topic() or "" for message in messages)
-        headers = list(map(TopicHeaders, headers, topics))
+        topics = [message.topic() or "" for message in messages]
+        bare = {topic: TopicHeaders(None, topic) for topic in set(topics)}
+        pairs = zip(headers, topics, strict=True)
+        headers = [TopicHeaders(own, topic) if own else bare[topic] for own, topic in pairs]
     return Records(values, keys, headers, decoder)
 
 

@@ -15,12 +15,11 @@ from uuid import UUID
 import numpy as np
 
 from taxoroute.messages import json_forms as forms
-from taxoroute.messages.packed import Packed, finite
+from taxoroute.messages.packed import DOUBLE, SINGLE, Packed, finite, packing_of
+from taxoroute.messages.stencils import Stencil, Stencils, varint
 
 _Schema = Any
-_Read = Callable[[int], bytes]
-"""Gives the payload's next bytes, and fewer than were asked for at its end."""
-_Decode = Callable[[_Read], Any]
+_Decode = Callable[[BytesIO], Any]
 
 _DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
@@ -30,8 +29,8 @@ class AvroReader:
 
     def __init__(self, schema: _Schema, references: Iterable[_Schema] = ()) -> None:
         """Each of `references` comes after those that it uses."""
-        self._room = forms.Room()
-        compiler = _SchemaCompiler(self._room)
+        self._writer = forms.Writer()
+        compiler = _SchemaCompiler(self._writer)
         try:
             for each in (*references, schema):
                 self._decode = compiler.document(each)
@@ -48,9 +47,9 @@ class AvroReader:
         return text
 
     def next_json(self, stream: BytesIO) -> bytes | Packed:
-        self._room.renew()
+        self._writer.begin()
         try:
-            return forms.to_json(self._decode(stream.read))
+            return self._writer.finish(self._decode(stream))
         except (EOFError, IndexError, struct.error):
             raise ValueError("it ends too early") from None
         except (RecursionError, TypeError, OverflowError) as error:
@@ -60,8 +59,8 @@ class AvroReader:
 class _SchemaCompiler:
     """Looks only at what reading needs, so that a bad default or alias does no harm."""
 
-    def __init__(self, room: forms.Room) -> None:
-        self._room = room
+    def __init__(self, writer: forms.Writer) -> None:
+        self._writer = writer
         self._named: dict[str, _Decode] = {}
         self._in_document: set[str] = set()
         self._widthless: set[_Decode] = {_null}  # Types whose values take no bytes.
@@ -82,11 +81,11 @@ class _SchemaCompiler:
             case "array":
                 return self._array(self._compile(schema["items"], namespace))
             case "map":
-                return _map(self._compile(schema["values"], namespace))
+                return self._map(self._compile(schema["values"], namespace))
             case "record" | "error" | "enum" | "fixed":
                 return self._define(schema, namespace)
             case _ if kind in _PRIMITIVES:
-                return _logical(schema, _PRIMITIVES[kind], self._room)
+                return _logical(schema, _PRIMITIVES[kind], self._writer)
         # Java also finds a name that has no namespace from within one.
         for name in (_full_name(kind, namespace), kind):
             if name in self._named:
@@ -95,15 +94,22 @@ class _SchemaCompiler:
 
     def _array(self, item: _Decode) -> _Decode:
         if item in _PACKED:
-            return partial(_float_array, _PACKED[item])
+            return partial(_float_array, _PACKED[item], self._writer)
         if item in self._widthless:
             return _empty_array
-        return lambda read: [item(read) for count in _blocks(read) for _ in range(count)]
+        return lambda stream: [item(stream) for count in _blocks(stream) for _ in range(count)]
+
+    def _map(self, value: _Decode) -> _Decode:
+        if value in _PACKED:
+            return partial(_float_map, _PACKED[value], self._writer, Stencils())
+        return lambda stream: {
+            _string(stream): value(stream) for count in _blocks(stream) for _ in range(count)
+        }
 
     def _define(self, schema: _Schema, namespace: str) -> _Decode:
         name = _full_name(schema["name"], schema.get("namespace", namespace))
         if schema["type"] == "enum":
-            self._named[name] = partial(_symbol, list(schema["symbols"]), self._room)
+            self._named[name] = partial(_symbol, list(schema["symbols"]), self._writer)
             return self._named[name]
         if name in self._in_document:
             raise ValueError(f"the type {name!r} is defined twice")
@@ -113,21 +119,21 @@ class _SchemaCompiler:
         return self._named[name]
 
     def _fixed(self, schema: _Schema, _: str) -> _Decode:
-        decode = _logical(schema, partial(_exactly, schema["size"]), self._room)
+        decode = _logical(schema, partial(_exactly, schema["size"]), self._writer)
         if not schema["size"]:
             self._widthless.add(decode)
         return decode
 
     def _record(self, schema: _Schema, name: str) -> _Decode:
         names = [field["name"] for field in schema["fields"]]
-        take_room, size = self._room.take, forms.least_size(names)
+        take_room, size = self._writer.take, forms.least_size(names)
         fields: list[tuple[str, _Decode]] = []
 
-        def record(read: _Read) -> dict[str, Any]:
+        def record(stream: BytesIO) -> dict[str, Any]:
             take_room(size)
             values = {}
             for field, decode in fields:
-                values[field] = decode(read)
+                values[field] = decode(stream)
             return values
 
         self._named[name] = record  # Its own fields may name it.
@@ -136,7 +142,7 @@ class _SchemaCompiler:
         if all(decode in self._widthless for _, decode in fields):
             self._widthless.add(record)
         if name == _DEBEZIUM_DECIMAL and {"value", "scale"}.issubset(names):
-            return lambda read: _debezium_decimal(record(read), self._room)
+            return lambda stream: _debezium_decimal(record(stream), self._writer)
         return record
 
 
@@ -144,17 +150,17 @@ def _full_name(name: str, namespace: str | None) -> str:
     return f"{namespace}.{name}" if namespace and "." not in name else name
 
 
-def _null(_: _Read) -> None:
+def _null(_: BytesIO) -> None:
     return None
 
 
-def _long(read: _Read) -> int:
+def _long(stream: BytesIO) -> int:
     """Seven bits a byte, the lowest first. The very lowest is the sign."""
-    number = read(1)[0]
+    number = stream.read(1)[0]
     if number > 0x7F:
         number &= 0x7F
         for shift in range(7, 70, 7):
-            byte = read(1)[0]
+            byte = stream.read(1)[0]
             number |= (byte & 0x7F) << shift
             if byte <= 0x7F:
                 break
@@ -163,34 +169,36 @@ def _long(read: _Read) -> int:
     return (number >> 1) ^ -(number & 1)
 
 
-def _float(read: _Read) -> Any:
-    return forms.single(struct.unpack("<f", read(4))[0])
+def _float(stream: BytesIO) -> Any:
+    return forms.single(struct.unpack("<f", stream.read(4))[0])
 
 
-def _double(read: _Read) -> Any:
-    return finite(struct.unpack("<d", read(8))[0])
+def _double(stream: BytesIO) -> Any:
+    return finite(struct.unpack("<d", stream.read(8))[0])
 
 
-def _exactly(size: int, read: _Read) -> bytes:
-    if len(found := read(size)) != size:
+def _exactly(size: int, stream: BytesIO) -> bytes:
+    if len(found := stream.read(size)) != size:
         raise EOFError
     return found
 
 
-def _bytes(read: _Read) -> bytes:
-    return _exactly(_long(read), read)
+def _bytes(stream: BytesIO) -> bytes:
+    return _exactly(_long(stream), stream)
 
 
-def _string(read: _Read) -> str:
-    size = _long(read)
-    if len(found := read(size)) != size:  # Not `_bytes`: a wide map would pay for two more calls.
+def _string(stream: BytesIO) -> str:
+    size = _long(stream)
+    if (
+        len(found := stream.read(size)) != size
+    ):  # Not `_bytes`: a wide map would pay for two more calls.
         raise EOFError
     return found.decode()
 
 
 _PRIMITIVES: dict[str, _Decode] = {
     "null": _null,
-    "boolean": lambda read: read(1)[0] != 0,
+    "boolean": lambda stream: stream.read(1)[0] != 0,
     "int": _long,
     "long": _long,
     "float": _float,
@@ -198,72 +206,83 @@ _PRIMITIVES: dict[str, _Decode] = {
     "bytes": _bytes,
     "string": _string,
 }
-_PACKED: dict[_Decode, np.dtype[Any]] = {_float: np.dtype("<f4"), _double: np.dtype("<f8")}
+_PACKED: dict[_Decode, np.dtype[Any]] = {_float: SINGLE, _double: DOUBLE}
 """The types of which a whole array or map goes to NumPy at once."""
 
 
-def _symbol(symbols: list[str], room: forms.Room, read: _Read) -> str:
-    if not 0 <= (index := _long(read)) < len(symbols):
+def _symbol(symbols: list[str], writer: forms.Writer, stream: BytesIO) -> str:
+    if not 0 <= (index := _long(stream)) < len(symbols):
         raise ValueError(f"an enum has no member {index}")
-    room.take(len(symbols[index]))
+    writer.take(len(symbols[index]))
     return symbols[index]
 
 
 def _union(members: list[_Decode]) -> _Decode:
-    def union(read: _Read) -> Any:
-        if not 0 <= (index := _long(read)) < len(members):
+    def union(stream: BytesIO) -> Any:
+        if not 0 <= (index := _long(stream)) < len(members):
             raise ValueError(f"a union has no member {index}")
-        return members[index](read)
+        return members[index](stream)
 
     return union
 
 
-def _blocks(read: _Read) -> Iterator[int]:
+def _blocks(stream: BytesIO) -> Iterator[int]:
     """The number of items in each block of an array or a map."""
-    while count := _long(read):
+    while count := _long(stream):
         if count < 0:  # The block's size in bytes follows.
-            _long(read)
+            _long(stream)
         yield abs(count)
 
 
-def _empty_array(read: _Read) -> list[None]:
+def _empty_array(stream: BytesIO) -> list[None]:
     """Nothing but its count would end an array of such items, and a corrupt count is huge."""
-    if _long(read):
+    if _long(stream):
         raise ValueError("an array has items that take no bytes, such as null, which is not read")
     return []
 
 
-def _float_array(kind: np.dtype[Any], read: _Read) -> Any:
-    blocks = [_exactly(count * kind.itemsize, read) for count in _blocks(read)]
-    return forms.float_list(np.frombuffer(b"".join(blocks), kind))
-
-
-def _map(value: _Decode) -> _Decode:
-    if value in _PACKED:
-        return partial(_float_map, _PACKED[value])
-    return lambda read: {_string(read): value(read) for n in _blocks(read) for _ in range(n)}
-
-
-def _float_map(kind: np.dtype[Any], read: _Read) -> Any:
-    """A short read of a number needs no check: the next key or count then finds the end."""
+def _float_array(kind: np.dtype[Any], writer: forms.Writer, stream: BytesIO) -> Any:
     width = kind.itemsize
-    found = {_string(read): read(width) for count in _blocks(read) for _ in range(count)}
-    return forms.float_map(found, np.frombuffer(b"".join(found.values()), kind))
+    floats = b"".join([_exactly(count * width, stream) for count in _blocks(stream)])
+    return writer.floats(packing_of(kind, len(floats) // width), floats)
 
 
-def _logical(schema: _Schema, decode: _Decode, room: forms.Room) -> _Decode:
+def _float_map(kind: np.dtype[Any], writer: forms.Writer, known: Stencils, stream: BytesIO) -> Any:
+    data, at = stream.getvalue(), stream.tell()
+    for stencil in known:
+        if data.startswith(stencil.start, at) and (floats := stencil.floats(data, at)):
+            stream.seek(at + stencil.size)
+            return writer.floats(stencil.packing, floats)
+    # A short read of a number needs no check: the next key or count then finds the end.
+    read, width = stream.read, kind.itemsize
+    found = {_string(stream): read(width) for count in _blocks(stream) for _ in range(count)}
+    if not found:
+        return {}
+    known.missed(found, partial(_stencil, kind))
+    return writer.floats(packing_of(kind, len(found), tuple(found)), b"".join(found.values()))
+
+
+def _stencil(kind: np.dtype[Any], keys: Iterable[str]) -> Stencil:
+    """Of a map in one block, as Avro's usual writers make it."""
+    before = {key: varint(2 * len(key.encode())) + key.encode() for key in keys}
+    first = next(iter(before))
+    before[first] = varint(2 * len(before)) + before[first]
+    return Stencil(packing_of(kind, len(before), tuple(before)), before, end=b"\0")
+
+
+def _logical(schema: _Schema, decode: _Decode, writer: forms.Writer) -> _Decode:
     """A logical type that is unknown is read as the type beneath it, as Avro says."""
     both = schema["type"], str(schema.get("logicalType"))
     if both in (("bytes", "decimal"), ("fixed", "decimal")):
         scale = int(schema.get("scale", 0))
-        return lambda read: forms.decimal(decode(read), scale, room)
+        return lambda stream: forms.decimal(decode(stream), scale, writer)
     if form := _LOGICAL_FORMS.get(both):
-        return lambda read: form(decode(read))
+        return lambda stream: form(decode(stream))
     return decode
 
 
-def _debezium_decimal(fields: dict[str, Any], room: forms.Room) -> Any:
-    return forms.decimal(fields["value"], fields["scale"], room)
+def _debezium_decimal(fields: dict[str, Any], writer: forms.Writer) -> Any:
+    return forms.decimal(fields["value"], fields["scale"], writer)
 
 
 def _date(days: int) -> str | int:

@@ -16,9 +16,9 @@ import orjson
 from taxoroute.messages.framing import (
     Headers,
     Part,
-    is_framed,
-    read_frame,
     refuse_foreign,
+    schema_named,
+    split_frame,
     without_prefix,
 )
 from taxoroute.messages.packed import Packed
@@ -38,10 +38,8 @@ class Encoding(Protocol):
     registry which is down, fails the whole batch, so that no good record is given up.
     """
 
-    def claims(self, data: bytes, part: Part, headers: Headers | None) -> bool:
-        """Whether the framing, or a header, says that the data is in this encoding."""
-
-    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed: ...
+    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed | None:
+        """None unless the framing, or a header, says that the data is in this encoding."""
 
 
 class Decoder:
@@ -84,16 +82,17 @@ class Decoder:
         return data if text is None else text
 
     def _to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed | None:
+        if len(data) > MAX_MESSAGE_BYTES:
+            return None  # Whoever parses it refuses it.
         for encoding in self._encodings:
-            if encoding.claims(data, part, headers):
-                _check_size(data, part)
-                text = encoding.to_json(data, part, headers)
-                if isinstance(text, Packed):
-                    most = len(text.outline) + _MOST_TEXT_FOR_A_PACKED_BYTE * len(data)
-                    if most <= MAX_MESSAGE_BYTES:
-                        return text
-                _check_size(text := text_of(text), f"{part}, as JSON,")
+            if (text := encoding.to_json(data, part, headers)) is None:
+                continue
+            if type(text) is Packed and (
+                len(text.outline) + _MOST_TEXT_FOR_A_PACKED_BYTE * len(data) <= MAX_MESSAGE_BYTES
+            ):
                 return text
+            _check_size(text := text_of(text), f"{part}, as JSON,")
+            return text
         return None
 
 
@@ -151,11 +150,12 @@ def _diagnose(
     data: bytes, part: Part, headers: Headers | None, error: orjson.JSONDecodeError
 ) -> BadMessageError:
     text = without_prefix(data)
-    if text and is_framed(data, part, headers) and not text.startswith((b'{"', b"[{", b"[[")):
+    frame = split_frame(data, part, headers) if text else None
+    if frame and not text.startswith((b'{"', b"[{", b"[[")):
         return BadMessageError(
             Reason.UNSUPPORTED_FORMAT,
             f"the {part} is Avro or Protobuf in Schema Registry framing (schema "
-            f"{read_frame(data, part, headers).schema}). Set TAXOROUTE_SCHEMA_REGISTRY_URL",
+            f"{schema_named(frame[0], part, headers)}). Set TAXOROUTE_SCHEMA_REGISTRY_URL",
         )
     try:
         near = text.decode()[error.pos : error.pos + 20]

@@ -1,6 +1,6 @@
 """How a record names its schema: Schema Registry's framings, and others that are refused."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 from uuid import UUID
 
 from taxoroute.messages.rejects import BadMessageError, Reason
@@ -27,28 +27,26 @@ class TopicHeaders(Headers):
         self.topic = topic
 
 
-class Frame(NamedTuple):
-    schema: SchemaId
-    payload: bytes
-    """In Protobuf it begins with the message indexes, wherever they stood."""
+def split_frame(data: bytes, part: Part, headers: Headers | None) -> tuple[bytes, bytes] | None:
+    """The prefix that names a schema, and the payload. The header wins, and leaves the data bare.
+
+    In Protobuf the payload begins with the message indexes, wherever they stood.
+    """
+    if headers and (header := _schema_header(part, headers)) is not None:
+        end = _PREFIX_BYTES.get(header[:1], 0)
+        return header[:end], header[end:] + data
+    end = _PREFIX_BYTES.get(data[:1], 0)
+    return (data[:end], data[end:]) if end else None
 
 
-def is_framed(data: bytes, part: Part, headers: Headers | None) -> bool:
-    return data[:1] in _PREFIX_BYTES or _schema_header(part, headers) is not None
-
-
-def read_frame(data: bytes, part: Part, headers: Headers | None) -> Frame:
-    """Of data that `is_framed`. The header wins, and leaves the data bare."""
-    header = _schema_header(part, headers)
-    prefix = data if header is None else header
-    end = _PREFIX_BYTES.get(prefix[:1], len(prefix) + 1)
-    if len(prefix) < end:
-        where = f"the {part}" if header is None else f"the header {SCHEMA_HEADERS[part]}"
+def schema_named(prefix: bytes, part: Part, headers: Headers | None) -> SchemaId:
+    if len(prefix) != _PREFIX_BYTES.get(prefix[:1]):
+        has_header = _schema_header(part, headers) is not None
+        where = f"the header {SCHEMA_HEADERS[part]}" if has_header else f"the {part}"
         raise BadMessageError(
             Reason.UNSUPPORTED_FORMAT, f"{where} holds no whole schema id. {_USE_CONFLUENTS}"
         )
-    schema = UUID(bytes=prefix[1:end]) if prefix[0] else int.from_bytes(prefix[1:end])
-    return Frame(schema, data[end:] if header is None else header[end:] + data)
+    return UUID(bytes=prefix[1:]) if prefix[0] else int.from_bytes(prefix[1:])
 
 
 def without_prefix(data: bytes) -> bytes:

@@ -4,42 +4,20 @@ import base64
 import math
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import orjson
 
 from taxoroute.messages.encodings import MAX_MESSAGE_BYTES
-from taxoroute.messages.packed import FENCE, Packed, PackedFloats, finite, mark, to_list
+from taxoroute.messages.packed import FENCE, Packed, Packing, finite, mark
 from taxoroute.messages.rejects import BadMessageError, Reason
 
 _EPOCH = datetime(1970, 1, 1)
 _MOST_DECIMAL_BYTES = 128  # About 300 digits, past which no double holds it.
 _MOST_SCALE = 300
-_LEAST_PACKED = 32  # A shorter list is read as fast from its text.
-
-
-class Room:
-    """What is left of the size limit while one value is read.
-
-    A byte or two of payload can stand for an object with many fields. Counting their names on the
-    way stops such a value before it fills the memory.
-    """
-
-    def __init__(self) -> None:
-        self.renew()
-
-    def renew(self) -> None:
-        self._left = MAX_MESSAGE_BYTES
-
-    def take(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
-            raise BadMessageError(
-                Reason.TOO_LARGE,
-                f"as JSON, the record is over the limit of {MAX_MESSAGE_BYTES:,} bytes. "
-                "Send a link in place of large content",
-            )
+_LEAST_PACKED = 32  # A shorter list or map is read as fast from its text.
 
 
 def least_size(names: Iterable[str]) -> int:
@@ -47,25 +25,53 @@ def least_size(names: Iterable[str]) -> int:
     return 1 + sum(len(name) + len('"":0,') for name in names)
 
 
-class _Unwritten:
-    __slots__ = ("numbers",)
+class Writer:
+    """Makes JSON of one value after another, and keeps each within the size limit."""
 
-    def __init__(self, numbers: PackedFloats) -> None:
-        self.numbers = numbers
+    def __init__(self) -> None:
+        self.begin()
+
+    def begin(self) -> None:
+        self._room = MAX_MESSAGE_BYTES
+        self._packed: dict[bytes, tuple[Packing, bytes]] = {}
+
+    def take(self, size: int) -> None:
+        """A byte or two of payload can stand for an object with many fields.
+
+        Counting their names on the way stops such a value before it fills the memory.
+        """
+        self._room -= size
+        if self._room < 0:
+            raise BadMessageError(
+                Reason.TOO_LARGE,
+                f"as JSON, the record is over the limit of {MAX_MESSAGE_BYTES:,} bytes. "
+                "Send a link in place of large content",
+            )
+
+    def floats(self, packing: Packing, floats: bytes) -> orjson.Fragment:
+        if packing.count < _LEAST_PACKED:
+            return orjson.Fragment(_compact(packing.text(floats)))
+        own, fenced = _marks(len(self._packed))
+        self._packed[own] = packing, floats
+        return fenced
+
+    def finish(self, value: Any) -> bytes | Packed:
+        text = to_json(value)
+        return Packed(text, self._packed) if self._packed else text
 
 
-def to_json(value: Any) -> bytes | Packed:
+def to_json(value: Any) -> bytes:
     """Bytes become base64, and NaN becomes null. Raises `TypeError` if nested too deeply."""
-    arrays: dict[bytes, PackedFloats] = {}
+    return _compact(orjson.dumps(value, _base64, orjson.OPT_SERIALIZE_NUMPY))
 
-    def other_form(found: Any) -> Any:
-        if type(found) is not _Unwritten:
-            return base64.b64encode(found).decode()
-        arrays[own := mark(len(arrays))] = found.numbers
-        return orjson.Fragment(FENCE + own + FENCE)
 
-    text = orjson.dumps(value, default=other_form, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Packed(_compact(text), arrays) if arrays else _compact(text)
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+@lru_cache(maxsize=16)
+def _marks(number: int) -> tuple[bytes, orjson.Fragment]:
+    return mark(number), orjson.Fragment(FENCE + mark(number) + FENCE)
 
 
 def _compact(text: bytes) -> bytes:
@@ -78,22 +84,11 @@ def single(number: float) -> Any:
     return np.float32(number) if math.isfinite(number) else finite(number)
 
 
-def float_list(numbers: PackedFloats) -> Any:
-    if len(numbers) >= _LEAST_PACKED:
-        return _Unwritten(numbers)
-    return orjson.Fragment(_compact(to_list(numbers)))
-
-
-def float_map(keys: Iterable[str], numbers: PackedFloats) -> dict[str, Any]:
-    """orjson writes a whole array far faster than each of its numbers."""
-    return dict(zip(keys, orjson.loads(to_list(numbers)), strict=True))
-
-
-def decimal(unscaled: bytes, scale: int, room: Room) -> orjson.Fragment:
+def decimal(unscaled: bytes, scale: int, writer: Writer) -> orjson.Fragment:
     """A number with all of its digits."""
     if len(unscaled) > _MOST_DECIMAL_BYTES or abs(scale) > _MOST_SCALE:
         raise ValueError("a decimal has over 300 digits")
-    room.take(abs(scale))
+    writer.take(abs(scale))
     number = int.from_bytes(unscaled, signed=True)
     if scale <= 0:
         return orjson.Fragment(str(number * 10**-scale))

@@ -1,4 +1,4 @@
-"""JSON whose long lists of floats are still packed, as they came in Avro or Protobuf.
+"""JSON whose long lists and maps of floats are still packed, as they came in Avro or Protobuf.
 
 Writing a thousand floats as text and parsing them again costs more than all else in routing. So
 they are written only if someone needs the text.
@@ -6,6 +6,9 @@ they are written only if someone needs the text.
 
 import math
 import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +18,12 @@ from numpy.typing import NDArray
 from taxoroute.hierarchy.arrays import Floats
 
 PackedFloats = NDArray[np.float32] | NDArray[np.float64]
+SINGLE, DOUBLE = np.dtype("<f4"), np.dtype("<f8")
 
 FENCE = b"\t"
 """Stands on both sides of a mark. orjson writes no white space, so it stands nowhere else."""
 
+_FENCE = orjson.Fragment(FENCE)
 _CELLS_AT_ONCE = 8192  # The work on so many stays in the processor's cache.
 # By a float32's sign and exponent: 1 over the least power of ten that exceeds its spacing.
 _SPACINGS = 2.0 ** (np.arange(512) % 256).clip(1) / 2.0**150
@@ -26,15 +31,43 @@ _SCALES = 10.0 ** -(np.floor(np.log10(_SPACINGS)) + 1)
 _MOST_EXACT = 2.0**23  # From here on, a scale is a fraction that no double holds exactly.
 
 
+@dataclass(frozen=True)
+class Packing:
+    """What the bytes of some floats stand for: a list, or the values of a map with these keys."""
+
+    dtype: np.dtype[Any]
+    count: int
+    keys: tuple[str, ...] = ()
+
+    def text(self, floats: bytes) -> bytes:
+        text = to_list(np.frombuffer(floats, self.dtype))
+        if not self.keys:
+            return text
+        return b"%%b%b}" % text[1:-1].replace(b",", b"%b") % self._before_numbers
+
+    def matrix(self, rows: Iterable[bytes]) -> PackedFloats:
+        return np.frombuffer(b"".join(rows), self.dtype).reshape(-1, self.count)
+
+    @cached_property
+    def _before_numbers(self) -> tuple[bytes, ...]:
+        return tuple(orjson.dumps(dict.fromkeys(self.keys, _FENCE)).split(FENCE)[:-1])
+
+
+packing_of = lru_cache(maxsize=16)(Packing)
+"""Records that share one are compared by identity, and its keys are written once."""
+
+
 class Packed(NamedTuple):
     outline: bytes
-    """Valid JSON, with a mark in the place of each list."""
-    arrays: dict[bytes, PackedFloats]
+    """Valid JSON, with a mark in the place of each list or map."""
+    floats: dict[bytes, tuple[Packing, bytes]]
     """By mark."""
 
     def text(self) -> bytes:
         parts = self.outline.split(FENCE)
-        parts[1::2] = (to_list(self.arrays[mark]) for mark in parts[1::2])
+        for at in range(1, len(parts), 2):
+            packing, floats = self.floats[parts[at]]
+            parts[at] = packing.text(floats)
         return b"".join(parts)
 
 
@@ -44,8 +77,10 @@ def mark(number: int) -> bytes:
 
 
 def to_list(numbers: PackedFloats) -> bytes:
-    values: Any = numbers if np.isfinite(numbers).all() else list(map(finite, numbers))
-    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
+    if b"n" in text:  # `null`, which orjson writes for an infinity too.
+        return orjson.dumps(list(map(finite, numbers)), option=orjson.OPT_SERIALIZE_NUMPY)
+    return text
 
 
 def finite(number: Any) -> Any:

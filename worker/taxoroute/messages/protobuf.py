@@ -15,12 +15,14 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from taxoroute.messages import json_forms as forms
-from taxoroute.messages.packed import Packed, finite
+from taxoroute.messages.packed import DOUBLE, SINGLE, Packed, finite, packing_of
+from taxoroute.messages.stencils import Stencil, Stencils, varint
 
 _Form = Callable[[Any], Any]
 _Fields = list[tuple[str, bool, _Form | None]]  # Each one's name, whether it is optional, and form.
 _FLOAT, _DOUBLE = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
-_FRACTIONS = {_FLOAT: np.float32, _DOUBLE: np.float64}
+_FRACTIONS: dict[int, np.dtype[Any]] = {_FLOAT: SINGLE, _DOUBLE: DOUBLE}
+_VALUE_TAGS = {SINGLE: b"\x15", DOUBLE: b"\x11"}  # Of field 2, by its width.
 _DEEPEST_TYPE = 32
 _LOWEST_TAG = 8  # Of a field, since their numbers start at 1.
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
@@ -46,23 +48,20 @@ class ProtobufReader:
             raise ValueError(str(error)) from None
         self._pool = pool
         self._by_name = {each.name.encode(): at for at, each in enumerate(self._file.message_type)}
-        self._types: dict[tuple[int, ...], tuple[Any, _Form]] = {}
+        self._types: dict[tuple[int, ...], _MessageReader] = {}
         self._forms: dict[str, _Form] = {}
-        self._room = forms.Room()
+        self._writer = forms.Writer()
 
     def to_json(self, payload: bytes) -> bytes | Packed:
         """The payload begins with the indexes, or the name, of its message in the file."""
         indexes, start = self._named_type(payload) or _message_indexes(payload)
         if indexes not in self._types:
-            found, self._forms = (
-                self._message_type(indexes),
-                {},
-            )  # A failure leaves some unfinished.
-            self._types[indexes] = message_factory.GetMessageClass(found), self._form(found)
-        kind, form = self._types[indexes]
-        self._room.renew()
+            found = self._message_type(indexes)
+            self._forms = {}  # A failure leaves some unfinished.
+            self._types[indexes] = _MessageReader(found, self._form(found), self._writer)
+        self._writer.begin()
         try:
-            return forms.to_json(form(kind.FromString(payload[start:])))
+            return self._writer.finish(self._types[indexes].read(payload[start:]))
         except (DecodeError, RecursionError, TypeError) as error:
             raise ValueError(str(error)) from None
 
@@ -98,9 +97,9 @@ class ProtobufReader:
             fields: _Fields = []
             written = [each.name for each in kind.fields if not _is_optional(each)]
             size = forms.least_size(written if len(kind.fields) > 1 else ())  # Wrappers name none.
-            as_map = partial(_as_map, fields, self._room, size)
+            as_map = partial(_as_map, fields, self._writer, size)
             # Known before its fields are, since one of them may be of this type again.
-            self._forms[kind.full_name] = _well_known(kind.full_name, as_map, self._room)
+            self._forms[kind.full_name] = _well_known(kind.full_name, as_map, self._writer)
             fields += ((each.name, _is_optional(each), self._of(each)) for each in kind.fields)
         return self._forms[kind.full_name]
 
@@ -108,12 +107,14 @@ class ProtobufReader:
         """None for a value that is JSON's already."""
         if field.message_type and field.message_type.GetOptions().map_entry:
             value = field.message_type.fields_by_name["value"]
-            return partial(_map_field, _FRACTIONS.get(value.type), self._of_many(value))
+            if kind := _FRACTIONS.get(value.type):
+                return partial(_float_map, kind, self._writer)
+            return partial(_map_field, self._of_many(value))
         return self._of_many(field) if field.is_repeated else self._of_one(field)
 
     def _of_many(self, field: Any) -> _Form:
         if kind := _FRACTIONS.get(field.type):
-            return lambda numbers: forms.float_list(np.asarray(numbers, kind))
+            return partial(_float_list, kind, self._writer)
         form = self._of_one(field)
         return list if form is None else lambda values: list(map(form, values))
 
@@ -124,21 +125,75 @@ class ProtobufReader:
             if field.enum_type.full_name == "google.protobuf.NullValue":
                 return lambda _: None
             names = {each.number: each.name for each in reversed(field.enum_type.values)}
-            return partial(_enum_name, names, self._room)
+            return partial(_enum_name, names, self._writer)
         return {_FLOAT: forms.single, _DOUBLE: finite}.get(field.type)
+
+
+class _MessageReader:
+    """Reads the payloads of one type, and a map of floats at its top level by a stencil."""
+
+    def __init__(self, kind: Any, form: _Form, writer: forms.Writer) -> None:
+        self._parse: Any = message_factory.GetMessageClass(kind).FromString
+        self._form, self._writer = form, writer
+        self._maps = [(each, Stencils()) for each in kind.fields if _holds_named_floats(each)]
+
+    def read(self, payload: bytes) -> Any:
+        for field, known in self._maps:
+            for stencil in known:
+                if (fields := self._read_around(stencil, field.name, payload)) is not None:
+                    return fields
+        message = self._parse(payload)
+        for field, known in self._maps:
+            if entries := getattr(message, field.name):
+                known.missed(entries, partial(_stencil, field, payload))
+        return self._form(message)
+
+    def _read_around(self, stencil: Stencil, name: str, payload: bytes) -> dict[str, Any] | None:
+        at = payload.find(stencil.start)
+        if at < 0 or not (floats := stencil.floats(payload, at)):
+            return None
+        try:  # What comes before parses only if the map's bytes are not inside another field.
+            message = self._parse(payload[:at])
+            if rest := payload[at + stencil.size :]:
+                message.MergeFromString(rest)
+        except DecodeError:
+            return None
+        if getattr(message, name):
+            return None
+        fields: dict[str, Any] = self._form(message)
+        fields[name] = self._writer.floats(stencil.packing, floats)
+        return fields
+
+
+def _holds_named_floats(field: Any) -> bool:
+    if not (field.message_type and field.message_type.GetOptions().map_entry):
+        return False
+    key, value = field.message_type.fields
+    return bool(key.type == FieldDescriptor.TYPE_STRING and value.type in _FRACTIONS)
+
+
+def _stencil(field: Any, payload: bytes, keys: Iterable[str]) -> Stencil:
+    """Of a map whose entries lie side by side, each a key and then its value."""
+    kind, before = _FRACTIONS[field.message_type.fields[1].type], {}
+    tag = varint(field.number << 3 | 2)
+    for key in (keys := tuple(sorted(keys))):
+        entry = b"\n%b%b%b" % (varint(len(key.encode())), key.encode(), _VALUE_TAGS[kind])
+        before[key] = tag + varint(len(entry) + kind.itemsize) + entry
+    in_order = sorted(before.items(), key=lambda each: payload.find(each[1]))
+    return Stencil(packing_of(kind, len(keys), keys), dict(in_order))
 
 
 def _is_optional(field: Any) -> bool:
     return bool(field.has_presence and not field.has_default_value)
 
 
-def _enum_name(names: dict[int, str], room: forms.Room, number: int) -> str | int:
-    room.take(len(names.get(number, "")))
+def _enum_name(names: dict[int, str], writer: forms.Writer, number: int) -> str | int:
+    writer.take(len(names.get(number, "")))
     return names.get(number, number)
 
 
-def _as_map(fields: _Fields, room: forms.Room, size: int, message: Any) -> dict[str, Any]:
-    room.take(size)
+def _as_map(fields: _Fields, writer: forms.Writer, size: int, message: Any) -> dict[str, Any]:
+    writer.take(size)
     return {
         name: getattr(message, name) if form is None else form(getattr(message, name))
         for name, optional, form in fields
@@ -146,22 +201,36 @@ def _as_map(fields: _Fields, room: forms.Room, size: int, message: Any) -> dict[
     }
 
 
-def _map_field(fraction: Any, form: _Form, entries: Any) -> dict[str, Any]:
+def _sorted_entries(entries: Any) -> tuple[tuple[str, ...], list[Any]]:
     """Sorted, since Protobuf's own order differs from one process to the next."""
     keys = sorted(entries)
     values = list(map(entries.__getitem__, keys))
     if keys and not isinstance(keys[0], str):
         keys = [str(key).lower() for key in keys]
-    if fraction:
-        return forms.float_map(keys, np.array(values, fraction))
+    return tuple(keys), values
+
+
+def _map_field(form: _Form, entries: Any) -> dict[str, Any]:
+    keys, values = _sorted_entries(entries)
     return dict(zip(keys, form(values), strict=True))
 
 
-def _well_known(name: str, as_map: _Form, room: forms.Room) -> _Form:
+def _float_map(kind: np.dtype[Any], writer: forms.Writer, entries: Any) -> Any:
+    if not entries:
+        return {}
+    keys, values = _sorted_entries(entries)
+    return writer.floats(packing_of(kind, len(keys), keys), np.array(values, kind).tobytes())
+
+
+def _float_list(kind: np.dtype[Any], writer: forms.Writer, numbers: Any) -> Any:
+    return writer.floats(packing_of(kind, len(numbers)), np.asarray(numbers, kind).tobytes())
+
+
+def _well_known(name: str, as_map: _Form, writer: forms.Writer) -> _Form:
     """The types that stand for a plainer value are written as that value."""
     short = name.removeprefix("google.protobuf.") if name.startswith("google.protobuf.") else ""
     if name == "confluent.type.Decimal":
-        return lambda decimal: forms.decimal(decimal.value, decimal.scale, room)
+        return lambda decimal: forms.decimal(decimal.value, decimal.scale, writer)
     if short == "Timestamp":
         return lambda at: forms.timestamp(at.seconds * 10**9 + at.nanos, 9) or as_map(at)
     if short in ("Struct", "ListValue", "Value") or short.removesuffix("Value") in _WRAPPERS:

@@ -54,6 +54,8 @@ def shape_of(
         others = [_keys(reader, values[row]) for row in rows[1:]]
         fixed = others.count(list(scores)) + 1 >= _SAMPLES_FOR_FIXED_KEYS
         form = _object_form(reader, scores, classes, has_fixed_keys=fixed)
+        if isinstance(form, FixedMap) and not form.is_flat:
+            form = _packed_form(reader, form.classes, form.keys, value) or form
     pointer = layout.id.pointer
     has_id = pointer is not None and pointer.get(document) not in (None, MISSING)
     parent = reader.names_beside.get(document) if reader.names_beside else None
@@ -73,9 +75,8 @@ def _list_form(
             reader, Spellings.like(reader, name), type(name), tuple(reader.order_at.steps)
         )
     if is_number(first):
-        for array in value.arrays.values() if isinstance(value, Packed) else ():
-            if len(array) == len(classes):
-                return PackedVector(reader, classes, array.dtype)
+        if packed := _packed_form(reader, classes, (), value):
+            return packed
         long = LongVector(reader, classes)
         return long if long.finds(reader.at.get(document), value) else Vector(reader, classes)
     if isinstance(first, list | dict):
@@ -84,6 +85,15 @@ def _list_form(
             spellings, are_pairs = Spellings.like(reader, name), isinstance(first, list)
             absent = _signs_of_a_prediction(reader, first) if isinstance(first, dict) else ()
             return Entries(reader, spellings, type(name), are_pairs, absent)
+    return None
+
+
+def _packed_form(
+    reader: ScoreReader, classes: tuple[str, ...], keys: tuple[str, ...], value: JsonValue
+) -> Form | None:
+    for packing, _ in value.floats.values() if isinstance(value, Packed) else ():
+        if (packing.count, packing.keys) == (len(classes), keys):
+            return PackedVector(reader, classes, packing)
     return None
 
 

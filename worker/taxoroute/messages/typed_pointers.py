@@ -72,13 +72,13 @@ class TypedPointers:
         ]
 
     def unpack(self, columns: list[list[Any]], values: Sequence[Packed]) -> None:
-        """In an outline, a packed list beside the scores reads as a small float. Mend those."""
-        rows = [row for row, value in enumerate(values) if len(value.arrays) > 1]
-        for pointer, column in zip(self._pointers, columns, strict=True):
-            may_enter = any(as_index(step) is not None for step in pointer.steps)
+        """In an outline, what is packed beside the scores reads as a small float. Mend those."""
+        rows = [row for row, value in enumerate(values) if len(value.floats) > 1]
+        for column, pointer in zip(columns, self._pointers, strict=True):
             for row in rows:
                 found, packed = column[row], values[row]
-                if may_enter or (type(found) is float and found in range(len(packed.arrays))):
+                is_mark = type(found) is float and found in range(len(packed.floats))
+                if is_mark or _may_enter(pointer, packed):
                     column[row] = _cut_out(pointer, packed.text())
 
     def read_apart(self, texts: Sequence[bytes]) -> list[list[Any]]:
@@ -87,6 +87,11 @@ class TypedPointers:
         except (ValueError, RecursionError):
             return [list(map(_cut_out, repeat(each), texts)) for each in self._pointers]
         return [list(self._whole.follow(messages, steps)) for steps in self._steps]
+
+
+def _may_enter(pointer: Pointer, value: Packed) -> bool:
+    last = pointer.steps[-1] if pointer.steps else ""
+    return as_index(last) is not None or any(last in each.keys for each, _ in value.floats.values())
 
 
 def _is_name(step: str) -> bool:

@@ -23,7 +23,7 @@ from taxoroute.messages.score_forms import LISTS_OF_NAMES
 from taxoroute.messages.shape import Shape
 from taxoroute.messages.typed_fields import ID, NAME, Field, Steps, TypedFields, sifted, without
 from taxoroute.messages.typed_pointers import TypedPointers
-from taxoroute.messages.typed_scores import FixedMap, PackedVector, ScoreTable, Vector
+from taxoroute.messages.typed_scores import PackedVector, ScoreTable, Vector
 from taxoroute.policy import DEFAULT_MODEL
 
 _SCORES_AT_ONCE = 2048  # So many floats are packed and freed while they are in the cache.
@@ -211,7 +211,7 @@ def _fields_beside_scores(layout: Layout, shape: Shape) -> dict[str, tuple[Steps
 def _lists_of_names(shape: Shape, taken: Collection[Steps]) -> dict[str, tuple[Steps, Field]]:
     """Where a message may contradict a vector's order. Those that the shape lacks are no lists."""
     form, parent = shape.scores, shape.scores.reader.names_beside
-    if parent is None or not isinstance(form, Vector) or isinstance(form, FixedMap):
+    if parent is None or not isinstance(form, Vector) or form.is_map:
         return {}
     wanted = {}
     for name in LISTS_OF_NAMES:

@@ -20,7 +20,7 @@ from msgspec.structs import astuple
 from taxoroute.hierarchy import Scores
 from taxoroute.hierarchy.arrays import Floats, Ints
 from taxoroute.hierarchy.scores import Runs, floats_of, nodes_of, stack_runs
-from taxoroute.messages.packed import Packed, as_written
+from taxoroute.messages.packed import Packed, Packing, as_written
 from taxoroute.messages.score_forms import ScoreReader
 from taxoroute.messages.spellings import Spellings
 from taxoroute.messages.typed_fields import INTEGER, Field, Steps, TypedFields
@@ -76,6 +76,10 @@ class Vector(Form):
     classes: tuple[str, ...]
 
     @property
+    def is_map(self) -> bool:
+        return False
+
+    @property
     def floats_decoded(self) -> int:
         return len(self.classes)
 
@@ -111,6 +115,10 @@ class FixedMap(Vector):
     is_flat: bool
 
     @property
+    def is_map(self) -> bool:
+        return True
+
+    @property
     def whole_objects(self) -> list[Steps]:
         return [self.at]
 
@@ -142,21 +150,21 @@ class MarkedVector(Vector):
 class PackedVector(MarkedVector):
     """Floats from Avro or Protobuf, which never become text or Python objects."""
 
-    dtype: np.dtype[Any]
+    packing: Packing
+
+    @property
+    def is_map(self) -> bool:
+        return bool(self.packing.keys)
 
     def texts(self, values: Sequence[Any]) -> Sequence[Any]:
         return [each.outline if type(each) is Packed else None for each in values]
 
     def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
-        rows: list[Any] = [each.arrays.get(mark) for each, mark in zip(values, taken, strict=True)]
-        shape, dtype = (len(self.classes),), self.dtype
-        if odd := [
-            at
-            for at, row in enumerate(rows)
-            if row is None or row.shape != shape or row.dtype != dtype
-        ]:
-            return odd
-        matrix = np.concatenate(rows).reshape(len(rows), -1)
+        found = map(dict.get, map(itemgetter(1), values), taken, repeat((None, b"")))
+        packings, rows = zip(*found, strict=True)
+        if packings.count(packings[0]) < len(packings) or packings[0] != self.packing:
+            return [at for at, each in enumerate(packings) if each != self.packing]
+        matrix = self.packing.matrix(rows)
         if odd := np.flatnonzero(~np.isfinite(matrix).all(axis=1)).tolist():
             return odd
         return self._of_matrix(as_written(matrix))

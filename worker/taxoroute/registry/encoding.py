@@ -13,9 +13,9 @@ from taxoroute.messages.framing import (
     Part,
     SchemaId,
     TopicHeaders,
-    is_framed,
-    read_frame,
     refuse_foreign,
+    schema_named,
+    split_frame,
 )
 from taxoroute.messages.packed import Packed
 from taxoroute.messages.rejects import BadMessageError, Reason
@@ -36,8 +36,8 @@ class _Reader(NamedTuple):
     may_be_encrypted: bool = False
 
 
-_Place = tuple[SchemaId, str | None, Part]
-"""A schema's id, and the topic and the part of the record that names it."""
+_Place = tuple[bytes, str | None, Part]
+"""The prefix that names a schema, and the topic and the part of the record that has it."""
 
 
 class RegistryEncoding:
@@ -45,21 +45,22 @@ class RegistryEncoding:
 
     def __init__(self, settings: RegistrySettings) -> None:
         self.client = RegistryClient(settings)
-        self._readers: dict[_Place, _Reader | str] = {}  # Or why the schema is of no use.
+        self._readers: dict[_Place, tuple[SchemaId, _Reader | str]] = {}  # Or why there is none.
         self._references: dict[tuple[Reference, bool], Schema] = {}
         self._misses: dict[str | None, Misses] = defaultdict(Misses)  # By subject.
         self._lacks = "lacks or forbids" if settings.forbidden_is_unknown else "lacks"
         self._before_look_up: Callable[[], None] = lambda: None
 
-    def claims(self, data: bytes, part: Part, headers: Headers | None) -> bool:
-        return is_framed(data, part, headers)
-
-    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed:
-        schema, payload = read_frame(data, part, headers)
-        place = schema, headers.topic if isinstance(headers, TopicHeaders) else None, part
-        if (reader := self._readers.get(place)) is None:
+    def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed | None:
+        if (frame := split_frame(data, part, headers)) is None:
+            return None
+        prefix, payload = frame
+        place = prefix, headers.topic if isinstance(headers, TopicHeaders) else None, part
+        if (known := self._readers.get(place)) is None:
+            schema = schema_named(prefix, part, headers)
             refuse_foreign(data if schema == 0 else b"", part, headers)
-            reader = self._look_up(place)
+            known = schema, self._look_up(schema, place)
+        schema, reader = known
         if isinstance(reader, str):
             raise BadMessageError(
                 Reason.UNSUPPORTED_FORMAT,
@@ -102,10 +103,10 @@ class RegistryEncoding:
         finally:
             self._before_look_up = idle
 
-    def _look_up(self, place: _Place) -> _Reader | str:
-        schema_id, topic, part = place
+    def _look_up(self, schema_id: SchemaId, place: _Place) -> _Reader | str:
+        _, topic, part = place
         subject = topic and f"{topic}-{part}"
-        misses, known = self._misses[subject], (each for each, _, _ in self._readers)
+        misses, known = self._misses[subject], (each for each, _ in self._readers.values())
         possible = not isinstance(schema_id, int) or schema_id < 2**31
         advice = misses.advise(schema_id, known) if possible else LookUpAdvice.MISSING
         if advice is LookUpAdvice.ASK:
@@ -117,7 +118,7 @@ class RegistryEncoding:
             if found is not None:
                 if len(self._readers) >= _MOST_SCHEMAS:
                     del self._readers[next(iter(self._readers))]
-                self._readers[place] = found
+                self._readers[place] = schema_id, found
                 return found
             misses.note(schema_id)
         cause = f"and the registry {self._lacks} it, or a schema that it refers to"
