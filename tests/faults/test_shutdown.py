@@ -1,3 +1,9 @@
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 
 from tests.faults.audit import audit
@@ -25,3 +31,19 @@ def test_the_process_fails_when_one_stage_dies(system, load, stage, processes):
 
     assert worker.process.wait(20) == 1
     assert "a planted defect" in worker.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets one signal a thread")
+def test_sigterm_stops_a_worker_whichever_thread_takes_it(system):
+    system.install({"taxonomy": {"root": "IT", "edges": {"IT": ["Web", "OS"]}}, "thresholds": 0.6})
+    worker = system.start_worker("--role", "router")
+    threads = Path(f"/proc/{worker.process.pid}/task").iterdir()
+    takers = [int(each.name) for each in threads if _takes_sigterm(each)]
+    os.kill(next(each for each in takers if each != worker.process.pid), signal.SIGTERM)
+    assert worker.process.wait(30) == 0
+
+
+def _takes_sigterm(thread):
+    with suppress(OSError):  # It has ended.
+        return "SigBlk:\t0000000000000000" in (thread / "status").read_text()
+    return False

@@ -90,7 +90,7 @@ class Worker(Collector):
 
     def wait(self) -> None:
         """Block until a stage dies."""
-        self._threads.stop.wait()
+        self._threads.wait()
 
     def check(self) -> None:
         """Raise if a stage has died."""

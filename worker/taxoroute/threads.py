@@ -10,6 +10,7 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.logs import log
 
 _STOP_SECONDS = 8  # Docker waits ten before it kills.
+_WAKE_SECONDS = 0.5
 
 _T = TypeVar("_T")
 
@@ -31,6 +32,11 @@ class Threads:
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
+
+    def wait(self) -> None:
+        """Until a job ends. Python handles a signal that another thread took only on waking."""
+        while not self.stop.wait(_WAKE_SECONDS):
+            pass
 
     def end(self) -> None:
         """Let each finish its batch. One that an outage holds up is left, as safe as a kill."""

@@ -62,5 +62,5 @@ def console(
     with suppress(KeyboardInterrupt), running_console(Cluster(settings), options) as running:
         gc.freeze()  # The modules live for ever: no collection need look at them again.
         typer.echo(f"The console is at {running.link}")
-        running.workspace.threads.stop.wait()
+        running.workspace.threads.wait()
         raise running.workspace.threads.failure or TaxorouteError("the console ended unasked")
