@@ -12,6 +12,7 @@ from taxoroute.console.review.queues import Selection
 from taxoroute.console.review.tickets import QUEUES, Queue
 from taxoroute.console.users import Role
 from taxoroute.dashboard.environment import page_templates
+from taxoroute.dashboard.sorting import Sorting
 from taxoroute.prose import span, stated_percent
 
 ASSETS = {
@@ -44,8 +45,13 @@ def render(template: str, **values: Any) -> str:
         app_id=access.workspace().settings.app_id,
         open_counts=open_counts,
         trouble=trouble,
+        sorting=sorting(),
         **values,
     )
+
+
+def sorting() -> Sorting:
+    return Sorting(request.args.items(multi=True))
 
 
 def problem_page(title: str, cause: str) -> str:
