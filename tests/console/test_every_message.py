@@ -109,7 +109,8 @@ def test_a_ticket_outlasts_retention_and_the_folder_and_so_does_its_settlement(s
     page = words(visitor.get("/review/triage"))
     assert all(text in page for text in ("1 open", "about waits", "2 exact copies"))
     found = gauges(visitor)
-    assert 0 < found.pop("oldest_open_seconds") < 600
+    for name in ("oldest_open_seconds", *(f'wait_seconds{{percentile="{p}"}}' for p in (50, 95))):
+        assert 0 < found.pop(name) < 600
     assert found == {
         "current": 1,
         "keeping": 1,

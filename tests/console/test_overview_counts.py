@@ -9,7 +9,7 @@ from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
 from taxoroute.figures.keys import ConfusionKey
 from taxoroute.figures.summary import TotalsSummary
-from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND
+from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WEEK
 from taxoroute.ledger import NewerLedgerError
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.records import pack
@@ -36,6 +36,8 @@ def assert_equal(overview, scoring):
     ledger, summary, seen = overview.ledger, TotalsSummary(scoring.totals()), Counter()
     data = summary.to_data()
     for name, period in ledger.periods.items():
+        if period == WEEK:  # The scorer has none.
+            continue
         totals, window = Totals(ledger.index, period), data["recent"].get(name, data)
         labels = {state: window["labels"][state] for state in ("matched", "unknown")}
         assert Counter(totals.labels()) == Counter(labels)

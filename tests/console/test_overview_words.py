@@ -92,12 +92,12 @@ def test_only_versions_that_took_effect_within_the_horizon_are_changes():
     assert changes.since(0) == []
 
 
-def test_the_periods_are_the_scorers_windows_within_the_horizon():
+def test_the_periods_are_the_scorers_windows_and_a_week_within_the_horizon():
     def titles(horizon):
         return [(p.title, p.step) for p in distinct_windows(horizon).values()]
 
     hour, day = ("last hour", MINUTE), ("last 24 hours", HOUR)
-    assert titles(30 * DAY) == [hour, day, ("last 30 days", DAY)]
+    assert titles(30 * DAY) == [hour, day, ("last 7 days", 6 * HOUR), ("last 30 days", DAY)]
     assert titles(36 * HOUR) == [hour, day, ("last 36 hours", HOUR)]
     assert titles(365 * DAY)[-1] == ("last 365 days", 7 * DAY)
     assert titles(90 * SECOND) == [("last 90 seconds", 10 * SECOND)]

@@ -11,6 +11,7 @@ from taxoroute.console.index import Index
 from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.overview import Overview
+from taxoroute.console.report import waits
 from taxoroute.console.review import tables
 from taxoroute.console.review.actions import ReviewActions, ReviewTopics
 from taxoroute.console.review.keeper import Keeper
@@ -39,7 +40,7 @@ class Workspace:
         self.folder = settings.state_dir / f"{settings.app_id}.console"
         self.config = LiveConfig(cluster, CollectorRegistry())
 
-        schema = journal.TABLES + tables.TABLES
+        schema = journal.TABLES + tables.TABLES + waits.TABLES
         origin = repr((settings.triage_topic, settings.audit_topic, settings.ledger_topic))
         origin += repr((options.topic, settings.label_wait, settings.reassignments_topic))
         index = Index(self.folder / "queues.sqlite", schema, origin)

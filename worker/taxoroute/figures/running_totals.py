@@ -19,13 +19,9 @@ class Movements(NamedTuple):
     """By the tick at which they are due."""
 
 
-class WindowAmounts(NamedTuple):
-    """Amounts that are in one window from the tick `event` until the tick `due`."""
-
-    window: int
-    event: int
-    due: int
-    amounts: Amounts
+def due_tick(event: int, expiry: int, length: int | None, tick: int) -> int:
+    """When amounts leave a window of this length, given the ticks of their span."""
+    return min(event + length // tick, expiry) if length else expiry
 
 
 class Pending:
@@ -40,24 +36,21 @@ class Pending:
         tick, round_up = self._tick, self._round_up
         return self._spans[(event + round_up) // tick, (expiry + round_up) // tick]
 
-    def take_by_window(self, clock: int) -> list[WindowAmounts]:
-        """Empty this, leaving out of each window what is already too old at the tick `clock`."""
-        entering = []
-        for (event, expiry), span in self._spans.items():
-            amounts = {key: amount for key, amount in span.items() if amount}
-            for window, length in enumerate(WINDOWS.values()):
-                due = min(event + length // self._tick, expiry) if length else expiry
-                if amounts and due > clock:
-                    entering.append(WindowAmounts(window, event, due, amounts))
+    def take_spans(self) -> dict[tuple[int, int], Amounts]:
+        """Empty this. Amounts are by the ticks of their event and their expiry."""
+        spans = dict(self._spans)
         self._spans.clear()
-        return entering
+        return spans
 
     def take(self, clock: int) -> Movements:
-        """As `take_by_window`, by when they move."""
+        """Empty this, leaving out of each window what is already too old at the tick `clock`."""
         movements = Movements([], {})
-        for window, _, due, amounts in self.take_by_window(clock):
-            movements.arrivals.append((window, amounts))
-            movements.departures.setdefault(due, []).append((window, amounts))
+        for (event, expiry), span in self.take_spans().items():
+            amounts = {key: amount for key, amount in span.items() if amount}
+            for window, length in enumerate(WINDOWS.values()):
+                if amounts and (due := due_tick(event, expiry, length, self._tick)) > clock:
+                    movements.arrivals.append((window, amounts))
+                    movements.departures.setdefault(due, []).append((window, amounts))
         return movements
 
 

@@ -6,6 +6,7 @@
 | `apart_series` | Those of a model's that were decided under an override with a budget. |
 | `override_series` | The delivered ones on which an override took effect. |
 | `limits_series` | Those of an override's that were decided under its budget. |
+| `DELIVERED` | All that reached a queue, by department. Only the console counts it. |
 
 Only the first kind may be summed: the others count the same decisions again. An override's series
 have `ANY_DEPARTMENT` in the place of every node, so their totals do not grow with the taxonomy.
@@ -20,6 +21,7 @@ from taxoroute.policy.judge import Judge
 from taxoroute.policy.override_spec import override_series
 
 ANY_DEPARTMENT = "(any)"
+DELIVERED = "(delivered) "
 
 _OVERRIDE, _LIMITS, _APART = override_series(""), "(limits) ", "(apart) "
 # No figure has a shadow answer that `to` decided, but its label must still be counted as matched.
@@ -41,12 +43,12 @@ def override_of_limits(series: str) -> str | None:
 
 
 def is_model(series: str) -> bool:
-    return not series.startswith((_OVERRIDE, _LIMITS, _APART, _UNDELIVERED))
+    return not series.startswith((_OVERRIDE, _LIMITS, _APART, _UNDELIVERED, DELIVERED))
 
 
 def is_of_override(series: str) -> bool:
     """Whether it spans all models, and tells no nodes apart."""
-    return series.startswith((_OVERRIDE, _LIMITS, _UNDELIVERED))
+    return series.startswith((_OVERRIDE, _LIMITS, _UNDELIVERED, DELIVERED))
 
 
 def is_for_budgets(series: str) -> bool:

@@ -26,7 +26,7 @@ def tick_length(lifetimes: Lifetimes) -> int:
 
 
 class Window(NamedTuple):
-    """One of `WINDOWS`, under a label horizon."""
+    """One of `WINDOWS` or `WEEK`, under a label horizon."""
 
     name: str
     position: int
@@ -43,6 +43,10 @@ class Window(NamedTuple):
         return next(fitting, -(-self.length // (_MOST_POINTS * DAY)) * DAY)
 
 
+WEEK = Window("7d", len(WINDOWS), 7 * DAY)
+"""Only the console counts it."""
+
+
 def all_windows(horizon: int) -> dict[str, Window]:
     return {
         name: Window(name, position, min(length or horizon, horizon))
@@ -51,9 +55,10 @@ def all_windows(horizon: int) -> dict[str, Window]:
 
 
 def distinct_windows(horizon: int) -> dict[str, Window]:
-    """Without those that reach the horizon, and so only repeat `all`."""
-    windows = all_windows(horizon).items()
-    return {name: each for name, each in windows if name == "all" or each.length < horizon}
+    """The console's, shortest first. One that reaches the horizon would only repeat `all`."""
+    *shorter, whole = all_windows(horizon).values()
+    fitting = (each for each in (*shorter, WEEK) if each.length < horizon)
+    return {each.name: each for each in (*fitting, whole)}
 
 
 class Lookback(NamedTuple):

@@ -18,6 +18,12 @@ OLDEST = Series(
     "gauge",
     "How long the oldest open message in triage has waited; 0 if there is none.",
 )
+WAIT = Series(
+    "taxoroute_console_wait_seconds",
+    "gauge",
+    "The wait in triage of the messages that are open or were settled within a day; 0 if none.",
+    ("percentile",),
+)
 KEEPING = Series(
     "taxoroute_console_keeping",
     "gauge",

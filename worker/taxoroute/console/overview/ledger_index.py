@@ -11,7 +11,7 @@ import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
-from taxoroute.console.overview import savings, totals
+from taxoroute.console.overview import amounts, savings, totals
 from taxoroute.console.overview.overrides import OverviewKeys
 from taxoroute.console.overview.pairs import PairCounter
 from taxoroute.figures.contributions import LIVE_ANSWER_WAIT
@@ -23,11 +23,12 @@ from taxoroute.figures.windows import Window, distinct_windows, tick_length
 from taxoroute.kafka.follower import position
 from taxoroute.ledger import LabelRecord, LedgerError, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
+from taxoroute.ledger.records import Move
 from taxoroute.messages.ids import audited
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
-TABLES = f"""{totals.TABLES}{savings.TABLES}
+TABLES = f"""{amounts.TABLES}{totals.TABLES}{savings.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
 CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB, shadow_only_at INTEGER);
@@ -45,7 +46,7 @@ CREATE TABLE audit_labels (tick INTEGER PRIMARY KEY, count INTEGER);
 CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
-_SUMS = ("amounts", "totals", "points", "audit_labels", "savings")
+_SUMS = ("amounts", "departures", "totals", "points", "quarters", "audit_labels", "savings")
 _LASTING = ("backlog", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
@@ -75,6 +76,7 @@ class LedgerTimes(NamedTuple):
     last_damage: int = 0
     whole_since: int = 0
     """Kafka may have deleted earlier records before they were read."""
+    first_record: int = 0
 
 
 class LedgerIndex:
@@ -89,6 +91,7 @@ class LedgerIndex:
         self.emptied_at = 0.0
         """By the monotonic clock."""
         self.between_records: Callable[[], None] = lambda: None
+        self._amounts = amounts.PeriodAmounts(self.periods.values(), self.tick)
         self._keys = OverviewKeys(history)
         self._pairs = PairCounter(self._keys, lifetimes.horizon)
         self._savings = savings.SavingCounter(history, self.tick)
@@ -128,13 +131,16 @@ class LedgerIndex:
             waiting = _take_backlog(database, size)
             states = _States(database, self.lifetimes, {})
             join = RunningJoin(states, self._keys, self.lifetimes)
-            times: dict[str, int] = {}
+            times, moves = dict[str, int](), Pending(self.tick)
             for _, at, value in waiting:
-                if name := self._join(database, join, value, at):
+                if name := self._join(database, join, moves, value, at):
                     times[name] = max(at, times.get(name, at))
                 self.between_records()
             self._save(database, join, states.stored)
+            self._add(database, moves, totals.move_columns)
             _note_times(database, times)
+            if waiting:
+                _note_times(database, {"first_record": min(at for _, at, _ in waiting)}, "min")
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
             database.executemany(query, firsts.items())
@@ -145,7 +151,7 @@ class LedgerIndex:
         target = now // self.tick
         with self.index.transaction() as database:
             if (reached := self.extent().clock // self.tick) < target:
-                reached = totals.advance(database, target)
+                reached = self._amounts.advance(database, target)
                 _note_times(database, {"clock": reached * self.tick})
                 oldest = reached * self.tick - self.lifetimes.horizon
                 database.execute("DELETE FROM savings WHERE since < ?", [oldest])
@@ -168,6 +174,11 @@ class LedgerIndex:
     def extent(self) -> LedgerTimes:
         query = "SELECT * FROM times UNION SELECT 'whole_since', coalesce(max(until), 0) FROM gaps"
         return LedgerTimes(**dict(self.index.rows(query)))
+
+    def departments(self) -> list[str]:
+        """The names that any had within the horizon."""
+        rows = self.index.rows("SELECT DISTINCT department FROM quarters WHERE department != ''")
+        return [msgspec.json.decode(path)[0] for (path,) in rows]
 
     def audit_labels(self, since: int) -> int:
         """How many fair labels of audited ids have come."""
@@ -232,12 +243,24 @@ class LedgerIndex:
             " ON CONFLICT DO UPDATE SET (expires, state, shadow_only_at) = (?2, ?3, ?4)",
             rows,
         )
-        clock, periods = self.extent().clock // self.tick, self.periods.values()
-        for each, columns in ((join.pending, totals.total_columns), (pairs, totals.pair_columns)):
-            totals.add(database, each.take_by_window(clock), periods, self.tick, columns)
+        self._add(database, join.pending, totals.total_columns)
+        self._add(database, pairs, totals.pair_columns)
+
+    def _add(
+        self,
+        database: sqlite3.Connection,
+        pending: Pending,
+        columns_of: Callable[[bytes], totals.TotalRow | None],
+    ) -> None:
+        self._amounts.add(database, pending, columns_of, self.extent().clock // self.tick)
 
     def _join(
-        self, database: sqlite3.Connection, join: RunningJoin, value: bytes | None, at: int
+        self,
+        database: sqlite3.Connection,
+        join: RunningJoin,
+        moves: Pending,
+        value: bytes | None,
+        at: int,
     ) -> str | None:
         """Gives the field of `LedgerTimes` that the record sets."""
         try:
@@ -253,7 +276,13 @@ class LedgerIndex:
                 moved = encode(HeldMove(at, record.policy, each.name, each.move))
                 row = each.id, at + self.lifetimes.horizon, moved
                 database.execute("INSERT INTO moves VALUES (?, ?, ?)", row)
+                self._count_move(moves, each.move, record.policy, at)
         return None
+
+    def _count_move(self, moves: Pending, move: Move, policy: str, at: int) -> None:
+        if move.place < (tree := self.history.judge(policy).tree).size:
+            key = totals.move_key(tuple(move.origin[1:]), tuple(tree.path(move.place)[1:]))
+            moves.between(at, at + self.lifetimes.horizon)[key] += 1
 
     def _count_audit_labels(
         self, database: sqlite3.Connection, record: LabelRecord, at: int
@@ -283,8 +312,10 @@ def _take_backlog(database: sqlite3.Connection, size: int) -> list[tuple[int, in
     return taken
 
 
-def _note_times(database: sqlite3.Connection, times: Mapping[str, int]) -> None:
-    query = "INSERT INTO times VALUES (?, ?) ON CONFLICT DO UPDATE SET at = max(at, excluded.at)"
+def _note_times(database: sqlite3.Connection, times: Mapping[str, int], keep: str = "max") -> None:
+    query = (
+        f"INSERT INTO times VALUES (?, ?) ON CONFLICT DO UPDATE SET at = {keep}(at, excluded.at)"
+    )
     database.executemany(query, times.items())
 
 

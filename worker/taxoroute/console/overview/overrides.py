@@ -7,7 +7,7 @@ from taxoroute.evaluation import Ratio
 from taxoroute.figures.budgets import BudgetCheck, BudgetState, ModelBudget
 from taxoroute.figures.counts import CountTree
 from taxoroute.figures.key_cache import KeyCache, PolicyFamily
-from taxoroute.figures.series import is_by_rule
+from taxoroute.figures.series import DELIVERED, is_by_rule
 from taxoroute.hierarchy import ROOT
 from taxoroute.ledger.join import Decision
 from taxoroute.policy import DEFAULT_MODEL, Policy
@@ -18,17 +18,20 @@ BY_RULE = override_series("")
 
 
 class OverviewKeys(KeyCache):
-    """The scorer's, but with `BY_RULE`, and with each override's counts by department."""
+    """The scorer's, but with `BY_RULE`, `DELIVERED`, and each override's counts by department."""
 
     def series(self, family: PolicyFamily, decision: Decision) -> tuple[str, ...]:
         own = super().series(family, decision)
-        return (*own, BY_RULE) if is_by_rule(decision.overrides) and not decision.is_shadow else own
+        if decision.is_shadow:
+            return own
+        own = (*own, BY_RULE) if is_by_rule(decision.overrides) else own
+        return (*own, DELIVERED) if self.is_live(decision.policy) else own
 
     def _locate(
         self, family: PolicyFamily, series: str, place: int
     ) -> tuple[str, int, tuple[str, ...]]:
         department, depth, path = super()._locate(family, series, place)
-        if place != ROOT and override_of(series) is not None:
+        if place != ROOT and (series == DELIVERED or override_of(series) is not None):
             path = path[0], self.department(family, place)
         return department, depth, path
 

@@ -1,6 +1,6 @@
 """Times as people read them."""
 
-from datetime import datetime, tzinfo
+import datetime as dt
 from typing import NamedTuple
 
 from taxoroute.figures.windows import MINUTE, SECOND
@@ -11,7 +11,14 @@ _LAST_SECOND = 2**37
 class Times(NamedTuple):
     """Writes times in the reader's zone."""
 
-    zone: tzinfo
+    zone: dt.tzinfo
+
+    def date(self, at: int) -> dt.date:
+        return self._local(at).date()
+
+    def midnight(self, date: dt.date) -> int:
+        """When that day begins, even where the clocks skip its first hour."""
+        return round(dt.datetime.combine(date, dt.time(), self.zone).timestamp()) * SECOND
 
     def day(self, at: int) -> str:
         moment = self._local(at)
@@ -28,6 +35,6 @@ class Times(NamedTuple):
         until = self.hour if self.day(start) == self.day(end) else self.moment
         return f"{self.moment(start, step)} to {until(end, step)}"
 
-    def _local(self, at: int) -> datetime:
+    def _local(self, at: int) -> dt.datetime:
         """A record can carry any time, even one that no calendar has."""
-        return datetime.fromtimestamp(min(max(at // SECOND, 0), _LAST_SECOND), self.zone)
+        return dt.datetime.fromtimestamp(min(max(at // SECOND, 0), _LAST_SECOND), self.zone)

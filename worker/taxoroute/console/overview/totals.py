@@ -1,12 +1,10 @@
-"""The scorer's running totals in SQLite, and the same sums by time for the charts.
+"""The scorer's running totals in SQLite, and the same sums by time. `amounts` writes them.
 
-An amount stays in a period until the tick at which it is due. Triggers keep `totals` and `points`
-equal to the sum of the amounts, so a page scans nothing, and a chart adds up to its period.
+`points` are for the charts, by when a decision or its label came. `quarters` are for the report, by
+the quarter of an hour of the decision, since every time zone begins its days at one.
 """
 
-import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,16 +16,16 @@ from taxoroute.console.overview.pairs import PairCell, decode_pair_key
 from taxoroute.figures import keys
 from taxoroute.figures.confusions import Confusion
 from taxoroute.figures.counts import UNKNOWN, CountTree, DecisionCounts, NodeCount, outcome_key
-from taxoroute.figures.running_totals import WindowAmounts
-from taxoroute.figures.series import is_model
+from taxoroute.figures.series import DELIVERED, is_model
 from taxoroute.figures.sources import SourceComparison, source_rows
 from taxoroute.figures.verdict import UnknownNames
-from taxoroute.figures.windows import Window
+from taxoroute.figures.windows import MINUTE, Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.policy.override_spec import override_of
 
-_AMOUNTS_PER_TURN = 2000
+QUARTER = 15 * MINUTE
+_MOVES = "(moves) "
 _NAMES_READ = 200
 
 
@@ -45,25 +43,12 @@ class TotalKind(IntEnum):
     OVERRIDE = 9
     """As `NODE`, but without points, since no chart shows it."""
     ROUTED_TWICE = 10
+    DELIVERED = 11
+    MOVE = 12
+    """Its detail is the department that it left."""
 
 
-def _moving(row: str, amount: str) -> str:
-    add = "ON CONFLICT DO UPDATE SET amount = amount + excluded.amount;"
-    point = f"{row}.step, {row}.detail, {amount}"
-    return f"""
-    INSERT INTO totals VALUES
-        ({row}.period, {row}.kind, {row}.model, {row}.path, {row}.detail, {amount}) {add}
-    INSERT INTO points SELECT {row}.period, {row}.model, '', {point}
-        WHERE {row}.kind = {TotalKind.NODE} {add}
-    INSERT INTO points SELECT {row}.period, {row}.model, {row}.department, {point}
-        WHERE {row}.department != '' {add}"""
-
-
-TABLES = f"""
-CREATE TABLE amounts (
-    due INTEGER, period INTEGER, step INTEGER, kind INTEGER, model TEXT, path TEXT, detail TEXT,
-    department TEXT, amount INTEGER, PRIMARY KEY (due, period, step, kind, model, path, detail)
-) WITHOUT ROWID;
+TABLES = """
 CREATE TABLE totals (
     period INTEGER, kind INTEGER, model TEXT, path TEXT, detail TEXT, amount INTEGER,
     PRIMARY KEY (period, kind, model, path, detail)
@@ -72,61 +57,24 @@ CREATE TABLE points (
     period INTEGER, model TEXT, department TEXT, step INTEGER, detail TEXT, amount INTEGER,
     PRIMARY KEY (period, model, department, step, detail)
 ) WITHOUT ROWID;
-CREATE TRIGGER arrived AFTER INSERT ON amounts BEGIN {_moving("new", "new.amount")} END;
-CREATE TRIGGER changed AFTER UPDATE ON amounts BEGIN
-    {_moving("new", "new.amount - old.amount")}
-END;
-CREATE TRIGGER departed AFTER DELETE ON amounts BEGIN
-    {_moving("old", "-old.amount")}
-    DELETE FROM totals WHERE amount = 0 AND (period, kind, model, path, detail)
-        = (old.period, old.kind, old.model, old.path, old.detail);
-    DELETE FROM points WHERE amount = 0 AND department IN ('', old.department)
-        AND (period, model, step, detail) = (old.period, old.model, old.step, old.detail);
-END;
+CREATE TABLE quarters (
+    model TEXT, quarter INTEGER, department TEXT, detail TEXT, amount INTEGER,
+    PRIMARY KEY (model, quarter, department, detail)
+) WITHOUT ROWID;
 """
 
 
-class _TotalRow(NamedTuple):
+class TotalRow(NamedTuple):
     kind: int
     model: str
     path: str = "[]"
     detail: str = ""
     department: str = ""
-    """For the counts of a node below the root, which its department's charts include."""
-
-
-def add(
-    database: sqlite3.Connection,
-    entering: Iterable[WindowAmounts],
-    periods: Iterable[Window],
-    tick: int,
-    columns_of: Callable[[bytes], _TotalRow | None],
-) -> None:
-    steps = {period.position: period.step for period in periods}
-    database.executemany(
-        "INSERT INTO amounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
-        [
-            (due, window, step, *columns, amount)
-            for window, event, due, amounts in entering
-            if window in steps
-            for step in [(event - 1) * tick // steps[window]]  # A tick is named by its end.
-            for key, amount in amounts.items()
-            if (columns := columns_of(key))
-        ],
-    )
-
-
-def advance(database: sqlite3.Connection, target: int) -> int:
-    """Take out some of what is due by this tick, and give the tick that the totals stand at."""
-    query = f"SELECT due FROM amounts WHERE due <= ? ORDER BY 1 LIMIT {_AMOUNTS_PER_TURN}, 1"
-    reached: int = (database.execute(query, [target]).fetchone() or [target])[0]
-    database.execute("DELETE FROM amounts WHERE due <= ?", [reached])
-    return reached
+    """Where the sums by time have it. It is empty for triage."""
 
 
 @lru_cache(32_768)
-def total_columns(encoded: bytes) -> _TotalRow | None:
+def total_columns(encoded: bytes) -> TotalRow | None:
     """None for the totals that no page shows, or that follow from those of the nodes."""
     match keys.decode_key(encoded):
         case keys.NodeKey(model, (_, *path), outcome, rank, source) if path or outcome is None:
@@ -137,43 +85,55 @@ def total_columns(encoded: bytes) -> _TotalRow | None:
         case keys.FollowedAtNodeKey(model, (_, *path), mark, rank, source):
             return _node_columns(model, path, outcome_key(mark, rank, source))
         case keys.UnknownNameKey(name, model):
-            return _TotalRow(TotalKind.UNKNOWN_NAME.value, model, detail=_text(name))
+            return TotalRow(TotalKind.UNKNOWN_NAME.value, model, detail=_text(name))
         case keys.SourceKey(source, is_misrouted, agrees):
-            return _TotalRow(
+            return TotalRow(
                 TotalKind.SOURCE.value, "", _text(source), _text([is_misrouted, agrees])
             )
         case keys.ConfusionKey() as key:
             return _confusion_columns(key)
         case keys.RoutedTwiceKey(model):
-            return _TotalRow(TotalKind.ROUTED_TWICE.value, model)
+            return TotalRow(TotalKind.ROUTED_TWICE.value, model)
         case keys.ComplainedKey(model, department) if is_model(model):
-            return _TotalRow(TotalKind.COMPLAINTS.value, model, detail=_text(department))
+            return TotalRow(TotalKind.COMPLAINTS.value, model, detail=_text(department))
         case keys.LabelsKey("matched" | "unknown" as state):
-            return _TotalRow(TotalKind.LABELS.value, "", detail=state)
+            return TotalRow(TotalKind.LABELS.value, "", detail=state)
         case keys.ShadowOnlyKey(model, is_recent):
-            return _TotalRow(TotalKind.UNROUTED.value, model, detail="recent" if is_recent else "")
+            return TotalRow(TotalKind.UNROUTED.value, model, detail="recent" if is_recent else "")
     return None
 
 
 @lru_cache(4096)
-def pair_columns(encoded: bytes) -> _TotalRow:
+def pair_columns(encoded: bytes) -> TotalRow:
     first, second, cell = decode_pair_key(encoded)
-    return _TotalRow(TotalKind.PAIR.value, first, _text(second), _text([*cell]))
+    return TotalRow(TotalKind.PAIR.value, first, _text(second), _text([*cell]))
 
 
-def _node_columns(model: str, path: list[str], key: int | str) -> _TotalRow:
+def move_key(origin: NamePath, target: NamePath) -> bytes:
+    """Of the moves between the departments of two paths."""
+    return orjson.dumps([origin[:1], target[:1]])
+
+
+def move_columns(encoded: bytes) -> TotalRow:
+    origin, target = (_text(each) if each else "" for each in orjson.loads(encoded))
+    return TotalRow(TotalKind.MOVE.value, _MOVES, target, origin, target)
+
+
+def _node_columns(model: str, path: list[str], key: int | str) -> TotalRow:
     kind = _kind_of_nodes(model)
-    department = _text(path[:1]) if path and kind == TotalKind.NODE else ""
-    return _TotalRow(kind.value, model, _text(path), str(key), department)
+    department = _text(path[:1]) if path and kind != TotalKind.OVERRIDE else ""
+    return TotalRow(kind.value, model, _text(path), str(key), department)
 
 
 def _kind_of_nodes(series: str) -> TotalKind:
+    if series == DELIVERED:
+        return TotalKind.DELIVERED
     return TotalKind.NODE if override_of(series) is None else TotalKind.OVERRIDE
 
 
-def _confusion_columns(key: keys.ConfusionKey) -> _TotalRow:
+def _confusion_columns(key: keys.ConfusionKey) -> TotalRow:
     detail = _text([key.label, key.decided_id, key.label_id])
-    return _TotalRow(TotalKind.CONFUSION.value, key.model, _text(key.decided), detail)
+    return TotalRow(TotalKind.CONFUSION.value, key.model, _text(key.decided), detail)
 
 
 def _text(value: object) -> str:
@@ -195,6 +155,34 @@ def _beneath(path: NamePath) -> tuple[str, str]:
     """The range of the texts of this path and of all that continue it."""
     start = _text(path)[:-1]
     return start, start + "~"
+
+
+class Quarters:
+    """Questions about the decisions and the moves from one time until another."""
+
+    def __init__(self, index: Index, start: int, end: int) -> None:
+        self._index, self._range = index, (start // QUARTER, end // QUARTER - 1)
+
+    def counts(self, series: str) -> list[NodeCount]:
+        """In triage and in each department, with the labels that have come by now."""
+        return [(path, _count_key(detail), n) for path, detail, n in self._sums(series)]
+
+    def moves(self) -> list[tuple[NamePath, NamePath, int]]:
+        """How many went from each department, or from triage, to each."""
+        return [(_path(origin), target, n) for target, origin, n in self._sums(_MOVES)]
+
+    def _sums(self, series: str) -> list[tuple[NamePath, str, int]]:
+        [(found,)] = self._index.rows(
+            "SELECT json_group_array(json_array(department, detail, amount)) FROM"
+            " (SELECT department, detail, sum(amount) AS amount FROM quarters"
+            " WHERE model = ? AND quarter BETWEEN ? AND ? GROUP BY 1, 2) WHERE amount",
+            *(series, *self._range),
+        )
+        return [(_path(department), detail, n) for department, detail, n in orjson.loads(found)]
+
+
+def _path(text: str) -> NamePath:
+    return tuple(orjson.loads(text or "[]"))
 
 
 class Totals:

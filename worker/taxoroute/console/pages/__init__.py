@@ -7,7 +7,16 @@ from werkzeug.exceptions import HTTPException
 
 from taxoroute.console.details import explained
 from taxoroute.console.journal_writer import NotSentError
-from taxoroute.console.pages import access, basics, overview, policy, review, sign_in, tickets
+from taxoroute.console.pages import (
+    access,
+    basics,
+    overview,
+    policy,
+    report,
+    review,
+    sign_in,
+    tickets,
+)
 from taxoroute.console.pages.frame import problem_page, templates
 from taxoroute.console.problems import for_browser
 from taxoroute.console.workspace import Workspace
@@ -45,7 +54,7 @@ def create_app(workspace: Workspace, token: str, signing_key: bytes) -> Flask:
         PERMANENT_SESSION_LIFETIME=timedelta(seconds=access.SESSION_SECONDS),
     )
     app.url_map.merge_slashes = False
-    for part in (basics, sign_in, overview, tickets, review, policy):
+    for part in (basics, sign_in, overview, report, tickets, review, policy):
         app.register_blueprint(part.blueprint)
     sign_in.register_provider(app, options.provider)
     access.require_rules(app)

@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.frame import ASSETS, open_counts, trouble
+from taxoroute.console.report.waits import PERCENTILES, Wait, recent_waits
 from taxoroute.console.review.queues import Selection
 from taxoroute.console.review.tickets import QUEUES
 from taxoroute.console.users import Role
@@ -44,8 +45,15 @@ def metrics() -> Response:
             waiting.labels(queue).set(space.queues.count(Selection(queue)))
         age = 0 if oldest is None else max(0, time.time() - oldest / 1000)
         series.OLDEST.gauge(registry).set(age)
+        wait = series.WAIT.gauge(registry)
+        for percentile, found in zip(PERCENTILES, space.overview.recent(_waits), strict=True):
+            wait.labels(percentile).set(found.milliseconds / 1000 if found else 0)
         series.KEEPING.gauge(registry).set(not space.keeper.obstacle)
     return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+
+def _waits() -> list[Wait | None]:
+    return recent_waits(workspace().journal.index, time.time_ns() // 1_000_000).percentiles
 
 
 @blueprint.get("/healthz")

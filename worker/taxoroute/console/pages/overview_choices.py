@@ -4,12 +4,12 @@ from datetime import UTC
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from flask import g, request, url_for
+from flask import abort, g, request, url_for
 
 from taxoroute.console.overview.health import LedgerFacts
 from taxoroute.console.overview.times import Times
 from taxoroute.console.pages.access import policy, workspace
-from taxoroute.figures.windows import Window
+from taxoroute.figures.windows import WEEK, WINDOWS, Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.policy import DEFAULT_MODEL, OTHER_MODEL
 
@@ -30,10 +30,14 @@ class Rows(NamedTuple):
         return cls(following[:PAGE_SIZE], skip(), len(following) > PAGE_SIZE)
 
 
-def reader_times() -> Times:
+def zone_told() -> str:
     """The browser tells its zone in a cookie."""
+    return request.cookies.get(_ZONE_COOKIE, "")
+
+
+def reader_times() -> Times:
     try:
-        return Times(ZoneInfo(request.cookies.get(_ZONE_COOKIE, "")))
+        return Times(ZoneInfo(zone_told()))
     except (ValueError, KeyError, OSError):
         return Times(UTC)
 
@@ -46,9 +50,12 @@ def has_figures() -> bool:
 
 
 def period() -> Window:
-    """A choice that does not exist is no error, since a link can outlive a setting."""
-    periods = workspace().overview.ledger.periods
-    return periods.get(request.args.get("period", "")) or periods.get("24h") or periods["all"]
+    """One that reaches the horizon is shown as `all`, since a link can outlive a setting."""
+    periods, name = workspace().overview.ledger.periods, request.args.get("period") or "24h"
+    if name not in (*WINDOWS, WEEK.name):
+        choices = ", ".join(periods)
+        abort(400, f"There is no period {name[:40]!r}. Choose {choices}, or dates in the report.")
+    return periods.get(name, periods["all"])
 
 
 def facts() -> LedgerFacts:
