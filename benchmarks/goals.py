@@ -76,6 +76,15 @@ GOALS = [
         _times("CPU / the JSON vector", case, "vector", "cpu_us", 0.3)
         for case in ("avro", "protobuf", "avro-1000", "protobuf-1000")
     ),
+    *(_versus("streams", case, "cpu_us", "≤", 1.7) for case in ("avro", "protobuf")),
+    *(
+        goal
+        for case in ("avro-150", "protobuf-150")
+        for goal in (
+            _times("CPU / the JSON map", case, "150", "cpu_us", 1.7),
+            _versus("streams", case, "cpu_us", "<", 1),
+        )
+    ),
     _versus("streams", "whole", "cpu_us", "≤", 0.9),
     PerformanceGoal(
         "CPU / 7 leaves", ("top5", "worker", "cpu_us"), ("7", "worker", "cpu_us"), "≤", 1.5
@@ -130,7 +139,7 @@ GOALS = [
     *(_memory(case, 500) for case in ("network-compressed", "network-turns-compressed")),
     _at_most("aborted transactions", "network-departments", "aborted", 0),
     PerformanceGoal("p99, ms", ("network-departments", "worker", "p99_ms"), None, "<", 5000),
-    *(_memory(f"{each}-{n}", 250) for each in ("avro", "protobuf") for n in ("7", "150", "1000")),
+    *(_memory(f"{each}-{n}", 250) for each in ("avro", "protobuf") for n in ("7", "1000")),
     _at_most("seconds", "backtest", "seconds", 60),
     _times("memory / that on 300,000", "evaluate-1m", "evaluate-300k", "peak_mb", 1.2),
     *(

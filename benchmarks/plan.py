@@ -18,7 +18,7 @@ PARTS = {
     "library": ("library",),
     "hold": ("*-fixed", "*-held", "all-roles", "backtest"),
     "people": ("*-plain", "*-people"),
-    "encodings": ("avro-*", "protobuf-*"),
+    "encodings": ("avro-7", "avro-1000", "protobuf-7", "protobuf-1000"),
     "network": ("network-*",),
     # From here on, the worker is fed what could make its time or memory run away.
     "versions": ("versions",),
@@ -38,7 +38,7 @@ PARTS = {
 _WORKLOAD_OF = {
     **{
         f"{part}{name}": name
-        for part in ("", "sizing-", "avro-", "protobuf-")
+        for part in ("avro-", "protobuf-", "sizing-", "")
         for name in WORKLOADS
     },
     "whole": "7",

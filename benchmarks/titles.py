@@ -12,6 +12,8 @@ TITLES = {
     "tensor": "tensor of 1,000",
     "avro": "Avro, 1,000 floats, `emit: original`",
     "protobuf": "Protobuf, 1,000 floats, `emit: original`",
+    "avro-150": "Avro, map of 150, routed as JSON",
+    "protobuf-150": "Protobuf, map of 150, routed as JSON",
     "calibrated": "150 leaves, calibrated",
     "whole": "whole job, 7 leaves",
     "whole-one-process": "whole job, 7 leaves, `--processes 1`",
@@ -63,7 +65,7 @@ _OTHER_TITLES = {
     "step-small-held": "router's step alone, batches of 15, with `hold`",
     **{
         f"{encoding.lower()}-{leaves}": f"{encoding}, {form}, routed as JSON"
-        for leaves, form in (("7", "map of 7"), ("150", "map of 150"), ("1000", "1,000 floats"))
+        for leaves, form in (("7", "map of 7"), ("1000", "1,000 floats"))
         for encoding in ("Avro", "Protobuf")
     },
     "console-paused": "console, ten reviewers who pause for half a second",

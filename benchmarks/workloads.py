@@ -177,6 +177,8 @@ WORKLOADS = {
     "tensor": _rewritten(thousand, layouts.TENSOR, backlog=60_000),
     "avro": _rewritten(thousand, layouts.AVRO_VECTOR, backlog=120_000, emit="original"),
     "protobuf": _rewritten(thousand, layouts.PROTOBUF_VECTOR, backlog=120_000, emit="original"),
+    "avro-150": _rewritten(clinc150, layouts.AVRO_MAP),
+    "protobuf-150": _rewritten(clinc150, layouts.PROTOBUF_MAP),
 }
 
 

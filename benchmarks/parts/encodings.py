@@ -2,12 +2,11 @@
 
 from benchmarks.layouts import AVRO_MAP, AVRO_VECTOR, PROTOBUF_MAP, PROTOBUF_VECTOR
 from benchmarks.parts.routing import turn
-from benchmarks.workloads import clinc150, seven, thousand
+from benchmarks.workloads import seven, thousand
 
 # The scores, the outputs of a backlog, and their layout in Avro and in Protobuf.
 WORKLOADS = {
     "7": (seven, 400_000, AVRO_MAP, PROTOBUF_MAP),
-    "150": (clinc150, 50_000, AVRO_MAP, PROTOBUF_MAP),
     "1000": (thousand, 50_000, AVRO_VECTOR, PROTOBUF_VECTOR),
 }
 

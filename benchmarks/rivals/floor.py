@@ -41,7 +41,7 @@ def main(job):
     topics = cycle({node["topic"] for node in job["nodes"]})
     count = min(BATCH_RECORDS, BATCH_BYTES // job["message_bytes"])
     most = min(TRANSACTION_RECORDS, TRANSACTION_BYTES // job["message_bytes"])
-    is_json = job["layout"] not in ("avro", "protobuf")  # Packed floats need no parsing.
+    is_json = not job["layout"].startswith(("avro", "protobuf"))
     gc.disable()
     written = 0
     while True:

@@ -12,7 +12,7 @@ import org.apache.kafka.streams.state.KeyValueStore;
 /** Descends, and joins the message from parts that were encoded once. */
 final class Router extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
   private static final String DECISION_HEADER = "taxoroute.decision";
-  private static final byte[] ID = utf8("{\"id\":\"");
+  static final byte[] ID = utf8("{\"id\":\"");
   private static final byte[] OFFSET = utf8(",\"offset\":");
   private static final byte[] MESSAGE = utf8(",\"message\":");
 
@@ -69,7 +69,11 @@ final class Router extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
       message.put((byte) '}');
       record.headers().add(DECISION_HEADER, Arrays.copyOf(message.array(), message.position()));
     } else {
-      routed = inEnvelope(routed);
+      var written = scores.asJson;
+      routed =
+          written.position() == 0
+              ? inEnvelope(routed, routed.length)
+              : inEnvelope(written.put((byte) '}').put((byte) '}').array(), written.position());
     }
     var now = context().currentSystemTimeMs();
     var topic = nodes[place].topic();
@@ -104,10 +108,10 @@ final class Router extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
   }
 
   /** The output is copied once, straight into the array that is sent. */
-  private byte[] inEnvelope(byte[] output) {
+  private byte[] inEnvelope(byte[] output, int length) {
     int head = message.put(MESSAGE).position();
-    var routed = ByteBuffer.allocate(head + output.length + 1);
-    return routed.put(message.array(), 0, head).put(output).put((byte) '}').array();
+    var routed = ByteBuffer.allocate(head + length + 1);
+    return routed.put(message.array(), 0, head).put(output, 0, length).put((byte) '}').array();
   }
 
   private ByteBuffer putWhole(long number) {

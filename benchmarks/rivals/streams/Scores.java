@@ -1,9 +1,12 @@
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadFeature;
+import com.fasterxml.jackson.core.io.JsonStringEncoder;
+import com.fasterxml.jackson.core.io.NumberOutput;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -17,8 +20,14 @@ final class Scores {
   static final JsonFactory JSON =
       JsonFactory.builder().enable(StreamReadFeature.USE_FAST_DOUBLE_PARSER).build();
   private static final int FRAMING_BYTES = 5;
+  private static final byte[] AFTER_ID = "\",\"probabilities\":".getBytes(UTF_8);
+
+  private record Key(byte[] name, byte[] opening, int[] lineage) {}
 
   final double[] totals;
+  /** A binary map, written as JSON while it is read. It stays empty for other layouts. */
+  final ByteBuffer asJson = ByteBuffer.allocate(1 << 16);
+  private final Key[] lastKeys = new Key[1000];
   private final String layout;
   private final Map<String, int[]> lineages = new HashMap<>();
   private final int[] parents;
@@ -49,6 +58,8 @@ final class Scores {
         switch (layout) {
           case "avro" -> readAvro(afterFraming(output));
           case "protobuf" -> readProtobuf(afterFraming(output));
+          case "avro-map" -> readAvroMap(afterFraming(output));
+          case "protobuf-map" -> readProtobufMap(afterFraming(output));
           default -> readJson(output);
         };
     if (placesInOrder != null) { // Every leaf has a score, so one pass up the tree is cheapest.
@@ -132,7 +143,7 @@ final class Scores {
     }
   }
 
-  // The benchmark's two schemas are read by hand, which spares a library's object for each number.
+  // The benchmark's schemas are read by hand, which spares a library's object for each number.
   private String readAvro(ByteBuffer payload) {
     var id = readText(payload, readVarint(payload) / 2);
     readFloats(payload, readVarint(payload) / 2);
@@ -145,6 +156,57 @@ final class Scores {
     payload.get(); // The scores' tag.
     readFloats(payload, readVarint(payload) / Float.BYTES);
     return id;
+  }
+
+  private String readAvroMap(ByteBuffer payload) {
+    var id = begin(readText(payload, readVarint(payload) / 2));
+    for (int entry = 0, count = readVarint(payload) / 2; entry < count; entry++) {
+      var key = readKey(payload, readVarint(payload) / 2, entry);
+      add(key, payload.getFloat());
+    }
+    return id;
+  }
+
+  private String readProtobufMap(ByteBuffer payload) {
+    payload.getShort();
+    var id = begin(readText(payload, readVarint(payload)));
+    for (int entry = 0; payload.hasRemaining(); entry++) {
+      payload.get(); // The map's tag, the entry's length and the key's tag.
+      readVarint(payload);
+      payload.get();
+      var key = readKey(payload, readVarint(payload), entry);
+      payload.get();
+      add(key, payload.getFloat());
+    }
+    return id;
+  }
+
+  private String begin(String id) {
+    asJson.clear().put(Router.ID).put(JsonStringEncoder.getInstance().quoteAsUTF8(id));
+    asJson.put(AFTER_ID);
+    return id;
+  }
+
+  /** A model repeats its keys in order, so a key is looked up only if it is not the last one's. */
+  private Key readKey(ByteBuffer payload, int length, int entry) {
+    int from = payload.position();
+    int to = from + length;
+    var key = lastKeys[entry];
+    if (key == null || !Arrays.equals(key.name, 0, key.name.length, payload.array(), from, to)) {
+      var name = readText(payload, length);
+      var quoted = new String(JsonStringEncoder.getInstance().quoteAsString(name));
+      var opening = ((entry == 0 ? "{\"" : ",\"") + quoted + "\":").getBytes(UTF_8);
+      key = lastKeys[entry] = new Key(name.getBytes(UTF_8), opening, lineages.get(name));
+    }
+    payload.position(to);
+    return key;
+  }
+
+  private void add(Key key, float score) {
+    asJson.put(key.opening).put(NumberOutput.toString(score, true).getBytes(ISO_8859_1));
+    for (int place : key.lineage) {
+      totals[place] += score;
+    }
   }
 
   private void readFloats(ByteBuffer payload, int count) {
