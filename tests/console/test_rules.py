@@ -14,7 +14,7 @@ import pytest
 from taxoroute.console import journal
 from taxoroute.console.index import Index
 from taxoroute.console.review import keeper, tables
-from taxoroute.console.review.actions import ReviewActions, ReviewTopics
+from taxoroute.console.review.actions import ReviewActions
 from taxoroute.console.review.content import all_fields, chosen_fields
 from taxoroute.console.review.finder import find_nodes
 from taxoroute.console.review.kept_messages import KeptSink
@@ -23,6 +23,7 @@ from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.queues import LIKELIEST, Queues, Selection
 from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import Review, department_today
+from taxoroute.console.review.writes import ReviewTopics, ReviewWrites
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Grant, Role, User, combined_grant
 from taxoroute.errors import TaxorouteError
@@ -161,7 +162,8 @@ def test_a_console_that_lags_does_not_leave_a_newer_record_open(arrivals):
     arrivals.review("triage", "a", "reopened", 30, 40)  # On another console, which has read more.
     writer, feed = SimpleNamespace(write=write), SimpleNamespace(current=None)
     kept, topics = keeper.Keeper(None, arrivals.index, "open"), ReviewTopics("labels", "moves")
-    actions = ReviewActions(arrivals.queues, writer, kept, None, feed, topics)
+    writes = ReviewWrites(arrivals.index, kept, feed, topics)
+    actions = ReviewActions(arrivals.queues, writer, writes, None, feed)
     policy, user = Policy(POLICY), User("second", "second", Role.REVIEWER)
     actions.send([arrivals.queues.ticket("triage", "a")], policy.names.find("Web"), user, policy)
     arrivals.ticket("triage", "a", 30)

@@ -30,7 +30,7 @@ from taxoroute.logs import log
 
 _PATIENCE_SECONDS = 10
 _RECHECK_SECONDS = 5
-_BATCH_BYTES = 1000  # Far below any topic's limit, which applies to whole batches.
+_BATCH_BYTES = 64_000  # Hundreds of records must not take a request each.
 
 
 class NotSentError(TaxorouteError):
@@ -42,7 +42,7 @@ class JournalWrite(NamedTuple):
     """The entry's, as anything that msgspec writes as JSON."""
     records: Sequence[Outgoing] = ()
     parts: Mapping[str, object] = {}
-    """More entries' bodies, by subject. Those subjects must be written under this one alone."""
+    """More entries' bodies, by subject. Writes that share any subject take turns."""
 
 
 Compose = Callable[[JournalEntry | None], JournalWrite]
@@ -64,7 +64,7 @@ class JournalWriter:
         self._cluster, self._journal = cluster, journal
         properties = {"batch.size": _BATCH_BYTES, "linger.ms": 2}
         self._transactions = Transactions(cluster.settings, "console.journal", properties)
-        self._is_sole_writer = False
+        self._is_sole_writer, self._batch_bytes = False, _BATCH_BYTES
         self._requests: SimpleQueue[_Request] = SimpleQueue()
         self._limit = lru_cache(16)(self._ask_limit)
 
@@ -114,24 +114,27 @@ class JournalWriter:
 
     def _commit(self, requests: list[_Request]) -> None:
         """Of several on one subject only the first is taken, so that the next sees its entry."""
-        taken: dict[str, tuple[_Request, list[JournalEntry]]] = {}
-        outgoing: list[Outgoing] = []
+        taken: list[tuple[_Request, list[JournalEntry]]] = []
+        subjects, outgoing = set[str](), list[Outgoing]()
         for request in requests:
-            if request.subject not in taken and (prepared := self._prepare(request)):
-                taken[request.subject] = request, prepared[0]
-                outgoing += prepared[1]
+            if request.subject not in subjects and (prepared := self._prepare(request)):
+                entries, records = prepared
+                if subjects.isdisjoint(each.subject for each in entries):
+                    subjects.update(each.subject for each in entries)
+                    taken.append((request, entries))
+                    outgoing += records
         if not taken:
             return
-        for request, entries in taken.values():
+        for request, entries in taken:
             request.attempt = entries[0]
         self._transactions.write(outgoing)
         self._transactions.commit([])
         try:
-            self._journal.note([entry for _, entries in taken.values() for entry in entries])
+            self._journal.note([entry for _, entries in taken for entry in entries])
         except Exception:
             log.exception("a committed entry was not indexed")
             self._is_sole_writer = False  # So nothing more is written until it has been read back.
-        for request, entries in taken.values():
+        for request, entries in taken:
             request.outcome.set_result(entries[0])
 
     def _prepare(self, request: _Request) -> tuple[list[JournalEntry], list[Outgoing]] | None:
@@ -166,6 +169,12 @@ class JournalWriter:
             limit = self._limit(topic, time.monotonic() // _RECHECK_SECONDS)
             if size > limit:
                 raise NotSentError(f"Nothing was sent: {too_large(size, topic, limit)}")
+            if (
+                limit < self._batch_bytes
+            ):  # It applies to whole batches, which takes a new producer.
+                self._batch_bytes = limit
+                self._transactions.fit_batches_to(limit, far=False)
+                raise BrokerError(f"{topic} takes only {limit} bytes at once")
 
     def _ask_limit(self, topic: str, _period: float) -> int:
         if problem := self._cluster.topic(topic).problem("Write"):

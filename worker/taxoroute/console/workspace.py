@@ -13,7 +13,8 @@ from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.overview import Overview
 from taxoroute.console.report import waits
 from taxoroute.console.review import tables
-from taxoroute.console.review.actions import ReviewActions, ReviewTopics
+from taxoroute.console.review.actions import ReviewActions
+from taxoroute.console.review.batches import Batches
 from taxoroute.console.review.keeper import Keeper
 from taxoroute.console.review.ledger_sink import LabelAndMoveSink
 from taxoroute.console.review.openness import on_reviews
@@ -22,6 +23,7 @@ from taxoroute.console.review.queues import Queues
 from taxoroute.console.review.ticket_indexer import TicketIndexer
 from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import QueuedTicket
+from taxoroute.console.review.writes import ReviewTopics, ReviewWrites
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.ticket_lookup import TicketLookup
 from taxoroute.kafka.cluster import Cluster
@@ -52,9 +54,11 @@ class Workspace:
         self.keeper = Keeper(cluster, index, options.open_topic)
         self.queues = Queues(index)
         topics = ReviewTopics(options.labels_topic, settings.reassignments_topic)
+        writes = ReviewWrites(index, self.keeper, self.config, topics)
         self.review_actions = ReviewActions(
-            self.queues, self.writer, self.keeper, self.orders, self.config, topics
+            self.queues, self.writer, writes, self.orders, self.config
         )
+        self.batches = Batches(self.queues, self.journal, self.writer, writes, self.review_actions)
         labels_and_moves = LabelAndMoveSink(index, settings)
         self.overview = Overview(
             self.config, self.folder, labels_and_moves, [self.journal, self.tickets]

@@ -10,6 +10,7 @@ from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages import (
     access,
     basics,
+    batches,
     overview,
     policy,
     report,
@@ -54,7 +55,7 @@ def create_app(workspace: Workspace, token: str, signing_key: bytes) -> Flask:
         PERMANENT_SESSION_LIFETIME=timedelta(seconds=access.SESSION_SECONDS),
     )
     app.url_map.merge_slashes = False
-    for part in (basics, sign_in, overview, report, tickets, review, policy):
+    for part in (basics, sign_in, overview, report, tickets, review, batches, policy):
         app.register_blueprint(part.blueprint)
     sign_in.register_provider(app, options.provider)
     access.require_rules(app)

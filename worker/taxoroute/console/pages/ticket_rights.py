@@ -1,11 +1,14 @@
 """What the user may learn of a ticket outside the queues: its content, and the model's answer."""
 
+from flask import abort
+
 from taxoroute.console.pages.access import may_review, user, workspace
 from taxoroute.console.pages.ticket_views import content_of, is_recent, own_departments
 from taxoroute.console.review.tickets import QUEUES, QueuedTicket
 from taxoroute.console.users import Role
 from taxoroute.messages.fields import Forwarding
 from taxoroute.messages.rejects import BadMessageError
+from taxoroute.registry import RegistryError
 from taxoroute.tickets.account import TicketAccount
 from taxoroute.tickets.conditions import MetCondition
 from taxoroute.tickets.reasons import policy_of
@@ -68,12 +71,20 @@ def must_stay_blind(id_: str, account: TicketAccount | None = None) -> bool:
 
 def glimpse(id_: str) -> str | None:
     """The beginning of a ticket's text, if that is at hand without asking Kafka or a registry."""
-    for ticket in queued(id_):
-        if not ticket.routed.original:
-            try:
-                texts = (field.text for field in content_of(ticket, blind=False).fields)
-            except BadMessageError:
-                continue
-            text = next((text for text in texts if " " in text), "")
-            return text[:_GLIMPSE] + "…" * (len(text) > _GLIMPSE)
-    return None
+    texts = (first_words(each, blind=False) for each in queued(id_) if not each.routed.original)
+    return next((text for text in texts if text is not None), None)
+
+
+def first_words(message: QueuedTicket, *, blind: bool) -> str | None:
+    """Of its first field that reads like a sentence. None if the message cannot be read."""
+    try:
+        texts = [field.text for field in content_of(message, blind=blind).fields]
+    except (BadMessageError, RegistryError):
+        return None
+    text = next((text for text in texts if " " in text), "")
+    return text[:_GLIMPSE] + "…" * (len(text) > _GLIMPSE)
+
+
+def require_whole_queues() -> None:
+    if not workspace().has_whole_queues:
+        abort(503, "Nothing was sent, since the console is still reading the queues. Try again.")

@@ -20,8 +20,10 @@ from taxoroute.console.review.tickets import (
     LabelOrMove,
     MessageFacts,
     Queue,
+    QueuedTicket,
     SeenOrder,
     audit_settlement,
+    message_subject,
     review_in,
     subject,
     triage_settlement,
@@ -54,6 +56,7 @@ _ALL_OF_IDS = "SELECT digest FROM messages INDEXED BY threads WHERE queue = ? AN
 _LONE_OF_IDS = (
     "SELECT digest FROM messages INDEXED BY lone WHERE NOT shared AND queue = ? AND id IN ({})"
 )
+_ENTRY = "SELECT subject, at, author, body FROM journal WHERE subject = ?"
 _REVIEWED_WHOLE = "SELECT subject FROM journal WHERE subject IN ({})"
 _LATER_IN_ITS_BATCH = """
 SELECT 1 FROM messages m JOIN messages o INDEXED BY threads ON (o.queue, o.id) = (m.queue, m.id)
@@ -138,10 +141,26 @@ def indexed(
             entry = None
         is_said = said[-1] is not None and not (shared and rule == "triage")
         on_ledger = LabelOrMove(*said) if is_said else None
-        facts = MessageFacts(
-            arrived, delivery, returned, entry, unpacked(kept), upto, orders[digest], on_ledger
-        )
+        known = entry, unpacked(kept), upto, orders[digest], on_ledger
+        facts = MessageFacts(arrived, delivery, returned, *known, queue == "triage")
         yield IndexedMessage(digest, id_, first, has_record, shared, facts)
+
+
+def facts_about(
+    database: sqlite3.Connection, messages: Sequence[QueuedTicket]
+) -> dict[str, MessageFacts]:
+    """Their moves, by digest: as triage knows them, or else the audit, or else the journal."""
+    found: dict[str, MessageFacts] = {}
+    for queue in QUEUES:
+        wanted = [each.digest for each in messages if each.digest not in found]
+        found |= {each.digest: each.facts for each in indexed(database, "triage", queue, wanted)}
+    for each in (each for each in messages if each.digest not in found):
+        rows = database.execute(_ENTRY, [message_subject(each.digest)])
+        entry = next((JournalEntry(s, at, by, msgspec.Raw(body)) for s, at, by, body in rows), None)
+        orders = orders_about(database, [each.digest])[each.digest]
+        known = entry, None, 0, orders, None
+        found[each.digest] = MessageFacts(each.arrived, None, False, *known, is_in_triage=False)
+    return found
 
 
 def _was_hidden(

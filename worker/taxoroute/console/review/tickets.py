@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 
@@ -29,6 +29,10 @@ class Review(msgspec.Struct, frozen=True, omit_defaults=True):
     user: str
     shown_to: tuple[str, ...] = ()
     """In audit, those who labelled the ticket before, and could then see where it went."""
+    id: str = ""
+    """The ticket's, in the review of a message."""
+    batch: str = ""
+    """The key of the batch that this review is a part of."""
 
     @property
     def source(self) -> str:
@@ -85,6 +89,8 @@ class MessageFacts(NamedTuple):
     """Oldest first."""
     on_ledger: LabelOrMove | None
     """Only where the id has no other message that it could be about."""
+    is_in_triage: bool
+    """Whether triage has the message, be it open or settled."""
 
     @property
     def refused(self) -> SeenOrder | None:
@@ -120,6 +126,10 @@ class QueuedTicket(NamedTuple):
     copies: int = 1
     since: int = 0
     """When it began to wait."""
+
+    def at(self, path: list[str]) -> Self:
+        """As it is after a move, so that the next order says where it comes from."""
+        return self._replace(routed=self.routed._replace(path=path))
 
 
 class Candidate(msgspec.Struct):
@@ -190,16 +200,13 @@ def triage_settlement(facts: MessageFacts) -> Settlement | None:
             return _reviewed(facts.entry, review)
     elif facts.kept and facts.kept_upto >= upto:
         return facts.kept
-    undone_at = refused.sent_at if refused and refused.name is None else -1
+    # A move that failed has still taken back the answers before it.
+    is_taken_back = refused is not None and (refused.name is None or not refused.from_triage)
+    since = refused.sent_at + (refused.name is None) if refused and is_taken_back else 0
     for order in reversed(facts.orders):
         is_own = order.delivery is not None and order.delivery == facts.delivery
         is_of_a_copy = not facts.returned and order.sent_at >= facts.arrived
-        if (
-            order.name
-            and not order.cause
-            and order.sent_at > undone_at
-            and (is_own or is_of_a_copy)
-        ):
+        if order.name and not order.cause and order.sent_at >= since and (is_own or is_of_a_copy):
             return Settlement("moved", [order.name], order.author, order.sent_at)
     move = facts.on_ledger
     if move and move.name is not None and move.covers_until >= upto:
