@@ -1,8 +1,10 @@
 """The report on a range of dates, as a page and as a download."""
 
 import time
+from collections.abc import Callable
 from datetime import date, timedelta
 from functools import cache, partial
+from typing import Any
 
 from flask import Blueprint, Response, abort, request, url_for
 
@@ -11,7 +13,7 @@ from taxoroute.console.pages import overview_choices as chosen
 from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render, trouble
 from taxoroute.console.report.coverage import Coverage
-from taxoroute.console.report.report import Report, Scope, departments_of, read_report
+from taxoroute.console.report.report import Line, Report, Scope, departments_of, read_report
 from taxoroute.console.report.spreadsheet import as_csv
 from taxoroute.console.review.tickets import department_today
 from taxoroute.console.users import Role
@@ -19,6 +21,18 @@ from taxoroute.prose import counted, span
 
 _SIX_DAYS, _ONE_DAY = timedelta(days=6), timedelta(days=1)
 _YEARS = range(1971, 3000)
+_SORT_KEYS: dict[str, Callable[[tuple[Any, Line]], object]] = {
+    "name": lambda row: row[0],
+    "tickets": lambda row: row[1].tickets,
+    "in": lambda row: row[1].moved_in,
+    "out": lambda row: row[1].moved_out,
+    "error": lambda row: row[1].check.error.value,
+    "judged": lambda row: row[1].check.error.denominator,
+    "triaged": lambda row: row[1].waits and row[1].waits.count,
+    "open": lambda row: row[1].waits and len(row[1].waits.open),
+    "median": lambda row: row[1].waits and row[1].waits.percentiles[0],
+    "p95": lambda row: row[1].waits and row[1].waits.percentiles[1],
+}
 
 blueprint = Blueprint("report", __name__)
 
@@ -44,6 +58,7 @@ def show() -> str:
         models=chosen.models(),
         caveats=_caveats(report, coverage),
         ranges=_usual_ranges(times.date(coverage.now)),
+        sort_keys=_SORT_KEYS,
         link=partial(_link, coverage),
         **frame,
     )
@@ -147,9 +162,8 @@ def _usual_ranges(today: date) -> dict[str, tuple[date, date]]:
     }
 
 
-def _link(
-    coverage: Coverage, page: str = "show", dates: tuple[date, date] | None = None, **changes: str
-) -> str:
+def _link(coverage: Coverage, dates: tuple[date, date] | None = None, **changes: Any) -> str:
     first, last = dates or (coverage.first, coverage.last)
-    kept = {name: request.args.get(name) or None for name in ("department", "model")}
-    return url_for(f"report.{page}", **{"from": first, "to": last, **kept, **changes})  # type: ignore[arg-type]
+    kept: dict[str, Any] = {"from": first, "to": last}
+    kept |= {name: request.args.get(name) or None for name in ("department", "model")}
+    return url_for("report.show", **kept | changes)

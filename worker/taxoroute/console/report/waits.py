@@ -32,7 +32,7 @@ class Wait(NamedTuple):
 
     def __str__(self) -> str:
         """In two units, since 119 minutes are not "1 hour"."""
-        rest, parts = round(self.milliseconds / 1000), []
+        rest, parts = round(self.milliseconds / 1000), list[tuple[int, str]]()
         for unit, size in _UNITS.items():
             count, rest = divmod(rest, size)
             parts += [(count, unit)] if count or parts else []
