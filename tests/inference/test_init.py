@@ -112,7 +112,7 @@ def test_labels_group_classes_that_the_scores_cannot(write, run, tmp_path):
     )
     run("init", write("sample.jsonl", sure), "--labels", labels, "--departments", 3)
     _, *departments = load_policy(tmp_path / "policy.yaml").spec.taxonomy.edges.values()
-    assert departments == [[CLASSES[at], CLASSES[at + 3]] for at in range(3)]
+    assert departments == sorted(sorted(CLASSES[at::3]) for at in range(3))
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,10 @@ def test_scores_inside_a_text_are_named_as_the_cause():
 
 def test_flat_logits_need_their_classes_since_any_number_would_pass_for_one():
     sample = records([{"id": m["id"], "took": 0.5, **m["raw"]} for m in messages("logits")])
-    assert rivals_of(sample) == [{"scores": ""}]
+    with pytest.raises(TaxorouteError, match=r"'took' may be no score.*--classes FILE"):
+        first_policy(sample)
+    plain = records([{"id": m["id"], **m["raw"]} for m in messages("logits")])
+    assert rivals_of(plain) == [{"scores": ""}]
     assert first_policy(sample, classes=CLASSES).layout.input["classes"] == CLASSES
 
 

@@ -10,6 +10,7 @@ from scipy.special import softmax
 from taxoroute.hierarchy import ROOT, Scores, decide, roll_up
 from taxoroute.inference.tree import propose_tree
 from taxoroute.policy import Policy, destinations
+from taxoroute.policy.destinations import department_slug
 from tests.scorer.books import PLAN
 from tests.tuning.held_out import is_wrong, stream
 
@@ -81,3 +82,12 @@ def test_on_real_outputs_it_leaves_about_as_little_triage_as_the_tree_that_peopl
         return (places(grid[bisect_left(grid, True, key=holds)]) == ROOT).mean()
 
     assert triage(policy_of(propose_tree(scores.values[:4000], classes, 10))) <= 1.1 * triage(own)
+
+
+@pytest.mark.parametrize("accent", ["É", "E\N{COMBINING ACUTE ACCENT}"])
+def test_names_keep_their_acronyms_and_give_topics_that_can_be_read(accent):
+    classes = ["DNS", "DNS réseau", f"{accent}cran", "mouse", "Größe"]
+    policy = policy_of(propose_tree(scores_with([0, 0, 1, 1, 2]), classes, 3))
+    names = list(map(policy.tree.name, policy.tree.children(ROOT)))
+    assert names == ["DNS and reseau", "Ecran and mouse", "Grosse"]
+    assert all(each.lower().replace(" ", "-") == department_slug(each) for each in names)

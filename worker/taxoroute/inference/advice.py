@@ -7,14 +7,16 @@ from copy import deepcopy
 from typing import Any
 
 from taxoroute.errors import TaxorouteError
+from taxoroute.hierarchy.paths import SEPARATOR
 from taxoroute.inference.columns import ID_WORDS, head, parsed, words
+from taxoroute.inference.naming import known_classes
 from taxoroute.inference.questions import NONE, RivalReadingsError
-from taxoroute.inference.readings import known_classes
 from taxoroute.inference.search import FoundLayout, find_layout
 from taxoroute.messages import Decided, Reason, Records, decide_outputs
 from taxoroute.messages.fields import Pointer
 from taxoroute.messages.layout import ID_AND_SCORES, layout_of
-from taxoroute.policy import Document, Policy
+from taxoroute.messages.remedies import only_a_list
+from taxoroute.policy import DEFAULT_MODEL, Document, Policy
 from taxoroute.policy.layout_spec import InputSpec
 from taxoroute.policy.yaml_text import read_yaml
 from taxoroute.problems import Command, Part, PolicyKey, Problem
@@ -61,6 +63,9 @@ def layout_advice(policy: Policy, records: Records) -> Problem | None:
         return None
     read = len(records.values) - len(after.rejects)
     outcome = f". Tried on {len(records.values):,} of them, that reads {read:,}"
+    at, own = changes.get(("input", "classes")), policy.spec.input.classes
+    if isinstance(at, str) and isinstance(own, list) and found.reading.has_fixed_order:
+        outcome += f". {only_a_list(at, policy.model(DEFAULT_MODEL))}"
     return Problem(cause, ". ", *_spelled(changes), outcome)
 
 
@@ -75,8 +80,14 @@ def _may_misread(policy: Policy, records: Records) -> bool:
             return any(words(field) & ID_WORDS for field in scores[0])
         parent = Pointer(layout.scores.text.rpartition("/")[0]).get(message.document)
         beside = parent.values() if isinstance(parent, dict) else ()
-        return isinstance(policy.spec.input.classes, list) and any(
-            isinstance(each, list) and len(each) == len(scores) and isinstance(each[0], str)
+        if not isinstance(own := policy.spec.input.classes, list):
+            return False
+        paths = [name for name in own if SEPARATOR in name]  # as `only_a_list` advises
+        return any(
+            isinstance(each, list)
+            and len(each) == len(scores)
+            and isinstance(each[0], str)
+            and all(path in each for path in paths[:1])
             for each in beside
         )
     return False

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taxoroute.hierarchy.arrays import Floats
-from taxoroute.inference.columns import Column
+from taxoroute.inference.columns import Column, numbered
 from taxoroute.messages.fields import is_number, whole
 
 Knows = Callable[[str], bool]
@@ -150,9 +150,16 @@ def _pairs_of_fields(
     if len(scores) * len(classes) > _MOST_PAIRS:
         scores = [name for name in scores if re.search("(?i)score|conf|prob", name)][:5]
     for name, score in product(classes[:_MOST_PAIRS], scores):
-        if name != score:
+        ranks = {numbered(name)[1], numbered(score)[1]} - {None}
+        # Of `label_1`, `score_1`, `label_2` and `score_2`, only the first two are the best class.
+        if name and name != score and len(ranks) < 2 and not _follows_another(name, fields):
             keys = {"scores": pointer, "class_field": name, "score_field": score}
             yield ScoresCandidate(form, keys, _spellings(fields[name].values))
+
+
+def _follows_another(name: str, fields: dict[str, Column]) -> bool:
+    stem, rank = numbered(name)
+    return rank is not None and f"{stem}{rank - 1}" in fields
 
 
 def _spellings(values: Iterable[Any]) -> list[str]:

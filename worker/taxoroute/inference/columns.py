@@ -93,6 +93,16 @@ def escaped(step: str) -> str:
     return step.replace("~", "~0").replace("/", "~1")
 
 
+def unescaped(step: str) -> str:
+    return step.replace("~1", "/").replace("~0", "~")
+
+
+def numbered(name: str) -> tuple[str, int | None]:
+    """`score_2` is `score_` and 2."""
+    found = re.search(r"[0-9]{1,6}$", name)
+    return (name[: found.start()], int(found[0])) if found else (name, None)
+
+
 def words(name: str) -> set[str]:
     """`ticket_id`, `ticketId` and `TICKETID` have the same two."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()

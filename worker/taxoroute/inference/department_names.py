@@ -1,6 +1,7 @@
 """Naming a proposed department by the words that set its classes apart."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import count
 
@@ -11,27 +12,20 @@ from taxoroute.policy.destinations import department_slug
 
 _WORD = re.compile(r"[^\W\d_]{3,30}")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_SAY_NOTHING = frozenset(
-    [
-        "and",
-        "the",
-        "for",
-        "not",
-        "are",
-        "you",
-        "your",
-        "what",
-        "when",
-        "where",
-        "why",
-        "how",
-        "who",
-        "can",
-        "did",
-        "does",
-        "with",
-        "from",
-    ]
+_SAY_NOTHING = re.compile(
+    "and|the|for|not|are|your?|what|when|where|why|how|who|can|did|does|with|from"
+)
+_LATIN_LETTERS = str.maketrans(
+    {
+        "ß": "ss",
+        "æ": "ae",
+        "œ": "oe",
+        "ø": "o",
+        "ł": "l",
+        "đ": "d",
+        "\N{LATIN SMALL LETTER DOTLESS I}": "i",
+    }
+    | {"Æ": "Ae", "Œ": "Oe", "Ø": "O", "Ł": "L", "Đ": "D"}
 )
 _WORDS_IN_A_NAME = 2
 
@@ -39,14 +33,18 @@ _WORDS_IN_A_NAME = 2
 def word_matrix(classes: Sequence[str]) -> tuple[csr_array, list[str]]:
     """A row for each class, with a 1 for each of its words. The words are in order of first use."""
     columns: dict[str, int] = {}
-    cells = [
-        (row, columns.setdefault(word, len(columns)))
-        for row, name in enumerate(classes)
-        for word in dict.fromkeys(_WORD.findall(_CAMEL_HUMP.sub(" ", name).lower()))
-        if word not in _SAY_NOTHING
-    ]
+    acronyms: dict[str, str] = {}
+    cells = []
+    for row, name in enumerate(classes):
+        own = _WORD.findall(_CAMEL_HUMP.sub(" ", _without_accents(name)))
+        acronyms |= {word.lower(): word for word in own if word.isupper()}
+        cells += [
+            (row, columns.setdefault(word, len(columns)))
+            for word in dict.fromkeys(map(str.lower, own))
+            if not _SAY_NOTHING.fullmatch(word)
+        ]
     ones = np.ones(len(cells)), np.array(cells, np.intp).reshape(-1, 2).T
-    return csr_array(ones, (len(classes), len(columns))), list(columns)
+    return csr_array(ones, (len(classes), len(columns))), [acronyms.get(w, w) for w in columns]
 
 
 def department_names(departments: list[list[str]], root: str) -> list[str]:
@@ -69,5 +67,17 @@ def department_names(departments: list[list[str]], root: str) -> list[str]:
         best = [
             words[at] for at in np.argsort(-merit, kind="stable")[:_WORDS_IN_A_NAME] if merit[at]
         ]
-        names.append(unused(" and ".join(best).capitalize() or "Department") if own[1:] else own[0])
+        name = " and ".join(best) or "Department"
+        if own[1:]:
+            names.append(unused(name[0].upper() + name[1:]))
+        else:
+            plain = _without_accents(own[0])
+            names.append(unused(plain) if plain.isascii() and not own[0].isascii() else own[0])
     return names
+
+
+def _without_accents(name: str) -> str:
+    """A department's topic leaves out each letter that is not ASCII. Other scripts stay whole."""
+    letters = unicodedata.normalize("NFKD", name).translate(_LATIN_LETTERS)
+    plain = re.sub("(?<=[A-Za-z])[\u0300-\u036f]+", "", letters)
+    return unicodedata.normalize("NFC", plain)

@@ -9,15 +9,16 @@ from typing import NamedTuple
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.paths import split_path
-from taxoroute.inference.candidates import ScoreForm
 from taxoroute.inference.columns import head
+from taxoroute.inference.naming import known_classes
 from taxoroute.inference.policy_text import commented_yaml
-from taxoroute.inference.questions import Choices
-from taxoroute.inference.readings import Reading, known_classes
+from taxoroute.inference.questions import Choices, Rival, RivalReadingsError
+from taxoroute.inference.readings import Reading
 from taxoroute.inference.score_matrix import ScoreMatrix
 from taxoroute.inference.search import FoundLayout, find_layout
 from taxoroute.inference.tree import ROOT_NAME, propose_tree
 from taxoroute.messages import Records, Reject, decide_outputs, read_labels
+from taxoroute.messages.remedies import without_init
 from taxoroute.policy import Document, Policy
 from taxoroute.prose import counted, percent, quoted
 from taxoroute.sheets.policy_import import STARTING_THRESHOLD
@@ -76,8 +77,10 @@ def first_policy(
     that `is_table`, each row is a flat message.
     """
     known = known_classes(classes, taxonomy.names if taxonomy else None)
-    layout = find_layout(sample, known, choices or {})
+    layout = find_layout(sample, known, choices or {}, is_table=is_table)
     reading, sections = layout.reading, layout_sections(layout)
+    if classes and "classes" not in (choices or {}):
+        _ask_about_order(reading, classes)
     if is_table:  # Rows are sent as plain messages.
         sections["input"].pop("scores", None)
     names = reading.classes
@@ -126,11 +129,23 @@ def layout_sections(layout: FoundLayout) -> Document:
     return {"input": dict(layout.input), "models": models, "aliases": layout.reading.aliases}
 
 
+def _ask_about_order(reading: Reading, order: Sequence[str]) -> None:
+    """A list that is the same in every message may only say which classes there are."""
+    at, own = reading.keys.get("classes"), reading.classes
+    is_other_order = own != list(order) and set(own) == set(order)
+    if isinstance(at, str) and reading.has_fixed_order and is_other_order:
+        raise RivalReadingsError(
+            f"{at} has the classes in another order than the list. If the scores are in the "
+            f"list's order, have the model leave {at} out. The other reading goes by {at}",
+            [Rival(str(reading), {"scores": reading.keys["scores"], "classes": at})],
+        )
+
+
 def _fewest_uses(reading: Reading) -> float:
     """Where outputs list every class, a new one may be a fault, or a field beside flat scores."""
     if not reading.has_fixed_classes or len(reading.best) < _FEWEST_TO_COMPARE:
         return 1
-    return math.inf if reading.form is ScoreForm.MAP and not reading.keys["scores"] else 2
+    return math.inf if reading.is_flat else 2
 
 
 def _refuse_mostly_rejected(matrix: ScoreMatrix) -> None:
@@ -190,7 +205,7 @@ def _ticket(policy: Policy, records: Records, matrix: ScoreMatrix) -> DecidedTic
     layout = policy.document.get("input", {}) | {"no_known_class": "triage"}  # as the matrix reads
     decided = decide_outputs(Policy(policy.document | {"input": layout}), records)
     if not decided.ids:
-        raise TaxorouteError(f"no output can be decided: {decided.rejects[0].detail}")
+        raise TaxorouteError(f"no output can be decided: {without_init(decided.rejects[0].detail)}")
     at = int((decided.place != ROOT).argmax())
     scores = matrix.probabilities()[[at]].toarray()[0]
     first, *others = (-scores).argsort()[:3]

@@ -3,12 +3,12 @@
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.inference.columns import ID_WORDS, TICKET_WORDS, Parsed, columns_of, words
+from taxoroute.inference.columns import ID_WORDS, TICKET_WORDS, Column, Parsed, columns_of, words
 from taxoroute.inference.questions import NONE, Choices, Rival, RivalReadingsError
 from taxoroute.messages import Decoder
 from taxoroute.messages.fields import Location, whole
@@ -19,6 +19,8 @@ from taxoroute.problems import Option, Problem
 _PLUMBING = {"trace", "traceparent", "span", "correlation", "offset", "seq", "index", "unnamed"}
 _MODEL_WORDS = {"model", "name", "version", "id", "deployed", "ce", "header", "key", "meta"}
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?|1\d{9}(\d{3}){0,3}")
+_INDEX = "/"
+"""A table's first column, where it has no heading."""
 _MOST_MODELS = 10
 _ENOUGH_TO_REPEAT, _ENOUGH_FOR_COUNTS = 8, 50
 _NEARLY_ALL = 0.9
@@ -70,14 +72,14 @@ def find_id(fields: dict[str, Texts], model: str | None, choices: Choices) -> st
     usual = {
         place: texts
         for place, texts in fields.items()
-        if place != model and _mostly([each is not None for each in texts], 0.8)
+        if place not in (model, _INDEX) and _mostly([each is not None for each in texts], 0.8)
     }
     models = fields[model] if model else None
     fitting = [place for place, texts in usual.items() if _may_be_id(place, texts, models)]
     named = [place for place in fitting if _is_named_id(place)]
     fitting = [p for p in fitting if p in named or not named or _is_beyond_chance(usual[p])]
     if any(map(_is_plainly_id, named)):
-        fitting = [place for place in fitting if not words(place) & _PLUMBING and place != "/"]
+        fitting = [place for place in fitting if not words(place) & _PLUMBING]
     distinct = list(_without_copies(fitting, usual))
     if len(distinct) == 1:
         return distinct[0]
@@ -85,6 +87,12 @@ def find_id(fields: dict[str, Texts], model: str | None, choices: Choices) -> st
         rivals = [_id_rival(place, usual[place]) for place in distinct]
         raise RivalReadingsError(
             "more than one field could be the ticket's id, which its label must repeat", rivals
+        )
+    if _INDEX in fields and _distinct_share(fields[_INDEX]) >= _NEARLY_ALL:
+        raise TaxorouteError(
+            "only the first column could hold the ids, and it has no heading, like the index that "
+            "pandas and R write. If it holds the tickets' ids, give it the heading id. If it only "
+            "counts the rows, add a column id"
         )
     if repeating := [place for place in usual if _is_named_id(place)]:
         rivals = [_id_rival(place, usual[place]) for place in repeating]
@@ -112,6 +120,42 @@ def refuse_unnamed_model(fields: dict[str, Texts], id_: str, model: str | None) 
     if rivals:
         rivals.append(Rival("one model, which answers a ticket several times", {"model": NONE}))
         raise RivalReadingsError(f"the ids at {id_} repeat, as if several models answered", rivals)
+
+
+def refuse_parallel_ids(columns: list[Column], each: str) -> None:
+    """A batch may have its ids in one list, and its predictions in the list at `each`."""
+    [predictions] = (column.values for column in columns if column.pointer == each)
+    for column in columns:
+        beside = [
+            ids
+            for ids, own in zip(column.values, predictions, strict=True)
+            if isinstance(ids, list) and isinstance(own, list) and len(ids) == len(own)
+        ]
+        texts = [_text(value) for ids in beside for value in ids]
+        is_id = _is_named_id(place := column.pointer.removesuffix("s")) or (
+            len(texts) >= _ENOUGH_TO_REPEAT and _may_be_id(place, texts, None)
+        )
+        if is_id and all(texts) and 2 * len(beside) > len(predictions):
+            raise TaxorouteError(
+                f"the ids are in the list {column.pointer}, beside the predictions in {each}, and "
+                "a policy cannot pair two lists. Have the model put each id inside its "
+                'prediction, as in [{"id": "t-1", "scores": …}], or send a message for each ticket'
+            )
+
+
+def has_row_per_class(fields: dict[str, Texts], classes: Mapping[int, str]) -> bool:
+    """Whether an id comes again and again, each time with another of the rows' `classes`."""
+    if len(classes) < _ENOUGH_TO_REPEAT or any(map(_is_unique_id, fields, fields.values())):
+        return False
+    ids = ([texts[row] for row in classes] for at, texts in fields.items() if _is_named_id(at))
+    return any(
+        0 < _distinct_share(own) <= 0.5 and _distinct_share(own, list(classes.values())) > 0.99
+        for own in ids
+    )
+
+
+def _is_unique_id(place: str, texts: Texts) -> bool:
+    return _is_plainly_id(place) and _distinct_share(texts) >= _NEARLY_ALL
 
 
 def _at(location: Location, message: Parsed) -> Any:
@@ -198,7 +242,7 @@ def _mostly(marks: list[bool], share: float) -> bool:
 
 def _id_rival(place: str, texts: Texts) -> Rival:
     given = [text for text in texts if text is not None]
-    values = f"{len(set(given)):,} distinct in {len(texts):,}, such as {reprlib.repr(given[0])}"
+    values = f"{len(set(given)):,} distinct in {len(given):,}, such as {reprlib.repr(given[0])}"
     return Rival(f"{place}: {values}", {"id": place})
 
 

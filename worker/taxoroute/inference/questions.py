@@ -12,6 +12,8 @@ Choices = Mapping[str, str]
 CHOICES = ("each", "scores", "classes", "class_field", "score_field", "kind", "id", "model")
 NONE = "none"
 """The choice that leaves a key unset."""
+BY_POSITION = "position"
+"""The choice for `classes` that lays numbered names along the user's list."""
 
 _MOST_SHOWN = 8
 

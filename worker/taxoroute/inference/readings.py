@@ -1,8 +1,9 @@
 """Trying a candidate on a sample with the router's own reader, and noting how well it fits."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -11,36 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taxoroute.errors import PolicyError
-from taxoroute.hierarchy import Kind, NameIndex
+from taxoroute.hierarchy import Kind
 from taxoroute.hierarchy.arrays import Floats
 from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.scores import Scale
-from taxoroute.inference.candidates import Knows, ScoreForm, ScoresCandidate
+from taxoroute.inference.candidates import ScoreForm, ScoresCandidate
 from taxoroute.inference.columns import Parsed
 from taxoroute.inference.kinds import KIND_NAMES, behaviour_of
-from taxoroute.messages.fields import as_index, is_number
+from taxoroute.inference.naming import KnownClasses, Naming, naming_of
+from taxoroute.messages.fields import is_number
 from taxoroute.messages.layout import Layout
 from taxoroute.messages.rejects import BadMessageError
-from taxoroute.messages.score_forms import POSITION_PREFIX
 from taxoroute.policy import DEFAULT_MODEL, Document, Policy
 from taxoroute.prose import quoted
 
 _ENOUGH_TO_REPEAT = 10
-MOST_CLASSES = 100_000
-_LONGEST_CLASS = 1000
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_SCORE_PREFIX = re.compile(r"(?i)__label__|label_(?=\d*$)|(p|prob[a-z]*|score|conf[a-z]*)[_.: ]+")
+_BEYOND_CHANCE = math.log(1e6)
 _SCORE_FIELD = re.compile("(?i)score|conf|prob|^p$")
 _CLASS_FIELD = re.compile("(?i)label|class|pred|categor|intent|topic|tag|name")
-
-
-class KnownClasses(NamedTuple):
-    """What the user has said of the classes."""
-
-    order: Sequence[str] | None = None
-    """The name of each position."""
-    knows: Knows | None = None
-    """Whether a name is a class."""
 
 
 class Best(NamedTuple):
@@ -70,9 +59,19 @@ class Reading:
     has_fixed_classes: bool
     is_ranked: bool
     """The highest score comes first."""
+    has_fixed_order: bool
+    is_sorted: bool
+    """The numbers fall or rise in every output, so that their places are ranks."""
+    is_by_position: bool
+    fields: frozenset[str]
+    """The names that flat scores have in a message. Empty for all others."""
     aliases: dict[str, str] = field(default_factory=dict)
     model_kinds: dict[str, Kind] = field(default_factory=dict)
     """Of the models whose kind is not that of `keys`."""
+
+    @property
+    def is_flat(self) -> bool:
+        return bool(self.fields)
 
     def __str__(self) -> str:
         keys = self.keys
@@ -86,24 +85,17 @@ class Reading:
             form += f" named by {keys['classes']}"
         count = f"{len(self.classes):,} {'classes' if self.classes[1:] else 'class'}"
         classes = f"{count} without names" if self.lacks_names else f"{count}: "
-        classes += "" if self.lacks_names else quoted(self.classes, 4)
+        if self.is_by_position:
+            first, *_, last = (f"{own!r} is {name!r}" for own, name in self.aliases.items())
+            classes += f"{first}, and so on until {last}"
+        elif not self.lacks_names:  # Only these names show what else has passed for a score.
+            classes += quoted(self.classes, 30 if self.is_flat and not self.is_whole else 4)
         return f"{KIND_NAMES[keys['kind']]} at {place}, as {form}, for {classes}"
 
 
 class _Listed(NamedTuple):
     classes: list[str]
     values: Floats
-
-
-def known_classes(order: Sequence[str] | None, names: NameIndex | None) -> KnownClasses:
-    listed = set(order or ())
-    if names is None:
-        return KnownClasses(order, listed.__contains__ if listed else None)
-    return KnownClasses(order, lambda name: name in listed or names.knows(name))
-
-
-def may_be_class(name: str) -> bool:
-    return bool(name.strip()) and len(name) < _LONGEST_CLASS and not _CONTROL.search(name)
 
 
 def flat_policy(classes: Sequence[str], **sections: Any) -> Policy:
@@ -118,15 +110,21 @@ def readings_of(
     sample: list[Parsed],
     known: KnownClasses,
     models: Sequence[str],
+    texts: Container[str],
     kind: Kind | None = None,
 ) -> Iterator[Reading]:
     """One for each kind that fits, or for the `kind` that is given. `models` are the messages'."""
-    keys, classes, aliases, lacks_names = _named(candidate, known)
+    naming = naming_of(candidate, known, texts)
+    keys, classes, aliases, lacks_names = naming[:4]
     listed = _read(keys, classes, aliases, sample) if classes else {}
     if 2 * len(listed) < len(sample) or not listed:
         return
+    if 1 < len(naming.positions) < len(classes) and _are_full(listed, len(naming.positions)):
+        yield from readings_of(candidate, sample, known._replace(order=None), models, texts, kind)
+        return
     if candidate.is_flat:
-        listed = {at: _only(row, set(classes)) for at, row in listed.items()}
+        spelled = set(aliases or classes)
+        listed = {at: _only(row, spelled) for at, row in listed.items()}
         listed = {at: row for at, row in listed.items() if row.classes}
     if not lacks_names and not aliases and not isinstance(keys.get("classes"), list):
         classes = _usual(classes, list(listed.values()))
@@ -149,9 +147,13 @@ def readings_of(
                 continue
             rows = [listed[at] for at in best]
             is_known = not lacks_names and _are_known(best.values(), known, aliases)
+            is_named = is_known and not (naming.positions or naming.is_by_position)
+            doubt = _doubt(candidate, rows, best, is_known=is_known, is_whole=usual.is_whole)
             yield Reading(
                 candidate.form,
-                keys | {"kind": own} | _list_of_flat_classes(candidate, keys, classes, own),
+                keys
+                | {"kind": own}
+                | _list_of_flat_classes(candidate, keys, [*aliases] or classes, own),
                 classes,
                 best,
                 share=len(best) / len(sample),
@@ -159,49 +161,16 @@ def readings_of(
                 is_whole=usual.is_whole,
                 lacks_names=lacks_names,
                 is_known=is_known,
-                doubt=_doubt(candidate, rows, best, is_known=is_known, is_whole=usual.is_whole),
+                doubt=doubt or _doubt_of_positions(naming, rows),
                 has_fixed_classes=_have_same_classes(rows),
                 is_ranked=all(row.values.argmax() == 0 for row in rows),
+                has_fixed_order=(is_fixed := all(row.classes == rows[0].classes for row in rows)),
+                is_sorted=is_fixed and not is_named and _are_sorted(rows),
+                is_by_position=naming.is_by_position,
+                fields=frozenset(candidate.spellings if candidate.is_flat else ()),
                 aliases=aliases,
                 model_kinds=others,
             )
-
-
-def _named(
-    candidate: ScoresCandidate, known: KnownClasses
-) -> tuple[dict[str, Any], list[str], dict[str, str], bool]:
-    """The keys with those that name the classes, the classes, aliases, and whether names lack."""
-    keys, names = dict(candidate.keys), candidate.spellings
-    is_bare = candidate.form is ScoreForm.VECTOR and "classes" not in keys
-    if prefix := _prefix(names, known.knows):
-        keys["strip_prefix"] = prefix
-        names = [name.removeprefix(prefix) for name in names]
-    names = list(filter(may_be_class, names))
-    if not names or len(names) > MOST_CLASSES:
-        return keys, [], {}, False
-    indices = [index for index in map(as_index, names) if index is not None]
-    are_codes = known.knows is not None and all(map(known.knows, names))
-    if len(indices) < len(names) or (are_codes and not is_bare):
-        return keys, names, {}, False
-    order = list(known.order or ())
-    if len(order) == len(names) if is_bare else max(indices) < len(order):
-        if "classes" in keys:  # The message lists positions, and `classes` is taken.
-            return keys, order, {str(at): name for at, name in enumerate(order)}, False
-        return keys | {"classes": order}, order, {}, False
-    are_positions = is_bare or prefix == POSITION_PREFIX or 0 in indices
-    return keys | ({"classes": names} if is_bare else {}), names, {}, are_positions
-
-
-def _prefix(names: list[str], knows: Knows | None) -> str:
-    """What all of the classes start with, and is no part of their names."""
-    if not names or (knows and any(map(knows, names[:100]))):
-        return ""
-    first, last = min(names), max(names)
-    shared = first[: next((at for at, char in enumerate(first) if char != last[at]), None)]
-    for mark in re.finditer(r"[\W_]+", shared[:40]) if knows else ():
-        if knows and any(knows(name[mark.end() :]) for name in names[:100]):
-            return shared[: mark.end()]
-    return found[0] if (found := _SCORE_PREFIX.match(shared)) else ""
 
 
 def _read(
@@ -252,6 +221,19 @@ def _have_same_classes(rows: list[_Listed]) -> bool:
     return count >= 0.8 * len(rows)
 
 
+def _are_full(listed: dict[int, _Listed], count: int) -> bool:
+    """Whether the outputs each list all of the `count` classes that any of them does."""
+    full = sum(len(row.classes) == count for row in listed.values())
+    return full >= max(3, 0.8 * len(listed))
+
+
+def _are_sorted(rows: list[_Listed]) -> bool:
+    distinct = len({row.values.tobytes() for row in rows})
+    if distinct < 4 or distinct * math.lgamma(len(rows[0].values) + 1) < _BEYOND_CHANCE:
+        return False
+    return any(all((sign * np.diff(row.values) >= 0).all() for row in rows) for sign in (-1, 1))
+
+
 def _best(listed: dict[int, _Listed], kinds: dict[int, Kind]) -> dict[int, Best]:
     best = {}
     for at, row in listed.items():
@@ -264,6 +246,16 @@ def _best(listed: dict[int, _Listed], kinds: dict[int, Kind]) -> dict[int, Best]
 def _are_known(best: Iterable[Best], known: KnownClasses, aliases: dict[str, str]) -> bool:
     names = [aliases.get(each.name, each.name) for each in best]
     return known.knows is not None and 2 * sum(map(known.knows, names)) >= len(names)
+
+
+def _doubt_of_positions(naming: Naming, rows: list[_Listed]) -> str | None:
+    """Outputs that use every position but the first or the last may be off by one."""
+    count, used = len(naming.classes), sorted(naming.positions)
+    if len(rows) >= _ENOUGH_TO_REPEAT and used == list(range(count - 1)):
+        return f"none is for the last of the {count:,} classes, as if the list had a heading"
+    if len(rows) >= _ENOUGH_TO_REPEAT and used == list(range(1, count)):
+        return "none is for position 0, as if the model counted from 1"
+    return None
 
 
 def _doubt(

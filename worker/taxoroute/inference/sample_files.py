@@ -14,6 +14,7 @@ from taxoroute.files.json_lines import as_messages
 from taxoroute.files.parquet import is_parquet
 from taxoroute.files.rows import HEADER_WITHIN, SUFFIXES, open_rows
 from taxoroute.files.tables import without_ignored
+from taxoroute.inference.class_lists import read_classes as read_classes
 from taxoroute.inference.columns import MOST_MESSAGES, parsed
 from taxoroute.inference.readings import flat_policy
 from taxoroute.messages import Records
@@ -67,31 +68,6 @@ class SampleFile:
         return FileBatch(as_messages(self.file, lines), batch.lines)
 
 
-def read_classes(file: InputFile) -> list[str]:
-    """One class a line. A blank line among them would shift every position after it."""
-    with file.open() as stream:
-        try:
-            names = [line.strip() for line in file.lines(stream)]
-        except UnicodeDecodeError:
-            raise TaxorouteError(f"{file.name} is not UTF-8 text. Save it as that") from None
-    while names and not names[-1]:
-        names.pop()
-    if len(names) < 2:
-        raise TaxorouteError(f"{file.name} needs at least two classes, each on a line of its own")
-    first_lines: dict[str, int] = {}
-    for line, name in enumerate(names, 1):
-        if not name or not name.isprintable():
-            cause = f"{name!r} holds a tab or a control character" if name else "it is blank"
-        elif first_lines.setdefault(name, line) != line:
-            cause = f"{name!r} is on line {first_lines[name]} too"
-        else:
-            continue
-        raise TaxorouteError(
-            f"{file.name}, line {line}: {cause}. Give each position its own class, and nothing else"
-        )
-    return names
-
-
 def _are_envelopes(records: Records) -> bool:
     first = Records(records.values[:20], records.keys[:20], records.headers[:20], records.decoder)
     documents = [each.document for each in parsed(first)]
@@ -111,8 +87,12 @@ def _table_sample(file: InputFile) -> Records:
             )
         headings = without_ignored(file, header.cells)
         count = min(MOST_MESSAGES, max(_FEWEST_MESSAGES, _MOST_CELLS // len(headings)))
+        has_index = not header.cells[0]  # as pandas and R write it. It goes under the name "".
         values: list[bytes | None] = [
-            orjson.dumps({k: _value(v) for k, v in zip(headings, cells, strict=False) if k and v})
+            orjson.dumps(
+                {k: _value(v) for k, v in zip(headings, cells, strict=False) if k and v}
+                | ({"": cells[0]} if has_index else {})
+            )
             for _, cells in islice(chain(top[top.index(header) + 1 :], rows), count)
         ]
     return Records(values, [None] * len(values), [None] * len(values))

@@ -10,8 +10,10 @@ from scipy.sparse import csr_array
 
 from taxoroute.hierarchy import UNKNOWN
 from taxoroute.hierarchy.arrays import Floats, Ints
-from taxoroute.inference.readings import MOST_CLASSES, flat_policy, may_be_class
+from taxoroute.inference.naming import MOST_CLASSES, may_be_class
+from taxoroute.inference.readings import flat_policy
 from taxoroute.messages import Outputs, Reason, Records, Reject, read_outputs
+from taxoroute.messages.remedies import without_init
 from taxoroute.policy import Document, Policy
 
 _MOST_SCORES = 40
@@ -50,7 +52,9 @@ class ScoreMatrix:
             self.models.update(outputs.models)
             for reject in outputs.rejects:
                 self.rejected[reject.reason] += 1
-                placed = reject._replace(row=self.records + reject.row)
+                placed = reject._replace(
+                    row=self.records + reject.row, detail=without_init(reject.detail)
+                )
                 self.first_rejects.setdefault(reject.reason, placed)
             self.records += len(records.values)
             self.skipped += outputs.skipped

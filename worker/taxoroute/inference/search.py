@@ -24,24 +24,40 @@ from taxoroute.inference.columns import (
 from taxoroute.inference.identity import (
     Texts,
     find_id,
+    has_row_per_class,
     named_model,
+    refuse_parallel_ids,
     refuse_unnamed_model,
     scalar_fields,
 )
 from taxoroute.inference.kinds import KIND_NAMES
-from taxoroute.inference.questions import CHOICES, NONE, Choices, Rival, RivalReadingsError
-from taxoroute.inference.readings import KnownClasses, Reading, flat_policy, readings_of
+from taxoroute.inference.naming import KnownClasses
+from taxoroute.inference.objections import (
+    classes_in_cells,
+    refuse_odd_fields,
+    refuse_other_names,
+    refuse_sorted,
+)
+from taxoroute.inference.questions import (
+    BY_POSITION,
+    CHOICES,
+    NONE,
+    Choices,
+    Rival,
+    RivalReadingsError,
+)
+from taxoroute.inference.readings import Reading, flat_policy, readings_of
 from taxoroute.messages import Decoder, Records, read_outputs
 from taxoroute.messages.fields import header
 from taxoroute.messages.layout import ID_AND_SCORES, is_request
 from taxoroute.messages.remedies import scores_in_text
 from taxoroute.policy import DEFAULT_MODEL, Document
 from taxoroute.policy.layout_spec import InputSpec
-from taxoroute.problems import Option, Problem
 from taxoroute.prose import counted, listed, percent
 
 _FEWEST_READ = 0.8
 _QUOTED_FRACTION = re.compile(r'"-?0\.\d+"')
+_NO_SCORES = {"embedding", "embeddings", "emb", "features", "hidden"}
 _READING_KEYS = ("each", "scores", "classes", "class_field", "score_field", "kind")
 
 
@@ -74,8 +90,9 @@ class _Predictions:
             texts = None
         models = [text or DEFAULT_MODEL for text in texts or [None] * len(self.sample)]
         kind = cast(Kind | None, choices.get("kind"))
+        said = {text for own in self.fields.values() for text in own if text}
         for candidate in candidates(self.columns, known.knows):
-            for reading in readings_of(candidate, self.sample, known, models, kind):
+            for reading in readings_of(candidate, self.sample, known, models, said, kind):
                 if self.each is not None:
                     reading.keys["each"] = self.each
                 yield reading
@@ -90,7 +107,9 @@ class _Predictions:
         ]
 
 
-def find_layout(records: Records, known: KnownClasses, choices: Choices) -> FoundLayout:
+def find_layout(
+    records: Records, known: KnownClasses, choices: Choices, *, is_table: bool = False
+) -> FoundLayout:
     """Raises `RivalReadingsError` where several fit, and a `TaxorouteError` where none does."""
     _check_choices(choices)
     records = head(records)
@@ -100,19 +119,33 @@ def find_layout(records: Records, known: KnownClasses, choices: Choices) -> Foun
     lists = [_Predictions(messages, each, records.decoder) for each in batches(whole.columns)]
     by_each = {each.each: each for each in (whole, *lists)}
     readings = [found for each in by_each.values() for found in each.readings(known, choices)]
+    if is_table:
+        readings = _of_columns(readings, whole)
     if not readings:
         raise _no_scores(whole, choices)
-    reading, passed_over = _choose(readings, by_each, known, choices)
-
+    reading = _choose(readings, by_each, choices)
     predictions = by_each[reading.keys.get("each")]
+    refuse_sorted(reading)
+    refuse_other_names(reading, known)
+    refuse_odd_fields(reading, predictions.columns, is_table=is_table)
+    _confirm(reading, known, choices, len(messages))
+    if "model" not in choices and _is_long(reading, predictions):
+        raise classes_in_cells(reading, is_table=False, is_long=True)
+    if predictions.each is not None and not predictions.own_ids() and "id" not in choices:
+        refuse_parallel_ids(whole.columns, predictions.each)
+
     fields = _beside_scores(predictions.fields, reading)
     keys, model = dict(reading.keys), named_model(fields, choices)
     if _is_logged(records) and "preset" not in keys:
         keys["preset"] = "kserve-logger"
         choices = {"id": "header:ce_id", **choices} if "header:ce_id" in fields else choices
-    id_ = find_id(_as_ids(fields, predictions, reading), model, choices)
+    ids = _as_ids(fields, predictions, reading)
+    # A message without scores, such as an error, says nothing of the ids.
+    id_ = find_id(
+        {at: [own[row] for row in reading.best] for at, own in ids.items()}, model, choices
+    )
     if "model" not in choices:
-        refuse_unnamed_model(_as_ids(fields, predictions, reading), id_, model)
+        refuse_unnamed_model(ids, id_, model)
     names = Counter(filter(None, fields[model])) if model else Counter[str]()
     answers = set(zip(fields[id_], fields[model] if model else fields[id_], strict=True))
     return FoundLayout(
@@ -121,7 +154,7 @@ def find_layout(records: Records, known: KnownClasses, choices: Choices) -> Foun
         id_,
         [name for name, _ in names.most_common()],
         answer_twice=len(answers) > len(set(fields[id_])),
-        passed_over=passed_over,
+        passed_over=_passed_over(reading, readings),
     )
 
 
@@ -133,13 +166,34 @@ def _check_choices(choices: Choices) -> None:
         raise TaxorouteError(f"{choices['kind']!r} is no kind of scores. Use one of {kinds}")
 
 
+def _of_columns(readings: list[Reading], table: _Predictions) -> list[Reading]:
+    """A table is read only by a column for each class."""
+    flat = [each for each in readings if each.is_flat]
+    best = [each for each in readings if each.form is ScoreForm.BEST]
+    if best:
+        first = max(best, key=lambda each: (not each.doubt, each.is_known))
+        headings = tuple(first.classes[:100])
+        if not any(
+            first.doubt
+            or each.is_whole
+            or each.is_known
+            or any(f.endswith(headings) for f in each.fields)
+            for each in flat
+            if not each.is_sorted
+        ):
+            raise classes_in_cells(first, is_table=True, is_long=_is_long(first, table))
+    return flat
+
+
+def _is_long(reading: Reading, predictions: _Predictions) -> bool:
+    classes = {at: best.name for at, best in reading.best.items()}
+    return reading.form is ScoreForm.BEST and has_row_per_class(predictions.fields, classes)
+
+
 def _choose(
-    readings: list[Reading],
-    by_each: dict[str | None, _Predictions],
-    known: KnownClasses,
-    choices: Choices,
-) -> tuple[Reading, list[Reading]]:
-    """The one reading that the evidence leaves, and the other sound ones that it beat."""
+    readings: list[Reading], by_each: dict[str | None, _Predictions], choices: Choices
+) -> Reading:
+    """The one reading that the evidence leaves."""
     chosen = [each for each in readings if _is_chosen(each, choices)]
     if not chosen:
         sound = _strongest(readings, by_each)
@@ -147,35 +201,48 @@ def _choose(
     left = _strongest(chosen, by_each)
     if left[1:]:
         raise RivalReadingsError("the scores can be read in more than one way", _rivals(left))
-    [reading] = left
-    if reading.lacks_names:
-        raise _no_names(reading, known)
+    return left[0]
+
+
+def _confirm(reading: Reading, known: KnownClasses, choices: Choices, messages: int) -> None:
+    """Ask, unless the user has chosen it, about a reading that has no rival and little evidence."""
+    if reading.is_by_position and "classes" not in choices:
+        question = "the outputs number their classes, and may do so in the order of the list"
+        raise RivalReadingsError(question, _rivals([reading]))
     doubt = reading.doubt
-    if reading.share < _FEWEST_READ and len(by_each[None].sample) > 4:
+    if reading.share < _FEWEST_READ and messages > 4:
         doubt = f"they are in only {percent(reading.share)} of the messages"
-    is_flat = reading.form is ScoreForm.MAP and not reading.keys["scores"]
-    if is_flat and not (reading.is_whole or reading.is_known or "strip_prefix" in reading.keys):
+    is_marked = reading.aliases or "strip_prefix" in reading.keys
+    if reading.is_flat and not (reading.is_whole or reading.is_known or is_marked):
         doubt = "they add up to no whole, so only a list of the classes can tell them from others"
     if known.knows and not reading.is_known:
         doubt = "their classes are not the ones that were given"
     if doubt and "scores" not in choices:
-        raise RivalReadingsError(f"these numbers may be no scores: {doubt}", _rivals(left))
+        raise RivalReadingsError(f"these numbers may be misread: {doubt}", _rivals([reading]))
+
+
+def _passed_over(reading: Reading, readings: list[Reading]) -> list[Reading]:
     others = {
         each.keys["scores"]: each
         for each in readings
-        if not each.doubt and not each.lacks_names and not set(each.classes) & set(reading.classes)
+        if not each.doubt and not set(each.classes) & set(reading.classes)
         if each.keys["scores"] != reading.keys["scores"] and "each" not in each.keys
+        if not (each.lacks_names and _repeats(each, reading))
     }
-    return reading, list(others.values())
+    return list(others.values())
 
 
 def _strongest(readings: list[Reading], by_each: dict[str | None, _Predictions]) -> list[Reading]:
     left = [each for each in readings if not each.doubt] or readings
     left = [each for each in left if each.is_known] or left
-    if any(each.is_whole and not each.lacks_names for each in left):  # as beside an embedding
-        left = [each for each in left if each.is_whole or not each.lacks_names]
+    if any(each.is_whole and not each.lacks_names for each in left):
+        left = [each for each in left if each.is_whole or not _is_embedding(each)]
     left = [
-        one for one in left if not any(_loses_on_batches(one, other, by_each) for other in left)
+        one
+        for one in left
+        if not any(
+            _loses_on_batches(one, other, by_each) or _loses_field(one, other) for other in left
+        )
     ] or left
     left.sort(key=_merit, reverse=True)
     kept: list[Reading] = []
@@ -183,6 +250,21 @@ def _strongest(readings: list[Reading], by_each: dict[str | None, _Predictions])
         if not any(_repeats(reading, better) for better in kept):
             kept.append(reading)
     return kept
+
+
+def _is_embedding(reading: Reading) -> bool:
+    """Its numbers would pass for logits, so only its name can say so."""
+    return reading.lacks_names and bool(words(reading.keys["scores"]) & _NO_SCORES)
+
+
+def _loses_field(one: Reading, other: Reading) -> bool:
+    """A number that helps to make a whole is no best class's score, unless the whole is sorted."""
+    best, flat = (one, other) if one.form is ScoreForm.BEST else (other, one)
+    if best.form is not ScoreForm.BEST or best.keys["scores"]:
+        return False
+    if best.keys["score_field"] not in flat.fields:
+        return False
+    return one is flat if flat.is_sorted else one is best and (flat.is_whole or flat.is_known)
 
 
 def _merit(reading: Reading) -> tuple[Any, ...]:
@@ -219,6 +301,8 @@ def _repeats(reading: Reading, better: Reading) -> bool:
         is_alike = sum(own.name == theirs.name for own, theirs in pairs) >= 0.98 * len(pairs)
     is_equal = sum(abs(a.probability - b.probability) < 0.011 for a, b in pairs) >= 0.9 * len(pairs)
     is_rawer = better.is_whole and not reading.is_whole and keys["scores"] != other["scores"]
+    if reading.form is ScoreForm.BEST and better.is_whole and is_equal:
+        return True  # Its score is the other's highest, whichever text stands beside it.
     return is_alike and (is_equal or (is_rawer and reading.width == better.width))
 
 
@@ -244,7 +328,7 @@ def _loses_on_batches(
 
 
 def _choice(reading: Reading, key: str) -> str:
-    value = reading.keys.get(key)
+    value = BY_POSITION if key == "classes" and reading.is_by_position else reading.keys.get(key)
     return value if isinstance(value, str) else NONE
 
 
@@ -261,6 +345,8 @@ def _rivals(readings: list[Reading]) -> list[Rival]:
             chosen = {"each": reading.keys["each"], **chosen}
         if reading.form is ScoreForm.BEST:  # Other pairs of fields lie at the same place.
             chosen |= {key: reading.keys[key] for key in ("class_field", "score_field")}
+        if reading.is_by_position:
+            chosen["classes"] = BY_POSITION
         for key in _READING_KEYS:
             alike = [each for each in readings if _is_chosen(each, chosen)]
             if any(_choice(each, key) != _choice(reading, key) for each in alike):
@@ -274,8 +360,8 @@ def _beside_scores(fields: dict[str, Texts], reading: Reading) -> dict[str, Text
     keys, at = reading.keys, reading.keys["scores"]
     if reading.form is ScoreForm.BEST:
         own = [keys["class_field"], keys["score_field"]]
-    elif reading.form is ScoreForm.MAP and not at:
-        own = [keys.get("strip_prefix", "") + name for name in reading.classes]
+    elif reading.is_flat:
+        own = list(reading.fields)
     else:
         return {place: texts for place, texts in fields.items() if not place.startswith(f"{at}/")}
     taken = {f"{at}/{escaped(name)}" for name in own}
@@ -355,17 +441,4 @@ def _no_scores(whole: _Predictions, choices: Choices) -> TaxorouteError:
         f"found no {kind} that most of the messages have. The first is "
         f"{reprlib.repr(whole.sample[0].document)}. Have the model send a number for each class, "
         'as in {"id": "t-1", "probabilities": {"Refund": 0.9, "Late": 0.1}}'
-    )
-
-
-def _no_names(reading: Reading, known: KnownClasses) -> TaxorouteError:
-    cause = f"found {reading}"
-    if known.order:
-        cause += f", but the list of classes has {len(known.order):,}"
-    return TaxorouteError(
-        Problem(
-            cause,
-            ". Give their names in the model's order, one a line, with ",
-            Option("classes", ("FILE",)),
-        )
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from taxoroute.hierarchy.paths import join_path
 from taxoroute.hierarchy.scores import MAX_SUM
 from taxoroute.messages.fields import MISSING, Pointer, as_index, is_number
 from taxoroute.messages.rejects import Reason
@@ -20,6 +21,8 @@ SEE_INIT = "`taxoroute init` finds the layout from a sample"
 
 _MOST_CHARACTERS = 200  # A flood of large, bad messages must not slow the router.
 _NUMBER = r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?"
+_JSON = re.compile(r"""\s*(?=[\[{])[\[{\s]*("|(?<=\[)\s*-?\d[-+.\deE]*\s*[,\]])""")
+_PRINTED = re.compile(rf"""\s*(\w+\()?[\[{{(][\[{{(\s]*('[^']*'[:,]|np\.|{_NUMBER}[\s,]+-?\.?\d)""")
 _NUMBERS = re.compile(rf"\s*{_NUMBER}(\s*,\s*{_NUMBER})+\s*")
 
 
@@ -28,6 +31,30 @@ def key(model: Model, name: str, value: str | None = None) -> str:
     own = getattr(model.spec.models.get(model.series), name, None)
     section = "input" if own is None else f"models.{model.series}"
     return f"`{section}.{name}{'' if value is None else f': {value}'}`"
+
+
+def without_init(detail: str) -> str:
+    """A reject's detail as `init` itself shows it."""
+    return detail.rpartition(". ")[0] if detail.endswith(SEE_INIT) else detail
+
+
+def other_order(at: str, names: list[str], model: Model) -> str:
+    return (
+        f"{at} names the classes in another order than the policy: {reprlib.repr(names)}. "
+        f"If the scores are in that order, set {key(model, 'classes', at)}. "
+        + only_a_list(at, model)
+    )
+
+
+def only_a_list(at: str, model: Model) -> str:
+    """A path makes the policy's list another than the message's, so the two are not compared."""
+    names, prefix = model.names, model.spec.input.strip_prefix
+    nodes = (names.find(name.removeprefix(prefix)) for name in model.classes or ())
+    path = next((f", as in {join_path(names.tree.path(node))!r}" for node in nodes if node), "")
+    return (
+        f"If they are in the policy's order, and {at} only lists the classes, stop sending it, "
+        f"or write one of {key(model, 'classes')} as its path{path}"
+    )
 
 
 def no_scores(document: Any, at: Pointer) -> str:
@@ -41,8 +68,13 @@ def no_scores(document: Any, at: Pointer) -> str:
 def scores_in_text(text: str) -> str | None:
     """What to do, if this text holds numbers or JSON."""
     start = text[:_MOST_CHARACTERS]
-    if start.lstrip().startswith(("{", "[")):
+    if _JSON.match(start):
         return "It is JSON inside a text: parse it before sending"
+    if _PRINTED.match(start):
+        return (
+            "It is a list or a map that was printed into a text, as by NumPy's or Python's `str`: "
+            "send the numbers themselves as JSON, which an array's `tolist()` allows"
+        )
     if _NUMBERS.fullmatch(start.rstrip("-+eE, ")):
         return (
             "These are comma-separated numbers inside a text: send them as a list, "

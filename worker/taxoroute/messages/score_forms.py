@@ -101,10 +101,7 @@ class ScoreReader:
             names = parent.get(field)
             if names and self.is_other_order(names) and not self._is_ranking(names, scores):
                 at = f"{self.names_beside.text}/{field}"
-                raise _invalid(
-                    f"{at} names the classes in another order than the policy: "
-                    f"{reprlib.repr(names)}. Set {remedies.key(self._model, 'classes', at)}"
-                )
+                raise _invalid(remedies.other_order(at, names, self._model))
 
     def _is_ranking(self, names: list[str], scores: list[Any]) -> bool:
         """Names that are sorted by the scores, as the policy reads those, agree with it."""

@@ -11,6 +11,7 @@ from taxoroute.cli.file_flags import RecordsFlag, TableFlags, with_table_flags
 from taxoroute.cli.groups import app
 from taxoroute.cli.settings_flags import with_settings
 from taxoroute.errors import TaxorouteError
+from taxoroute.problems import Option
 from taxoroute.settings import Settings
 
 if TYPE_CHECKING:  # the readers are slow to load
@@ -61,8 +62,9 @@ def init(
     from taxoroute.cli.views.text import say
     from taxoroute.files import InputFile, read_records
     from taxoroute.files.input_file import write_bytes
+    from taxoroute.inference.class_lists import read_classes
     from taxoroute.inference.first_policy import first_policy
-    from taxoroute.inference.sample_files import SampleFile, read_classes
+    from taxoroute.inference.sample_files import SampleFile
     from taxoroute.kafka.cluster import Cluster
     from taxoroute.kafka.topics import refuse_reserved_routes
     from taxoroute.policy import destinations, save_policy
@@ -107,7 +109,10 @@ def init(
     else:
         write_bytes(output, found.text.encode())
     say(understanding(found, source.name, source.place))
-    say(next_steps(output, file if file and file.is_file() else None, enveloped=is_enveloped))
+    flags = [Option(f"{role}-column", tuple(own)) for role, own in table.columns.items()]
+    flags += [Option("sheet", (table.sheet,))] if table.sheet else []
+    flags += [Option("records")] if is_enveloped else []
+    say(next_steps(output, file if file and file.is_file() else None, flags))
 
 
 def _choices(pairs: list[str], table: TableFlags) -> dict[str, str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from taxoroute.cli.views.text import columns, indented
 from taxoroute.inference.first_policy import AUDIT_RATE, DecidedTicket, FirstPolicy
+from taxoroute.problems import Option
 from taxoroute.prose import counted, listed, stated_percent
 
 _MOST_DEPARTMENTS = 25
@@ -35,7 +36,8 @@ def understanding(found: FirstPolicy, source: str, place: Callable[[int], str]) 
         yield from found.cautions
 
 
-def next_steps(policy: Path, sample: Path | None, *, enveloped: bool) -> Iterator[str]:
+def next_steps(policy: Path, sample: Path | None, flags: list[Option]) -> Iterator[str]:
+    """`flags` are those by which the sample was read."""
     path = shlex.quote(str(policy))
     yield ""
     yield (
@@ -47,7 +49,7 @@ def next_steps(policy: Path, sample: Path | None, *, enveloped: bool) -> Iterato
         ("taxoroute run --start 7d", "# decide in the shadow"),
     ]
     if sample is not None:
-        file = shlex.quote(str(sample)) + (" --records" if enveloped else "")
+        file = " ".join([shlex.quote(str(sample)), *map(str, flags)])
         steps.insert(
             0, (f"taxoroute route {file} --policy {path} --shadows", "# see every decision")
         )
