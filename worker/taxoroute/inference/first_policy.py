@@ -84,7 +84,7 @@ def first_policy(
     if is_table:  # Rows are sent as plain messages.
         sections["input"].pop("scores", None)
     names = reading.classes
-    if classes and reading.is_known and not taxonomy:
+    if classes and not taxonomy:
         names = list(dict.fromkeys([*classes, *names]))
     matrix = ScoreMatrix(list(names), sections, _fewest_uses(reading))
     batches = iter(outputs(matrix.policy) if outputs else [sample])
@@ -95,7 +95,7 @@ def first_policy(
 
     truths = _truths(labels, matrix) if labels else None
     given = taxonomy.document if taxonomy else _tree_of_paths(matrix.classes)
-    tree = given or {"taxonomy": _proposed_tree(matrix, departments, truths)}
+    tree = given or {"taxonomy": _proposed_tree(matrix, departments, truths, classes or ())}
     start = {"shadow": True, "audit_rate": AUDIT_RATE}
     document: Document = start | {"thresholds": STARTING_THRESHOLD}
     document |= {key: value for key, value in sections.items() if value}
@@ -184,11 +184,18 @@ def _tree_of_paths(classes: list[str]) -> Document:
 
 
 def _proposed_tree(
-    matrix: ScoreMatrix, departments: int | None, truths: list[str | None] | None
+    matrix: ScoreMatrix,
+    departments: int | None,
+    truths: list[str | None] | None,
+    order: Sequence[str],
 ) -> Document:
+    """Ties go by the user's `order`, or else by name, so that of the columns changes nothing."""
     if departments is None and len(matrix.classes) < _FEWEST_TO_GROUP:
         departments = len(matrix.classes)
-    edges = propose_tree(matrix.probabilities(), matrix.classes, departments, truths)
+    columns = {name: at for at, name in enumerate(matrix.classes)}
+    classes = [*order, *sorted(columns.keys() - set(order), key=lambda name: (name.lower(), name))]
+    scores = matrix.probabilities()[:, [columns[name] for name in classes]]
+    edges = propose_tree(scores, classes, departments, truths)
     return {"root": next(iter(edges)), "edges": edges}
 
 

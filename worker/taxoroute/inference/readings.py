@@ -251,9 +251,11 @@ def _are_known(best: Iterable[Best], known: KnownClasses, aliases: dict[str, str
 def _doubt_of_positions(naming: Naming, rows: list[_Listed]) -> str | None:
     """Outputs that use every position but the first or the last may be off by one."""
     count, used = len(naming.classes), sorted(naming.positions)
-    if len(rows) >= _ENOUGH_TO_REPEAT and used == list(range(count - 1)):
+    if not used or len(rows) < _ENOUGH_TO_REPEAT:
+        return None
+    if used == list(range(count - 1)):
         return f"none is for the last of the {count:,} classes, as if the list had a heading"
-    if len(rows) >= _ENOUGH_TO_REPEAT and used == list(range(1, count)):
+    if used == list(range(1, count)):
         return "none is for position 0, as if the model counted from 1"
     return None
 

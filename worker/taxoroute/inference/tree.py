@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 from scipy.cluster.hierarchy import ClusterNode, linkage, to_tree
@@ -32,15 +31,10 @@ def propose_tree(
     `scores` has a row of probabilities for each output and a column for each class, and `labels`
     an entry for each row. A class that is alone in its department is that department.
     """
-    # Ties are settled by name, so that the order of a table's columns changes nothing.
-    by_name = sorted(
-        range(len(classes)), key=lambda at: (normalize("NFD", classes[at].lower()), classes[at])
-    )
-    classes = [classes[at] for at in by_name]
     count = min(departments or min(round(len(classes) ** 0.5), _MOST_BY_DEFAULT), len(classes))
     groups = [[each] for each in range(len(classes))]
     if len(classes) > 1 and count < len(classes):
-        groups = _cluster(_affinity(scores[:, by_name], classes, labels), count)
+        groups = _cluster(_affinity(scores, classes, labels), count)
     members = [[classes[each] for each in sorted(group)] for group in sorted(groups, key=min)]
     root, *names = department_names(members, ROOT_NAME)
     edges = {name: own for name, own in zip(names, members, strict=True) if own != [name]}
