@@ -179,6 +179,12 @@ def test_numbered_columns_are_offered_the_list_by_position(heading, values, fold
     assert folder.leaves() == sorted(CLASSES)
 
 
+def test_a_list_in_another_case_gives_each_class_one_leaf():
+    found = first_policy(records(messages()), classes=[name.upper() for name in CLASSES])
+    assert sorted(chain(*found.departments.values())) == sorted(map(str.upper, CLASSES))
+    assert all(name == name.capitalize() for name in found.departments)
+
+
 def test_no_choice_leaves_a_list_of_classes_unused():
     with pytest.raises(TaxorouteError, match="other classes than the list"):
         first_policy(

@@ -123,3 +123,10 @@ def test_a_label_marked_plain_ignores_the_policys_layout_and_the_registry(layout
         ("9", None, False),
     ]
     assert [(each.row, each.reason) for each in rejects] == [(4, "empty")]
+
+
+def test_a_full_stop_is_dropped_only_where_that_makes_an_unknown_label_a_class():
+    rules = policy(out_of_scope=["Network."])
+    given = ["Web.", "Software > Web;", "Network.", "Misc."]
+    found, _ = read_labels(rules, records([{"id": "a", "label": each} for each in given]))
+    assert [each.name for each in found] == ["Web", "Software > Web", "Network.", "Misc."]

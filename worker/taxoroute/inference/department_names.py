@@ -34,10 +34,10 @@ def word_matrix(classes: Sequence[str]) -> tuple[csr_array, list[str]]:
     """A row for each class, with a 1 for each of its words. The words are in order of first use."""
     columns: dict[str, int] = {}
     acronyms: dict[str, str] = {}
-    cells = []
+    cells, has_lower_case = [], not all(map(str.isupper, classes))
     for row, name in enumerate(classes):
         own = _WORD.findall(_CAMEL_HUMP.sub(" ", _without_accents(name)))
-        acronyms |= {word.lower(): word for word in own if word.isupper()}
+        acronyms |= {word.lower(): word for word in own if word.isupper() and has_lower_case}
         cells += [
             (row, columns.setdefault(word, len(columns)))
             for word in dict.fromkeys(map(str.lower, own))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import ROOT
+from taxoroute.hierarchy.names import fold
 from taxoroute.hierarchy.paths import split_path
 from taxoroute.inference.columns import head
 from taxoroute.inference.naming import known_classes
@@ -85,7 +86,8 @@ def first_policy(
         sections["input"].pop("scores", None)
     names = reading.classes
     if classes and not taxonomy:
-        names = list(dict.fromkeys([*classes, *names]))
+        listed = set(map(fold, classes))
+        names = [*classes, *(name for name in names if fold(name) not in listed)]
     matrix = ScoreMatrix(list(names), sections, _fewest_uses(reading))
     batches = iter(outputs(matrix.policy) if outputs else [sample])
     first = next(batches)

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from taxoroute.hierarchy import NameIndex
+from taxoroute.hierarchy.names import fold
 from taxoroute.inference.candidates import Knows, ScoreForm, ScoresCandidate
 from taxoroute.inference.columns import numbered
 from taxoroute.messages.fields import as_index
@@ -42,10 +43,12 @@ class Naming(NamedTuple):
 
 
 def known_classes(order: Sequence[str] | None, names: NameIndex | None) -> KnownClasses:
-    listed = set(order or ())
-    if names is None:
-        return KnownClasses(order, listed.__contains__ if listed else None)
-    return KnownClasses(order, lambda name: name in listed or names.knows(name))
+    listed = set(map(fold, order or ()))
+
+    def knows(name: str) -> bool:
+        return fold(name) in listed or (names is not None and names.knows(name))
+
+    return KnownClasses(order, knows if listed or names else None)
 
 
 def may_be_class(name: str) -> bool:

@@ -14,7 +14,7 @@ from taxoroute.problems import Option, Part, Problem
 from taxoroute.prose import quoted
 
 _LIST = Option("classes", ("FILE",))
-_DRESSED_FRACTION = re.compile(r"[^\w.,]{0,3}0?[.,]\d+(e-\d+)?[^\w.,]{0,3}")
+_DRESSED_NUMBER = re.compile(r"[^\w.,]{0,3}(\d*)[.,]\d+(e-\d+)?[^\w.,]{0,3}")
 _FEWEST_TO_COMPARE = 10
 
 
@@ -56,7 +56,10 @@ def refuse_odd_fields(reading: Reading, columns: list[Column], *, is_table: bool
     fields = {unescaped(each.pointer[1:]): each for each in columns if each.pointer.count("/") == 1}
     for name, column in fields.items():
         texts = column.of_type(str)
-        if 2 * len(odd := list(filter(_DRESSED_FRACTION.fullmatch, texts))) > len(texts):
+        numbers = filter(None, map(_DRESSED_NUMBER.fullmatch, texts))
+        # A whole may still lack a rare class, but not a large number.
+        odd = [found[0] for found in numbers if found[1] in ("", "0") or not reading.is_whole]
+        if 2 * len(odd) > len(texts):
             cause = f"{name!r} may hold scores, but has texts"
             advice = f" such as {reprlib.repr(odd[0])}. If so, write plain numbers. If not, "
             raise TaxorouteError(Problem(cause, advice, *_leave_out([name], is_table)))

@@ -147,7 +147,9 @@ class _LabelLayout:
             if self._judge.truth(name) is None:
                 detail = f"the label {error}, or choose one for it in `aliases`"
                 raise BadMessageError(Reason.AMBIGUOUS_CLASS, detail) from None
-        return name
+        bare = name.rstrip(".,;")  # as a person ends a line
+        is_meant = bare != name and self._judge.truth(name) is None
+        return bare if is_meant and self._judge.truth(bare) is not None else name
 
     def _one_class(self, given: Any) -> str:
         text = self._text(given)
