@@ -365,7 +365,9 @@ def review_and_publish(system, container, settings):
     assert console.healthy()
 
     visitor = Visitor(f"{console.url}/desk")
-    answer = visitor.session.get(f"{visitor.url}/sign-in?token={TOKEN}", allow_redirects=False)
+    answer = visitor.session.get(
+        f"{visitor.url}/sign-in?token={TOKEN}&name=first", allow_redirects=False
+    )
     [cookie] = visitor.session.cookies
     assert (answer.status_code, cookie.path, cookie.secure) == (303, "/desk", True)
     cookie.secure = False

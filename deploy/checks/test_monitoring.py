@@ -12,8 +12,6 @@ from ruamel.yaml import YAML
 from deploy.checks.servers import DEPLOY, prometheus, run
 from deploy.grafana.build import FILE, dashboard_json
 from taxoroute.demo.help_desk import BOLDER, CAUTIOUS, tickets
-from taxoroute.metrics import console
-from taxoroute.metrics.series import declared_in
 from tests.support.figures import wait_until_scored
 from tests.support.system import System
 from tests.support.waiting import wait_for, wait_until_equal
@@ -193,6 +191,9 @@ def test_every_dashboard_query_gives_what_evaluate_gives(live):
         "Tickets moved": [some],
         "Reassignments waiting": [0, 0],
         "Audit copies": [some],
+        "Open tickets": [None],
+        "Oldest ticket in triage": [None],
+        "Wait in triage": [None],
         "Labels by state": [live.labels],
         "Labelled share": [live.labels / report["count"]],
         "Label delay": [some, some],
@@ -239,10 +240,9 @@ def test_a_policy_change_is_marked_once(live):
 
 def test_every_series_that_a_rule_names_exists(live):
     selectors = SELECTORS - TUNERS_SELECTORS  # test_tuner_monitoring.py looks for those.
-    assert {each.name for each in declared_in(console)} >= CONSOLES_SELECTORS
     # These two exist only for a budget that cannot be told. test_verdict_rules.py has such.
     selectors -= {each for each in selectors if "_unsure:" in each or ":best{" in each}
-    selectors -= CONSOLES_SELECTORS
+    selectors -= CONSOLES_SELECTORS  # So does test_console_monitoring.py.
     wait_until_equal(lambda: [each for each in selectors if not live.server.query(each)], [])
 
 

@@ -14,6 +14,7 @@ from deploy.grafana.queries import (
     ratio,
     total,
 )
+from deploy.grafana.triage_row import TRIAGE_ROW
 from deploy.grafana.tuner_row import TUNER_ROW
 
 _RULES_NEEDED = "needs rules.yaml"
@@ -246,6 +247,7 @@ ROWS: dict[str, list[Panel]] = {
             "stack",
         ),
     ],
+    "Triage": TRIAGE_ROW,
     "Labels": [
         Panel(
             "Labels by state",

@@ -331,6 +331,23 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: a ticket has waited in triage for {{ $value | humanizeDuration }}"
           runbook: docs/runbook.md#taxoroutetriagewaiting
+      - alert: TaxorouteTriageSlow
+        expr: max by (job) (taxoroute_console_wait_seconds{percentile="50"}) > 8 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: half of the tickets in triage wait for {{ $value | humanizeDuration }} or more"
+          runbook: docs/runbook.md#taxoroutetriageslow
+      - alert: TaxorouteTriageGrowing
+        # By each day's lowest count, so that a rush which is worked off raises nothing.
+        expr: |
+          min by (job) (min_over_time(taxoroute_console_open{queue="triage"}[1d])) > 100
+          > 1.5 * min by (job) (min_over_time(taxoroute_console_open{queue="triage"}[1d] offset 1d))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: triage is growing, and has held at least {{ $value }} tickets for a day"
+          runbook: docs/runbook.md#taxoroutetriagegrowing
       - alert: TaxorouteTriageNotKept
         # A console that has stopped answering keeps nothing new, and cannot tell a ticket's age.
         expr: |

@@ -343,3 +343,21 @@ tests:
           - {labels: '{alertname="TaxorouteTriageWaiting",job="bad-old"}', value: 1}
           - {labels: '{alertname="TaxorouteTriageNotKept",job="bad-topic"}', value: 1}
           - {labels: '{alertname="TaxorouteTriageNotKept",job="bad-gone"}', value: 1}
+
+  - name: triage alerts when most tickets wait long, and when it grows from one day to the next
+    interval: 5m
+    input_series:
+      - {series: 'taxoroute_console_wait_seconds{job="bad-slow",percentile="50"}', values: 30000x600}
+      - {series: 'taxoroute_console_wait_seconds{job="ok",percentile="50"}', values: 28000x600}
+      - {series: 'taxoroute_console_wait_seconds{job="ok",percentile="95"}', values: 80000x600}
+      - {series: 'taxoroute_console_open{job="bad-growing",queue="triage"}', values: 50+1x600}
+      - {series: 'taxoroute_console_open{job="ok",queue="audit"}', values: 50+1x600}
+      - {series: 'taxoroute_console_open{job="ok",queue="triage"}', values: 5000x600}
+      - {series: 'taxoroute_console_open{job="ok-small",queue="triage"}', values: 1x300 90x300}
+      - {series: 'taxoroute_console_open{job="ok-rush",queue="triage"}', values: 20x400 900x200}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 50h
+        exp_samples:
+          - {labels: '{alertname="TaxorouteTriageSlow",job="bad-slow"}', value: 1}
+          - {labels: '{alertname="TaxorouteTriageGrowing",job="bad-growing"}', value: 1}
