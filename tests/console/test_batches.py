@@ -1,8 +1,6 @@
 """Many triage tickets sent together, on a real broker."""
 
 import re
-import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -14,8 +12,10 @@ from taxoroute.console.review.tickets import digest_of
 from taxoroute.messages.reassignments import read_routed
 from tests.console.desk import POLICY, labels, moves, send
 from tests.router.samples import start_router
+from tests.support import wire
 from tests.support.console import Console, words
 from tests.support.messages import unsure
+from tests.support.network import Network
 from tests.support.offsets import ends, wait_until_routed
 from tests.support.waiting import wait_for, wait_until_equal
 
@@ -73,24 +73,25 @@ def test_a_kill_in_the_middle_of_a_batch_loses_and_doubles_nothing(system):
     start_router(system)
     ids = [f"t-{number:03}" for number in range(MOST_IN_BATCH)]
     send(system, [unsure(id_, text="The VPN is down. " * 200) for id_ in ids])
-    console, ticked = Console(system), list(digests(system).values())
-    visitor = console.visitor()
-    too_many = visitor.post(BATCH, message=[*ticked, "another"], node="Web")
-    assert f"at most {MOST_IN_BATCH} can be sent together" in words(too_many)
-    action = re.search(f'"({BATCH}/[^"]+)', visitor.post(BATCH, message=ticked, node="Web").text)[1]
+    ticked = list(digests(system).values())
 
-    with ThreadPoolExecutor(1) as browser:
+    with Network(system.bootstrap) as network, ThreadPoolExecutor(1) as browser:
+        console = Console(system, bootstrap_servers=network.bootstrap)
+        visitor = console.visitor()
+        too_many = visitor.post(BATCH, message=[*ticked, "another"], node="Web")
+        assert f"at most {MOST_IN_BATCH} can be sent together" in words(too_many)
+        confirmation = visitor.post(BATCH, message=ticked, node="Web").text
+        [action] = re.findall(f'action="({BATCH}/[^"]+)', confirmation)
+        network.cut_calls([wire.END_TXN])  # So the kill finds orders written, and not committed.
         sending = browser.submit(visitor.post, action, message=ticked, node="Web")
-        wait_for(lambda: any(ends(system, "reassignments").values()), interval=0.001)
-        console.process.send_signal(signal.SIGKILL)  # Orders are on the topic, and uncommitted.
+        wait_for(lambda: any(ends(system, "reassignments").values()))
+        console.kill()
         with pytest.raises(requests.ConnectionError):
             sending.result()
-    console.kill()
-    shutil.rmtree(console.state_dir)
 
-    visitor = console.start().wait_until_ready().visitor()
-    wait_until_routed(system)
-    assert (len(moves(system)), visitor.open_tickets()["triage"]) in ((0, len(ids)), (len(ids), 0))
+    visitor = Console(system).visitor()
+    assert (moves(system), labels(system)) == ([], [])
+    assert visitor.open_tickets()["triage"] == len(ids)
     for _ in range(2):
         answer = visitor.post(action, message=ticked, node="Web")
         assert f"Sent. You moved {len(ids)} tickets to Software › Web" in words(answer)

@@ -50,6 +50,8 @@ class Journal(Indexer):
         self.index, self.topic = index, topic
         self.on_change: Callable[[sqlite3.Connection, list[str]], None] = lambda *_: None
         """Is told the subjects, within the transaction."""
+        self.on_entries: Callable[[sqlite3.Connection, list[JournalEntry]], None] = lambda *_: None
+        """Is given every entry likewise, also one that a newer has replaced."""
         self._unreadable_log = BoundedLog()
 
     def get(self, subject: str) -> JournalEntry | None:
@@ -96,6 +98,7 @@ class Journal(Indexer):
             " WHERE excluded.at > at OR (excluded.at = at AND excluded.offset IS NOT NULL)",
             [(e.subject, e.at, e.author, bytes(e.body), offset) for e, offset in entries],
         )
+        self.on_entries(database, [entry for entry, _ in entries])
         self.on_change(database, [entry.subject for entry, _ in entries])
 
     def _drop(self, database: sqlite3.Connection, condition: str, *values: int) -> None:

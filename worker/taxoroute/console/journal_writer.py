@@ -145,7 +145,8 @@ class JournalWriter:
                 request.outcome.set_result(last)
                 return None
             body, records, parts = request.compose(last)
-            earlier = filter(None, (last, *map(self._journal.get, parts)))
+            with self._journal.index.transaction():  # One turn at the index, however many parts.
+                earlier = list(filter(None, (last, *map(self._journal.get, parts))))
             at = max([time.time_ns() // 1_000_000, *(each.at + 1 for each in earlier)])
             entries = [
                 JournalEntry(subject, at, request.author, msgspec.Raw(_encode(each)))

@@ -12,7 +12,7 @@ from taxoroute.console.indexer import Indexer
 from taxoroute.console.journal_writer import JournalWriter
 from taxoroute.console.overview.overview import Overview
 from taxoroute.console.report import waits
-from taxoroute.console.review import tables
+from taxoroute.console.review import answers, tables
 from taxoroute.console.review.actions import ReviewActions
 from taxoroute.console.review.batches import Batches
 from taxoroute.console.review.keeper import Keeper
@@ -42,12 +42,13 @@ class Workspace:
         self.folder = settings.state_dir / f"{settings.app_id}.console"
         self.config = LiveConfig(cluster, CollectorRegistry())
 
-        schema = journal.TABLES + tables.TABLES + waits.TABLES
+        schema = journal.TABLES + tables.TABLES + answers.TABLES + waits.TABLES
         origin = repr((settings.triage_topic, settings.audit_topic, settings.ledger_topic))
         origin += repr((options.topic, settings.label_wait, settings.reassignments_topic))
         index = Index(self.folder / "queues.sqlite", schema, origin)
         self.journal = journal.Journal(cluster, index, options.topic)
         self.journal.on_change = on_reviews
+        self.journal.on_entries = answers.note_answers
         self.writer = JournalWriter(cluster, self.journal)
         self.tickets = TicketIndexer(self.config, TicketSink(index, settings))
         self.orders = OrderSink(index, settings).indexer(cluster)

@@ -9,8 +9,10 @@ from taxoroute.console.details import explained
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages import (
     access,
+    answers,
     basics,
     batches,
+    moves,
     overview,
     policy,
     report,
@@ -55,7 +57,18 @@ def create_app(workspace: Workspace, token: str, signing_key: bytes) -> Flask:
         PERMANENT_SESSION_LIFETIME=timedelta(seconds=access.SESSION_SECONDS),
     )
     app.url_map.merge_slashes = False
-    for part in (basics, sign_in, overview, report, tickets, review, batches, policy):
+    for part in (
+        basics,
+        sign_in,
+        overview,
+        report,
+        tickets,
+        review,
+        batches,
+        moves,
+        answers,
+        policy,
+    ):
         app.register_blueprint(part.blueprint)
     sign_in.register_provider(app, options.provider)
     access.require_rules(app)

@@ -74,6 +74,7 @@ def outcome(key: str) -> str:
         "batch.html",
         queue="triage",
         sent=sent,
+        undelivered=batches.undelivered(sent),
         ids=list(dict.fromkeys(each.id for each in members)),
         is_of_messages=len({each.id for each in members}) < len(members),
         passed_over=_passed_over(batch.passed_over),

@@ -9,13 +9,14 @@ from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render
+from taxoroute.console.pages.moves import Movable, movable, move_form, move_outcome
 from taxoroute.console.pages.overview_choices import has_figures, reader_times
 from taxoroute.console.pages.search import found_tickets
 from taxoroute.console.pages.ticket_rights import may_read, may_see, must_stay_blind, queued
 from taxoroute.console.pages.ticket_views import content_of, posted_id
 from taxoroute.console.pages.ticket_words import compared, reasons_text
 from taxoroute.console.problems import as_clause
-from taxoroute.console.review.actions import TooLateError
+from taxoroute.console.review.actions import CATCH_UP_SECONDS, TooLateError
 from taxoroute.console.review.content import Content
 from taxoroute.console.review.tickets import QueuedTicket, delivery_subject
 from taxoroute.console.users import Role
@@ -31,7 +32,7 @@ from taxoroute.tickets.waiting_outputs import RouterBehindError
 
 blueprint = Blueprint("tickets", __name__)
 
-_CATCH_UP_SECONDS = 3
+_UNSHOWN = {"account": None, "undelivered": None, "outcome": None}
 
 
 @blueprint.get("/tickets")
@@ -63,7 +64,7 @@ def ticket() -> ResponseReturnValue:
         ],
         horizon=duration(space.overview.ledger.lifetimes.horizon),
         times=reader_times(),
-        **(_shown(account) if account and not is_blind else {"account": None, "undelivered": None}),
+        **(_shown(account) if account and not is_blind else _UNSHOWN),
     )
 
 
@@ -73,14 +74,14 @@ def deliver() -> ResponseReturnValue:
     """For a ticket that got only shadow answers. It goes where one of them would have sent it."""
     space, id_ = workspace(), posted_id()
     try:
-        routed_until = space.lookup.wait_for_router(_CATCH_UP_SECONDS)
+        routed_until = space.lookup.wait_for_router(CATCH_UP_SECONDS)
     except RouterBehindError:
         abort(
             503,
             "Nothing was sent, since the router is behind. This ticket's live answer may be "
             "waiting, and it would then arrive twice. Try again once the router has caught up.",
         )
-    if not (has_figures() and space.overview.backlog.catch_up(_CATCH_UP_SECONDS)):
+    if not (has_figures() and space.overview.backlog.catch_up(CATCH_UP_SECONDS)):
         abort(503, "Nothing was sent, since the console is still reading the decisions. Try again.")
     account = space.lookup.account(id_) or abort(404, "Nothing was sent: there is no such ticket.")
     if answer := _undelivered_answer(account, routed_until):
@@ -134,8 +135,11 @@ def _shown(account: TicketAccount) -> dict[str, Any]:
     if is_full and (decision := account.deciding):
         values["reasons"] = reasons = space.lookup.reasons(account.id, decision.held)
         values["reasons_text"] = reasons_text(decision.path, decision.held.confidence, reasons)
-    if is_full and is_readable:
-        values["content"], values["unreadable"] = _content(account)
+    found = movable(account) if is_full and is_readable else None
+    if found:
+        values["content"], values["unreadable"] = _content(account, found)
+        values["move"] = move_form(found)
+    values["outcome"] = move_outcome(account, found)
     return values
 
 
@@ -146,10 +150,13 @@ def _label_path(account: TicketAccount) -> list[str] | None:
     return policy().tree.path(truth.node) if truth and truth.node != ROOT else None
 
 
-def _content(account: TicketAccount) -> tuple[Content | None, str | None]:
+def _content(account: TicketAccount, found: Movable) -> tuple[Content | None, str | None]:
     """The content, or else why there is none."""
     try:
-        at_hand = max(queued(account.id), key=lambda each: each.arrived, default=None)
+        known = queued(account.id) or [each.message for each in found.messages]
+        at_hand = max(known, key=lambda each: each.arrived, default=None)
+        if at_hand is None and found.unreadable:
+            return None, found.unreadable
         if at_hand is None:
             key, value, headers = workspace().lookup.routed(account)
             at_hand = QueuedTicket("triage", account.id, 0, "", key, read_routed(value, headers))

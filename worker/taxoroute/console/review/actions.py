@@ -56,7 +56,7 @@ class ReviewActions:
         self, messages: Sequence[QueuedTicket], node: int | None, user: User, policy: Policy
     ) -> None:
         """Move these messages of a triage ticket, all or none. No node means out of scope."""
-        self.hear_of_replays(messages)
+        self._hear_of_replays(messages)
 
         def compose(_: JournalEntry | None) -> JournalWrite:
             now = self._queues.messages("triage", [each.digest for each in messages])
@@ -157,7 +157,7 @@ class ReviewActions:
     ) -> None:
         """Its subjects are those of the messages in triage, so the queues cannot both move one."""
         if found := self.misrouted(ticket, policy, departments):
-            self.hear_of_replays(found[1])
+            self._hear_of_replays(found[1])
 
         def compose(_: JournalEntry | None) -> JournalWrite:
             if (found := self.misrouted(ticket, policy, departments)) is None:
@@ -192,7 +192,7 @@ class ReviewActions:
         undone: list[QueuedTicket] = []
 
         def compose(last: JournalEntry | None) -> JournalWrite:
-            undone[:] = self._undoable(ticket, user)
+            undone[:] = self.undoable(ticket, user)
             if not (undone and (settled := self._queues.settlement(undone[0]))):
                 raise TaxorouteError("There is nothing of yours to undo on this ticket.")
             if ticket.queue == "audit":
@@ -210,7 +210,15 @@ class ReviewActions:
         return undone
 
     def can_undo(self, ticket: QueuedTicket, user: User) -> bool:
-        return bool(self._undoable(ticket, user))
+        return bool(self.undoable(ticket, user))
+
+    def undoable(self, ticket: QueuedTicket, user: User) -> list[QueuedTicket]:
+        return [
+            each
+            for each in self._queues.last_settled(ticket.queue, ticket.id, user.id)
+            if (settled := self._queues.settlement(each))
+            and is_where_it_was_put(settled, self._queues.moves(each))
+        ]
 
     def hear_of_orders(self) -> None:
         """Another tool may just have moved the ticket."""
@@ -220,22 +228,14 @@ class ReviewActions:
                 "the ticket. Try again."
             )
 
-    def hear_of_replays(self, messages: Sequence[QueuedTicket]) -> None:
-        """A dead letter may just have been sent again, and must not be delivered twice."""
-        if any(each.refused for each in self._writes.facts(messages).values()):
-            self.hear_of_orders()
-
     def is_of_shadow_run(self, ticket: QueuedTicket) -> bool:
         """Such a ticket went nowhere, and whatever routed tickets then has dealt with it."""
         return bool(self._config.history.document(str(ticket.routed.get("policy"))).get("shadow"))
 
-    def _undoable(self, ticket: QueuedTicket, user: User) -> list[QueuedTicket]:
-        return [
-            each
-            for each in self._queues.last_settled(ticket.queue, ticket.id, user.id)
-            if (settled := self._queues.settlement(each))
-            and is_where_it_was_put(settled, self._queues.moves(each))
-        ]
+    def _hear_of_replays(self, messages: Sequence[QueuedTicket]) -> None:
+        """A dead letter may just have been sent again, and must not be delivered twice."""
+        if any(each.refused for each in self._writes.facts(messages).values()):
+            self.hear_of_orders()
 
     def _withdrawal(self, ticket: QueuedTicket, review: Review | None, user: User) -> JournalWrite:
         review = review or Review("labelled", [], ticket.arrived, user.id)

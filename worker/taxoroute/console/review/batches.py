@@ -25,6 +25,10 @@ _MEMBERS = """
 SELECT digest, id, department, open, length(record)
 FROM messages JOIN records USING (queue, digest) WHERE queue = 'triage' AND digest IN ({})
 """
+_REFUSED = """
+SELECT DISTINCT digest FROM orders CROSS JOIN messages USING (digest)
+WHERE queue = 'triage' AND open AND cause IS NOT NULL AND sent_at >= ? AND orders.digest IN ({})
+"""
 
 
 class Batch(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -104,7 +108,8 @@ class Batches:
     ) -> None:
         """Send those that are open in this console's turn to write, and note the others."""
         digests = [each.digest for each in members]
-        self._actions.hear_of_replays(self._messages(digests))
+        if self._count_refused(digests, 0):  # One may just have been replayed.
+            self._actions.hear_of_orders()
 
         def compose(last: JournalEntry | None) -> JournalWrite:
             if last:
@@ -127,7 +132,7 @@ class Batches:
         def compose(last: JournalEntry | None) -> JournalWrite:
             if (sent := batch_in(last)) is None or sent.batch.undone is not None:
                 raise TooLateError
-            if not (messages := self.undoable(sent)):
+            if not (messages := self._undoable(sent)):
                 raise TaxorouteError(
                     "Nothing was undone: each of these tickets has since been moved, or has left "
                     "the queue. Open a ticket's page to move it."
@@ -138,7 +143,15 @@ class Batches:
         with suppress(TooLateError):
             self._writer.write(batch_subject(key), user.name, compose)
 
-    def undoable(self, sent: SentBatch) -> list[QueuedTicket]:
+    def undelivered(self, sent: SentBatch) -> int:
+        """How many of its orders became dead letters, and have left their messages open."""
+        return self._count_refused(sent.batch.sent, sent.at)
+
+    def _count_refused(self, digests: Sequence[str], since: int) -> int:
+        with self._journal.index.transaction() as database:
+            return len(list(rows_about(database, _REFUSED, digests, since)))
+
+    def _undoable(self, sent: SentBatch) -> list[QueuedTicket]:
         messages, path = self._messages(sent.batch.sent), sent.batch.path
         facts = self._writes.facts(messages)
 

@@ -197,7 +197,7 @@ def triage_settlement(facts: MessageFacts) -> Settlement | None:
     review, upto, refused = review_in(facts.entry), facts.upto, facts.refused
     if facts.entry and review and review.upto >= upto:
         if review.action != "reopened":
-            return _reviewed(facts.entry, review)
+            return _settlement(facts.entry, review)
     elif facts.kept and facts.kept_upto >= upto:
         return facts.kept
     # A move that failed has still taken back the answers before it.
@@ -220,7 +220,7 @@ def audit_settlement(
     """None while the message is open. One label judges all of an id's messages."""
     if entry and (review := review_in(entry)) and review.upto >= arrived:
         if review.action != "reopened":
-            return _reviewed(entry, review)
+            return _settlement(entry, review)
         if label and label.sent_at <= entry.at:
             return None  # The ledger has yet to hear that this label was undone.
     if label is None or label.name is None or label.covers_until < arrived:
@@ -228,7 +228,13 @@ def audit_settlement(
     return Settlement("labelled", [label.name], label.author, label.sent_at)
 
 
-def _reviewed(entry: JournalEntry, review: Review) -> Settlement:
+def reviewed(entry: JournalEntry | None) -> Settlement | None:
+    """What an entry says was done, whether or not that still stands."""
+    review = review_in(entry)
+    return _settlement(entry, review) if entry and review else None
+
+
+def _settlement(entry: JournalEntry, review: Review) -> Settlement:
     return Settlement(review.action, review.path, entry.author, entry.at, review.user)
 
 
