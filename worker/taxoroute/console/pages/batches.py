@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render
 from taxoroute.console.pages.ticket_rights import first_words, require_whole_queues
-from taxoroute.console.pages.ticket_views import chosen_node
+from taxoroute.console.pages.ticket_views import chosen_node, is_recent
 from taxoroute.console.review.batches import MOST_BATCH_MEGABYTES, MOST_IN_BATCH, Member, SentBatch
 from taxoroute.console.review.tickets import QueuedTicket, Settlement
 from taxoroute.console.users import Role
@@ -74,6 +74,7 @@ def outcome(key: str) -> str:
         "batch.html",
         queue="triage",
         sent=sent,
+        is_recent=is_recent(sent.at),
         undelivered=batches.undelivered(sent),
         ids=list(dict.fromkeys(each.id for each in members)),
         is_of_messages=len({each.id for each in members}) < len(members),
