@@ -6,6 +6,11 @@ from pathlib import Path
 LOOKS = (("dark", 375, 740), ("light", 1280, 800))
 
 
+def wait_until_read(page):
+    """A page takes no answer in its first moment, as a person gives none."""
+    page.wait_for_selector("body:not([aria-busy], [data-unread])", state="attached")
+
+
 def assert_usable(page, name):
     """Dark at phone width, then light and wide. TEST_SCREENSHOTS names a folder for pictures."""
     from axe_playwright_python.sync_playwright import Axe

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient
 from playwright.sync_api import expect
 
 from tests.console.desk import AUDITED, POLICY, labels, send
-from tests.console.looks import assert_usable
+from tests.console.looks import assert_usable, wait_until_read
 from tests.router.samples import start_router
 from tests.router.secure import grant_transactions, login
 from tests.support.console import Console, words
@@ -56,9 +56,11 @@ def test_an_ids_messages_are_all_shown_and_are_sent_together_or_apart(system, op
     send(system, [unsure("t-1", text="unseen")])
     expect(page.locator('[data-open="triage"]')).to_have_text("4")
     page.get_by_label("Send this message").first.uncheck()
+    wait_until_read(page)
     page.keyboard.press("2")
     expect(page.locator("#last")).to_contain_text("t-1, 2 messages: you moved it to Software › Web")
     expect(page.locator(".message:has(:checked) dd")).to_have_text(["my card was cloned", "unseen"])
+    wait_until_read(page)
     page.keyboard.type("network\n")
     expect(page.locator("main")).to_contain_text("Nothing is waiting")
     page.keyboard.press("ArrowLeft")
@@ -153,6 +155,7 @@ def test_a_move_that_is_a_dead_letter_is_open_again_and_is_delivered_once(system
     router.stop()
     system.create_topic("dept.software", 1)
     system.cli("dead-letters", "replay", status=None)
+    wait_until_read(page)
     page.keyboard.press("1")  # The replayed order is still waiting for a router.
     expect(page.locator("#last")).to_contain_text("Not sent.")
     start_router(system)
@@ -174,15 +177,18 @@ def test_an_audit_label_is_blind_and_judges_no_message_unseen(system, open_page)
     page.goto(f"{console.url}/review/audit")
     send(system, [output("t-1", "Web", text="second")])
     wait_for(lambda: "second" in words(console.visitor().get("/review/audit", id="t-1")))
+    wait_until_read(page)
     page.keyboard.type("os\n")
     expect(page.locator("#last")).to_contain_text("a message that you had not been shown")
     expect(page.locator(".message dd")).to_have_text(["first", "second"])
+    wait_until_read(page)
     page.keyboard.type("os\n")
     expect(page.locator("#last")).to_contain_text("2 of its messages would be moved")
     assert "Printer 45.0%" in words(console.visitor().get("/review/triage"))
 
     page.keyboard.press("ArrowLeft")
     expect(page.locator("#last")).to_contain_text("Undone")
+    wait_until_read(page)
     page.keyboard.type("web\n")
     expect(page.locator("#last")).to_contain_text("you labelled it")
     sent = [(each["label"], each["source"]) for each in labels(system)]

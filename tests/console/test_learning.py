@@ -10,7 +10,7 @@ from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.config_topic import read_history
 from taxoroute.settings import Settings
 from tests.console.desk import POLICY, send
-from tests.console.looks import assert_usable
+from tests.console.looks import assert_usable, wait_until_read
 from tests.support.console import Console
 from tests.support.messages import output
 from tests.support.offsets import wait_until_routed
@@ -71,6 +71,7 @@ def test_answers_in_the_console_shrink_triage_through_a_kill_of_the_tuner(system
         return review["learning"] if review else {}
 
     page = open_page(console.link(path=f"/review/triage?id={first}"))
+    wait_until_read(page)
     page.keyboard.type(f"{truths[first]}\n")
     expect(page.locator("#last")).to_contain_text("Sent.")
     answer("triage", triaged)

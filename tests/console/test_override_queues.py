@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.console.desk import POLICY, send
-from tests.console.looks import assert_usable
+from tests.console.looks import assert_usable, wait_until_read
 from tests.router.samples import ids_on, policy_in_force, start_router
 from tests.support.console import Console, words
 from tests.support.messages import output, unsure
@@ -40,6 +40,7 @@ def test_triage_is_read_wherever_an_override_sends_it(system, open_page):
     assert_usable(page, "triage-override")
     page.goto(f"{console.url}/review/triage?id=de-1")
     expect(page.locator(".sent-by")).to_have_count(0)
+    wait_until_read(page)
     page.keyboard.press("2")
     expect(page.locator("#last")).to_contain_text(f"Web. It goes to {desk}, by the override german")
     assert_usable(page, "triage-override-moved")

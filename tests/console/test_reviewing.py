@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.console.desk import AUDITED, LIKELY_SOFTWARE, POLICY, labels, moves, send
-from tests.console.looks import assert_usable
+from tests.console.looks import assert_usable, wait_until_read
 from tests.router.samples import start_router
 from tests.support.console import Console
 from tests.support.messages import output, unsure
@@ -16,7 +16,7 @@ BODY = "Since the update the printer on the second floor shows a blank web page.
 
 def shows(page, id_):
     expect(page.locator("#ticket-id")).to_have_text(id_)
-    expect(page.locator("body")).not_to_have_attribute("aria-busy", "true")
+    wait_until_read(page)
 
 
 def test_the_triage_queue_is_worked_by_keyboard_alone(system, open_page):
@@ -126,6 +126,7 @@ def test_an_audit_ticket_is_labelled_blind_and_then_moved(system, open_page):
     # That no move was offered had told them where it went.
     assert [each["source"] for each in labels(system)] == ["audit", "audit", "review"]
     assert_usable(page, "audit-offer")
+    wait_until_read(page)
     page.keyboard.press("+")
     expect(page.locator("#last")).to_contain_text("you moved it to Hardware › Printer")
     wait_until_routed(system)

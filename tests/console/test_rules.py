@@ -311,7 +311,7 @@ def test_an_audit_ticket_shows_nothing_that_names_a_class():
     assert dict(all_fields(message, policy, blind=False).fields) == open_eyed
     assert all_fields({"top": [*map(str, range(300)), "Web"]}, policy, blind=True).fields == []
     chosen = chosen_fields(message, {"Subject": "/ticket/subject", "Body": "/body"})
-    assert chosen == ([("Subject", "No page loads")], False)
+    assert chosen == ([("Subject", "No page loads")], False, ())
     assert chosen_fields({"body": "x" * 10**6}, {"Body": "/body"}).shortened
 
 

@@ -12,7 +12,7 @@ from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.users import Role
 from taxoroute.settings import Settings
 from tests.console.desk import LIKELY_SOFTWARE, POLICY, moves, send
-from tests.console.looks import assert_usable
+from tests.console.looks import assert_usable, wait_until_read
 from tests.router.samples import start_router
 from tests.support.console import TOKEN, Console, Visitor, words
 from tests.support.identity_provider import OpenIdProvider
@@ -185,6 +185,7 @@ def test_a_real_providers_groups_give_roles_under_a_path_prefix(system, open_pag
     assert limited.get("/review/triage", after="software", did="settled").status_code == 403
     assert "Secret" not in limited.get("/review/triage", department="Software").text
     assert limited.act("triage", "settle", "software", node="Web").status_code == 403
+    wait_until_read(page)
     page.keyboard.type("web\n")
     expect(page.locator("#last")).to_contain_text("Sent.")
     assert page.url.startswith(f"{url}/review/triage")

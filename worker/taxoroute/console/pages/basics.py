@@ -7,6 +7,7 @@ from flask import Blueprint, Response, abort
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
+from taxoroute.console.details import explained
 from taxoroute.console.pages.access import needs, user, workspace
 from taxoroute.console.pages.frame import ASSETS, open_counts, trouble
 from taxoroute.console.report.waits import PERCENTILES, Wait, recent_waits
@@ -29,7 +30,8 @@ def asset(name: str) -> Response:
 @blueprint.get("/pulse")
 @needs(Role.VIEWER)
 def pulse() -> ResponseReturnValue:
-    return {"trouble": trouble(), "open": open_counts() if user().role >= Role.REVIEWER else {}}
+    cause, counts = trouble(), open_counts() if user().role >= Role.REVIEWER else {}
+    return {"trouble": cause and explained(cause), "open": counts}
 
 
 @blueprint.get("/metrics")

@@ -3,7 +3,9 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
@@ -40,12 +42,17 @@ AGES = {
 }
 _MOST_MODELS = 50
 _RETURN_SECONDS = 2
+_LONGEST_TRAIL = 1500
+"""Of skipped ids, in characters. Proxies refuse long addresses."""
 
 
 @blueprint.get(_QUEUE)
 @needs(Role.REVIEWER)
 def next_ticket(queue: Queue) -> str:
-    """`id` asks for one ticket. `after` is the last one seen, and `did` says what became of it."""
+    """`id` asks for one ticket. `after` is the last one seen, and `did` says what became of it.
+
+    After a skip, `did` is about `answered`, and `skipped` lists the tickets passed over since.
+    """
     space, args = workspace(), request.args
     if unloaded := [each for each in space.review_indexers if not each.loaded]:
         return render("loading.html", title=queue.capitalize(), followers=unloaded)
@@ -54,13 +61,15 @@ def next_ticket(queue: Queue) -> str:
         ticket = _permitted(queue, wanted) or _permitted(queue, wanted.strip())
     else:
         ticket = space.queues.next(selection, form_token(), args.get("after"))
-    last = _permitted(queue, args.get("after", "")) if "did" in args else None
+    answered = args.get("answered") or args.get("after", "")
+    last = _permitted(queue, answered) if "did" in args else None
     return render(
         "review.html",
         queue=queue,
         wanted=wanted,
         view=ticket and ticket_view(ticket, args.get("page", 1, int)),
         last=last and outcome_of(last, args["did"]),
+        steps=_steps(queue, ticket, last),
         count=_count(selection),
         filters=_filters(queue),
         choices=_choices(queue),
@@ -93,13 +102,14 @@ def settle(queue: Queue) -> ResponseReturnValue:
 @blueprint.post("/review/audit/move")
 @needs(Role.REVIEWER)
 def move() -> ResponseReturnValue:
-    ticket = _posted("audit")
+    ticket, did = _posted("audit"), "moved-late"
     with suppress(TooLateError):
         workspace().review_actions.move_audited(
             ticket, user(), policy(), own_departments("audit", ticket.id)
         )
-        return _go("audit", after=ticket.id, did="moved")
-    return _go("audit", after=ticket.id, did="moved-late")
+        did = "moved"
+    stay = {name: request.args.getlist(name) for name in ("id", "skipped")}
+    return _go("audit", after=ticket.id, did=did, **stay)
 
 
 @blueprint.post(f"{_QUEUE}/undo")
@@ -118,6 +128,24 @@ def undo(queue: Queue) -> ResponseReturnValue:
 @needs(Role.REVIEWER)
 def nodes() -> ResponseReturnValue:
     return [each._asdict() for each in find_nodes(policy().judge.vocabulary, request.args["q"])]
+
+
+def _steps(queue: Queue, ticket: QueuedTicket | None, last: QueuedTicket | None) -> dict[str, Any]:
+    """The links that leave a ticket unanswered. Each keeps the last answer within reach."""
+    did, here = request.args.get("did"), [ticket.id] if ticket else []
+    kept = _filters(queue)
+    if last and did not in ("undone", "unseen"):
+        kept |= {"answered": last.id, "did": did}
+    skipped = [each for each in request.args.getlist("skipped") if each not in here]
+    link = partial(url_for, "review.next_ticket", queue=queue, **kept)
+    trail = [*skipped, *here]
+    while len(urlencode({"skipped": trail}, doseq=True)) > _LONGEST_TRAIL:
+        del trail[0]
+    return {
+        "skip": link(after=here, skipped=trail),
+        "back": skipped and link(id=skipped[-1], skipped=skipped[:-1]),
+        "page": partial(link, id=here, skipped=skipped),
+    }
 
 
 def _permitted(queue: Queue, id_: str) -> QueuedTicket | None:

@@ -1,6 +1,10 @@
 // The box that finds a node. A letter that is typed anywhere on the page goes into it.
 const $ = (selector) => document.querySelector(selector);
-let search = Promise.resolve();
+// The search for what the box now holds. It gives the match that Enter may take unseen, if any.
+let search = {};
+let typedAhead = null;
+
+const isBusy = () => document.body.hasAttribute("aria-busy");
 
 function option(match, number) {
   const item = Object.assign(document.createElement("li"), { id: `match-${number}`, role: "option" });
@@ -18,42 +22,72 @@ function select(item) {
   item?.scrollIntoView({ block: "nearest" });
 }
 
-async function find(box) {
-  const text = box.value;
-  let matches = [];
-  let note = "";
+async function fetchMatches(box) {
+  if (!box.value.trim()) return [[], ""];
   try {
-    if (text.trim()) matches = await (await fetch(`${box.dataset.nodes}?${new URLSearchParams({ q: text })}`)).json();
-    if (text.trim() && !matches.length) note = "Nothing in the taxonomy has that name.";
+    const matches = await (await fetch(`${box.dataset.nodes}?${new URLSearchParams({ q: box.value })}`)).json();
+    if (!matches.length) return [[], "Nothing in the taxonomy has that name."];
+    return [matches, matches[0].is_meant ? "" : "Type more of the name, or choose one with ↓."];
   } catch {
-    note = "The console did not answer the search.";
+    return [[], "The console did not answer the search. Type again."];
   }
-  if (box.value !== text || !box.isConnected) return;
-  $("#matches").replaceChildren(...matches.map(option));
-  $("#matches").hidden = !matches.length;
-  $("#no-match").textContent = note;
-  box.ariaExpanded = matches.length > 0;
-  select($("#matches li"));
+}
+
+function find(box) {
+  const list = $("#matches");
+  $("#picker [name=node]").value = "";
+  list.ariaBusy = true; // What it shows is for an earlier text, so none of it can be chosen.
+  select(null);
+  const own = (search = {});
+  own.result = fetchMatches(box).then(([matches, note]) => {
+    if (own !== search || !box.isConnected) return;
+    list.replaceChildren(...matches.map(option));
+    Object.assign(list, { hidden: !matches.length, ariaBusy: null });
+    $("#no-match").textContent = note;
+    box.ariaExpanded = matches.length > 0;
+    const meant = matches[0]?.is_meant && !own.wantsAnother ? list.firstChild : null;
+    select(meant);
+    return meant;
+  });
 }
 
 function choose(item) {
-  if (!item) return;
+  if (!item?.isConnected || isBusy()) return;
   $("#picker [name=node]").value = item.dataset.node;
   $("#typed").form.requestSubmit();
 }
 
 addEventListener("input", (event) => {
-  if (event.target.id === "typed") search = find(event.target);
+  if (event.target.id !== "typed") return;
+  typedAhead = isBusy() ? event.target.value : null;
+  find(event.target);
 });
-addEventListener("click", (event) => choose(event.target.closest("#matches li")));
+addEventListener("click", (event) => {
+  if (!event.defaultPrevented && event.detail < 2) choose(event.target.closest("#matches:not([aria-busy]) li"));
+});
+
+// What is typed while an answer is on its way begins a new word, which the next page gets whole.
+document.addEventListener("leaving", () => {
+  typedAhead = null;
+  search = {};
+  $("#typed")?.setSelectionRange(0, $("#typed").value.length);
+});
+document.addEventListener("shown", () => {
+  const box = $("#typed");
+  if (box && /^\p{L}/u.test(typedAhead ?? "")) {
+    box.value = typedAhead;
+    box.focus();
+    find(box);
+  }
+  typedAhead = null;
+});
 
 addEventListener("keydown", async (event) => {
   const box = $("#typed");
-  if (!box || event.isComposing || event.ctrlKey || event.metaKey) return;
+  if (!box || event.defaultPrevented || event.isComposing || event.ctrlKey || event.metaKey) return;
   if (event.target !== box) {
     // A tick box takes no text, so the page's keys go on working while one has the focus.
     const isTick = event.target.matches("[type=checkbox]");
-    if (isTick && !event.repeat) $(`[data-key="${CSS.escape(event.key)}"]`)?.click();
     if (isTick && event.key === "Enter") event.preventDefault();
     // Digits are answers, so a name that starts with one needs "/" first.
     if ((!isTick && event.target.matches("input, select, textarea")) || !/^(\p{L}|\/)$/u.test(event.key)) return;
@@ -63,14 +97,18 @@ addEventListener("keydown", async (event) => {
   const selected = $("#matches [aria-selected=true]");
   if (event.key === "ArrowDown" || event.key === "ArrowUp") {
     event.preventDefault();
-    select(selected?.[event.key === "ArrowDown" ? "nextElementSibling" : "previousElementSibling"] ?? selected);
+    const beside = selected?.[event.key === "ArrowDown" ? "nextElementSibling" : "previousElementSibling"];
+    if ($("#matches").ariaBusy) search.wantsAnother = true;
+    else select(beside ?? selected ?? $("#matches li"));
   } else if (event.key === "Escape") {
     box.value = "";
-    search = find(box);
+    typedAhead = null;
+    find(box);
     $("main").focus({ preventScroll: true });
   } else if (event.key === "Enter") {
     event.preventDefault();
-    await search; // Else a quick typist would choose among the matches of half a word.
-    if (box.isConnected && !event.repeat) choose($("#matches [aria-selected=true]"));
+    if (selected) return choose(selected);
+    if (!search.result) find(box);
+    choose(await search.result); // A quick typist is ahead of the search.
   }
 });
