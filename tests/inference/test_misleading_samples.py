@@ -148,6 +148,15 @@ def test_bare_logits_rival_another_fields_probabilities():
     assert decisions(found.policy, records(sent)) == RIGHT
 
 
+def test_a_best_class_rivals_another_fields_probabilities():
+    sent = [
+        {"id": id_, "language": {"en": row[0], "fr": 1 - row[0]}}
+        | {"queue": ranked(row)[0][0], "certainty": max(row)}
+        for id_, row in ROWS.items()
+    ]
+    assert {each.choices["scores"] for each in question(sent).rivals} == {"/language", ""}
+
+
 def test_an_embedding_is_no_rival_but_is_named():
     pairs = zip(messages(), scores(seed=1), strict=True)
     found = first_policy(records([each | {"embedding": logits(row)} for each, row in pairs]))
@@ -239,12 +248,18 @@ def test_a_row_for_each_class_is_named_as_the_cause(folder):
         first_policy(records(rows))
 
 
-@pytest.mark.parametrize("keys", [None, [f"batch-{at}" for at in range(10)]])
-def test_ids_in_a_list_beside_the_predictions_are_named_as_the_cause(keys):
-    ids, rows = list(ROWS), scores()
+@pytest.mark.parametrize("keyed", [False, True])
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize(
+    "form", [list, named, lambda r: {"label": ranked(r)[0][0], "score": max(r)}]
+)
+def test_ids_in_a_list_beside_the_predictions_are_named_as_the_cause(form, size, keyed):
+    ids, rows = list(ROWS), list(map(form, scores()))
     sent = [
-        {"ticket_ids": ids[at : at + 4], "predictions": rows[at : at + 4]} for at in range(0, 40, 4)
+        {"ticket_ids": ids[at : at + size], "predictions": rows[at : at + size]}
+        for at in range(0, 40, size)
     ]
+    keys = [f"batch-{at}" for at in range(len(sent))] if keyed else None
     with pytest.raises(TaxorouteError, match="/ticket_ids, beside the predictions in /predictions"):
         first_policy(records(sent, keys), classes=CLASSES)
 

@@ -88,15 +88,15 @@ def find_id(fields: dict[str, Texts], model: str | None, choices: Choices) -> st
         raise RivalReadingsError(
             "more than one field could be the ticket's id, which its label must repeat", rivals
         )
+    if repeating := [place for place in usual if _is_named_id(place)]:
+        rivals = [_id_rival(place, usual[place]) for place in repeating]
+        raise RivalReadingsError("every field that could be the ticket's id repeats", rivals)
     if _INDEX in fields and _distinct_share(fields[_INDEX]) >= _NEARLY_ALL:
         raise TaxorouteError(
             "only the first column could hold the ids, and it has no heading, like the index that "
             "pandas and R write. If it holds the tickets' ids, give it the heading id. If it only "
             "counts the rows, add a column id"
         )
-    if repeating := [place for place in usual if _is_named_id(place)]:
-        rivals = [_id_rival(place, usual[place]) for place in repeating]
-        raise RivalReadingsError("every field that could be the ticket's id repeats", rivals)
     raise TaxorouteError(
         Problem(
             "the outputs have no id: no field, key or header differs from each message to the "
@@ -122,9 +122,15 @@ def refuse_unnamed_model(fields: dict[str, Texts], id_: str, model: str | None) 
         raise RivalReadingsError(f"the ids at {id_} repeat, as if several models answered", rivals)
 
 
-def refuse_parallel_ids(columns: list[Column], each: str) -> None:
-    """A batch may have its ids in one list, and its predictions in the list at `each`."""
-    [predictions] = (column.values for column in columns if column.pointer == each)
+def refuse_parallel_ids(columns: list[Column], each: str, *, is_batch: bool) -> None:
+    """A batch may have its ids in one list, and its predictions in the list at `each`.
+
+    Unless that is known to be a batch, it may be one ticket's classes, beside their own ids.
+    """
+    predictions = next((own.values for own in columns if own.pointer == each), None)
+    has_id = any(_is_plainly_id(own.pointer) and own.of_type(str, int) for own in columns)
+    if predictions is None or (has_id and not is_batch):
+        return
     for column in columns:
         beside = [
             ids
@@ -132,9 +138,12 @@ def refuse_parallel_ids(columns: list[Column], each: str) -> None:
             if isinstance(ids, list) and isinstance(own, list) and len(ids) == len(own)
         ]
         texts = [_text(value) for ids in beside for value in ids]
-        is_id = _is_named_id(place := column.pointer.removesuffix("s")) or (
-            len(texts) >= _ENOUGH_TO_REPEAT and _may_be_id(place, texts, None)
-        )
+        place = column.pointer.removesuffix("s")
+        are_unique = len(texts) >= _ENOUGH_TO_REPEAT and _distinct_share(texts) >= _NEARLY_ALL
+        if is_batch:
+            is_id = _is_named_id(place) or (are_unique and _may_be_id(place, texts, None))
+        else:
+            is_id = are_unique and _is_plainly_id(place)
         if is_id and all(texts) and 2 * len(beside) > len(predictions):
             raise TaxorouteError(
                 f"the ids are in the list {column.pointer}, beside the predictions in {each}, and "

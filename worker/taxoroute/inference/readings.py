@@ -28,8 +28,8 @@ from taxoroute.prose import quoted
 
 _ENOUGH_TO_REPEAT = 10
 _BEYOND_CHANCE = math.log(1e6)
-_SCORE_FIELD = re.compile("(?i)score|conf|prob|^p$")
-_CLASS_FIELD = re.compile("(?i)label|class|pred|categor|intent|topic|tag|name")
+_SCORE_FIELD = re.compile("(?i)score|conf|prob|certain|likel|^p$")
+_CLASS_FIELD = re.compile("(?i)label|class|pred|categor|intent|topic|tag|name|queue|team|depart")
 
 
 class Best(NamedTuple):

@@ -125,14 +125,15 @@ def find_layout(
         raise _no_scores(whole, choices)
     reading = _choose(readings, by_each, choices)
     predictions = by_each[reading.keys.get("each")]
+    if "id" not in choices and not (predictions.each is not None and predictions.own_ids()):
+        outermost = reading.keys.get("each", reading.keys["scores"].partition("/0")[0])
+        refuse_parallel_ids(whole.columns, outermost, is_batch=predictions.each is not None)
     refuse_sorted(reading)
     refuse_other_names(reading, known)
     refuse_odd_fields(reading, predictions.columns, is_table=is_table)
     _confirm(reading, known, choices, len(messages))
     if "model" not in choices and _is_long(reading, predictions):
         raise classes_in_cells(reading, is_table=False, is_long=True)
-    if predictions.each is not None and not predictions.own_ids() and "id" not in choices:
-        refuse_parallel_ids(whole.columns, predictions.each)
 
     fields = _beside_scores(predictions.fields, reading)
     keys, model = dict(reading.keys), named_model(fields, choices)
