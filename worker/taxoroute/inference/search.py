@@ -6,7 +6,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 from taxoroute.errors import TaxorouteError
 from taxoroute.hierarchy import Kind
@@ -39,26 +39,20 @@ from taxoroute.inference.objections import (
     refuse_sorted,
 )
 from taxoroute.inference.questions import (
-    BY_POSITION,
     CHOICES,
-    NONE,
     Choices,
-    Rival,
-    RivalReadingsError,
 )
 from taxoroute.inference.readings import Reading, flat_policy, readings_of
+from taxoroute.inference.rivalry import choose, confirm, passed_over
 from taxoroute.messages import Decoder, Records, read_outputs
 from taxoroute.messages.fields import header
 from taxoroute.messages.layout import ID_AND_SCORES, is_request
 from taxoroute.messages.remedies import scores_in_text
 from taxoroute.policy import DEFAULT_MODEL, Document
 from taxoroute.policy.layout_spec import InputSpec
-from taxoroute.prose import counted, listed, percent
+from taxoroute.prose import counted, listed
 
-_FEWEST_READ = 0.8
 _QUOTED_FRACTION = re.compile(r'"-?0\.\d+"')
-_NO_SCORES = {"embedding", "embeddings", "emb", "features", "hidden"}
-_READING_KEYS = ("each", "scores", "classes", "class_field", "score_field", "kind")
 
 
 @dataclass(frozen=True)
@@ -123,7 +117,7 @@ def find_layout(
         readings = _of_columns(readings, whole)
     if not readings:
         raise _no_scores(whole, choices)
-    reading = _choose(readings, by_each, choices)
+    reading = choose(readings, {each.each: each.own_ids() for each in lists}, choices)
     predictions = by_each[reading.keys.get("each")]
     if "id" not in choices and not (predictions.each is not None and predictions.own_ids()):
         outermost = reading.keys.get("each", reading.keys["scores"].partition("/0")[0])
@@ -131,7 +125,7 @@ def find_layout(
     refuse_sorted(reading)
     refuse_other_names(reading, known)
     refuse_odd_fields(reading, predictions.columns, is_table=is_table)
-    _confirm(reading, known, choices, len(messages))
+    confirm(reading, known, choices, len(messages))
     if "model" not in choices and _is_long(reading, predictions):
         raise classes_in_cells(reading, is_table=False, is_long=True)
 
@@ -155,7 +149,7 @@ def find_layout(
         id_,
         [name for name, _ in names.most_common()],
         answer_twice=len(answers) > len(set(fields[id_])),
-        passed_over=_passed_over(reading, readings),
+        passed_over=passed_over(reading, readings),
     )
 
 
@@ -189,171 +183,6 @@ def _of_columns(readings: list[Reading], table: _Predictions) -> list[Reading]:
 def _is_long(reading: Reading, predictions: _Predictions) -> bool:
     classes = {at: best.name for at, best in reading.best.items()}
     return reading.form is ScoreForm.BEST and has_row_per_class(predictions.fields, classes)
-
-
-def _choose(
-    readings: list[Reading], by_each: dict[str | None, _Predictions], choices: Choices
-) -> Reading:
-    """The one reading that the evidence leaves."""
-    chosen = [each for each in readings if _is_chosen(each, choices)]
-    if not chosen:
-        sound = _strongest(readings, by_each)
-        raise RivalReadingsError("what was chosen reads no scores in this sample", _rivals(sound))
-    left = _strongest(chosen, by_each)
-    if left[1:]:
-        raise RivalReadingsError("the scores can be read in more than one way", _rivals(left))
-    return left[0]
-
-
-def _confirm(reading: Reading, known: KnownClasses, choices: Choices, messages: int) -> None:
-    """Ask, unless the user has chosen it, about a reading that has no rival and little evidence."""
-    if reading.is_by_position and "classes" not in choices:
-        question = "the outputs number their classes, and may do so in the order of the list"
-        raise RivalReadingsError(question, _rivals([reading]))
-    doubt = reading.doubt
-    if reading.share < _FEWEST_READ and messages > 4:
-        doubt = f"they are in only {percent(reading.share)} of the messages"
-    is_marked = reading.aliases or "strip_prefix" in reading.keys
-    if reading.is_flat and not (reading.is_whole or reading.is_known or is_marked):
-        doubt = "they add up to no whole, so only a list of the classes can tell them from others"
-    if known.knows and not reading.is_known:
-        doubt = "their classes are not the ones that were given"
-    if doubt and "scores" not in choices:
-        raise RivalReadingsError(f"these numbers may be misread: {doubt}", _rivals([reading]))
-
-
-def _passed_over(reading: Reading, readings: list[Reading]) -> list[Reading]:
-    others = {
-        each.keys["scores"]: each
-        for each in readings
-        if not each.doubt and not set(each.classes) & set(reading.classes)
-        if each.keys["scores"] != reading.keys["scores"] and "each" not in each.keys
-        if not (each.lacks_names and _repeats(each, reading))
-    }
-    return list(others.values())
-
-
-def _strongest(readings: list[Reading], by_each: dict[str | None, _Predictions]) -> list[Reading]:
-    left = [each for each in readings if not each.doubt] or readings
-    left = [each for each in left if each.is_known] or left
-    if any(each.is_whole and not each.lacks_names for each in left):
-        left = [each for each in left if each.is_whole or not _is_embedding(each)]
-    left = [
-        one
-        for one in left
-        if not any(
-            _loses_on_batches(one, other, by_each) or _loses_field(one, other) for other in left
-        )
-    ] or left
-    left.sort(key=_merit, reverse=True)
-    kept: list[Reading] = []
-    for reading in left:
-        if not any(_repeats(reading, better) for better in kept):
-            kept.append(reading)
-    return kept
-
-
-def _is_embedding(reading: Reading) -> bool:
-    """Its numbers would pass for logits, so only its name can say so."""
-    return reading.lacks_names and bool(words(reading.keys["scores"]) & _NO_SCORES)
-
-
-def _loses_field(one: Reading, other: Reading) -> bool:
-    """A number that helps to make a whole is no best class's score, unless the whole is sorted."""
-    best, flat = (one, other) if one.form is ScoreForm.BEST else (other, one)
-    if best.form is not ScoreForm.BEST or best.keys["scores"]:
-        return False
-    if best.keys["score_field"] not in flat.fields:
-        return False
-    return one is flat if flat.is_sorted else one is best and (flat.is_whole or flat.is_known)
-
-
-def _merit(reading: Reading) -> tuple[Any, ...]:
-    return (
-        reading.is_whole,
-        round(reading.width),
-        not reading.lacks_names,
-        isinstance(reading.keys.get("classes"), str),
-        not all(name.isdigit() for name in reading.classes),
-        reading.keys["kind"] == "probabilities",
-        round(reading.share, 1),
-        -len(reading.keys["scores"]),
-    )
-
-
-def _repeats(reading: Reading, better: Reading) -> bool:
-    """Whether it says nothing but what the better one does, as logits beside their softmax do."""
-    keys, other = reading.keys, better.keys
-    if keys.get("each") != other.get("each"):
-        return False
-    pairs = [(own, better.best[at]) for at, own in reading.best.items() if at in better.best]
-    if len(pairs) < 0.9 * len(reading.best):
-        return False
-    is_same_list = keys["scores"] == other["scores"] and better.form is ScoreForm.VECTOR
-    own_names = [isinstance(each.get("classes"), str) for each in (keys, other)]
-    if is_same_list and own_names == [False, True] and (better.is_ranked or reading.lacks_names):
-        return True  # Scores that are sorted can be in no fixed order.
-    names = {(own.name, theirs.name) for own, theirs in pairs}
-    are_numbered = reading.lacks_names or better.lacks_names
-    are_numbered |= any(all(map(str.isdigit, each.classes)) for each in (reading, better))
-    if are_numbered:  # Numbers may stand for the names, one for one.
-        is_alike = len(names) == len(dict(names)) == len({theirs for _, theirs in names})
-    else:
-        is_alike = sum(own.name == theirs.name for own, theirs in pairs) >= 0.98 * len(pairs)
-    is_equal = sum(abs(a.probability - b.probability) < 0.011 for a, b in pairs) >= 0.9 * len(pairs)
-    is_rawer = better.is_whole and not reading.is_whole and keys["scores"] != other["scores"]
-    if reading.form is ScoreForm.BEST and better.is_whole and is_equal:
-        return True  # Its score is the other's highest, whichever text stands beside it.
-    return is_alike and (is_equal or (is_rawer and reading.width == better.width))
-
-
-def _loses_on_batches(
-    one: Reading, other: Reading, by_each: dict[str | None, _Predictions]
-) -> bool:
-    """A list may hold one ticket's classes, or the predictions of several tickets."""
-    batch, single = (one, other) if "each" in one.keys else (other, one)
-    each = batch.keys.get("each")
-    if each is None or "each" in single.keys:
-        return False
-    own_ids = by_each[each].own_ids()
-    if single.keys["scores"].startswith(f"{each}/"):  # It reads one element, and loses the rest.
-        if own_ids or single.share < batch.share - 0.02:
-            return one is single
-        return one is batch and single.is_whole and not batch.is_whole  # such as two tensors
-    if single.keys["scores"] != each:
-        return False
-    outnumber = any(len(set(ids)) > len(single.classes) for ids in own_ids)
-    is_batch = batch.form is not ScoreForm.BEST or (outnumber and not single.is_whole)
-    may_be_batch = bool(own_ids) and single.keys["kind"] == "independent"
-    return one is single if is_batch else one is batch and not may_be_batch
-
-
-def _choice(reading: Reading, key: str) -> str:
-    value = BY_POSITION if key == "classes" and reading.is_by_position else reading.keys.get(key)
-    return value if isinstance(value, str) else NONE
-
-
-def _is_chosen(reading: Reading, choices: Choices) -> bool:
-    return all(_choice(reading, key) == choices[key] for key in _READING_KEYS if key in choices)
-
-
-def _rivals(readings: list[Reading]) -> list[Rival]:
-    """Each with as few choices as tell it from the others."""
-    rivals = []
-    for reading in readings:
-        chosen = {"scores": reading.keys["scores"]}
-        if "each" in reading.keys:
-            chosen = {"each": reading.keys["each"], **chosen}
-        if reading.form is ScoreForm.BEST:  # Other pairs of fields lie at the same place.
-            chosen |= {key: reading.keys[key] for key in ("class_field", "score_field")}
-        if reading.is_by_position:
-            chosen["classes"] = BY_POSITION
-        for key in _READING_KEYS:
-            alike = [each for each in readings if _is_chosen(each, chosen)]
-            if any(_choice(each, key) != _choice(reading, key) for each in alike):
-                chosen[key] = _choice(reading, key)
-        rivals.append(Rival(str(reading), chosen))
-    return rivals
 
 
 def _beside_scores(fields: dict[str, Texts], reading: Reading) -> dict[str, Texts]:
