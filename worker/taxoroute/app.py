@@ -135,7 +135,10 @@ class Worker(Collector):
         from taxoroute.web.page import render_page  # Most workers are never asked for it.
 
         confusions = self._scorer.confusions if self._scorer else None
-        return render_page(self.status(), self.config.current, self.settings, query, confusions)
+        page = render_page(self.status(), self.config.current, self.settings, query, confusions)
+        if self._threads.stop.is_set():  # Its stages may have let go of their figures meanwhile.
+            raise ConnectionError("the worker is stopping")
+        return page
 
     def collect(self) -> Iterator[Metric]:
         build, ready = routing.BUILD_INFO.family(), routing.STAGE_READY.family()

@@ -8,6 +8,14 @@ from taxoroute.figures.budgets import BudgetCheck, BudgetState, ModelBudget
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.hierarchy import ROOT, Tree
 
+NODE_COLUMNS = {
+    "name": "name",
+    "tickets": "counts.whole.decided",
+    "errors": "check.error.numerator",
+    "error": "check.error.value",
+}
+"""What a table of `NodeView`s can be sorted by."""
+
 
 class NodeView:
     def __init__(
@@ -16,7 +24,11 @@ class NodeView:
         """`place` tells siblings of one name apart."""
         self._tree, self.budget, self.counts, self.path = tree, budget, counts, counts.path
         self.place = locate(tree, self.path) if place is None else place
-        """None if it has since been renamed, moved or removed."""
+        """None if it has since been moved or removed, or renamed without an alias."""
+
+    @property
+    def name(self) -> str:
+        return self.path[-1] if self.path else self._tree.name(ROOT)
 
     @property
     def is_binding(self) -> bool:

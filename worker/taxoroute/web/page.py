@@ -9,6 +9,8 @@ from urllib.parse import urlencode
 
 from taxoroute.dashboard.environment import page_templates
 from taxoroute.dashboard.nodes import NodeView, locate
+from taxoroute.dashboard.renames import counts_today, path_today
+from taxoroute.dashboard.sorting import Sorting
 from taxoroute.figures.budgets import ModelBudget
 from taxoroute.figures.counts import CountTree, DecisionCounts
 from taxoroute.figures.recent_outputs import RecentOutputs
@@ -22,12 +24,13 @@ from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.settings import Settings
 from taxoroute.web.causes import FindConfusions, find_causes, mistakes_command
 from taxoroute.web.overrides import override_rows
-from taxoroute.web.tree import outline
+from taxoroute.web.tree import outline, tree_order
 from taxoroute.web.verdict import worker_verdict
 
 _templates = page_templates("taxoroute.web")
+_templates.filters["explained"] = lambda text: text.replace("`", "")  # Its reader wants it all.
 
-_CHOICES = ("window", "model", "node", "place")
+_CHOICES = ("window", "model", "node", "place", "sort")
 
 
 def render_page(
@@ -86,12 +89,17 @@ def _sections(
     tree, found = policy.tree, _chosen_place(policy, chosen)
     top = found or ROOT
     if scored := scorer and ScorerWindow(scorer, window.name):
-        counts = scored.counts.get(model, CountTree())
+        stored = scored.counts.get(model, CountTree())
+        by_series = {name: counts_today(policy.names, own) for name, own in scored.counts.items()}
+        counts = by_series.get(model, stored)
         depths = counts.whole
     else:
-        counts = _routed_counts(policy, router)
+        stored = counts = _routed_counts(policy, router)
+        by_series = {model: counts}
         depths = DecisionCounts({int(depth): n for depth, n in router["by_depth"].items()})
-    budget = ModelBudget.among(policy, model, scored.counts if scored else {model: counts})
+    budget = ModelBudget.among(policy, model, by_series)
+    sorting = Sorting(chosen.items())
+    order = tree_order(sorting)
     node = NodeView(tree, budget, counts.at(tuple(tree.path(top)[1:])), top)
     by_model, by_node = scored.by_model if scored else {}, node.counts.by_node
     return {
@@ -108,9 +116,11 @@ def _sections(
         "decided": counts.whole.decided,
         "elsewhere": sum(n.decided for path, n in by_node.items() if locate(tree, path) is None),
         "node": node,
-        "top": outline(policy, settings, node),
+        "top": outline(policy, settings, node, order),
+        "tree_order": order,
+        "sorting": sorting,
         "no_such_node": found is None,
-        "causes": confusions and find_causes(node, window, confusions),
+        "causes": confusions and find_causes(node, stored, policy.names, window, confusions),
         "command": mistakes_command(policy, top, model, window),
         "place_link": partial(_place_link, policy, chosen),
         "node_link": partial(_node_link, policy, chosen),
@@ -132,7 +142,7 @@ def _link(chosen: Mapping[str, str], **changes: object) -> str:
 def _node_link(
     policy: Policy, chosen: Mapping[str, str], path: NamePath, id_: str | None
 ) -> str | None:
-    if (place := locate(policy.tree, path)) is None:
+    if (place := locate(policy.tree, path_today(policy.names, path))) is None:
         return None
     return _place_link(policy, chosen, policy.tree.nodes.get(id_, place) if id_ else place)
 

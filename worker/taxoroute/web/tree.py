@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from taxoroute.dashboard.nodes import NodeView
+from taxoroute.dashboard.nodes import NODE_COLUMNS, NodeView
+from taxoroute.dashboard.sorting import SortedTable, Sorting
 from taxoroute.hierarchy import ROOT
 from taxoroute.policy import Policy, destinations
 from taxoroute.settings import Settings
@@ -28,7 +29,7 @@ class TreeRow:
     left_out: int
     """How many of its children have no row."""
     children: list["TreeRow"] = field(default_factory=list)
-    """Most errors first."""
+    """Most errors first, unless the reader chose an order."""
 
     def flattened(self, level: int = 0) -> Iterator[tuple["TreeRow", int]]:
         """This row and those beneath it, each with its level."""
@@ -37,7 +38,12 @@ class TreeRow:
             yield from child.flattened(level + 1)
 
 
-def outline(policy: Policy, settings: Settings, top: NodeView) -> TreeRow:
+def tree_order(sorting: Sorting) -> SortedTable:
+    """It sorts siblings, so the tree keeps its shape."""
+    return sorting.table("tree", **NODE_COLUMNS, stopped="counts.here.decided")
+
+
+def outline(policy: Policy, settings: Settings, top: NodeView, order: SortedTable) -> TreeRow:
     """The rows from `top` down, level by level. Of too many children, the worst have one."""
     tree, topics = policy.tree, _destinations(policy, settings.topic_plan)
     model = policy.model(top.budget.model)
@@ -63,9 +69,9 @@ def outline(policy: Policy, settings: Settings, top: NodeView) -> TreeRow:
             break
         for parent in level:
             present = (part for part in parent.node.parts() if part.place is not None)
-            shown = sorted(present, key=NodeView.urgency)[:_MOST_CHILDREN]
+            shown = order.sorted(sorted(present, key=NodeView.urgency))[:_MOST_CHILDREN]
             shown.sort(key=lambda part: (-part.check.error.numerator, part.place))
-            parent.children = list(map(row, shown))
+            parent.children = list(map(row, order.sorted(shown)))
             parent.left_out -= len(parent.children)
         level = [child for parent in level for child in parent.children]
     return first

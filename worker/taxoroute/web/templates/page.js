@@ -1,5 +1,6 @@
 // The server draws everything. This only fetches it again, and keeps the reader's place.
 const REFRESH_MS = 2000;
+const TITLE_MS = 60000; // Of a hidden page, someone sees only the title.
 const PATIENCE_MS = 10000;
 const byId = (id) => document.getElementById(id);
 let held = false;
@@ -69,14 +70,16 @@ async function refresh() {
     byId("stale").hidden = true;
   } catch {
     byId("stale").hidden = false;
+    byId("stages").replaceChildren(Object.assign(document.createElement("li"), { className: "bad", textContent: "not answering" }));
+    document.title = document.title.replace(/^(Not answering · )?/, "Not answering · ");
   }
 }
 
 async function keepFresh() {
   clearTimeout(timer);
-  if (!document.hidden) await refresh();
+  await refresh();
   clearTimeout(timer);
-  timer = setTimeout(keepFresh, REFRESH_MS);
+  timer = setTimeout(keepFresh, document.hidden ? TITLE_MS : REFRESH_MS);
 }
 
 addEventListener("click", ({ target }) => {
