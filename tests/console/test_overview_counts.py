@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from taxoroute.console.overview.charted import finest
 from taxoroute.console.overview.figures import read_figures
 from taxoroute.console.overview.totals import Totals
 from taxoroute.figures.keys import ConfusionKey
@@ -144,6 +145,26 @@ def test_a_point_has_the_tickets_decided_in_it_and_the_labels_that_came_in_it(ov
     overview.catch_up()
     points = read_figures(overview.ledger, "default", overview.ledger.periods["24h"], ()).points
     assert points == {hour: {0: 1, 2: 1}, hour + 1: {"wrong_department": 1}}
+
+
+def test_the_points_fit_the_time_with_tickets_at_any_age_and_always_add_up(overview):
+    scoring, ledger, began = overview.scoring, overview.ledger, overview.scoring.now
+    steps, whole = [], ledger.periods["all"]
+    for age in (0, 40 * SECOND, 4 * MINUTE, 25 * MINUTE, 90 * MINUTE, 9 * HOUR, 2 * DAY, 5 * DAY):
+        scoring.now = began + age
+        overview.catch_up()
+        scoring.send(scored(str(age), Web=1))
+        scoring.send(label("0", "Printer" if len(steps) % 2 else "Web"))  # It corrects the last.
+        scoring.now += 1
+        overview.catch_up()
+        figures = read_figures(ledger, "default", whole, ("Software",))
+        fine, step = finest(ledger, "default", whole, [("Software",)], figures, scoring.now)
+        assert sum(fine.points.values(), Counter()) == figures.counts.whole
+        assert all(count > 0 for point in fine.points.values() for count in point.values())
+        assert max(fine.points) - min(fine.points) >= age // step
+        steps.append(step // SECOND)
+    assert steps == [1, 1, 5, 30, 120, 600, 3600, 6 * 3600]
+    assert not ledger.index.rows("SELECT * FROM early_points")
 
 
 def test_a_node_has_nothing_of_one_whose_name_it_begins(overview):

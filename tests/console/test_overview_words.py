@@ -14,7 +14,7 @@ from taxoroute.console.overview.ledger_index import LedgerTimes
 from taxoroute.console.overview.requests import Requests
 from taxoroute.console.overview.savings import Saving
 from taxoroute.console.overview.times import Times
-from taxoroute.console.overview.watch import Backlog, Lag, Survey, Unknown
+from taxoroute.console.overview.watch import Backlog, Lag, Survey, Unanswered, Unknown
 from taxoroute.dashboard.nodes import NodeView
 from taxoroute.figures.budgets import ModelBudget
 from taxoroute.figures.counts import CountTree, DecisionCounts
@@ -39,7 +39,7 @@ def drawn(points, changes=(), savings=()):
     figures = figures._replace(savings=dict(savings))
     policy = Policy(POLICY | {"budget": {"max_error": 0.05}})
     node = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
-    return charts.draw(figures, A_DAY, node, changes, Times(UTC), NOW)
+    return charts.draw(figures, A_DAY.step, node, changes, Times(UTC), NOW)
 
 
 def test_a_chart_breaks_off_without_labels_and_two_labels_set_no_scale():
@@ -69,9 +69,9 @@ def test_triage_without_learning_replaces_only_what_a_calibration_decided():
 
 def test_thousands_of_moves_are_all_counted_and_draw_few_marks():
     moves = [PolicyChange(NOW - 4 * SECOND * n, True, "tuner", "") for n in range(20_000)]
-    found = drawn(
-        {NOW // HOUR: labelled(0, 1)}, [PolicyChange(NOW - DAY + 1, False, "", ""), *moves]
-    )
+    changes = [PolicyChange(NOW - DAY + 1, False, "", ""), *moves]
+    assert not drawn({NOW // HOUR: labelled(0, 1)}, changes).changes  # It came before any ticket.
+    found = drawn({(NOW - DAY) // HOUR: labelled(0, 1)}, changes)
     assert sum(each.moves for each in found.points) == 20_000
     assert found.points[0][0::4] == ("3 Oct 00:30 to 01:00", 1)
     assert found.changes == [2]
@@ -168,6 +168,16 @@ def test_routing_is_not_called_healthy_on_old_or_missing_answers():
 
     assert [ledger_level(at) for at in (NOW, NOW - 2 * HOUR, 0)] == ["good", "warn", "unknown"]
     assert ledger_level(NOW, is_current=False) == "unknown"
+
+
+def test_only_a_lasting_blind_spot_is_called_no_problem():
+    def headline(routers):
+        survey = Survey(1000, {"router": routers}, {OUTPUTS: Backlog()}, []) if routers else None
+        return health.headline(health.worst_first(health.check_workers(survey, SETTINGS, 1000)))
+
+    assert headline(Unknown("it lacks a right")) == "No problem that the console can see"
+    for lapse in (Unanswered("timed out"), None):
+        assert headline(lapse) == "The console cannot tell how routing is doing"
 
 
 def test_the_index_waits_for_a_request_but_not_for_ever(monkeypatch):

@@ -52,9 +52,11 @@ class RunningJoin:
     else, `_replace` takes the old state out of the counts and puts the new one in.
     """
 
-    def __init__(self, store: States, keys: KeyCache, lifetimes: Lifetimes) -> None:
+    def __init__(
+        self, store: States, keys: KeyCache, lifetimes: Lifetimes, pending: Pending | None = None
+    ) -> None:
         self._store, self._lifetimes, self._tick = store, lifetimes, tick_length(lifetimes)
-        self.pending = Pending(self._tick)
+        self.pending = pending or Pending(self._tick)
         self.unsaved: dict[bytes, bytes] = {}
         """Encoded states, by their keys."""
         self.expiries: defaultdict[int, list[str]] = defaultdict(list)

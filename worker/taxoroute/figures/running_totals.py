@@ -28,12 +28,12 @@ class Pending:
     """Amounts that are not yet in the totals. A negative one takes back an earlier count."""
 
     def __init__(self, tick: int) -> None:
-        self._tick, self._round_up = tick, tick - 1
+        self.tick, self._round_up = tick, tick - 1
         self._spans: defaultdict[tuple[int, int], Amounts] = defaultdict(lambda: defaultdict(int))
 
     def between(self, event: int, expiry: int) -> Amounts:
         """Add here what is windowed by the time `event`, and leaves every window at `expiry`."""
-        tick, round_up = self._tick, self._round_up
+        tick, round_up = self.tick, self._round_up
         return self._spans[(event + round_up) // tick, (expiry + round_up) // tick]
 
     def take_spans(self) -> dict[tuple[int, int], Amounts]:
@@ -48,7 +48,7 @@ class Pending:
         for (event, expiry), span in self.take_spans().items():
             amounts = {key: amount for key, amount in span.items() if amount}
             for window, length in enumerate(WINDOWS.values()):
-                if amounts and (due := due_tick(event, expiry, length, self._tick)) > clock:
+                if amounts and (due := due_tick(event, expiry, length, self.tick)) > clock:
                     movements.arrivals.append((window, amounts))
                     movements.departures.setdefault(due, []).append((window, amounts))
         return movements

@@ -12,7 +12,7 @@ from taxoroute.dashboard.nodes import NodeView
 from taxoroute.evaluation import Ratio
 from taxoroute.figures.budgets import BudgetCheck
 from taxoroute.figures.counts import DecisionCounts, depth_name
-from taxoroute.figures.windows import HOUR, Window
+from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.prose import counted, percent
 
 _DEPTHS = (*map(depth_name, range(5)), "5 or more")
@@ -119,16 +119,17 @@ class Charts(NamedTuple):
 
 def draw(
     figures: NodeFigures,
-    period: Window,
+    step: int,
     node: NodeView,
     changes: Sequence[PolicyChange],
     times: Times,
     now: int,
 ) -> Charts:
-    """The charts begin where there is something to show."""
-    step, last = period.step, now // period.step
-    begins = min([*figures.all_points, *(each.at // step for each in changes), last])
-    first = min(last, max(figures.start // step, min(begins, last + 1 - _LEAST_POINTS)))
+    """The charts begin with the first tickets, and leave out the changes before those."""
+    last = now // step
+    first = min(
+        last, max(figures.start // step, min([*figures.all_points, last + 1 - _LEAST_POINTS]))
+    )
 
     def column(at_step: int) -> int:
         return min(max(at_step, first), last)  # Another machine's clock may be ahead.
@@ -143,7 +144,7 @@ def draw(
         _by_column(each, first, last) for each in (figures.points, figures.all_points)
     )
     apart = _by_column(figures.apart_points if node.budget.is_rest else {}, first, last)
-    kinds = by_kind(changes, node.budget.model)
+    kinds = by_kind((each for each in changes if each.at // step >= first), node.budget.model)
     by_people, moves, calibrations = (
         Counter(column(each.at // step) for each in kind) for kind in kinds
     )
@@ -168,8 +169,10 @@ def draw(
         places = {round((each.at / step - first) / len(points) * _MARK_PLACES) for each in kind}
         return sorted({100 * min(max(place / _MARK_PLACES, 0), 1) for place in places})
 
-    label = times.day if step > HOUR else lambda at: times.hour(at, step)
-    stride = next((n for n in _STRIDES if len(points) <= n * _TIMES_SHOWN), len(points) // 4)
+    has_days = step > HOUR or len(points) * step > 2 * DAY
+    label = times.day if has_days else lambda at: times.hour(at, step)
+    strides = (n * max(DAY // step, 1) if has_days else n for n in _STRIDES)
+    stride = next((n for n in strides if len(points) <= n * _TIMES_SHOWN), len(points) // 4)
     labelled = [at for at in range(len(points)) if (first + at) % stride == 0]
     return Charts(
         points,

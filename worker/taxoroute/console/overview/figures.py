@@ -67,7 +67,7 @@ def read_figures(ledger: LedgerIndex, model: str, period: Window, path: NamePath
     with ledger.index.transaction():
         all_points = totals.points(model, ()) if len(path) < 2 else {}
         start = ledger.extent().clock - period.length
-        savings = {} if path else read_savings(ledger.index, model, period, start)
+        savings = {} if path else read_savings(ledger.index, model, period.step, start)
         return NodeFigures(
             start,
             totals.nodes(model, path),

@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from taxoroute.console.details import DETAILS_FOLLOW
 from taxoroute.console.overview.ledger_index import LedgerTimes
 from taxoroute.console.overview.letters import LetterCounts
-from taxoroute.console.overview.watch import LATE_SECONDS, Backlog, Survey, Unknown
+from taxoroute.console.overview.watch import LATE_SECONDS, Backlog, Survey, Unanswered, Unknown
 from taxoroute.figures.windows import DAY, HOUR, Window
 from taxoroute.policy import Policy
 from taxoroute.prose import counted, listed, span
 from taxoroute.settings import Settings
 
 Level = Literal["bad", "warn", "unknown", "good"]
-HEADLINES: dict[Level, str] = {
+_HEADLINES: dict[Level, str] = {
     "bad": "Routing needs attention",
     "warn": "Something is worth a look",
     "unknown": "No problem that the console can see",
@@ -35,6 +36,8 @@ class HealthCheck(NamedTuple):
     detail: str = ""
     page: str | None = None
     """Of the overview, which lists the tickets."""
+    is_lapse: bool = False
+    """Whether the console does not know something that it usually does."""
 
 
 class LedgerFacts(NamedTuple):
@@ -49,16 +52,24 @@ class LedgerFacts(NamedTuple):
 
 
 def worst_first(checks: Iterable[HealthCheck]) -> list[HealthCheck]:
-    return sorted(checks, key=lambda check: list(HEADLINES).index(check.level))
+    return sorted(checks, key=lambda check: list(_HEADLINES).index(check.level))
+
+
+def headline(checks: list[HealthCheck]) -> str:
+    """They come worst first. To see no problem is good news only while the console can look."""
+    if checks[0].level == "unknown" and any(each.is_lapse for each in checks):
+        return "The console cannot tell how routing is doing"
+    return _HEADLINES[checks[0].level]
 
 
 def check_workers(
     survey: Survey | Unknown | None, settings: Settings, now: float
 ) -> Iterator[HealthCheck]:
     if survey is None:
-        yield HealthCheck("unknown", "The console is asking Kafka who is running.")
+        yield HealthCheck("unknown", "The console is asking Kafka who is running.", is_lapse=True)
     elif isinstance(survey, Unknown):
-        yield HealthCheck("bad", "Kafka does not answer the console.", f"{_TELL} ({survey.cause})")
+        detail = _folded(f"If it is down, no ticket is routed. {_TELL}", survey.cause)
+        yield HealthCheck("bad", "Kafka does not answer the console.", detail)
     elif now - survey.at > _OLD_SURVEY_SECONDS:
         age = span(now - survey.at)
         yield HealthCheck(
@@ -80,15 +91,14 @@ def _members(members: dict[str, int | Unknown]) -> Iterator[HealthCheck]:
     present, unknown = [], {}
     for role, found in members.items():
         if isinstance(found, Unknown):
-            unknown[f"{role}s"] = found.cause
+            unknown[f"{role}s"] = found
         elif found:
             present.append(counted(found, role))
         else:
             level, effect = _ABSENT[role]
             yield HealthCheck(level, f"No {role} is running.", f"{effect} {_TELL}")
     if unknown:
-        finding = f"The console cannot see whether {_series(list(unknown), 'or')} are running."
-        yield HealthCheck("unknown", finding, _because(unknown.values()))
+        yield _unseen(f"{_series(list(unknown), 'or')} are running", [*unknown.values()])
     if present:
         yield HealthCheck("good", f"Running: {_series(present, 'and')}.")
 
@@ -115,13 +125,12 @@ def _backlog(topic: str, backlog: Backlog, settings: Settings) -> Iterator[Healt
 
 def _waiting(survey: Survey, settings: Settings) -> Iterator[HealthCheck]:
     inputs = {name: each for name, each in survey.backlogs.items() if name != settings.ledger_topic}
-    unknown = {name: each.cause for name, each in inputs.items() if isinstance(each, Unknown)}
+    unknown = [each for each in inputs.values() if isinstance(each, Unknown)]
     tickets = [inputs.get(name) for name in settings.outputs_topics]
     known = [each for each in tickets if isinstance(each, Backlog)]
     if unknown:
         what = "labels and moves" if known == tickets else "tickets"
-        finding = f"The console cannot see whether {what} are waiting."
-        yield HealthCheck("unknown", finding, _because(unknown.values()))
+        yield _unseen(f"{what} are waiting", unknown)
     if known != tickets or any(each.waited >= LATE_SECONDS for each in known):
         return
     if not (waiting := sum(each.waiting for each in known)):
@@ -134,7 +143,7 @@ def _waiting(survey: Survey, settings: Settings) -> Iterator[HealthCheck]:
 def check_policy(policy: Policy | None, refusal: str | None, lack: str) -> Iterator[HealthCheck]:
     if refusal:
         finding = "The newest policy was refused" + (", so the one before it stays." * bool(policy))
-        yield HealthCheck("bad", finding if policy else f"{finding}.", refusal)
+        yield HealthCheck("bad", finding if policy else f"{finding}.", _folded(_TELL, refusal))
     if policy is None:
         yield HealthCheck("bad", "No policy is in force, so nothing is routed.", lack)
     elif lack:
@@ -148,11 +157,10 @@ def check_policy(policy: Policy | None, refusal: str | None, lack: str) -> Itera
 
 def check_letters(letters: LetterCounts | Unknown | None, period: Window) -> Iterator[HealthCheck]:
     if letters is None:
-        yield HealthCheck("unknown", "The console is counting the dead letters.")
+        yield HealthCheck("unknown", "The console is counting the dead letters.", is_lapse=True)
         return
     if isinstance(letters, Unknown):
-        finding = "The console cannot see whether tickets were set aside as dead letters."
-        yield HealthCheck("unknown", finding, _because([letters.cause]))
+        yield _unseen("tickets were set aside as dead letters", [letters])
         return
     least = "At least " if period.length > DAY else ""  # Kafka keeps them for less than that.
     remedy = "Whoever runs taxoroute can list them, mend the cause and replay them."
@@ -179,7 +187,9 @@ def check_ledger(
     facts: LedgerFacts | None, period: Window, now: int, *, is_current: bool
 ) -> Iterator[HealthCheck]:
     if facts is None or not is_current:
-        yield HealthCheck("unknown", "The console has not read the newest decisions.")
+        yield HealthCheck(
+            "unknown", "The console has not read the newest decisions.", is_lapse=True
+        )
     elif not (last := facts.extent.last_decision):
         yield HealthCheck("unknown", "No ticket has been decided yet.")
     elif now - last > HOUR:
@@ -210,7 +220,7 @@ def check_ledger(
             f"{counted(count, 'label')} named no known place in the {period.title}.",
             "They are mistakes only where the ticket was routed and the verdict goes by such "
             "labels. It says how many it counted. "
-            "The policy needs a new place, an alias or an entry in out_of_scope for each.",
+            "Add each to the policy as a category, as another name of one, or as out of scope.",
         )
 
 
@@ -222,5 +232,13 @@ def _series(words: list[str], joint: str) -> str:
     return f" {joint} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def _because(causes: Iterable[str]) -> str:
-    return f"The cause: {'; '.join(dict.fromkeys(causes)).rstrip('.')}."
+def _unseen(question: str, unknown: list[Unknown]) -> HealthCheck:
+    is_lapse = any(isinstance(each, Unanswered) for each in unknown)
+    causes = "; ".join(dict.fromkeys(each.cause for each in unknown))
+    detail = _folded(_TELL if is_lapse else "That is neither good nor bad news.", causes)
+    finding = f"The console cannot see whether {question}."
+    return HealthCheck("unknown", finding, detail, is_lapse=is_lapse)
+
+
+def _folded(plain: str, cause: str) -> str:
+    return f"{plain.removesuffix('.')}{DETAILS_FOLLOW}. The cause: {cause.rstrip('.')}."

@@ -11,7 +11,7 @@ import msgspec
 from confluent_kafka import Message
 
 from taxoroute.console.index import Index, rows_about
-from taxoroute.console.overview import amounts, savings, totals
+from taxoroute.console.overview import amounts, first_days, savings, totals
 from taxoroute.console.overview.overrides import OverviewKeys
 from taxoroute.console.overview.pairs import PairCounter
 from taxoroute.figures.contributions import LIVE_ANSWER_WAIT
@@ -28,7 +28,7 @@ from taxoroute.messages.ids import audited
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
-TABLES = f"""{amounts.TABLES}{totals.TABLES}{savings.TABLES}
+TABLES = f"""{amounts.TABLES}{totals.TABLES}{savings.TABLES}{first_days.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
 CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB, shadow_only_at INTEGER);
@@ -47,7 +47,7 @@ CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
 _SUMS = ("amounts", "departures", "totals", "points", "quarters", "audit_labels", "savings")
-_LASTING = ("backlog", "times", "gaps", *_SUMS)
+_LASTING = ("backlog", "early_points", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
 _ROWS_PER_SWEEP = 2000
@@ -94,7 +94,7 @@ class LedgerIndex:
         self._amounts = amounts.PeriodAmounts(self.periods.values(), self.tick)
         self._keys = OverviewKeys(history)
         self._pairs = PairCounter(self._keys, lifetimes.horizon)
-        self._savings = savings.SavingCounter(history, self.tick)
+        self._savings = savings.SavingCounter(history)
         self._audit_rate = lru_cache(1024)(lambda id_: history.document(id_).get("audit_rate", 0))
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
@@ -130,17 +130,19 @@ class LedgerIndex:
         with self.index.transaction() as database:
             waiting = _take_backlog(database, size)
             states = _States(database, self.lifetimes, {})
-            join = RunningJoin(states, self._keys, self.lifetimes)
+            if waiting:
+                _note_times(database, {"first_record": min(at for _, at, _ in waiting)}, "min")
+            early = first_days.EarlyCounts(self._age(), self.tick)
+            join = RunningJoin(states, self._keys, self.lifetimes, early.pending)
             times, moves = dict[str, int](), Pending(self.tick)
             for _, at, value in waiting:
                 if name := self._join(database, join, moves, value, at):
                     times[name] = max(at, times.get(name, at))
                 self.between_records()
+            self._add(database, early.save(database), totals.total_columns)
             self._save(database, join, states.stored)
             self._add(database, moves, totals.move_columns)
             _note_times(database, times)
-            if waiting:
-                _note_times(database, {"first_record": min(at for _, at, _ in waiting)}, "min")
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
             database.executemany(query, firsts.items())
@@ -155,6 +157,8 @@ class LedgerIndex:
                 _note_times(database, {"clock": reached * self.tick})
                 oldest = reached * self.tick - self.lifetimes.horizon
                 database.execute("DELETE FROM savings WHERE since < ?", [oldest])
+                if not first_days.early_step(self._age()):
+                    database.execute("DELETE FROM early_points")
         return reached >= target
 
     def sweep(self, read_to: int, slack: int = 0) -> bool:
@@ -225,6 +229,10 @@ class LedgerIndex:
         """How many those are, by the model that answered first."""
         return dict(totals.Totals(self.index, period).unrouted())
 
+    def _age(self) -> int:
+        extent = self.extent()
+        return extent.clock - extent.first_record
+
     def _save(
         self, database: sqlite3.Connection, join: RunningJoin, stored: Mapping[str, bytes]
     ) -> None:
@@ -243,7 +251,6 @@ class LedgerIndex:
             " ON CONFLICT DO UPDATE SET (expires, state, shadow_only_at) = (?2, ?3, ?4)",
             rows,
         )
-        self._add(database, join.pending, totals.total_columns)
         self._add(database, pairs, totals.pair_columns)
 
     def _add(
@@ -268,7 +275,7 @@ class LedgerIndex:
         except LedgerError:
             return "last_damage"
         if not isinstance(record, LabelRecord):
-            self._savings.add(database, record, at)
+            self._savings.add(database, record, at, join.pending.tick)
             return "last_decision"
         self._count_audit_labels(database, record, at)
         for each in record.labels:

@@ -13,7 +13,6 @@ from typing import NamedTuple, Self
 from taxoroute.calibration.learned import Learned
 from taxoroute.console.index import Index
 from taxoroute.console.overview.changes import learned_in
-from taxoroute.figures.windows import Window
 from taxoroute.hierarchy import ROOT
 from taxoroute.ledger import DecisionRecord
 from taxoroute.policy.history import History
@@ -58,11 +57,11 @@ class Saving(NamedTuple):
 class SavingCounter:
     """Fills the table, with a row for each model and tick in which a learned calibration ruled."""
 
-    def __init__(self, history: History, tick: int) -> None:
-        self._history, self._tick = history, tick
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._learned = lru_cache(1024)(self._find_learned)
 
-    def add(self, database: sqlite3.Connection, record: DecisionRecord, at: int) -> None:
+    def add(self, database: sqlite3.Connection, record: DecisionRecord, at: int, tick: int) -> None:
         if not (learned := self._learned(record.policy, record.model)):
             return
         # The shares say nothing of a shadow answer, or of an override's node or limits.
@@ -76,7 +75,7 @@ class SavingCounter:
         sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in Saving._fields)
         database.execute(
             f"INSERT INTO savings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {sums}",
-            ((at - 1) // self._tick * self._tick, record.model, *saving),
+            ((at - 1) // tick * tick, record.model, *saving),
         )
 
     def _find_learned(self, policy_id: str, model: str) -> Learned | None:
@@ -95,11 +94,11 @@ class SavingCounter:
         return budget.model_dump(include=_LIMITS) if budget else None
 
 
-def read_savings(index: Index, model: str, period: Window, start: int) -> dict[int, Saving]:
-    """By their start divided by the period's step."""
+def read_savings(index: Index, model: str, step: int, start: int) -> dict[int, Saving]:
+    """By their start divided by the step."""
     rows = index.rows(
         "SELECT since / ?, sum(decided), sum(triaged), sum(expected), sum(alone) FROM savings"
         " WHERE since >= ? AND model = ? GROUP BY 1",
-        *(period.step, start, model),
+        *(step, start, model),
     )
-    return {step: Saving(*sums) for step, *sums in rows}
+    return {at: Saving(*sums) for at, *sums in rows}

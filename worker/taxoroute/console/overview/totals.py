@@ -140,14 +140,14 @@ def _text(value: object) -> str:
     return orjson.dumps(value).decode()
 
 
-def _count_key(detail: str) -> int | str:
+def count_key(detail: str) -> int | str:
     return int(detail) if detail.isdigit() else detail
 
 
 def _by_series(rows: list[Any]) -> dict[str, CountTree]:
     by_series: defaultdict[str, list[NodeCount]] = defaultdict(list)
     for series, path, detail, amount in rows:
-        by_series[series].append((tuple(path), _count_key(detail), amount))
+        by_series[series].append((tuple(path), count_key(detail), amount))
     return {series: CountTree(counts) for series, counts in by_series.items()}
 
 
@@ -165,7 +165,7 @@ class Quarters:
 
     def counts(self, series: str) -> list[NodeCount]:
         """In triage and in each department, with the labels that have come by now."""
-        return [(path, _count_key(detail), n) for path, detail, n in self._sums(series)]
+        return [(path, count_key(detail), n) for path, detail, n in self._sums(series)]
 
     def moves(self) -> list[tuple[NamePath, NamePath, int]]:
         """How many went from each department, or from triage, to each."""
@@ -197,7 +197,7 @@ class Totals:
             "totals WHERE period = ? AND kind = ? AND model = ? AND path BETWEEN ? AND ?",
             *(_kind_of_nodes(model), model, *_beneath(top)),
         )
-        return CountTree(((tuple(path), _count_key(detail), n) for path, detail, n in rows), top)
+        return CountTree(((tuple(path), count_key(detail), n) for path, detail, n in rows), top)
 
     def departments(self) -> dict[str, CountTree]:
         """By series, with nothing of what is beneath them."""
@@ -224,7 +224,7 @@ class Totals:
         )
         points: defaultdict[int, DecisionCounts] = defaultdict(DecisionCounts)
         for step, detail, amount in rows:
-            points[step][_count_key(detail)] = amount
+            points[step][count_key(detail)] = amount
         return dict(points)
 
     def confusions(self, model: str, top: NamePath, most: int, skip: int = 0) -> list[Confusion]:
@@ -285,7 +285,7 @@ class Totals:
             "points WHERE period = ? AND model = ? AND department != ''",
             model,
         ):
-            points[step].append((tuple(path), _count_key(detail), amount))
+            points[step].append((tuple(path), count_key(detail), amount))
         return dict(points)
 
     def unrouted(self) -> dict[str, int]:

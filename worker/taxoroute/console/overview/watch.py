@@ -27,6 +27,10 @@ class Unknown(NamedTuple):
     cause: str
 
 
+class Unanswered(Unknown):
+    """Kafka failed to say it, though the console may ask."""
+
+
 class Backlog(NamedTuple):
     waiting: int = 0
     """In offsets, some of which may be transactions' markers."""
@@ -159,7 +163,7 @@ class Watch:
             if error.problem.kind is ProblemKind.FORBIDDEN_GROUP:
                 return Unknown(f"its Kafka login lacks Describe on the group {group}")
             self._brokers = None
-            return Unknown(as_clause(error))
+            return self._unanswered(error)
 
     def _backlog(self, topic: Topic) -> Backlog | Unknown:
         cluster, lag = self._cluster, self._lags[topic]
@@ -176,5 +180,10 @@ class Watch:
                         lag.empty_until = ends
                         return Backlog(lost=backlog.lost)
         except BrokerError as error:
-            return Unknown(as_clause(error))
+            return self._unanswered(error)
         return backlog
+
+    def _unanswered(self, error: BrokerError) -> Unanswered:
+        """Raises if Kafka answers nothing at all, so that no further question is waited for."""
+        self._cluster.topic(self._cluster.settings.config_topic)
+        return Unanswered(as_clause(error))

@@ -6,22 +6,24 @@ from typing import Any
 
 from flask import Blueprint, abort, request
 
-from taxoroute.console.overview import charts, outlook
-from taxoroute.console.overview.changes import PolicyChange, by_kind
+from taxoroute.console.details import DETAILS_FOLLOW
+from taxoroute.console.overview import charts, health, outlook
+from taxoroute.console.overview.charted import Resolution, finest, resolutions
 from taxoroute.console.overview.comparison import ModelComparison, compare_models
-from taxoroute.console.overview.figures import NodeFigures, read_figures
-from taxoroute.console.overview.health import HEADLINES
+from taxoroute.console.overview.figures import NodeFigures
 from taxoroute.console.overview.overrides import BY_RULE, OverrideFigures, override_figures, within
+from taxoroute.console.overview.renamed import commonest, figures_today, stored_paths
 from taxoroute.console.overview.requests import REQUESTS
 from taxoroute.console.overview.times import Times
 from taxoroute.console.overview.totals import Totals
 from taxoroute.console.pages import overview_choices as chosen
 from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
-from taxoroute.console.pages.frame import render
+from taxoroute.console.pages.frame import render, sorting
 from taxoroute.console.pages.overview_choices import PAGE_SIZE, Rows, reader_times
 from taxoroute.console.pages.ticket_rights import glimpse, must_stay_blind
 from taxoroute.console.users import Role
-from taxoroute.dashboard.nodes import NodeView
+from taxoroute.dashboard.nodes import NODE_COLUMNS, NodeView
+from taxoroute.dashboard.renames import path_today
 from taxoroute.evaluation.reports.tables import sources
 from taxoroute.figures.budgets import BudgetState
 from taxoroute.figures.confusions import Confusion
@@ -44,8 +46,7 @@ blueprint.teardown_app_request(lambda _: REQUESTS.end())
 @blueprint.get("/")
 @needs(Role.VIEWER)
 def home() -> str:
-    checks = workspace().overview.checks(chosen.period())
-    values: dict[str, Any] = {"checks": checks, "headline": HEADLINES[checks[0].level]}
+    values: dict[str, Any] = {"headline": health.headline}
     if chosen.has_figures():
         values |= _at_node(()) | _overrides(_OVERRIDES_SHOWN)
         values["comparisons"] = workspace().overview.recent(_comparisons, policy(), chosen.period())
@@ -56,7 +57,10 @@ def home() -> str:
 @needs(Role.VIEWER)
 def node() -> str:
     path = chosen.path() or abort(404, "This link names no department.")
-    return _page("overview_node.html", path, **_at_node(path) if chosen.has_figures() else {})
+    if not chosen.has_figures():
+        return _page("overview_node.html", path)
+    path = path_today(policy().names, path)  # A bookmark outlives a rename.
+    return _page("overview_node.html", path, **_at_node(path))
 
 
 @blueprint.get("/overview/mix-ups")
@@ -65,7 +69,10 @@ def confusions() -> str:
     found = []
     if chosen.has_figures():
         totals = Totals(workspace().overview.ledger.index, chosen.period())
-        found = totals.confusions(chosen.model(), chosen.path(), PAGE_SIZE + 1, chosen.skip())
+        model, skip = chosen.model(), chosen.skip()
+        paths = stored_paths(totals, policy().names, model, chosen.path())
+        found = commonest(totals.confusions(model, each, skip + PAGE_SIZE + 1) for each in paths)
+        found = found[skip:]
     return _page("overview_confusions.html", path=chosen.path(), rows=Rows.of(found))
 
 
@@ -132,6 +139,7 @@ def _page(template: str, path: NamePath = (), **values: Any) -> str:
     return render(
         template,
         path=path,
+        checks=overview.checks(period),
         backlog=overview.backlog,
         has_figures=has_figures,
         has_policy=bool(workspace().config.current),
@@ -158,10 +166,18 @@ def _at_node(path: NamePath) -> dict[str, Any]:
     choices = chosen.model(), chosen.period(), path, reader_times()
     shared = workspace().overview.recent(_view, policy(), *choices)
     verdict = shared["verdict"]
+    recent = workspace().overview.outages.recent
+    if recent.unknown:
+        recent = recent._replace(unknown=f"Kafka has not said{DETAILS_FOLLOW} ({recent.unknown})")
+    verdict = verdict.with_caveat(recent.caveat)
     if not workspace().overview.is_current:
         verdict = verdict.with_caveat("The console has not read the newest labels.")
-    verdict = verdict.with_caveat(workspace().overview.outages.recent.caveat)
-    return shared | {"verdict": verdict, "parts": Rows.of(shared["parts"][chosen.skip() :])}
+    complaints = shared["figures"].complaints
+    order = sorting().table(
+        "parts", **NODE_COLUMNS, moved=lambda part: complaints.get(part.name, 0)
+    )
+    parts = Rows.of(order.sorted(shared["parts"])[chosen.skip() :])
+    return shared | {"verdict": verdict, "parts": parts, "parts_order": order}
 
 
 def _overrides(most: int, skip: int = 0) -> dict[str, Any]:
@@ -177,7 +193,16 @@ def _overrides(most: int, skip: int = 0) -> dict[str, Any]:
         found = override_figures(policy(), counts, departments)
     if len(found) > most:
         found = sorted(found, key=OverrideFigures.urgency)
+    order = sorting().table(
+        "overrides",
+        name="name",
+        tickets="coverage.denominator",
+        coverage="coverage.value",
+        error="check.error.value",
+    )
+    found = order.sorted(found)
     return {
+        "overrides_order": order,
         "overrides": Rows(found[skip : skip + most], skip, len(found) > skip + most),
         "override_count": len(found),
         "by_rule": counts.get(BY_RULE, CountTree()).whole.decided,
@@ -203,14 +228,18 @@ def _view(
     in_force: Policy, model: str, period: Window, path: NamePath, times: Times
 ) -> dict[str, Any]:
     """What is the same for every user. That includes the charts, which take longest to draw."""
-    overview = workspace().overview
-    figures = read_figures(overview.ledger, model, period, path)
+    overview, now = workspace().overview, time.time_ns() // 1_000_000
+    with overview.ledger.index.transaction():
+        paths = stored_paths(Totals(overview.ledger.index, period), in_force.names, model, path)
+        figures = figures_today(overview.ledger, in_force.names, model, period, paths)
+        charted, step = finest(overview.ledger, model, period, paths, figures, now)
     shown = NodeView(in_force.tree, figures.budget(in_force, model), figures.counts)
     parts = list({part.path: part for part in shown.parts()}.values())  # Namesakes share a row.
     changes = overview.changes.since(figures.start)
     view: dict[str, Any] = {
         "figures": figures,
         "node": shown,
+        "former_names": list(dict.fromkeys(each[-1] for each in paths[1:] if each[-1] != path[-1])),
         "verdict": figures.verdict(in_force, model),
         "parts": sorted(parts, key=NodeView.urgency) if len(parts) > PAGE_SIZE else parts,
         "is_sorted": len(parts) > PAGE_SIZE,
@@ -227,34 +256,17 @@ def _view(
         view |= _outlook(in_force, model, period, figures, [each.at for each in view["by_tuner"]])
     if len(path) > 1 or not figures.counts.whole:
         return view | {"drawn": ""}
-    charted, finest = _finest(model, period, path, figures, changes)
     labels = overview.ledger.audit_labels(since=0)
     drawn = render(
         "overview_charts.html",
-        charts=charts.draw(finest, charted, shown, changes, times, time.time_ns() // 1_000_000),
+        charts=charts.draw(charted, step, shown, changes, times, now),
         period=period,
-        step=duration(charted.step),
-        kinds=by_kind(changes, model),
+        step=duration(step),
         learns=in_force.model(model).learns,
         may_gain=not path and may_gain_by_learning(in_force, model, figures.triage, labels),
         **view,
     )
     return view | {"drawn": drawn}
-
-
-def _finest(
-    model: str, period: Window, path: NamePath, figures: NodeFigures, changes: list[PolicyChange]
-) -> tuple[Window, NodeFigures]:
-    """If the shortest period holds all of this one, as at first, the charts take its steps."""
-    ledger = workspace().overview.ledger
-    shortest = next(iter(ledger.periods.values()))
-    start = figures.start + period.length - shortest.length
-    is_recent = min(figures.all_points, default=0) >= start // period.step
-    if shortest != period and is_recent and all(each.at > start for each in changes):
-        finer = read_figures(ledger, model, shortest, path)
-        if (finer.counts.whole, finer.share) == (figures.counts.whole, figures.share):
-            return shortest, finer
-    return period, figures
 
 
 def _outlook(
@@ -266,11 +278,11 @@ def _outlook(
     daily, horizon = ledger.audit_labels(began) / days, ledger.lifetimes.horizon
     budget = figures.budget(in_force, model)
     if moves and any(each.check.state == BudgetState.BROKEN for each in budget.findings()):
-        # A drift that was answered within the hour shows only in the shortest period's steps.
-        for each in dict.fromkeys([period, next(iter(ledger.periods.values()))]):
-            totals = Totals(ledger.index, each)
-            points = totals.department_points(model)
-            apart = totals.department_points(apart_series(model)) if budget.is_rest else {}
+        # A drift that was soon answered shows only in the finest steps.
+        shortest = resolutions(ledger, time.time_ns() // 1_000_000)[0]
+        for each in dict.fromkeys([Resolution(period.step, period), shortest]):
+            points = each.department_points(ledger, model)
+            apart = each.department_points(ledger, apart_series(model)) if budget.is_rest else {}
             for step in points.keys() & apart.keys():
                 points[step] += [(path, key, -amount) for path, key, amount in apart[step]]
             since = outlook.recovered_since(in_force, model, points, each.step, moves)
