@@ -1,5 +1,7 @@
 """All that the pages stand on: the policy config, the indexes, and the threads that fill them."""
 
+from contextlib import nullcontext
+from functools import partial
 from threading import Lock
 from typing import Any, Self
 
@@ -17,9 +19,11 @@ from taxoroute.console.review.actions import ReviewActions
 from taxoroute.console.review.batches import Batches
 from taxoroute.console.review.keeper import Keeper
 from taxoroute.console.review.ledger_sink import LabelAndMoveSink
+from taxoroute.console.review.listing import Listing
 from taxoroute.console.review.openness import on_reviews
 from taxoroute.console.review.orders import OrderSink
 from taxoroute.console.review.queues import Queues
+from taxoroute.console.review.search_indexer import SearchIndexer
 from taxoroute.console.review.ticket_indexer import TicketIndexer
 from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import QueuedTicket
@@ -28,8 +32,10 @@ from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.ticket_lookup import TicketLookup
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.live_config import LiveConfig
-from taxoroute.messages.encodings import JSON_ONLY
+from taxoroute.messages.encodings import JSON_ONLY, Decoder
 from taxoroute.messages.framing import TopicHeaders
+from taxoroute.messages.reassignments import RoutedRecord
+from taxoroute.policy import Policy
 from taxoroute.threads import Job, Threads
 
 
@@ -54,6 +60,9 @@ class Workspace:
         self.orders = OrderSink(index, settings).indexer(cluster)
         self.keeper = Keeper(cluster, index, options.open_topic)
         self.queues = Queues(index)
+        self.listing = partial(Listing, index, self.queues)
+        decode = partial(_message_in, cluster.with_own_decoder().decoder)
+        self.search_indexer = SearchIndexer(index, options.fields, decode)
         topics = ReviewTopics(options.labels_topic, settings.reassignments_topic)
         writes = ReviewWrites(index, self.keeper, self.config, topics)
         self.review_actions = ReviewActions(
@@ -76,6 +85,7 @@ class Workspace:
             "orders": self.orders.run,
             "kept tickets": self.keeper.run,
             "keeper": lambda stop: self.keeper.keep(self.review_indexers, stop),
+            "search": lambda stop: self.search_indexer.run(self._policy_once_loaded, stop),
             **self.overview.jobs,
             "history": self.config.history.check_ahead,
         }
@@ -92,13 +102,11 @@ class Workspace:
 
     def message_of(self, ticket: QueuedTicket) -> Any:
         """Raises `BadMessageError` or `RegistryError` if the record cannot be decoded."""
-        routed = ticket.routed
-        if not routed.original:
-            return JSON_ONLY.value(b"[%b]" % bytes(routed.fields["message"]), None)[0]
-        source = routed.get("source")
-        topic = str(source.get("topic", "")) if isinstance(source, dict) else ""
-        with self._decoding:
-            return self.cluster.decoder.value(routed.value, TopicHeaders(routed.headers, topic))
+        with self._decoding if ticket.routed.original else nullcontext():
+            return _message_in(self.cluster.decoder, ticket.routed)
+
+    def _policy_once_loaded(self) -> Policy | None:
+        return self.config.current if self.has_whole_queues else None
 
     def __enter__(self) -> Self:
         self.threads.start()
@@ -106,3 +114,11 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.threads.end()
+
+
+def _message_in(decoder: Decoder, routed: RoutedRecord) -> Any:
+    if not routed.original:
+        return JSON_ONLY.value(b"[%b]" % bytes(routed.fields["message"]), None)[0]
+    source = routed.get("source")
+    topic = str(source.get("topic", "")) if isinstance(source, dict) else ""
+    return decoder.value(routed.value, TopicHeaders(routed.headers, topic))

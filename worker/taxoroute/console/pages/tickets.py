@@ -9,9 +9,9 @@ from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import may_review, needs, policy, user, workspace
 from taxoroute.console.pages.frame import render
+from taxoroute.console.pages.lists import found_tickets
 from taxoroute.console.pages.moves import Movable, movable, move_form, move_outcome
 from taxoroute.console.pages.overview_choices import has_figures, reader_times
-from taxoroute.console.pages.search import found_tickets
 from taxoroute.console.pages.ticket_rights import may_read, may_see, must_stay_blind, queued
 from taxoroute.console.pages.ticket_views import content_of, posted_id
 from taxoroute.console.pages.ticket_words import compared, reasons_text

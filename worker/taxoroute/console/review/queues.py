@@ -6,13 +6,12 @@ from collections.abc import Collection, Sequence
 from threading import Lock
 from typing import NamedTuple
 
-import msgspec
 import orjson
 
 from taxoroute.console.index import Index
 from taxoroute.console.journal import JournalEntry
 from taxoroute.console.review.openness import indexed, rank_of
-from taxoroute.console.review.tables import LOSS_SECONDS, unpacked
+from taxoroute.console.review.tables import LOSS_SECONDS, routed_in, unpacked
 from taxoroute.console.review.tickets import (
     MessageFacts,
     Queue,
@@ -21,8 +20,6 @@ from taxoroute.console.review.tickets import (
     Settlement,
 )
 from taxoroute.errors import TaxorouteError
-from taxoroute.messages import Headers
-from taxoroute.messages.reassignments import read_routed
 
 MOST_COUNTED = 1000
 PAGE = 10
@@ -39,7 +36,6 @@ _MESSAGES = """
 FROM messages m INDEXED BY threads WHERE queue = ? AND id = ?
 AND EXISTS (SELECT 1 FROM records r WHERE (r.queue, r.digest) = (m.queue, m.digest))
 """
-_Record = tuple[bytes | None, bytes | None, Headers]
 
 
 class Selection(NamedTuple):
@@ -55,7 +51,7 @@ class Selection(NamedTuple):
     def condition(self) -> tuple[str, list[object]]:
         clauses: list[tuple[str, tuple[object, ...]]] = [("queue = ?", (self.queue,))]
         among = "department IN (SELECT value FROM json_each(?))"
-        for clause, names in ((among, self.departments), (f"(blind OR {among})", self.likeliest)):
+        for clause, names in ((among, self.departments), (f"({among} OR blind)", self.likeliest)):
             if names is not None:
                 clauses.append((clause, (orjson.dumps(list(names)).decode(),)))
         if self.model is not None:
@@ -98,13 +94,17 @@ class Queues:
             " FROM messages JOIN records USING (queue, digest) WHERE queue = ? AND digest = ?",
             *(queue, digest),
         ):
-            key, value, headers = msgspec.msgpack.decode(record, type=_Record)
-            routed = read_routed(value, headers)
+            key, routed = routed_in(record)
             return QueuedTicket(queue, id_, arrived, department, key, routed, digest, copies, since)
         return None
 
     def messages(self, queue: Queue, digests: Sequence[str]) -> list[QueuedTicket]:
         return [found for each in digests if (found := self.message(queue, each))]
+
+    def sample(self, queue: Queue, most: int) -> list[QueuedTicket]:
+        """Some of its messages, open or settled."""
+        rows = self._index.rows("SELECT digest FROM records WHERE queue = ? LIMIT ?", queue, most)
+        return self.messages(queue, [digest for (digest,) in rows])
 
     def tally(self, queue: Queue, id_: str) -> dict[str, MessageCounts]:
         """An id's messages, by department."""
@@ -203,31 +203,30 @@ class Queues:
         starts = self._index.rows(query, selection.queue, after) if after else []
         if after and not starts and (settled := self.ticket(selection.queue, after)):
             starts = [(rank_of(settled.queue, after, settled.since), after)]
-        wanted, few = len(self._claims) + 2, self.count(selection) <= MOST_COUNTED
+        wanted, (source, values) = len(self._claims) + 2, self.fitting(selection)
+        query = f"SELECT DISTINCT rank, id {source} AND (rank, id) > (?, ?) ORDER BY 1, 2 LIMIT ?"
         ids: list[str] = []
         for start in (*starts, (-(2**63), "")):
             if len(ids) < wanted:
-                ids += self._open_after(selection, start, wanted, few=few)
+                ids += [id_ for _, id_ in self._index.rows(query, *values, *start, wanted)]
         if not ids:
             return None
         others = [id_ for id_ in ids if id_ != after]
         chosen = self._claim(selection.queue, others or ids, browser)
         return self.ticket(selection.queue, chosen, selection.departments)
 
-    def _open_after(
-        self, selection: Selection, start: tuple[int, str], most: int, *, few: bool
-    ) -> list[str]:
-        """Where many tickets fit, the next is soon met in the queue's order. A few are sorted."""
+    def fitting(self, selection: Selection) -> tuple[str, list[object]]:
+        """The FROM and WHERE of its `tickets`, for a query that takes the first by rank.
+
+        Where many fit, they are soon met in the queue's order. A few are sorted.
+        """
         where, values = selection.condition()
+        few = self.count(selection) <= MOST_COUNTED
         source = _SIFTED if few else "FROM tickets INDEXED BY serving WHERE true"
         last = 2**63 - 1
         if selection.queue == "triage" and selection.period:  # No rank is after its arrival.
             last = selection.period[1]
-        query = (
-            f"SELECT DISTINCT rank, id {source} AND {where} AND (rank, id) > (?, ?) AND rank <= ?"
-            " ORDER BY rank, id LIMIT ?"
-        )
-        return [id_ for _, id_ in self._index.rows(query, *values, *start, last, most)]
+        return f"{source} AND {where} AND rank <= ?", [*values, last]
 
     def _claim(self, queue: Queue, ids: list[str], browser: str) -> str:
         with self._claiming:

@@ -7,15 +7,25 @@ from typing import NamedTuple, Self
 import msgspec
 
 from taxoroute.console.review.tickets import Queue, Settlement, candidates_of, delivery_of
-from taxoroute.messages.reassignments import RoutedRecord
+from taxoroute.messages import Headers
+from taxoroute.messages.reassignments import RoutedRecord, read_routed
 from taxoroute.policy import DEFAULT_MODEL
 
-TABLES = """
+WORDS = """
+CREATE VIRTUAL TABLE words USING fts5(text, glimpse UNINDEXED, tokenize = ascii, columnsize = 0)
+"""
+"""A message's row has its `number`."""
+_READ_AGAIN = "UPDATE messages SET unread = 0 WHERE unread IS NOT 0 AND (queue, digest) ="
+TABLES = f"""
 CREATE TABLE messages (
     queue TEXT, digest TEXT, id TEXT, first INTEGER, arrived INTEGER, partition INTEGER,
     offset INTEGER, department TEXT, model TEXT, delivery TEXT, returned INTEGER,
     copies INTEGER DEFAULT 0, in_topic INTEGER DEFAULT 0,
     shared INTEGER DEFAULT 0, -- Whether its id is known to have had another message.
+    audited INTEGER DEFAULT 0, -- Whether the router marked it for the audit.
+    -- Its turn to be read for the search, and what that gave.
+    unread INTEGER DEFAULT 0, number INTEGER,
+    leaf1 INTEGER, score1 REAL, leaf2 INTEGER, score2 REAL, leaf3 INTEGER, score3 REAL,
     -- What the rules make of it.
     open INTEGER DEFAULT 0, since INTEGER, upto INTEGER, settled BLOB, settled_at INTEGER,
     settled_by TEXT,
@@ -24,10 +34,21 @@ CREATE TABLE messages (
     kept_upto INTEGER DEFAULT 0, unsent INTEGER DEFAULT 0, due INTEGER,
     PRIMARY KEY (queue, digest)
 ) WITHOUT ROWID;
-CREATE INDEX threads ON messages (queue, id, open, department, model, since);
+CREATE INDEX threads ON messages (queue, id, open, department, model, since, audited);
 CREATE INDEX lone ON messages (queue, id) WHERE NOT shared;
 CREATE INDEX keeping ON messages (due, open) WHERE due IS NOT NULL;
+CREATE INDEX reading ON messages (unread, since, offset, number) WHERE unread IS NOT NULL;
+CREATE INDEX numbered ON messages (number, open, department, model, since, audited, id)
+    WHERE number IS NOT NULL;
+CREATE INDEX alike ON messages (
+    leaf1, number, score1, leaf2, score2, leaf3, score3, open, department, model, since, audited, id
+) WHERE open AND leaf1 IS NOT NULL;
 CREATE TABLE records (queue TEXT, digest TEXT, record BLOB, UNIQUE (queue, digest));
+{WORDS};
+CREATE TABLE departments (name TEXT PRIMARY KEY) WITHOUT ROWID;
+-- What decided which fields `words` has.
+CREATE TABLE read_under (fields TEXT, policy TEXT);
+INSERT INTO read_under VALUES (NULL, NULL);
 CREATE TABLE orders (
     partition INTEGER, offset INTEGER, sent_at INTEGER, id TEXT, digest TEXT, delivery TEXT,
     from_triage INTEGER, name TEXT, author TEXT, refused_at INTEGER, cause TEXT,
@@ -66,7 +87,16 @@ CREATE TRIGGER removed AFTER DELETE ON tickets BEGIN
 END;
 CREATE TRIGGER dropped AFTER DELETE ON messages BEGIN
     DELETE FROM records WHERE (queue, digest) = (old.queue, old.digest);
+    DELETE FROM words WHERE rowid = old.number;
 END;
+CREATE TRIGGER redated AFTER UPDATE OF since ON messages WHEN new.since != old.since BEGIN
+    {_READ_AGAIN} (new.queue, new.digest);
+END;
+CREATE TRIGGER recorded AFTER INSERT ON records BEGIN {_READ_AGAIN} (new.queue, new.digest); END;
+CREATE TRIGGER rewritten AFTER UPDATE ON records WHEN new.record != old.record BEGIN
+    {_READ_AGAIN} (new.queue, new.digest);
+END;
+CREATE TRIGGER erased AFTER DELETE ON records BEGIN {_READ_AGAIN} (old.queue, old.digest); END;
 """
 LOSS_SECONDS = 7 * 86_400
 """A count of losses is shown until this long has passed without another."""
@@ -99,6 +129,7 @@ class MessageRow(NamedTuple):
     arrival: Arrival
     record: bytes | None
     """Its key, value and headers, as MessagePack."""
+    is_audited: bool = False
 
 
 _OF_THE_NEWEST = ", ".join(
@@ -107,15 +138,17 @@ _OF_THE_NEWEST = ", ".join(
     for name in Arrival._fields[2:]
 )
 _PUT_MESSAGE = f"""
-INSERT INTO messages (queue, digest, in_topic, copies, {", ".join(Arrival._fields)})
-VALUES (?, ?, ?, ?{", ?" * len(Arrival._fields)})
+INSERT INTO messages (queue, digest, in_topic, copies, audited, {", ".join(Arrival._fields)})
+VALUES (?, ?, ?, ?, ?{", ?" * len(Arrival._fields)})
 ON CONFLICT DO UPDATE SET first = min(first, excluded.first), copies = copies + excluded.copies,
-    in_topic = in_topic OR excluded.in_topic, {_OF_THE_NEWEST}
+    in_topic = in_topic OR excluded.in_topic, audited = audited OR excluded.audited,
+    {_OF_THE_NEWEST}
 """
 _PUT_RECORD = """
 INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3 WHERE (?4, ?5, ?6) =
     (SELECT arrived, partition, offset FROM messages WHERE (queue, digest) = (?1, ?2))
 """
+_decode_record = msgspec.msgpack.Decoder(tuple[bytes | None, bytes | None, Headers]).decode
 _decode_settlement = msgspec.msgpack.Decoder(Settlement).decode
 
 
@@ -124,16 +157,22 @@ def put_messages(
 ) -> None:
     """Of exact copies it keeps the newest. It counts those that are read from the queue's topic."""
     messages = [
-        (queue, digest, in_topic, in_topic and not arrival.returned, *arrival)
-        for digest, arrival, _ in rows
+        (queue, digest, in_topic, in_topic and not arrival.returned, is_audited, *arrival)
+        for digest, arrival, _, is_audited in rows
     ]
     records = [
         (queue, digest, record, arrival.arrived, arrival.partition, arrival.offset)
-        for digest, arrival, record in rows
+        for digest, arrival, record, _ in rows
         if record is not None
     ]
     database.executemany(_PUT_MESSAGE, messages)
     database.executemany(_PUT_RECORD, records)
+
+
+def routed_in(record: bytes) -> tuple[bytes | None, RoutedRecord]:
+    """With its key."""
+    key, value, headers = _decode_record(record)
+    return key, read_routed(value, headers)
 
 
 def packed(settled: Settlement | None) -> bytes | None:

@@ -83,7 +83,8 @@ def _read(message: Message, base: int) -> tuple[MessageRow, bool] | None:
     except BadMessageError:
         return None
     record = msgspec.msgpack.encode((message.key(), value, headers))
-    return MessageRow(digest_of(routed), arrival, record), len(routed.path) > 1
+    row = MessageRow(digest_of(routed), arrival, record, "audit" in routed.fields)
+    return row, len(routed.path) > 1
 
 
 def _count_loss(database: sqlite3.Connection, queue: Queue, cause: str, count: int) -> None:
