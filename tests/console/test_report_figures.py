@@ -19,6 +19,7 @@ from taxoroute.console.report.spreadsheet import as_csv
 from taxoroute.console.report.waits import Wait, Waits
 from taxoroute.console.review import tables
 from taxoroute.figures.windows import DAY, HOUR, MINUTE
+from taxoroute.ledger.records import LabelEntry, LabelRecord, Move
 from taxoroute.policy import Policy
 from tests.figures.readers import Overview
 from tests.scorer.books import DOCUMENT, LIFETIMES, POLICY, START, fresh_scoring
@@ -113,6 +114,19 @@ def test_volume_is_what_was_delivered_and_ends_at_the_horizon(overview):
     assert (tickets, found.total.check.error) == ({"Hardware": 1, "Software": 1}, (0, 0))
     scoring.now += 30 * DAY
     assert report(overview, policy)[0].total.tickets == 0
+
+
+def test_a_ticket_that_no_model_routed_is_moved_out_of_no_department(overview):
+    overview.scoring.now += HOUR
+    overview.scoring.send(scored("a", "v2", Web=1))
+    for leaf in ("Web", "Printer"):
+        move = Move(["IT", "Software", "Web"], POLICY.names.find(leaf), None, None)
+        entry = LabelEntry("a", leaf, True, (0, 0, 0), move)
+        overview.scoring.ledger.append(
+            (overview.scoring.now, LabelRecord(POLICY.id, "", 1, [entry]))
+        )
+    moved = {name: each[:3] for name, each in report(overview)[0].departments.items()}
+    assert moved == {"Hardware": (0, 1, 0), "Software": (0, 1, 1)}
 
 
 def test_the_error_is_the_verdicts_and_the_days_add_up_to_it(overview):

@@ -21,7 +21,7 @@ from tests.support.messages import kafka_message
 
 WHOLE = Extent(begins=0, cut=False, damaged=0)
 READY = {"ready": True, "alive": True, "reason": None}
-TABLES = ("amounts", "departures", "totals", "points", "quarters", "states", "mistakes", "moves")
+TABLES = ("amounts", "departures", "sums", "points", "quarters", "states", "mistakes", "moves")
 
 
 class Overview:

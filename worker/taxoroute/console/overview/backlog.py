@@ -18,8 +18,9 @@ from taxoroute.figures.windows import MINUTE
 from taxoroute.logs import BoundedLog
 from taxoroute.policy.history import UnknownPolicyError
 
-# Once pages read the index, they wait for its transactions. Until then, long ones write less.
-_PORTION_BYTES, _PORTION_BYTES_WHILE_LOADING = 32 << 10, 1 << 20
+# Pages wait for the index's transactions, but long ones cost a decision half as much.
+_PORTION_BYTES, PORTION_BYTES_WHEN_BEHIND = 32 << 10, 1 << 20
+_BEHIND_SECONDS = 1
 _IDLE_SECONDS, _TEND_SECONDS = 0.05, 0.5
 _POLICY_SECONDS = 3  # A router may have seen a new policy a moment before the console does.
 _CLOCK_SLACK = 5 * MINUTE
@@ -78,7 +79,8 @@ class LedgerBacklog:
         as_of = self._read_as_of()
         self._done, self._due = 0, self._ledger.backlog_size()
         self._tend()
-        while self._done < self._due and (counted := self._count_portion(stop)):
+        patient_until = time.monotonic() + _BEHIND_SECONDS if self.has_figures else 0
+        while self._done < self._due and (counted := self._count_portion(stop, patient_until)):
             self._done += counted
             self._trouble = None
             REQUESTS.give_way()
@@ -90,8 +92,8 @@ class LedgerBacklog:
     def _read_as_of(self) -> float:
         return 0 if self._indexer.unreadable else self._indexer.current_as_of
 
-    def _count_portion(self, stop: Event) -> int:
-        size = _PORTION_BYTES if self.has_figures else _PORTION_BYTES_WHILE_LOADING
+    def _count_portion(self, stop: Event, patient_until: float) -> int:
+        size = _PORTION_BYTES if time.monotonic() < patient_until else PORTION_BYTES_WHEN_BEHIND
         deadline = time.monotonic() + _POLICY_SECONDS
         while True:
             try:

@@ -2,43 +2,37 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import Message
 
-from taxoroute.console.index import Index, rows_about
-from taxoroute.console.overview import amounts, first_days, savings, totals
+from taxoroute.console.bulk_insert import insert_rows
+from taxoroute.console.index import Index
+from taxoroute.console.overview import amounts, first_days, savings, stored_states, totals
 from taxoroute.console.overview.overrides import OverviewKeys
 from taxoroute.console.overview.pairs import PairCounter
+from taxoroute.console.overview.stored_states import StoredStates
 from taxoroute.figures.contributions import LIVE_ANSWER_WAIT
 from taxoroute.figures.keys import ConfusionKey
 from taxoroute.figures.running_join import RunningJoin
 from taxoroute.figures.running_totals import Pending
-from taxoroute.figures.states import StoredState, decode_state, encode, id_in
+from taxoroute.figures.states import decode_state, encode
 from taxoroute.figures.windows import Window, distinct_windows, tick_length
 from taxoroute.kafka.follower import position
-from taxoroute.ledger import LabelRecord, LedgerError, unpack
+from taxoroute.ledger import LabelRecord, LedgerError, LedgerRecord, unpack
 from taxoroute.ledger.join import EMPTY, JoinState, Lifetimes
-from taxoroute.ledger.records import Move
 from taxoroute.messages.ids import audited
 from taxoroute.policy.history import History
 from taxoroute.tickets.account import HeldMove
 
 TABLES = f"""{amounts.TABLES}{totals.TABLES}{savings.TABLES}{first_days.TABLES}
+{stored_states.TABLES}
 CREATE TABLE backlog (partition INTEGER, offset INTEGER, at INTEGER, value BLOB);
 CREATE INDEX backlog_by_time ON backlog (at);
-CREATE TABLE states (id TEXT UNIQUE, expires INTEGER, state BLOB, shadow_only_at INTEGER);
-CREATE INDEX shadow_only ON states (shadow_only_at, id) WHERE shadow_only_at IS NOT NULL;
-CREATE INDEX expiring_states ON states (expires);
-CREATE TABLE mistakes (
-    confusion BLOB, at INTEGER, id TEXT, model TEXT, expires INTEGER, confidence REAL,
-    UNIQUE (confusion, at, id, model)
-);
-CREATE INDEX expiring_mistakes ON mistakes (expires);
 CREATE TABLE moves (id TEXT, expires INTEGER, move BLOB);
 CREATE INDEX moves_by_id ON moves (id);
 CREATE INDEX expiring_moves ON moves (expires);
@@ -46,7 +40,7 @@ CREATE TABLE audit_labels (tick INTEGER PRIMARY KEY, count INTEGER);
 CREATE TABLE times (name TEXT PRIMARY KEY, at INTEGER) WITHOUT ROWID;
 CREATE TABLE gaps (partition INTEGER PRIMARY KEY, until INTEGER, is_open INTEGER);
 """
-_SUMS = ("amounts", "departures", "totals", "points", "quarters", "audit_labels", "savings")
+_SUMS = ("amounts", "departures", "sums", "points", "quarters", "audit_labels", "savings")
 _LASTING = ("backlog", "early_points", "times", "gaps", *_SUMS)
 _EXPIRING = ("states", "mistakes", "moves")
 _BYTES_PER_RECORD = 160  # What a record costs to count, beside its bytes.
@@ -99,7 +93,7 @@ class LedgerIndex:
 
     def take(self, database: sqlite3.Connection, topic: str, messages: list[Message]) -> None:
         rows = [(*position(each), each.timestamp()[1], each.value()) for each in messages]
-        database.executemany("INSERT INTO backlog VALUES (?, ?, ?, ?)", rows)
+        insert_rows(database, "INSERT INTO backlog VALUES {}", "(?, ?, ?, ?)", rows)
 
     def expire(self, database: sqlite3.Connection, topic: str, firsts: Mapping[int, int]) -> None:
         """What was counted stays until the horizon, as in the scorer. What was not is a gap."""
@@ -129,20 +123,10 @@ class LedgerIndex:
         """Count about this many bytes of it, and say how many records those were."""
         with self.index.transaction() as database:
             waiting = _take_backlog(database, size)
-            states = _States(database, self.lifetimes, {})
-            if waiting:
-                _note_times(database, {"first_record": min(at for _, at, _ in waiting)}, "min")
-            early = first_days.EarlyCounts(self._age(), self.tick)
-            join = RunningJoin(states, self._keys, self.lifetimes, early.pending)
-            times, moves = dict[str, int](), Pending(self.tick)
-            for _, at, value in waiting:
-                if name := self._join(database, join, moves, value, at):
-                    times[name] = max(at, times.get(name, at))
-                self.between_records()
-            self._add(database, early.save(database), totals.total_columns)
-            self._save(database, join, states.stored)
-            self._add(database, moves, totals.move_columns)
-            _note_times(database, times)
+            if not waiting:
+                return 0
+            _note_times(database, {"first_record": min(at for _, at, _ in waiting)}, "min")
+            self._count(database, [(at, _readable(value)) for _, at, value in waiting])
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
             database.executemany(query, firsts.items())
@@ -233,25 +217,26 @@ class LedgerIndex:
         extent = self.extent()
         return extent.clock - extent.first_record
 
-    def _save(
-        self, database: sqlite3.Connection, join: RunningJoin, stored: Mapping[str, bytes]
+    def _count(
+        self, database: sqlite3.Connection, records: list[tuple[int, LedgerRecord | None]]
     ) -> None:
-        rows, pairs = [], Pending(self.tick)
-        for key, encoded in join.unsaved.items():
-            id_, state = id_in(key), decode_state(encoded)
-            shadow_only_at = state.shadow_only[1] if state.shadow_only else None
-            rows.append((id_, state.expires(self.lifetimes), encoded, shadow_only_at))
-            # An id loses a decision only when that expires, and then its pairs leave by themselves.
-            if len(state.decisions) > 1:
-                if id_ in stored:
-                    self._pairs.count(pairs, decode_state(stored[id_]), -1)
-                self._pairs.count(pairs, state, 1)
-        database.executemany(
-            "INSERT INTO states VALUES (?1, ?2, ?3, ?4)"
-            " ON CONFLICT DO UPDATE SET (expires, state, shadow_only_at) = (?2, ?3, ?4)",
-            rows,
-        )
+        states = StoredStates(database, self.lifetimes, (each for _, each in records if each))
+        early = first_days.EarlyCounts(self._age(), self.tick)
+        join = RunningJoin(states, self._keys, self.lifetimes, early.pending)
+        times, moves, pairs = dict[str, int](), Pending(self.tick), Pending(self.tick)
+        for at, record in records:
+            if isinstance(record, LabelRecord):
+                self._add_moves(
+                    database, record, at, moves, partial(states.is_unrouted, unsaved=join.unsaved)
+                )
+            if name := self._join(database, join, record, at):
+                times[name] = max(at, times.get(name, at))
+            self.between_records()
+        states.save(join.unsaved, self._pairs, pairs)
+        self._add(database, early.save(database), totals.total_columns)
         self._add(database, pairs, totals.pair_columns)
+        self._add(database, moves, totals.move_columns)
+        _note_times(database, times)
 
     def _add(
         self,
@@ -262,34 +247,38 @@ class LedgerIndex:
         self._amounts.add(database, pending, columns_of, self.extent().clock // self.tick)
 
     def _join(
-        self,
-        database: sqlite3.Connection,
-        join: RunningJoin,
-        moves: Pending,
-        value: bytes | None,
-        at: int,
+        self, database: sqlite3.Connection, join: RunningJoin, record: LedgerRecord | None, at: int
     ) -> str | None:
         """Gives the field of `LedgerTimes` that the record sets."""
+        if record is None:
+            return "last_damage"
         try:
-            join.add(record := unpack(value), at)
+            join.add(record, at)
         except LedgerError:
             return "last_damage"
-        if not isinstance(record, LabelRecord):
-            self._savings.add(database, record, at, join.pending.tick)
-            return "last_decision"
-        self._count_audit_labels(database, record, at)
-        for each in record.labels:
-            if each.move:
-                moved = encode(HeldMove(at, record.policy, each.name, each.move))
-                row = each.id, at + self.lifetimes.horizon, moved
-                database.execute("INSERT INTO moves VALUES (?, ?, ?)", row)
-                self._count_move(moves, each.move, record.policy, at)
-        return None
+        if isinstance(record, LabelRecord):
+            self._count_audit_labels(database, record, at)
+            return None
+        self._savings.add(database, record, at, join.pending.tick)
+        return "last_decision"
 
-    def _count_move(self, moves: Pending, move: Move, policy: str, at: int) -> None:
-        if move.place < (tree := self.history.judge(policy).tree).size:
-            key = totals.move_key(tuple(move.origin[1:]), tuple(tree.path(move.place)[1:]))
-            moves.between(at, at + self.lifetimes.horizon)[key] += 1
+    def _add_moves(
+        self,
+        database: sqlite3.Connection,
+        record: LabelRecord,
+        at: int,
+        counts: Pending,
+        is_unrouted: Callable[[str], bool],
+    ) -> None:
+        expires = at + self.lifetimes.horizon
+        for each in record.labels:
+            if move := each.move:
+                held = encode(HeldMove(at, record.policy, each.name, move))
+                database.execute("INSERT INTO moves VALUES (?, ?, ?)", (each.id, expires, held))
+                if move.place < (tree := self.history.judge(record.policy).tree).size:
+                    # An unrouted ticket never was where its shadow answer says.
+                    origin = [] if is_unrouted(each.id) else move.origin
+                    counts.between(at, expires)[totals.move_key(origin, tree.path(move.place))] += 1
 
     def _count_audit_labels(
         self, database: sqlite3.Connection, record: LabelRecord, at: int
@@ -326,29 +315,8 @@ def _note_times(database: sqlite3.Connection, times: Mapping[str, int], keep: st
     database.executemany(query, times.items())
 
 
-class _States(NamedTuple):
-    """The store that `RunningJoin` asks."""
-
-    database: sqlite3.Connection
-    lifetimes: Lifetimes
-    stored: dict[str, bytes]
-    """All that it has given."""
-
-    def encoded_states(self, keys: list[bytes]) -> list[bytes | None]:
-        ids = list(map(id_in, keys))
-        found = dict(
-            rows_about(self.database, "SELECT id, state FROM states WHERE id IN ({})", ids)
-        )
-        self.stored.update(found)
-        return list(map(found.get, ids))
-
-    def replace_examples(self, id_: str, old: StoredState, new: StoredState) -> None:
-        for row in self._mistakes(id_, old):
-            query = "DELETE FROM mistakes WHERE (confusion, at, id, model) = (?, ?, ?, ?)"
-            self.database.execute(query, row[:4])
-        for row in self._mistakes(id_, new):
-            self.database.execute("REPLACE INTO mistakes VALUES (?, ?, ?, ?, ?, ?)", row)
-
-    def _mistakes(self, id_: str, state: StoredState) -> Iterator[tuple[object, ...]]:
-        for confusion, at, each in state.confusions():
-            yield confusion, at, id_, each.model, each.at + self.lifetimes.horizon, each.confidence
+def _readable(value: bytes | None) -> LedgerRecord | None:
+    try:
+        return unpack(value)
+    except LedgerError:
+        return None

@@ -19,7 +19,7 @@ from taxoroute.figures.counts import UNKNOWN, CountTree, DecisionCounts, NodeCou
 from taxoroute.figures.series import DELIVERED, is_model
 from taxoroute.figures.sources import SourceComparison, source_rows
 from taxoroute.figures.verdict import UnknownNames
-from taxoroute.figures.windows import MINUTE, Window
+from taxoroute.figures.windows import MINUTE, WEEK, Window
 from taxoroute.hierarchy.paths import NamePath
 from taxoroute.messages import Rank
 from taxoroute.policy.override_spec import override_of
@@ -48,11 +48,16 @@ class TotalKind(IntEnum):
     """Its detail is the department that it left."""
 
 
-TABLES = """
-CREATE TABLE totals (
-    period INTEGER, kind INTEGER, model TEXT, path TEXT, detail TEXT, amount INTEGER,
-    PRIMARY KEY (period, kind, model, path, detail)
+POSITIONS = range(WEEK.position + 1)
+_OF_PERIOD = "SELECT {0} AS period, kind, model, path, detail, in_{0} AS amount FROM sums"
+# A total has one row for all periods, since a new amount enters them all.
+TABLES = f"""
+CREATE TABLE sums (
+    kind INTEGER, model TEXT, path TEXT, detail TEXT,
+    {", ".join(f"in_{each} INTEGER DEFAULT 0" for each in POSITIONS)},
+    PRIMARY KEY (kind, model, path, detail)
 ) WITHOUT ROWID;
+CREATE VIEW totals AS {" UNION ALL ".join(map(_OF_PERIOD.format, POSITIONS))};
 CREATE TABLE points (
     period INTEGER, model TEXT, department TEXT, step INTEGER, detail TEXT, amount INTEGER,
     PRIMARY KEY (period, model, department, step, detail)
@@ -109,9 +114,9 @@ def pair_columns(encoded: bytes) -> TotalRow:
     return TotalRow(TotalKind.PAIR.value, first, _text(second), _text([*cell]))
 
 
-def move_key(origin: NamePath, target: NamePath) -> bytes:
-    """Of the moves between the departments of two paths."""
-    return orjson.dumps([origin[:1], target[:1]])
+def move_key(origin: list[str], target: list[str]) -> bytes:
+    """Of the moves between the departments of two paths from the root."""
+    return orjson.dumps([origin[1:2], target[1:2]])
 
 
 def move_columns(encoded: bytes) -> TotalRow:

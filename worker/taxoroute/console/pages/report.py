@@ -15,8 +15,8 @@ from taxoroute.console.pages.frame import render, trouble
 from taxoroute.console.report.coverage import Coverage
 from taxoroute.console.report.report import Line, Report, Scope, departments_of, read_report
 from taxoroute.console.report.spreadsheet import as_csv
-from taxoroute.console.review.tickets import department_today
 from taxoroute.console.users import Role
+from taxoroute.dashboard.renames import path_today
 from taxoroute.prose import counted, span
 
 _SIX_DAYS, _ONE_DAY = timedelta(days=6), timedelta(days=1)
@@ -114,7 +114,7 @@ def _waits_since(now: int) -> int | None:
 
 def _scope() -> Scope:
     """A reviewer of some departments is shown only those."""
-    today = cache(partial(department_today, names=policy().names))
+    today = cache(lambda name: path_today(policy().names, (name,))[0])
     is_allowed = cache(lambda name: user().departments is None or may_review(name))
     department = today(name) if (name := request.args.get("department")) else None
     scope = Scope(policy(), chosen.model(), today, is_allowed, department)
