@@ -1,6 +1,6 @@
 import pytest
 
-from taxoroute.cli.views.preview import diff_lines
+from taxoroute.cli.views.preview import diff_lines, renamed_topics
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Difference, differences
@@ -55,8 +55,7 @@ def test_a_merge_is_no_rename_and_undoing_it_is_a_split():
     parts, whole = "Hardware > Network, Hardware > Printer", "Hardware > Equipment"
     assert without_keys(changes(after, before)) == [
         Difference("merged", whole, parts, whole),
-        Difference("threshold", whole, 0.9, 0.6),
-        Difference("topic", whole, "printers", "it.dept.hardware"),
+        Difference("topic", "Hardware > Printer", "printers", "it.dept.hardware"),
     ]
     assert without_keys(changes(before, after)) == [
         Difference("split", whole, whole, parts),
@@ -74,8 +73,29 @@ def test_a_leaf_that_another_absorbs_is_merged_and_its_tickets_change_topic():
             "Hardware > Network, Software > Web",
             "Hardware > Network",
         ),
-        Difference("topic", "Hardware > Network", "it.dept.software", "it.dept.hardware"),
+        Difference("topic", "Software > Web", "it.dept.software", "it.dept.hardware"),
     ]
+
+
+def test_an_heir_that_stays_as_it_is_has_no_change_and_one_that_changes_has_its_own():
+    before = policy(thresholds={"default": 0.6, "Web": 0.85}, routes={"Web": "web"})
+    departments, aliases = DEPARTMENTS | {"Software": ["Database", "OS"]}, {"Web": "Software"}
+    [_, topic] = without_keys(changes(policy(departments, aliases=aliases), before))
+    assert topic == Difference("topic", "Software > Web", "web", "it.dept.software")
+    raised = policy(departments, aliases=aliases, thresholds={"default": 0.6, "Software": 0.85})
+    assert without_keys(changes(raised, before))[1:] == [
+        Difference("threshold", "Software", 0.6, 0.85),
+        topic,
+    ]
+
+
+def test_a_renamed_department_that_keeps_its_topic_is_said_to():
+    after = policy(RENAMED, routes={"Devices": "it.dept.hardware"})
+    assert "Devices keeps it.dept.hardware" in "".join(diff_lines(policy(), after, PLAN))
+    assert "keeps" not in "".join(diff_lines(policy(), policy(RENAMED), PLAN))
+    assert list(renamed_topics(policy(), after)) == []
+    [note] = renamed_topics(policy(), policy(RENAMED))
+    assert note.startswith("'Devices' gets a new topic")
 
 
 def test_a_renamed_department_is_known_by_children_that_were_merged():

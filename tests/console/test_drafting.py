@@ -11,7 +11,7 @@ import pytest
 from taxoroute.console.editing import uploads
 from taxoroute.console.editing.drafts import Draft
 from taxoroute.console.pages.policy.change_sentences import change_sentences
-from taxoroute.console.pages.policy.percentages import typed_share, typed_threshold
+from taxoroute.console.pages.policy.percentages import typed_budget, typed_share, typed_threshold
 from taxoroute.console.problems import for_browser
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import TableChoices
@@ -136,13 +136,17 @@ def test_changes_are_told_in_sentences():
     ) == [
         "“Hardware › Printer” is removed. “Hardware” gets the tickets.",
         "“Software” is renamed “Apps”.",
+        "“Apps” keeps the queue taxoroute.dept.software.",
         "Audit 25% of the tickets, not 10%.",
     ]
     assert told(POLICY, MergeNode("OS", "Web"), SetThreshold("Printer", 0.85)) == [
         "“Software › OS” is merged into “Software › Web”.",
         "The threshold of “Hardware › Printer” rises from 60% to 85%.",
     ]
-    assert told(NAMESAKES, RenameNode("A", "C")) == ["“A” is renamed “C”."]
+    assert told(NAMESAKES, RenameNode("A", "C")) == [
+        "“A” is renamed “C”.",
+        "“C” keeps the queue taxoroute.dept.a.",
+    ]
 
 
 def test_a_budget_is_told_by_its_model_and_its_department():
@@ -155,6 +159,7 @@ def test_a_budget_is_told_by_its_model_and_its_department():
     )
     assert set(told(document, *edits)) == {
         "“Software” is renamed “Apps”.",
+        "“Apps” keeps the queue taxoroute.dept.software.",
         "“Hardware” has a budget of 0.02%.",
         "Let at most 10% of routed tickets be wrong, not 5%, for the model “v2”.",
         "“Apps” no longer has a budget of its own, for the model “v2”.",
@@ -208,7 +213,8 @@ def uploaded(text, document, answers=None, origin=None, **choices):
 
 def test_a_sheet_keeps_aliases_and_topics_and_says_what_it_ignored():
     text = "Path,Notes\nDevices > Network,\nDevices > Printers,mine\nSoftware > Web,\n"
-    policy, notes = uploaded(text, HELD | {"routes": {"Printer": "print"}})
+    renames = {"Hardware": "Devices", "Printer": "Printers"}
+    policy, notes = uploaded(text, HELD | {"routes": {"Printer": "print"}}, renames)
     assert [policy.spec.aliases[name] for name in ("Printer", "OS")] == ["Printers", "Software"]
     assert policy.spec.routes == {"Printers": "print", "Devices": "taxoroute.dept.hardware"}
     assert "not read: 'Notes'" in notes[0]
@@ -240,6 +246,10 @@ def test_shares_are_typed_in_percent_and_a_doubtful_threshold_is_refused():
     ):
         with pytest.raises(TaxorouteError, match=cause):
             typed_threshold(text)
+    assert [typed_budget(text, "It") for text in ("1", "0", "0.02%")] == [0.01, 0, 0.0002]
+    for read, text in ((typed_budget, "0.02"), (typed_share, "0,1"), (typed_share, "1")):
+        with pytest.raises(TaxorouteError, match="may mean"):
+            read(text, "It")
 
 
 def test_the_history_folds_thousands_of_the_tuners_versions_without_checking_them():

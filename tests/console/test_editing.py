@@ -151,8 +151,9 @@ def test_a_sheet_goes_out_and_comes_back_while_someone_else_publishes(system, op
     rows["OS"][3].value = 0.9
     workbook.save(file)
     upload()
+    page.get_by_label("Hardware › Printer").select_option("Printers")
+    press(page, "Show what it changes")
     expect(page.locator("#changes")).to_contain_text("“Printer” is renamed “Printers”.")
-    expect(page.locator("main")).to_contain_text("the console guessed that you renamed it")
     expect(page.locator("#notes")).to_contain_text("7 read, 7 used, 0 dropped")
     assert_usable(page, "policy-sheet-check")
     press(page, "Add to draft")

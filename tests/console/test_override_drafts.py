@@ -169,7 +169,8 @@ def test_a_sheet_in_the_console_renames_what_overrides_name_and_cannot_drop_it()
         sheet, roles, _ = uploads.read_upload(
             data, "a.csv", TableChoices(), draft.policy, dag=False
         )
-        return overrides(*SheetEdits(sheet, roles, draft).edits({}, "+", draft.base, draft.base))
+        heirs = {"OS": "Systems"}
+        return overrides(*SheetEdits(sheet, roles, draft).edits(heirs, "+", draft.base, draft.base))
 
     assert upload(b"OS", b"Systems")["risky"]["to"] == "Systems"
     with pytest.raises(EditError, match="“risky” asks how likely “Web” is"):

@@ -21,7 +21,11 @@ BY_MODEL = {"input": {"model": "/model"}}
 @pytest.mark.parametrize(
     ("keys", "recent", "remedy"),
     [
-        ({}, records([output("t", {"Fax": 0.5, "OS": 0.5})]), "to triage. Add each as a category"),
+        (
+            {},
+            records([output("t", {"Fax": 0.5, "OS": 0.5})]),
+            "to triage. Add each as a category",
+        ),
         ({}, records([output("t", {"Fax": 1})]), "is known. Add each as a category"),
         ({}, Records([b"Obj\1"], [None], [None]), "(unsupported format). Tell whoever runs"),
         (BY_MODEL | {"models": {"v1": {"shadow": True}}}, TWO_MODELS, "taxoroute to declare them"),

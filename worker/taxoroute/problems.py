@@ -32,6 +32,7 @@ class ProblemKind(Enum):
     ROUTED_TWICE = auto()
     SHARED_KEYS = auto()
     NEEDS_TUNING = auto()
+    UNHELD_BUDGET = auto()
     NO_AUDIT_SAMPLE = auto()
     TUNER_OVERRULED = auto()
     NEW_FLOOR = auto()

@@ -32,7 +32,7 @@ AllowTopicChange = Annotated[
 AllowUnrouted = Annotated[
     bool,
     typer.Option(
-        "--allow-unrouted", help="Agree that ids which only shadow models answer reach no topic."
+        "--allow-unrouted", help="Agree that some tickets become dead letters or reach no topic."
     ),
 ]
 DryRun = Annotated[

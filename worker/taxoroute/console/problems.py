@@ -74,7 +74,10 @@ def _words(problem: Problem) -> str:
             setting = problem.facts["setting"].variable
             return f"{cause}. Choose another queue, or have someone set {setting}"
         case ProblemKind.UNKNOWN_CLASSES:
-            return f"{cause}. Tickets of those kinds will mostly go to triage. {_ADD_CLASSES}"
+            return (
+                f"{cause}. A ticket for which the model names no others reaches no queue, and the "
+                f"rest of those kinds mostly go to triage. {_ADD_CLASSES}"
+            )
         case ProblemKind.REJECTED_OUTPUTS:
             return _rejected_tickets(**problem.facts)
         case ProblemKind.UNDECLARED_MODELS:
@@ -85,6 +88,8 @@ def _words(problem: Problem) -> str:
             return f"{cause}. {_OPERATOR} take the id from there"
         case ProblemKind.NEEDS_TUNING:
             return f"{cause}. {_OPERATOR} tune the policy again"
+        case ProblemKind.UNHELD_BUDGET:
+            return f"{cause}. To have it kept, let the tuner move the thresholds"
         case ProblemKind.NO_AUDIT_SAMPLE:
             return (
                 "the tuner needs audited tickets, and does nothing until the audit rate is above 0"

@@ -35,6 +35,14 @@ class Counterparts(dict[int, int]):
     def by_key(self) -> dict[str, str]:
         return {self._old.key(old): self._new.key(new) for old, new in self.items()}
 
+    def origins(self) -> dict[int, list[int]]:
+        """Each new node with the old one that it is, or else with those that it is made from."""
+        kept, found = set(self.values()), defaultdict(list)
+        for old, new in sorted(self.links):
+            if new not in kept or self.get(old) == new:
+                found[new].append(old)
+        return dict(found)
+
     def removed(self) -> list[int]:
         linked = {old for old, _ in self.links}
         return [node for node in self._old.nodes.values() if node not in linked]

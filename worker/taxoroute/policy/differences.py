@@ -98,28 +98,41 @@ def _of_thresholds(before: Policy, after: Policy, nodes: Counterparts) -> Iterat
     for override in after.overrides:
         if (was := earlier.get(override.name)) is not None and override.thresholds is not None:
             pairs[override.series] = [was, override.thresholds]
+    origins = nodes.origins()
     for model, pair in pairs.items():
         old, new = (each.tolist() for each in pair)
         yield from dict.fromkeys(
             Difference("threshold", address(after.tree, now), old[node], new[now], model)
-            for node, now in sorted(nodes.links)
-            if node != ROOT and old[node] != new[now]
+            for now, were in origins.items()
+            if now != ROOT and all(old[node] != new[now] for node in were)
+            for node in were
         )
 
 
 def _of_topics(
     before: Policy, after: Policy, nodes: Counterparts, plan: TopicPlan
 ) -> Iterator[Difference]:
-    """A node that only follows its parent to another topic is not listed."""
+    """A node that only follows its parent to another topic is not listed.
+
+    One that is merged away is listed by its old path, since its heir may stay as it is.
+    """
     old, new, tree = destinations(before, plan), destinations(after, plan), after.tree
+    merged = {node: heir for node, heir in nodes.heirs.items() if node not in nodes}
+    for node, heir in sorted(merged.items()):
+        parent = int(before.tree.node[before.tree.parent[node]])
+        home = nodes.heirs.get(parent)
+        follows = home is not None and (old[parent], new[home]) == (old[node], new[heir])
+        if old[node] != new[heir] and not follows:
+            yield Difference("topic", address(before.tree, node), old[node], new[heir])
     sources: defaultdict[int, set[str]] = defaultdict(set)
     for node, now in nodes.links:
         sources[now].add(old[node])
+    own = {now: {old[n] for n in were if n not in merged} for now, were in nodes.origins().items()}
     for now in tree.nodes.values():
         parent = int(tree.parent[now])
         if now not in sources and new[now] != new[parent]:
             yield Difference("topic", address(tree, now), None, new[now])
-        for topic in sorted(sources.get(now, set()) - {new[now]}):
+        for topic in sorted(own.get(now, set()) - {new[now]}):
             if now == ROOT or new[now] != new[parent] or topic not in sources.get(parent, ()):
                 yield Difference("topic", address(tree, now), topic, new[now])
 

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from taxoroute.hierarchy import ROOT
 from taxoroute.hierarchy.thresholds import by_node
-from taxoroute.policy import Policy
+from taxoroute.policy import Policy, TopicPlan, destinations
 from taxoroute.policy.calibrations import FITTED_KEYS, labels_learned_from
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Difference, address
@@ -87,6 +88,15 @@ class Description:
         for node, parts in nodes.splits.items():
             others = [address(new, part) for part in parts if part != nodes.get(node)]
             yield Regrouping("split", address(old, node), others, node in nodes)
+
+    def kept_topics(self, plan: TopicPlan) -> Iterator[tuple[str, str]]:
+        """Each department with a new name and an old topic, which one would expect to follow it."""
+        old, new, origins = self.before.tree, self.after.tree, self._nodes.origins()
+        were, are = destinations(self.before, plan), destinations(self.after, plan)
+        for now in new.children(ROOT):
+            earlier = {old.name(n): were[n] for n in origins.get(now, ()) if old.depth[n] == 1}
+            if new.name(now) not in earlier and are[now] in earlier.values():
+                yield new.name(now), are[now]
 
     def thresholds(self) -> Iterator[ThresholdChange]:
         alike = defaultdict(list)

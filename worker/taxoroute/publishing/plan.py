@@ -26,10 +26,10 @@ from taxoroute.publishing.override_hazards import (
     unmatched_hazards,
 )
 from taxoroute.publishing.recent_fields import Mismatch
-from taxoroute.publishing.replay import Moves, OverridePreview
+from taxoroute.publishing.replay import NOT_ROUTED, Moves, OverridePreview
 from taxoroute.publishing.shadow_answers import Unrouted
 from taxoroute.publishing.shares import canary_behind, changed_share
-from taxoroute.publishing.tuner_hazards import holding_hazards
+from taxoroute.publishing.tuner_hazards import holding_hazards, unheld_budgets
 from taxoroute.publishing.unrouted import (
     existing_outputs,
     may_leave_unrouted,
@@ -47,7 +47,7 @@ class Risk(StrEnum):
 
     TOPIC_CHANGE = "topic_change"
     UNROUTED = "unrouted"
-    """Recent ids would be routed by no model, or may be and the outputs cannot be read."""
+    """Recent tickets would reach no queue, or may not and the outputs cannot be read."""
 
 
 class Unchecked(NamedTuple):
@@ -58,11 +58,18 @@ class Unchecked(NamedTuple):
     """As in `Unrouted`."""
 
 
+class DeadLetters(NamedTuple):
+    """Recent outputs that reach a queue today, and would be rejected."""
+
+    rejected: int
+    outputs: int
+
+
 class Refusal(NamedTuple):
     kind: Risk
     cause: str
     """What the policy would do, in words that suit any front end."""
-    evidence: TopicChange | Unrouted | Unchecked
+    evidence: TopicChange | Unrouted | Unchecked | DeadLetters
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,8 @@ class Plan:
     """What each would do to the recent outputs. Empty if there are none to try them on."""
     mismatches: list[Mismatch] = field(default_factory=list)
     """For those that match none. It is ticket content, only for someone who may read tickets."""
+    recent: Records = field(default_factory=lambda: Records([], [], []), repr=False)
+    """The outputs that were tried."""
 
     @property
     def warnings(self) -> list[str]:
@@ -109,7 +118,7 @@ def plan(
     findings: list[Problem | Refusal] = [*_topic_change(config, policy)]
     changed = before if before and before.id != policy.id else None
     moves = Moves(changed or policy, policy, settings)
-    report, mismatches = None, []
+    report, mismatches, recent = None, [], Records([], [], [])
     try:
         topics = [topic.name for topic in existing_outputs(cluster)]
         if topics and (absent := [name for name in settings.outputs_topics if name not in topics]):
@@ -126,7 +135,9 @@ def plan(
         findings += [*_unchecked(before, policy), *hazards(policy, Records([], [], []))]
     if changed:
         findings += [*outdated_budgets(changed, policy, changes), *changed_emit(changed, policy)]
-        findings += changed_share(changed, policy)
+        findings += [*changed_share(changed, policy), *unheld_budgets(changed, policy, changes)]
+    if report and not policy.shadow:
+        findings += _dead_letters(report, settings.dead_letters_topic)
     previews = moves.overrides()
     findings += [
         *hidden_hazards(policy),
@@ -157,6 +168,7 @@ def plan(
         history.ruling,
         previews,
         mismatches,
+        recent,
     )
 
 
@@ -190,6 +202,16 @@ def _topic_change(config: ConfigTopic, policy: Policy) -> Iterator[Refusal]:
     verbs = (("add", change.added), ("abandon", change.abandoned))
     if effects := [f"{verb} {listed(topics)}" for verb, topics in verbs if topics]:
         yield Refusal(Risk.TOPIC_CHANGE, f"it would {' and '.join(effects)}", change)
+
+
+def _dead_letters(report: dict[str, Any], topic: str) -> Iterator[Refusal]:
+    lost = (each for each in report["moves"] if each["to"] == topic and each["from"] != NOT_ROUTED)
+    if count := sum(each["count"] for each in lost):
+        cause = (
+            f"{count:,} of {counted(report['outputs'], 'recent output')} would become dead "
+            "letters, though the policy in force routes them"
+        )
+        yield Refusal(Risk.UNROUTED, cause, DeadLetters(count, report["outputs"]))
 
 
 def _unrouted(

@@ -1,9 +1,10 @@
-"""Checks on publishing a policy whose thresholds a tuner holds."""
+"""Checks on publishing a policy whose thresholds a tuner holds, or is expected to."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from taxoroute.hierarchy import ROOT
+from taxoroute.hierarchy.paths import split_path
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
 from taxoroute.policy.differences import Difference
@@ -41,6 +42,41 @@ def holding_hazards(
         )
     persons = history.persons_version
     yield from _changed_floors(persons.policy if persons else None, policy)
+
+
+def unheld_budgets(before: Policy, after: Policy, changes: list[Difference]) -> Iterator[Problem]:
+    """A budget that comes with thresholds for its departments, as from `tune`, does act."""
+    heirs = counterparts(before.names, after.names).heirs
+    retuned = {split_path(each.subject)[0] for each in changes if each.kind == "threshold"}
+    for series in (*after.models, *(each.series for each in after.overrides)):
+        old = {(heirs.get(node), terms) for node, terms in _budget_terms(before, series)}
+        known = set(heirs.values())
+        changed = {node for node, _ in _budget_terms(after, series) - old if node in known}
+        is_idle = changed and retuned.isdisjoint(map(after.tree.name, changed))
+        if is_idle and series not in after.held_series:
+            yield Problem(
+                "a budget alone changes nothing about where tickets go: the overview and the "
+                "alerts only compare the error with it",
+                ". To have it kept, add ",
+                PolicyKey("hold: true"),
+                " or run ",
+                Command("tune"),
+                kind=ProblemKind.UNHELD_BUDGET,
+            )
+            return
+
+
+def _budget_terms(policy: Policy, series: str) -> set[tuple[int, object]]:
+    """Each department, with what the budget asks of it."""
+    override = override_of(series)
+    exists = override is None or override in policy.judge.overrides
+    if not (budget := policy.judge.budget(series) if exists else None):
+        return set()
+    return {
+        (department, (group.max_error, budget.error, budget.per_department))
+        for group in policy.judge.budget_groups(budget)
+        for department in group.departments
+    }
 
 
 def _is_of_held(policy: Policy, change: Difference) -> bool:

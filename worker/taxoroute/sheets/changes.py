@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from taxoroute.hierarchy import ROOT, Tree
@@ -15,14 +16,16 @@ from taxoroute.prose import counted, listed, quoted
 from taxoroute.sheets.outline import folded
 from taxoroute.sheets.policy_import import default_threshold, node_routes, node_thresholds
 
+_MOST_CHOICES = 200
+
 
 class MissingNode(NamedTuple):
-    """A node that the sheet lacks. Its heir and the choices for one are keys of the sheet."""
+    """A node that the sheet lacks, with the keys of the sheet that may get its tickets."""
 
     node: NodeRef
-    heir: str
-    is_guess: bool
-    choices: list[str]
+    new_names: list[str]
+    heirs: list[str]
+    """For if it was removed. The first is its nearest ancestor, which gets them unasked."""
 
 
 class SheetEdits:
@@ -43,8 +46,8 @@ class SheetEdits:
         tree, editor = self._sheet.tree, self._draft.editor
         refs = {new: self._draft.ref(old) for old, new in self._kept.items()}
         merged = []
-        for node, suggested, _, choices in self.missing:
-            place = tree.nodes[heirs[node] if heirs.get(node) in choices else suggested]
+        for node, _, (ancestor, *_) in self.missing:
+            place = tree.nodes[heirs[node] if heirs.get(node) in tree.nodes else ancestor]
             if refs.setdefault(place, node) != node:
                 merged.append((node, refs[place]))
         refs = {node: refs.get(node, f"{prefix}{node}") for node in tree.nodes.values()}
@@ -66,22 +69,15 @@ class SheetEdits:
         return [*replacement, *self._settings(keys, origin, in_force)]
 
     def _missing(self) -> Iterator[MissingNode]:
-        """A row that stands in the place of a missing one is taken for that one, renamed."""
         old, new = self._draft.policy.tree, self._sheet.tree
         homes, added = dict(self._kept), self._kept.added()
-        free = set(added)
         for node in self._kept.removed():
-            parent = int(old.node[old.parent[node]])
-            home = homes[node] = homes[parent]
-            before = old.node[old.children(parent)].tolist()
-            after = new.node[new.children(home)].tolist()
-            at = before.index(node)
-            if is_guess := len(before) == len(after) and after[at] in free:
-                free.remove(after[at])
-                homes[node] = after[at]
-            choices = dict.fromkeys([homes[node], home, ROOT, *added[:20], *after[:20]])
-            keys = [new.key(each) for each in choices]
-            yield MissingNode(self._draft.ref(node), keys[0], is_guess, keys)
+            home = homes[node] = homes[int(old.node[old.parent[node]])]
+            beside = dict.fromkeys(new.node[new.children(home)].tolist())
+            names = sorted(added, key=beside.__contains__, reverse=True)[:_MOST_CHOICES]
+            heirs = (n for n in dict.fromkeys([home, ROOT, *beside]) if n not in names)
+            choices = ([*map(new.key, each)] for each in (names, islice(heirs, _MOST_CHOICES)))
+            yield MissingNode(self._draft.ref(node), *choices)
 
     def _settings(
         self, keys: Mapping[NodeRef, str], origin: Policy, in_force: Policy

@@ -78,7 +78,7 @@ class ActingTuner:
         self._store, self._follower = store, follower
         self._feedback = Feedback(store, config.history, interval, in_turn)
         self._round_seconds = min(interval / 4000, _LONGEST_ROUND_SECONDS)
-        needed = max(self._feedback.held_since - _CLOCK_SKEW, _now() - sum(store.lifetimes), 1)
+        needed = earliest_of_use(self._feedback, store.lifetimes, _now())
         self._saved = store.offsets()
         follower.resume(ledger, self._saved, since=needed)
         self._is_in_round, self._next_round = False, 0.0
@@ -138,6 +138,11 @@ class ActingTuner:
         if apply(planned, author=TUNER, note=proposal.note).ending == Ending.PUBLISHED:
             self._feedback.published()
             log.info("the tuner published a policy", policy=proposal.policy.id, note=proposal.note)
+
+
+def earliest_of_use(feedback: Feedback, lifetimes: Lifetimes, now: int) -> int:
+    """The time from which the ledger must be read."""
+    return max(feedback.held_since - _CLOCK_SKEW, now - sum(lifetimes), 1)
 
 
 def _now() -> int:

@@ -33,6 +33,7 @@ def import_(
     """Make or update a policy from a sheet of paths, of levels, or of ids and parents."""
     from taxoroute.cli.views.file_notes import input_file
     from taxoroute.cli.views.policy_summary import policy_summary
+    from taxoroute.cli.views.preview import renamed_topics
     from taxoroute.policy import load_policy
     from taxoroute.policy.file_updates import update_policy_file
     from taxoroute.sheets.changes import describe_change, rows_account, unlikely_change
@@ -43,7 +44,7 @@ def import_(
     source = input_file(file, table, progress=False)
     outline = read_outline(source, base, dag=dag)
     policy = imported_policy(outline, base, root=root, threshold=threshold, dag=dag)
-    changes = describe_change(base, policy) if base else []
+    changes = [*describe_change(base, policy), *renamed_topics(base, policy)] if base else []
     for text in [rows_account(outline.rows_read, outline.dropped), *outline.notes, *changes]:
         source.note(text)
     if base and not replace and (doubt := unlikely_change(base.tree, policy.tree)):

@@ -6,6 +6,8 @@ from typing import Any
 from taxoroute.cli.views.text import columns, indented
 from taxoroute.hierarchy.thresholds import threshold_text
 from taxoroute.policy import Policy, TopicPlan
+from taxoroute.policy.counterparts import counterparts
+from taxoroute.policy.destinations import department_slug
 from taxoroute.policy.differences import Difference, differences
 from taxoroute.policy.override_spec import override_of
 from taxoroute.prose import counted, listed, percent
@@ -33,7 +35,8 @@ def diff_lines(
     changes = differences(before, after, plan) if changes is None else changes
     told, topics = Description(before, after, changes), TopicChange.between(before, after, plan)
     rows = [
-        *_change_rows(told),
+        *change_rows(told),
+        *(("topic", f"{name} keeps {topic}") for name, topic in told.kept_topics(plan)),
         *(("sends to", topic) for topic in topics.added),
         *(("abandons", topic) for topic in topics.abandoned),
     ]
@@ -48,7 +51,7 @@ def diff_lines(
         yield "  Routing stops: outputs that arrive from then on are scored, and sent nowhere."
 
 
-def _change_rows(told: Description) -> Iterator[tuple[str, str]]:
+def change_rows(told: Description) -> Iterator[tuple[str, str]]:
     for kind, subject, before, after, _ in told.changes:
         if kind in ("added", "removed"):
             yield kind, subject
@@ -78,6 +81,15 @@ def _override_rows(told: Description) -> Iterator[tuple[str, str]]:
         yield from (("", sentence) for sentence in details)
     if order := told.override_order():
         yield "order", order
+
+
+def renamed_topics(before: Policy, after: Policy) -> Iterator[str]:
+    """An import cannot keep a department's topic, whose name depends on the workers' settings."""
+    for node, now in counterparts(before.names, after.names).items():
+        was, name = before.tree.name(node), after.tree.name(now)
+        is_named_for_it = after.tree.depth[now] == 1 and now not in after.routes
+        if is_named_for_it and department_slug(was) != department_slug(name):
+            yield f"{name!r} gets a new topic, unless you give it that of {was!r} under `routes`."
 
 
 def move_lines(replay: Mapping[str, Any], which: str = "replayed") -> Iterator[str]:

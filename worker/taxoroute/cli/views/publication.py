@@ -1,19 +1,27 @@
 """A plan to publish, how it ended, and the history, put into words."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from taxoroute.cli.views.preview import diff_lines, move_lines, override_lines
-from taxoroute.cli.views.text import columns, say
+from taxoroute.cli.views.preview import change_rows, diff_lines, move_lines, override_lines
+from taxoroute.cli.views.text import columns, indented, say
+from taxoroute.console.rights import gain
+from taxoroute.hierarchy import ROOT
+from taxoroute.policy import Policy
 from taxoroute.policy.calibrations import dropped_learning
+from taxoroute.policy.counterparts import counterparts
+from taxoroute.policy.differences import differences
 from taxoroute.policy.history import History
+from taxoroute.problems import Problem
 from taxoroute.prose import counted, inert, listed, moment
+from taxoroute.publishing.description import Description
 from taxoroute.publishing.guard import TopicChange, routes_nothing
 from taxoroute.publishing.learning_hazards import learned_calibration
-from taxoroute.publishing.plan import Plan, Refusal, Unchecked
+from taxoroute.publishing.plan import DeadLetters, Plan, Refusal, Unchecked
 from taxoroute.publishing.publication import Applied, Ending
 
 
@@ -40,9 +48,46 @@ def show_plan(plan: Plan) -> None:
     if plan.moves:
         say(move_lines(plan.moves, "recent"))
     say(override_lines(plan.overrides, plan.mismatches, "recent"))
+    if plan.policy.held_series:
+        say(_tuner_lines(plan))
     sys.stdout.flush()
-    for warning in plan.warnings:
+    for warning in (*plan.warnings, *(_wider_access(plan.before, policy) if plan.before else ())):
         print(f"warning: {inert(warning)}", file=sys.stderr)
+
+
+def _tuner_lines(plan: Plan) -> Iterator[str]:
+    from taxoroute.tuner.forecast import forecast  # Most policies never need it.
+
+    if (found := forecast(plan)) is None:
+        return
+    yield ""
+    if isinstance(found, Problem):
+        yield f"Note: {found}"
+        return
+    whose = "today's" if found.is_whole else "only the newest"
+    basis = f"By {whose} {counted(found.labels, 'label')}, the tuner would then"
+    if changes := differences(plan.policy, found.policy, plan.config.settings.topic_plan):
+        yield f"{basis} move these:"
+        yield from indented(columns(change_rows(Description(plan.policy, found.policy, changes))))
+        yield from move_lines(found.moves, "recent") if found.moves else ()
+    else:
+        yield f"{basis} move no threshold."
+    if found.waits:
+        yield "A budget has too few labels to act on, so more may move once they have come."
+
+
+def _wider_access(before: Policy, after: Policy) -> Iterator[str]:
+    """Only the console knows its groups, so here each department stands for one."""
+    old, nodes = before.tree, counterparts(before.names, after.names)
+    homes = Counter(after.tree.department[nodes.heirs.get(n, ROOT)] for n in old.children(ROOT))
+    for own in old.children(ROOT):
+        if homes[after.tree.department[nodes.heirs.get(own, ROOT)]] > 1:
+            gained = gain([old.name(own)], before, after).nodes
+            if names := [old.name(node) for node in gained if old.depth[node] == 1]:
+                yield (
+                    f"groups that the console limits to {old.name(own)} will also be able to read "
+                    f"the tickets of {listed(names)}"
+                )
 
 
 def refusal_text(plan: Plan) -> str:
@@ -55,6 +100,8 @@ def _remedy(refusal: Refusal) -> str:
     if isinstance(evidence, TopicChange):
         keep = "; or keep a topic with `routes`" if evidence.added and evidence.abandoned else ""
         return f"Once those who read the topics are ready, repeat with --allow-topic-change{keep}"
+    if isinstance(evidence, DeadLetters):
+        return "The warnings say why. To let that happen, repeat with --allow-unrouted"
     grant = "Grant Read on the outputs topic to have that checked. "
     mend = (
         f"To send those tickets to triage, give {listed(evidence.models)} `max_depth: 0` in place "

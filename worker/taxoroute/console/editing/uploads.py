@@ -34,6 +34,9 @@ class Upload(Struct):
     """The columns that it had."""
     origin: str
     """The id of the policy that was in force when it was downloaded, or else uploaded."""
+    is_dated: bool
+    file_name: str
+    notes: list[str]
 
 
 @dataclass(frozen=True)

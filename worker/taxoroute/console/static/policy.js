@@ -69,5 +69,13 @@ addEventListener("input", (event) => {
   if (event.target.id === "threshold") event.target.form.querySelector("[value=own]")?.click();
   if (event.target.matches("#override [name=field]")) offerValues(event.target);
 });
+// A sheet's list of changes holds only for the answers that it was made with.
+addEventListener("change", ({ target }) => {
+  if (!target.matches("#sheet-answers :is(select, [name=keep_thresholds])")) return;
+  target.form.elements.listed_for.value = "";
+  target.form.querySelector("button").textContent = "Show what it changes";
+  $("#listed")?.remove();
+  $("#unlisted").hidden = false;
+});
 document.addEventListener("shown", onShown);
 onShown();

@@ -35,6 +35,7 @@ def change_sentences(before: Policy, after: Policy, plan: TopicPlan) -> ChangeSe
         *_of_routing(told),
         *map(_of_regrouping, told.regroupings()),
         *filter(None, (_of_node(change, after.tree.name(ROOT)) for change in told.changes)),
+        *(("queue", f"“{name}” keeps the queue {kept}.") for name, kept in told.kept_topics(plan)),
         *map(_of_thresholds, told.thresholds()),
         *_of_overrides(told),
         *(("share", sentence) for sentence in told.shares()),
@@ -43,7 +44,7 @@ def change_sentences(before: Policy, after: Policy, plan: TopicPlan) -> ChangeSe
     return ChangeSentences(lines, list(map(_of_alias, told.aliases())))
 
 
-def _named(path: str) -> str:
+def named(path: str) -> str:
     return f"“{path.replace(SEPARATOR, ' › ')}”"
 
 
@@ -55,7 +56,7 @@ def _of_routing(told: Description) -> Iterator[_Tagged]:
 
 
 def _of_regrouping(change: Regrouping) -> _Tagged:
-    whole, parts = _named(change.whole), listed(map(_named, change.parts), 12)
+    whole, parts = named(change.whole), listed(map(named, change.parts), 12)
     verb = "are" if change.parts[1:] else "is"
     match change.kind:
         case "merged":
@@ -72,23 +73,23 @@ def _of_node(change: Difference, root: str) -> _Tagged | None:
     kind, subject, before, after, _ = change
     match kind:
         case "added" | "removed":
-            return kind, f"{_named(subject)} is {kind}."
+            return kind, f"{named(subject)} is {kind}."
         case "renamed":
             return kind, f"“{before}” is renamed “{after}”."
         case "moved":
             name = split_path(subject)[-1]
             if after == root and subject == name:
-                return kind, f"“{name}” leaves {_named(before)}, and becomes a department."
-            return kind, f"“{name}” moves from {_named(before)} to {_named(after)}."
+                return kind, f"“{name}” leaves {named(before)}, and becomes a department."
+            return kind, f"“{name}” moves from {named(before)} to {named(after)}."
         case "topic":
             instead = f", in place of {before}" if before else ""
-            return "queue", f"Tickets for {_named(subject)} go to {after}{instead}."
+            return "queue", f"Tickets for {named(subject)} go to {after}{instead}."
     return None
 
 
 def _of_thresholds(change: ThresholdChange) -> _Tagged:
     nodes, before, after, model = change
-    where = listed(map(_named, nodes)) if nodes else "every category"
+    where = listed(map(named, nodes)) if nodes else "every category"
     verb = "rises" if after > before else "falls"
     span = f"from {threshold_percent(before)} to {threshold_percent(after)}"
     whose = (
@@ -111,10 +112,10 @@ def _of_overrides(told: Description) -> Iterator[_Tagged]:
 
 
 def _of_alias(change: Difference) -> str:
-    alias = _named(change.subject)
+    alias = named(change.subject)
     if change.after is None:
-        return f"{alias} no longer stands for {_named(change.before)}."
-    return f"{alias} stands for {_named(change.after)}."
+        return f"{alias} no longer stands for {named(change.before)}."
+    return f"{alias} stands for {named(change.after)}."
 
 
 def _of_settings(told: Description) -> Iterator[_Tagged]:
@@ -166,4 +167,4 @@ def _of_department_budgets(told: Description, model: str | None) -> Iterator[_Ta
         has = "no longer has a budget of its own"
         if share is not None:
             has = f"has a budget of {stated_percent(share)}"
-        yield "budget", f"{_named(name)} {has}{for_model(model)}."
+        yield "budget", f"{named(name)} {has}{for_model(model)}."

@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import needs
 from taxoroute.console.pages.policy.frame import open_draft, page, ref_in, take_step
-from taxoroute.console.pages.policy.percentages import typed_share
+from taxoroute.console.pages.policy.percentages import typed_budget, typed_share
 from taxoroute.console.users import Role
 from taxoroute.files.cells import tidy
 from taxoroute.policy.edits import kinds
@@ -41,7 +41,7 @@ def change() -> ResponseReturnValue:
 def _of_budget(prefix: str, model: str | None) -> Iterator[Edit]:
     changed = _changed_fields(prefix)
     if "max_error" in changed:
-        most = typed_share(changed["max_error"], "The budget")
+        most = typed_budget(changed["max_error"], "The budget")
         yield kinds.SetBudget("max_error", most, model)
         if most is None:
             return
@@ -59,7 +59,7 @@ def _of_budget(prefix: str, model: str | None) -> Iterator[Edit]:
             case "min_coverage":
                 yield kinds.SetBudget(field, typed_share(text, "The least share to route"), model)
             case _ if field.startswith("of."):
-                share = typed_share(text, "A department's budget")
+                share = typed_budget(text, "A department's budget")
                 yield kinds.SetDepartmentBudget(ref_in(field), share, model)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from werkzeug.datastructures import MultiDict
 
 from taxoroute.console.pages.policy.percentages import (
-    typed_probability,
+    typed_budget,
     typed_share,
     typed_threshold,
 )
@@ -20,7 +20,6 @@ from taxoroute.hierarchy.thresholds import NEVER
 from taxoroute.messages.fields import is_number
 from taxoroute.policy.edits.kinds import NodeRef
 from taxoroute.policy.edits.override_terms import Terms, is_same, without_empty
-from taxoroute.policy.edits.phrases import in_percent
 from taxoroute.policy.forms import LEGAL_TOPIC
 from taxoroute.policy.override_spec import MAX_OVERRIDE_NAME_LENGTH
 
@@ -45,8 +44,8 @@ def fields_of(terms: Terms) -> Fields:
             "name": terms.get("name", ""),
             "to": terms.get("to", ""),
             "max_depth": str(int(terms["max_depth"])) if "max_depth" in terms else "",
-            "max_error": in_percent(budget.get("max_error")),
-            "min_coverage": in_percent(budget.get("min_coverage")),
+            "max_error": _exact(budget.get("max_error")),
+            "min_coverage": _exact(budget.get("min_coverage")),
             "error": budget.get("error", "node"),
             "per_department": "on" if budget.get("per_department") else "",
             "hold": {True: "yes", False: "no", None: ""}[budget.get("hold")],
@@ -58,8 +57,6 @@ def fields_of(terms: Terms) -> Fields:
     for term in ("probability", "thresholds", "departments"):
         for node, share in terms.get(term, {}).items():
             text = NEVER if share == NEVER else _exact(share)
-            if term == "departments":
-                text = text.removesuffix("%")
             fields.update({f"{term}.node": node, term: text})
     queues = terms.get("routes", {}) | ({"": terms["topic"]} if "topic" in terms else {})
     for node, topic in queues.items():
@@ -90,8 +87,10 @@ def _tests(condition: Any) -> Iterator[tuple[str, str]]:
             yield test, spelt(value)
 
 
-def _exact(share: float) -> str:
+def _exact(share: float | None) -> str:
     """A percentage that reads back as the same number. A small one has its sign, or is refused."""
+    if share is None:
+        return ""
     text = f"{Decimal(repr(share)).scaleb(2).normalize():f}"
     return f"{text}%" if 0 < share <= 0.01 else text
 
@@ -174,11 +173,11 @@ def _by_node(fields: Fields, term: str, read: Callable[[str], object]) -> dict[s
 
 
 def _probability(text: str) -> float | None:
-    return typed_probability(text, "The likelihood")
+    return typed_share(text, "The likelihood")
 
 
 def _department_budget(text: str) -> float | None:
-    return typed_share(text, "A department's budget")
+    return typed_budget(text, "A department's budget")
 
 
 def _topic(text: str) -> str:
@@ -196,7 +195,7 @@ def _budget(fields: Fields) -> Terms | None:
             "min_coverage": typed_share(fields["min_coverage"], "The least share to route"),
         }
     )
-    most = typed_share(fields["max_error"], "The budget")
+    most = typed_budget(fields["max_error"], "The budget")
     return None if most is None else {"max_error": most} | rest
 
 

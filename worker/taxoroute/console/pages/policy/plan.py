@@ -1,5 +1,6 @@
 """The plan for a draft or a rollback, and the form that publishes it."""
 
+from collections.abc import Iterator
 from threading import Lock
 
 from flask import Blueprint, redirect, request, url_for
@@ -9,10 +10,12 @@ from taxoroute.console.editing import publication
 from taxoroute.console.editing.drafts import OpenDraft
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages.access import needs, user, workspace
+from taxoroute.console.pages.policy.change_sentences import named
 from taxoroute.console.pages.policy.frame import changes_between, open_draft, page
 from taxoroute.console.pages.policy.recent_values import mismatch_sentences
 from taxoroute.console.problems import as_clause
-from taxoroute.console.users import Role
+from taxoroute.console.rights import gain
+from taxoroute.console.users import EVERYONE, Role
 from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.config_topic import ConfigTopic
 from taxoroute.logs import log
@@ -21,10 +24,13 @@ from taxoroute.policy.differences import address
 from taxoroute.policy.edits.phrases import summary
 from taxoroute.policy.sentences import override_sentence
 from taxoroute.policy.version import Version
+from taxoroute.problems import Problem
+from taxoroute.prose import listed
 from taxoroute.publishing.guard import TopicChange
 from taxoroute.publishing.plan import Plan, plan
 from taxoroute.publishing.replay import NOT_ROUTED
 from taxoroute.publishing.rollback import plan_rollback, rollback_note
+from taxoroute.tuner.forecast import forecast
 
 blueprint = Blueprint("plan", __name__, url_prefix="/plan")
 
@@ -105,9 +111,16 @@ def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None)
     obstacle = topics[settings.config_topic].problem("Write")
     touched = _touched_overrides(planned)
     of_overrides = (t for each in after.overrides if each.name in touched for t in each.topics)
+    tuned, hazards = forecast(planned), planned.hazards
+    if isinstance(tuned, Problem):
+        hazards, tuned = [*hazards, tuned], None
     return page(
         "plan",
         plan=planned,
+        hazards=hazards,
+        tuned=tuned,
+        tuners_changes=tuned and tuned.policy is not after and changes_between(after, tuned.policy),
+        wider_access=list(_wider_access(before, after)),
         planned_steps=draft.stored.steps if draft else (),
         back_to=request.args.get("to") or None,
         changes=changes_between(before, after),
@@ -125,6 +138,19 @@ def _plan_page(planned: Plan, draft: OpenDraft | None, again: str | None = None)
         again=again,
         most_partitions=_MOST_PARTITIONS,
     )
+
+
+def _wider_access(before: Policy, after: Policy) -> Iterator[str]:
+    provider = workspace().options.provider
+    for group, grant in provider.grants.items() if provider else ():
+        if grant.departments is None:
+            continue
+        nodes, overrides = gain(grant.departments, before, after)
+        gained = [named(address(before.tree, node)) for node in nodes]
+        gained += (f"the override “{name}”" for name in overrides)
+        if gained:
+            who = "Everyone who signs in" if group == EVERYONE else f"The group “{group}”"
+            yield f"{who} will also be able to read the tickets of {listed(gained, 12)}."
 
 
 def _touched_overrides(planned: Plan) -> set[str]:

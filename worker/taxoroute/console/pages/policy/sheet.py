@@ -1,5 +1,6 @@
 """Downloading the spreadsheet, and uploading it: first to see what it would do, then for good."""
 
+import hashlib
 from io import BytesIO
 
 import msgspec
@@ -29,7 +30,7 @@ from taxoroute.files import TableChoices
 from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import same_tree
 from taxoroute.policy.edits import kinds
-from taxoroute.policy.edits.kinds import Edit
+from taxoroute.policy.edits.kinds import Edit, NodeRef
 from taxoroute.policy.edits.phrases import summary
 from taxoroute.prose import listed
 from taxoroute.sheets.changes import SheetEdits, unlikely_change
@@ -73,32 +74,16 @@ def check() -> str:
         file.stream, file.filename, table_choices(), draft, dag=dag
     )
     origin = _origin(uploads.origin_in(file.filename))
-    upload = Upload(sheet.document, roles, (origin or own.ruling.policy).id)
-    if len(text := msgspec.json.encode(upload).decode()) > MOST_CHARACTERS:
-        raise TaxorouteError("This tree is too large for a draft. Ask an engineer to import it.")
-    sheet_edits = SheetEdits(sheet, roles, own.edited)
-    found = _edits(sheet_edits, upload, "+sheet.")
-    trial = Draft(own.edited.base.id, (*own.stored.steps, DraftStep("sheet", tuple(found))))
-    result = workspace().drafts.edited(trial, history()).policy if found else draft
-    return page(
-        "sheet_check",
-        file_name=file.filename[-100:],
-        upload=text,
-        notes=notes,
-        changes=changes_between(draft, result),
-        missing=sheet_edits.missing[:_MOST_QUESTIONS],
-        unasked=len(sheet_edits.missing[_MOST_QUESTIONS:]),
-        sheet=sheet.tree,
-        doubt=unlikely_change(draft.tree, sheet.tree),
-        is_empty=not found,
-        sets_thresholds=any(isinstance(each, kinds.SetThreshold) for each in found),
-        is_undated=origin is None,
+    dated_by = origin or own.ruling.policy
+    return _check_page(
+        Upload(sheet.document, roles, dated_by.id, bool(origin), file.filename[-100:], notes)
     )
 
 
 @blueprint.post("")
 @needs(Role.PUBLISHER)
 def accept() -> ResponseReturnValue:
+    """Only what the page has listed enters the draft. Other answers bring another list first."""
     own, form = _current_draft(), request.form
     if was_sent():
         return take_step([], "policy.tree.show")
@@ -108,13 +93,56 @@ def accept() -> ResponseReturnValue:
         upload = msgspec.json.decode(form["upload"], type=Upload)
     except msgspec.DecodeError:
         abort(400)
+    if form.get("listed_for") != _digest(_given_heirs()):
+        return _check_page(upload)
     sheet = Policy(upload.document)
     if unlikely_change(own.edited.policy.tree, sheet.tree) and "replace" not in form:
         raise TaxorouteError("Tick the box to say that this sheet is meant to replace the tree.")
-    if "keep_thresholds" in form:
-        upload.roles.discard("threshold")
-    found = _edits(SheetEdits(sheet, upload.roles, own.edited), upload, f"+{step_id()}.")
-    return take_step(found, "policy.tree.show")
+    return take_step(_edits(_compared(upload), upload, f"+{step_id()}."), "policy.tree.show")
+
+
+def _check_page(upload: Upload) -> str:
+    """Where a missing category may have been renamed, nothing is listed until the user says."""
+    if len(text := msgspec.json.encode(upload).decode()) > MOST_CHARACTERS:
+        raise TaxorouteError("This tree is too large for a draft. Ask an engineer to import it.")
+    own, compared = open_draft(), _compared(upload)
+    draft, sheet = own.edited.policy, Policy(upload.document).tree
+    missing = compared.missing[:_MOST_QUESTIONS]
+    heirs = {e.node: "" if e.new_names else e.heirs[0] for e in missing} | _given_heirs()
+    found, changes = _edits(compared, upload, "+sheet."), None
+    if all(heirs.values()):
+        trial = Draft(own.edited.base.id, (*own.stored.steps, DraftStep("sheet", tuple(found))))
+        result = workspace().drafts.edited(trial, history()).policy if found else draft
+        changes = changes_between(draft, result)
+    return page(
+        "sheet_check",
+        upload=upload,
+        upload_text=text,
+        changes=changes,
+        listed_for=_digest(heirs) if changes else "",
+        missing=missing,
+        heirs=heirs,
+        unasked=len(compared.missing[_MOST_QUESTIONS:]),
+        sheet=sheet,
+        doubt=unlikely_change(draft.tree, sheet),
+        is_empty=not found,
+        sets_thresholds=any(isinstance(each, kinds.SetThreshold) for each in found),
+    )
+
+
+def _compared(upload: Upload) -> SheetEdits:
+    roles = upload.roles - {"threshold"} if "keep_thresholds" in request.form else upload.roles
+    return SheetEdits(Policy(upload.document), roles, open_draft().edited)
+
+
+def _given_heirs() -> dict[NodeRef, str]:
+    return {ref_in(name): key for name, key in request.form.items() if name.startswith("of.")}
+
+
+def _digest(heirs: dict[NodeRef, str]) -> str:
+    """Of all the answers that the list of changes depends on."""
+    answers = sorted(heirs.items()), "keep_thresholds" in request.form
+    return hashlib.sha256(repr(answers).encode()).hexdigest()
 
 
 def _current_draft() -> OpenDraft:
@@ -135,13 +163,14 @@ def table_choices() -> TableChoices:
 
 
 def _origin(policy_id: str | None) -> Policy | None:
-    """Refuses a sheet that would undo what someone else has done to the tree since."""
+    """Refuses a sheet that would undo what anyone has done to the tree since."""
     if not (version := history().accepted_with_id(policy_id) if policy_id else None):
         return None
     origin, now = version.policy, open_draft().ruling.policy
-    others = {each.author for each in history().by_people_since(version)} - {author_of(user())}
-    if others and not same_tree(origin.tree, now.tree):
-        who = listed(sorted(each or "someone" for each in others))
+    authors = {each.author for each in history().by_people_since(version)}
+    if authors and not same_tree(origin.tree, now.tree):
+        known = {"": "someone", author_of(user()): "you"}
+        who = listed(sorted(known.get(each, each) for each in authors))
         lines = changes_between(origin, now).lines
         raise TaxorouteError(
             f"This sheet would undo what {who} published after it was downloaded: "
@@ -152,5 +181,4 @@ def _origin(policy_id: str | None) -> Policy | None:
 
 def _edits(sheet_edits: SheetEdits, upload: Upload, prefix: str) -> list[Edit]:
     in_force, then = open_draft().ruling.policy, history().accepted_with_id(upload.origin)
-    heirs = {ref_in(name): key for name, key in request.form.items() if name[:3] == "of."}
-    return sheet_edits.edits(heirs, prefix, then.policy if then else in_force, in_force)
+    return sheet_edits.edits(_given_heirs(), prefix, then.policy if then else in_force, in_force)
