@@ -73,6 +73,8 @@ def install_past(system, start, end):
     system.produce("triage", waiting, timestamp=end - 5000)
     for ticket, wait in zip(waiting, (10 * MINUTE, 119 * MINUTE, 5 * HOUR), strict=False):
         system.produce("reassignments", [ticket | {"to": "Printer"}], timestamp=end - 5000 + wait)
+    corrected = {"path": ["IT", "Hardware", "Printer"], "to": "Network"}
+    system.produce("reassignments", [waiting[1] | corrected], timestamp=end + DAY)
 
 
 def table(page, name):
@@ -96,6 +98,11 @@ def downloaded(page):
     return list(csv.DictReader(data.decode("utf-8-sig").splitlines()))
 
 
+def totals_of(visitor, day):
+    sent = visitor.get("/report.csv", to=day + timedelta(days=1)).content.decode("utf-8-sig")
+    return next(each for each in csv.DictReader(sent.splitlines()) if each["Row"] == "Total")
+
+
 def counts(row):
     return [int(row[name]) for name in COUNTS]
 
@@ -115,7 +122,7 @@ def test_a_manager_reads_and_downloads_any_dates_in_their_own_zone(system, open_
             to = "Web" if each["id"] == "moved" else "Printer"
             system.produce("reassignments", [each | {"to": to}])
     wait_until_routed(system)
-    wait_until_equal(lambda: len(moves(system)), 5)
+    wait_until_equal(lambda: len(moves(system)), 6)
     visitor = console.wait_until_ready().visitor()
     moved = "People moved 4 into a department, and 1 out."
     assert visitor.get("/report").ok
@@ -171,6 +178,12 @@ def test_a_manager_reads_and_downloads_any_dates_in_their_own_zone(system, open_
     found = dict(e.split() for e in visitor.get("/metrics").text.splitlines() if e[0] != "#")
     age = pytest.approx(float(found["taxoroute_console_oldest_open_seconds"]), abs=600)
     assert float(found['taxoroute_console_wait_seconds{percentile="50"}']) == age
+
+    # An answer that is undone leaves the ticket on its day, with all of its wait.
+    visitor.act("triage", "settle", "waits-3", node="Printer").raise_for_status()
+    wait_until_equal(lambda: counts(totals_of(visitor, changed))[-2:], [4, 0])
+    visitor.act("triage", "undo", "waits-3").raise_for_status()
+    wait_until_equal(lambda: counts(totals_of(visitor, changed))[-2:], [4, 1])
 
     page.goto(f"{console.url}/?period=7d")
     expect(page.locator("[aria-label=Period] [aria-current]")).to_have_text("Last 7 days")

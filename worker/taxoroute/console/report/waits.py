@@ -14,13 +14,17 @@ from taxoroute.console.index import Index
 from taxoroute.figures.windows import DAY
 
 TABLES = """
-CREATE INDEX waits ON messages (since, settled_at, open, department) WHERE queue = 'triage';
+CREATE INDEX waits ON messages (first, since, settled_at, open, department) WHERE queue = 'triage';
 """
 PERCENTILES = 50, 95
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
+# An undo does not start a wait anew, and a later move between departments does not lengthen it.
 _WAITS = """
-SELECT department, open, json_group_array(max(iif(open, ?1, settled_at) - since, 0))
-FROM messages INDEXED BY waits WHERE queue = 'triage' AND (open OR settled_at IS NOT NULL) AND {}
+SELECT department, open, json_group_array(max(0, iif(open, ?1, coalesce((
+    SELECT min(sent_at) FROM orders INDEXED BY orders_by_message WHERE digest = m.digest
+    AND from_triage AND cause IS NULL AND sent_at BETWEEN since AND settled_at
+), settled_at)) - first))
+FROM messages m INDEXED BY waits WHERE queue = 'triage' AND (open OR settled_at IS NOT NULL) AND {}
 GROUP BY 1, 2
 """
 
@@ -83,11 +87,11 @@ class Waits:
 
 def waits_begun(index: Index, start: int, end: int, now: int) -> dict[str, Waits]:
     """Of the messages that came in this time, by their likeliest department."""
-    return _read(index, "since >= ?2 AND since < ?3", now, start, end)
+    return _read(index, "first >= ?2 AND first < ?3", now, start, end)
 
 
 def open_before(index: Index, start: int, now: int) -> dict[str, Waits]:
-    return _read(index, "open AND since < ?2", now, start)
+    return _read(index, "open AND first < ?2", now, start)
 
 
 def recent_waits(index: Index, now: int) -> Waits:
