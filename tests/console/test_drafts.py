@@ -126,7 +126,7 @@ def test_a_draft_is_published_on_the_demos_broker(tmp_path):
         options = ConsoleSettings.load(cluster.settings, {"port": "0"}, {})
         with running_console(cluster, options) as running:
             visitor = Visitor(running.url)
-            visitor.session.get(running.link, timeout=60)
+            visitor.session.get(running.link, params={"name": "first"}, timeout=60)
             wait_for(lambda: visitor.get("/readyz").ok)
             node_form(visitor, "IT", "add").send(names="People")
             assert "Published." in words(plan_form(visitor).send(accept="topic_change"))

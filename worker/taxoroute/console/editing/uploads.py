@@ -15,7 +15,7 @@ from msgspec import Struct
 from taxoroute.console.problems import as_clause
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, TableChoices
-from taxoroute.inference.sample_files import read_classes
+from taxoroute.inference.class_lists import read_classes
 from taxoroute.policy import Document, Policy
 from taxoroute.sheets.changes import rows_account
 from taxoroute.sheets.outline_reader import read_outline
