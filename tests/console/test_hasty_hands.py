@@ -14,6 +14,7 @@ from tests.support.console import Console
 from tests.support.messages import output, unsure
 from tests.support.network import Network
 from tests.support.offsets import wait_until_routed
+from tests.support.waiting import wait_for
 
 ROOT = "Information Technology"
 EDGES = {
@@ -225,15 +226,24 @@ def test_an_audit_shows_any_text_and_keeps_its_offer_through_a_skip(system, open
     assert [(each["id"], each["source"]) for each in labels(system)] == [("t-0", "audit")]
 
 
-def test_good_news_does_not_stay_under_an_error(system, open_page):
+def test_a_ticket_that_arrives_must_be_read_and_an_error_ends_the_good_news(system, open_page):
     system.install(POLICY, partitions=1)
     start_router(system)
-    send(system, [unsure("t-1"), unsure("t-2")])
     with Network(system.bootstrap) as network:
         console = Console(system, bootstrap_servers=network.bootstrap)
         page = open_page(console.link(path="/review/triage"))
         stop_the_clock(page)
         page.reload()
+        page.get_by_role("searchbox").fill("half a wo")
+        send(system, [unsure("t-1"), unsure("t-2")])
+        visitor = console.visitor()
+        wait_for(lambda: visitor.open_tickets()["triage"] == 2)
+        page.clock.run_for(PULSE_MS)
+        shows(page, "t-1")
+        expect(page.locator(":focus")).to_have_value("half a wo")
+        page.mouse.click(*middle(page))
+        stays(page, "t-1")
+
         reads(page, "t-1")
         page.keyboard.press("1")
         reads(page, "t-2")
