@@ -207,7 +207,7 @@ def test_an_audit_shows_any_text_and_keeps_its_offer_through_a_skip(system, open
         ],
     )
     page = open_page(Console(system).link(path="/review/audit?id=t-0"))
-    expect(page.locator("#ticket dd")).to_have_text(["Printer"])
+    expect(page.locator("#ticket dd")).to_have_text(["Printer", "Printer"])
     expect(page.locator("#ticket")).to_contain_text("it may be the model's answer: guess")
     assert "Web" not in page.content()
     wait_until_read(page)

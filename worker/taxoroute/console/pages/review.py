@@ -1,7 +1,6 @@
 """The triage and audit queues: show a ticket, settle it, and go on to the next."""
 
 import time
-from collections import Counter
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,7 +10,13 @@ from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from taxoroute.console.pages.access import form_token, may_review, needs, policy, user, workspace
-from taxoroute.console.pages.frame import render, reviewable
+from taxoroute.console.pages.frame import render
+from taxoroute.console.pages.queue_filters import (
+    chosen_filters,
+    count_text,
+    filter_choices,
+    selection_of,
+)
 from taxoroute.console.pages.ticket_views import (
     chosen_node,
     outcome_of,
@@ -22,25 +27,15 @@ from taxoroute.console.pages.ticket_views import (
 )
 from taxoroute.console.review.actions import TooLateError, UnseenMessageError
 from taxoroute.console.review.finder import find_nodes
-from taxoroute.console.review.queues import LIKELIEST, MOST_COUNTED, PAGE, Selection
-from taxoroute.console.review.tickets import Queue, QueuedTicket, department_today
+from taxoroute.console.review.queues import PAGE
+from taxoroute.console.review.tickets import Queue, QueuedTicket
 from taxoroute.console.users import Role
 from taxoroute.errors import TaxorouteError
-from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.messages.ids import id_text
 
 blueprint = Blueprint("review", __name__)
 
 _QUEUE = "/review/<any(triage, audit):queue>"
-_FILTERS = {"triage": ("department", "model", "age"), "audit": ("model", "age")}
-_EVER = 2**50
-AGES = {
-    "hour": ("the last hour", -_EVER, HOUR),
-    "day": ("the last day", -_EVER, DAY),
-    "over-day": ("over a day old", DAY, _EVER),
-    "over-3-days": ("over 3 days old", 3 * DAY, _EVER),
-}
-_MOST_MODELS = 50
 _RETURN_SECONDS = 2
 _LONGEST_TRAIL = 1500
 """Of skipped ids, in characters. Proxies refuse long addresses."""
@@ -56,7 +51,7 @@ def next_ticket(queue: Queue) -> str:
     space, args = workspace(), request.args
     if unloaded := [each for each in space.review_indexers if not each.loaded]:
         return render("loading.html", title=queue.capitalize(), followers=unloaded)
-    selection, wanted = _selection(queue), args.get("id", "")
+    selection, wanted = selection_of(queue), args.get("id", "")
     if wanted:  # A pasted id brings spaces with it, but an id may have its own.
         ticket = _permitted(queue, wanted) or _permitted(queue, wanted.strip())
     else:
@@ -70,9 +65,9 @@ def next_ticket(queue: Queue) -> str:
         view=ticket and ticket_view(ticket, args.get("page", 1, int)),
         last=last and outcome_of(last, args["did"]),
         steps=_steps(queue, ticket, last),
-        count=_count(selection),
-        filters=_filters(queue),
-        choices=_choices(queue),
+        count=count_text(selection),
+        filters=chosen_filters(queue),
+        choices=filter_choices(queue),
         warnings=queue_warnings(queue),
         has_out_of_scope=queue == "triage" or bool(policy().spec.out_of_scope),
         audit_rate=policy().spec.audit_rate,
@@ -133,7 +128,7 @@ def nodes() -> ResponseReturnValue:
 def _steps(queue: Queue, ticket: QueuedTicket | None, last: QueuedTicket | None) -> dict[str, Any]:
     """The links that leave a ticket unanswered. Each keeps the last answer within reach."""
     did, here = request.args.get("did"), [ticket.id] if ticket else []
-    kept = _filters(queue)
+    kept = chosen_filters(queue)
     if last and did not in ("undone", "unseen"):
         kept |= {"answered": last.id, "did": did}
     skipped = [each for each in request.args.getlist("skipped") if each not in here]
@@ -181,43 +176,6 @@ def _posted(queue: Queue) -> QueuedTicket:
 
 
 def _go(queue: Queue, **where: Any) -> ResponseReturnValue:
-    return redirect(url_for("review.next_ticket", queue=queue, **_filters(queue), **where), 303)
-
-
-def _filters(queue: Queue) -> dict[str, Any]:
-    return {name: request.args[name] for name in _FILTERS[queue] if request.args.get(name)}
-
-
-def _selection(queue: Queue) -> Selection:
-    selection, chosen = reviewable(queue), _filters(queue)
-    if "department" in chosen:
-        named = workspace().queues.counts_by("department", selection)
-        own = [n for n in named if department_today(n, policy().names) == chosen["department"]]
-        selection = selection._replace(likeliest=own)
-    if "age" in chosen:
-        _, least, most = AGES.get(chosen["age"]) or abort(404, "There is no such filter.")
-        now = time.time_ns() // 1_000_000
-        selection = selection._replace(period=(now - most, now - least))
-    return selection._replace(model=chosen.get("model"))
-
-
-def _count(selection: Selection) -> str:
-    count = workspace().queues.count(selection)
-    return f"over {MOST_COUNTED:,}" if selection.period and count > MOST_COUNTED else f"{count:,}"
-
-
-def _choices(queue: Queue) -> dict[str, dict[str, str]]:
-    """The text of each value that each filter can take, which includes the one that it has."""
-    queues, selection, chosen = workspace().queues, reviewable(queue), _filters(queue)
-    departments: Counter[str] = Counter()
-    for name, count in queues.counts_by(LIKELIEST, selection).items():
-        departments[department_today(name, policy().names)] += count
-    models = dict(queues.counts_by("model", selection).most_common(_MOST_MODELS))
-    counted = {
-        name: {value: f"{value} ({counts.get(value, 0):,})" for value in sorted(values) if value}
-        for name, counts in (("department", departments), ("model", models))
-        for values in [{*counts, chosen.get(name, "")}]
-    }
-    if queue == "audit":
-        del counted["department"]
-    return counted | {"age": {value: text for value, (text, *_) in AGES.items()}}
+    return redirect(
+        url_for("review.next_ticket", queue=queue, **chosen_filters(queue), **where), 303
+    )

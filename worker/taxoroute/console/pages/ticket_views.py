@@ -3,7 +3,7 @@
 import time
 from typing import Any, NamedTuple
 
-from flask import abort, request
+from flask import abort, g, request
 
 from taxoroute.console.pages.access import may_review, policy, user, workspace
 from taxoroute.console.problems import as_clause
@@ -30,6 +30,7 @@ from taxoroute.prose import counted, span
 from taxoroute.registry import RegistryError
 
 _MOST_CHOICES = 9
+_SAMPLE = 20
 _ON_ITS_WAY_SECONDS = 60
 
 
@@ -166,9 +167,23 @@ def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:
 def content_of(ticket: QueuedTicket, *, blind: bool) -> Content:
     space = workspace()
     message, pointers = space.message_of(ticket), space.options.fields
-    return (
-        chosen_fields(message, pointers) if pointers else all_fields(message, policy(), blind=blind)
-    )
+    if pointers:
+        return chosen_fields(message, pointers)
+    return all_fields(message, policy(), blind=blind, others=_audited_messages)
+
+
+def _audited_messages() -> list[Any]:
+    """Enough of them to show which fields hold free text. Each request reads them once."""
+    if "audited_messages" not in g:
+        g.audited_messages = []
+        for each in workspace().queues.sample("audit", _SAMPLE):
+            try:
+                g.audited_messages.append(workspace().message_of(each))
+            except BadMessageError:
+                continue
+            except RegistryError:  # Each further try could take as long.
+                break
+    return list(g.audited_messages)
 
 
 def outcome_of(ticket: QueuedTicket, did: str) -> dict[str, Any]:
