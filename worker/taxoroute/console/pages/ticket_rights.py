@@ -76,12 +76,11 @@ def glimpse(id_: str) -> str | None:
 
 
 def first_words(message: QueuedTicket, *, blind: bool) -> str | None:
-    """Of its first field that reads like a sentence. None if the message cannot be read."""
+    """Of its gist. None if the message cannot be read."""
     try:
-        texts = [field.text for field in content_of(message, blind=blind).fields]
+        text = content_of(message, blind=blind).gist
     except (BadMessageError, RegistryError):
         return None
-    text = next((text for text in texts if " " in text), "")
     return text[:_GLIMPSE] + "…" * (len(text) > _GLIMPSE)
 
 
