@@ -1,6 +1,5 @@
 """Tickets as lists: a queue, a search in it, those like one ticket, and a search among all."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
@@ -18,7 +17,7 @@ from taxoroute.console.pages.queue_filters import (
     selection_of,
 )
 from taxoroute.console.pages.ticket_rights import queued
-from taxoroute.console.pages.ticket_views import _ON_ITS_WAY_SECONDS, queue_warnings
+from taxoroute.console.pages.ticket_views import queue_warnings, recent_since
 from taxoroute.console.review.batches import MOST_IN_BATCH
 from taxoroute.console.review.listing import Hit, Listing
 from taxoroute.console.review.queues import Selection
@@ -108,10 +107,6 @@ def _one_of_each_ticket(hits: Sequence[Hit]) -> list[Hit]:
 
     chosen = {each.id: each for each in sorted(hits, key=precedence)}
     return sorted(chosen.values(), key=lambda each: (-each.since, each.id))
-
-
-def recent_since() -> int:
-    return int(1000 * (time.time() - _ON_ITS_WAY_SECONDS - workspace().tickets.stale_seconds))
 
 
 def _loading(title: str) -> str | None:

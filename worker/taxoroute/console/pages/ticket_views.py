@@ -132,9 +132,12 @@ def _awaits_audit(id_: str, messages: list[QueuedTicket]) -> bool:
 
 
 def is_recent(routed_at: int) -> bool:
-    """Topics are read apart, so what was routed then may be about to join the audit queue."""
-    waited = time.time() - routed_at / 1000
-    return waited < _ON_ITS_WAY_SECONDS + workspace().tickets.stale_seconds
+    return routed_at > recent_since()
+
+
+def recent_since() -> int:
+    """Topics are read apart, so what was routed since may be about to join the audit queue."""
+    return int(1000 * (time.time() - _ON_ITS_WAY_SECONDS - workspace().tickets.stale_seconds))
 
 
 def _message_view(message: QueuedTicket, *, is_blind: bool) -> MessageView:
