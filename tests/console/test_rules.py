@@ -332,7 +332,7 @@ def test_groups_give_the_highest_of_their_roles():
     options = loaded(**PROVIDER)
     grants = options.provider.grants
     assert options.prefix == "/console"
-    assert combined_grant([], grants) == Grant(Role.VIEWER)
+    assert combined_grant(["*"], grants) == Grant(Role.VIEWER)
     assert combined_grant(["7"], grants) == Grant(Role.REVIEWER, {"Hardware", "Billing, EU"})
     assert combined_grant(["7", "leads"], grants) == Grant(Role.PUBLISHER)
     assert combined_grant(["other"], {"leads": Grant(Role.PUBLISHER)}) is None
@@ -361,6 +361,8 @@ def test_labels_go_to_the_installations_own_topic_where_it_has_one():
         (PROVIDER | {"roles": "{a: []}"}, "give each group a role"),
         (PROVIDER | {"roles": "{*: viewer}"}, "'\\*': viewer"),
         (PROVIDER | {"oidc_issuer": "http://id.example"}, "https://"),
+        (PROVIDER | {"oidc_issuer": "https://accounts.google.com"}, "'@' and your domain"),
+        (PROVIDER | {"oidc_issuer": "https://login.microsoftonline.com/common/v2.0"}, "own tenant"),
         (PROVIDER | {"token": "x" * 20}, "two sign-ins"),
     ],
 )

@@ -4,7 +4,8 @@ import base64
 import json
 import subprocess
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -52,6 +53,56 @@ class OpenIdProvider:
         assert self._process.poll() is None, self._log_file.read_text()[:1000]
         with suppress(OSError), LOOPBACK.open(self.issuer("isalive"), timeout=30) as response:
             return response.status == 200
+
+
+class RolesInAccessToken(ThreadingHTTPServer):
+    """Stands before a provider, and answers as Keycloak does: its roles are in the access token
+    alone, which lasts a minute. The mock itself gives both tokens the same claims.
+    """
+
+    def __init__(self, provider, roles):
+        super().__init__(("127.0.0.1", 0), _RoleAdder)
+        self.port, self.roles, self.originals = provider._port, roles, {}
+        self.issuer = f"http://127.0.0.1:{self.server_address[1]}/realm"
+
+    def __enter__(self):
+        Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def with_roles(self, tokens):
+        head, claims, signature = tokens["access_token"].split(".")
+        claims = json.loads(base64.urlsafe_b64decode(claims + "=="))
+        claims = json.dumps(claims | {"realm_access": {"roles": self.roles}}).encode()
+        token = f"{head}.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.{signature}"
+        self.originals[f"Bearer {token}"] = f"Bearer {tokens['access_token']}"
+        return tokens | {"access_token": token, "expires_in": 60}
+
+
+class _RoleAdder(BaseHTTPRequestHandler):
+    def do_GET(self):
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {k: self.server.originals.get(v, v) for k, v in self.headers.items()}
+        with closing(HTTPConnection("127.0.0.1", self.server.port, timeout=60)) as provider:
+            provider.request(self.command, self.path, sent, headers)
+            answer = provider.getresponse()
+            body = answer.read()
+        if self.path.endswith("/token"):
+            body = json.dumps(self.server.with_roles(json.loads(body))).encode()
+        self.send_response(answer.status)
+        for name in filter(answer.getheader, ("Content-Type", "Location")):
+            self.send_header(name, answer.getheader(name))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
 
 
 class IdentityProvider(ThreadingHTTPServer):

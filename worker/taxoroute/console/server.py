@@ -28,7 +28,7 @@ class RunningConsole(NamedTuple):
     workspace: Workspace
     url: str
     link: str
-    """It holds the token if the console made that up, so it signs in whoever opens it."""
+    """It holds the token if the console made that up, so it lets in whoever opens it."""
 
 
 @contextmanager

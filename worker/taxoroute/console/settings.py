@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from taxoroute.console.users import Grant, Role
+from taxoroute.console.users import EVERYONE, Grant, Role
 from taxoroute.policy.forms import LEGAL_TOPIC
 from taxoroute.settings import Settings, SettingsError
 from taxoroute.settings.sources import CONSOLE_PREFIX, own_variables, read_secret, unused_variables
@@ -33,6 +33,8 @@ _NAMES = (*_DEFAULTS, *_SECRETS, *(f"{name}_file" for name in _SECRETS))
 _LEAST_SECRET = 16
 _URL = re.compile(r"https?://([\w.-]+|\[[\w:.]+\])(:\d{1,5})?(/[\w.~-]+)*", re.ASCII)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_GOOGLE = "accounts.google.com"
+_ANY_ENTRA_TENANT = re.compile(r"https://login\.microsoftonline\.\w+/(common|organizations)\b")
 _ROLES_EXAMPLE = "{leads: publisher, support: reviewer, hardware-team: [Hardware], '*': viewer}"
 
 
@@ -165,18 +167,25 @@ def _provider(values: Mapping[str, str], given: Mapping[str, str]) -> Provider |
     issuer = urlsplit(values["oidc_issuer"])
     if issuer.scheme != "https" and (issuer.scheme != "http" or issuer.hostname not in _LOOPBACK):
         raise _refused("oidc_issuer", values, "write the provider's https:// address")
+    if _ANY_ENTRA_TENANT.match(values["oidc_issuer"]):
+        raise _refused("oidc_issuer", values, "name your own tenant by its id, as in …/ID/v2.0")
     for name in ("oidc_client_id", "roles", "url"):
         if not values[name]:
             raise SettingsError(f"{variable('oidc_issuer')} needs {variable(name)}: set both")
     if values["token"]:
         raise SettingsError(f"{variable('token')} and a provider are two sign-ins: keep one")
+    grants = _grants(values)
+    if issuer.hostname == _GOOGLE and EVERYONE in grants:
+        raise _refused(
+            "roles", values, "anyone can sign in to Google, so for '*' write '@' and your domain"
+        )
     return Provider(
         issuer=values["oidc_issuer"],
         client_id=values["oidc_client_id"],
         client_secret=values["oidc_client_secret"],
         scopes=" ".join(dict.fromkeys(["openid", *re.split("[ ,]+", values["oidc_scopes"])])),
         groups_claim=values["oidc_groups_claim"],
-        grants=_grants(values),
+        grants=grants,
     )
 
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 EVERYONE = "*"
-"""The group that all who can sign in belong to."""
+"""The group of all for whom the provider sends groups. Some let anyone at all sign in."""
 
 
 class Role(IntEnum):
@@ -35,7 +35,7 @@ class User:
 
 def combined_grant(groups: Iterable[str], grants: Mapping[str, Grant]) -> Grant | None:
     """The highest role among these groups', in every department that one of them has it."""
-    own = [grants[group] for group in {*groups, EVERYONE} if group in grants]
+    own = [grants[group] for group in groups if group in grants]
     if not own:
         return None
     role = max(grant.role for grant in own)

@@ -28,6 +28,8 @@ from taxoroute.console.review.ticket_indexer import TicketIndexer
 from taxoroute.console.review.ticket_sink import TicketSink
 from taxoroute.console.review.tickets import QueuedTicket
 from taxoroute.console.review.writes import ReviewTopics, ReviewWrites
+from taxoroute.console.role_departments import log_unknown_departments
+from taxoroute.console.sessions import Sessions
 from taxoroute.console.settings import ConsoleSettings
 from taxoroute.console.ticket_lookup import TicketLookup
 from taxoroute.kafka.cluster import Cluster
@@ -74,13 +76,17 @@ class Workspace:
             self.config, self.folder, labels_and_moves, [self.journal, self.tickets]
         )
         self.lookup = TicketLookup(cluster, self.overview.ledger)
+        self.sessions = Sessions(self.journal, self.writer)
         self.drafts = Drafts(self.journal, self.writer, self.config)
 
         self._decoding = Lock()
+        grants = options.provider.grants if options.provider else {}
         jobs: dict[str, Job] = {
             "config": self.config.run,
             "journal": self.journal.run,
             "writer": self.writer.run,
+            "sessions": self.sessions.run,
+            "roles": lambda stop: log_unknown_departments(grants, self.config, stop),
             "tickets": self.tickets.run,
             "orders": self.orders.run,
             "kept tickets": self.keeper.run,

@@ -9,11 +9,13 @@ from taxoroute.console.details import explained
 from taxoroute.console.journal_writer import NotSentError
 from taxoroute.console.pages import (
     access,
+    account,
     answers,
     basics,
     batches,
     lists,
     moves,
+    openid,
     overview,
     policy,
     report,
@@ -61,6 +63,7 @@ def create_app(workspace: Workspace, token: str, signing_key: bytes) -> Flask:
     for part in (
         basics,
         sign_in,
+        account,
         overview,
         report,
         tickets,
@@ -72,9 +75,10 @@ def create_app(workspace: Workspace, token: str, signing_key: bytes) -> Flask:
         policy,
     ):
         app.register_blueprint(part.blueprint)
-    sign_in.register_provider(app, options.provider)
+    openid.register_provider(app, options.provider)
     access.require_rules(app)
     app.before_request(access.check_request)
+    app.before_request(account.check_session)
     app.after_request(_with_safe_headers)
     app.register_error_handler(Exception, _explained)
     return app

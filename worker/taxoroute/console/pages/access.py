@@ -1,22 +1,28 @@
 """Who may ask for what. `check_request` runs before every route, by the rule that it carries."""
 
 import hmac
+import json
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import accumulate
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from flask import Flask, abort, current_app, g, redirect, request, session, url_for
 from werkzeug import Response
+from werkzeug.routing import RequestRedirect
 
+from taxoroute.console.identity import Identity
 from taxoroute.console.problems import as_clause
-from taxoroute.console.review.tickets import department_today, node_at
+from taxoroute.console.review.tickets import department_today
+from taxoroute.console.role_departments import department_meant, unknown_departments
 from taxoroute.console.users import Grant, Role, User, combined_grant
 from taxoroute.console.workspace import Workspace
-from taxoroute.hierarchy import ROOT
 from taxoroute.policy import Policy
 
 SESSION_SECONDS = 12 * 3600
+_ARRIVED_BYTES = 1500  # A browser drops a cookie of over 4 KB.
 _RULE = "least_role"
 
 _View = TypeVar("_View", bound=Callable[..., object])
@@ -35,6 +41,10 @@ def needs(role: Role | None) -> Callable[[_View], _View]:
 def rule_of(view: Callable[..., object]) -> Role | None:
     role: Role | None = getattr(view, _RULE)
     return role
+
+
+def rule_of_request() -> Role | None:
+    return rule_of(current_app.view_functions[request.endpoint]) if request.endpoint else None
 
 
 def require_rules(app: Flask) -> None:
@@ -69,38 +79,73 @@ def may_review(department: str) -> bool:
     who = user()
     if who.role < Role.REVIEWER or who.departments is None:
         return who.role >= Role.REVIEWER
-    names = policy().names
-    # A right follows a rename, but not a department that became a part of another.
-    nodes = (node_at([names.tree.name(ROOT), name], names) for name in who.departments)
-    renamed = {names.tree.name(node) for node in nodes if node and names.tree.depth[node] == 1}
-    return department in who.departments or department_today(department, names) in renamed
+    meant = {department_meant(name, policy()) for name in who.departments}
+    return department in who.departments or department_today(department, policy().names) in meant
 
 
-def begin_session(id_: str, name: str, groups: Iterable[str] = ()) -> None:
+def roles_to_mend() -> list[tuple[str, str]]:
+    """Each group and name that is no department: a publisher is told all, others their own."""
+    provider, in_force = workspace().options.provider, workspace().config.current
+    if not (provider and in_force):
+        return []
+    unknown = unknown_departments(provider.grants, in_force)
+    is_publisher = user().role is Role.PUBLISHER
+    return [(group, name) for group, name in unknown if is_publisher or group in session["groups"]]
+
+
+def begin_session(who: Identity) -> None:
+    """A browser keeps its token: other tabs' forms stay good, and a sign-out ends older cookies."""
+    if session.get("id", who.id) != who.id:
+        end_session()
+    token = form_token()
     session.clear()
     session.permanent = True
-    session.update(id=id_, name=name, groups=list(groups), until=time.time() + SESSION_SECONDS)
+    session.update(id=who.id, name=who.name, until=time.time() + SESSION_SECONDS)
+    sizes = accumulate(len(json.dumps(each)) for each in who.arrived)
+    fitting = sum(size <= _ARRIVED_BYTES for size in sizes)
+    session.update(arrived=who.arrived[:fitting], more=len(who.arrived) - fitting)
+    session.update(groups=who.matched, remarks=who.remarks)
+    if not workspace().sessions.has_ended(token):
+        session["form_token"] = token
     form_token()
 
 
+def end_session() -> None:
+    """What is left in the cookie opens nothing. It lets the next page check, and try again."""
+    left = (form_token(), session["name"]) if "until" in session else session.get("left")
+    session.clear()
+    g.user = None
+    if left:
+        session["left"] = left
+        workspace().sessions.end(*left)
+
+
 def form_token() -> str:
-    """Another site cannot know it. It also tells one browser from another."""
+    """Another site cannot know it. It also tells one browser's session from another's."""
     token: str = session.setdefault("form_token", secrets.token_urlsafe(16))
     return token
 
 
 def check_request() -> Response | None:
     g.user = _signed_in()
+    if isinstance(request.routing_exception, RequestRedirect):
+        # Werkzeug would name the scheme and host by which the proxy came.
+        address = urlsplit(request.routing_exception.new_url)
+        return redirect(address._replace(scheme="", netloc="").geturl(), 308)
     if request.endpoint is None:
         return None  # There is no such route.
-    role = rule_of(current_app.view_functions[request.endpoint])
+    role = rule_of_request()
     is_read = request.method in ("GET", "HEAD")
     if role is not None and g.user is None:
         if is_read and "text/html" in request.headers.get("Accept", ""):
             return redirect(url_for("sign_in.begin", next=request.full_path.rstrip("?")))
         abort(401, "You have been signed out, and nothing was changed. Reload to sign in again.")
     if role is not None and g.user.role < role:
-        abort(403, f"This takes the role of {role.name.lower()}. Ask whoever runs the console.")
+        abort(
+            403,
+            f"This takes the role of {role.name.lower()}. Your name, at the top, leads to the "
+            "groups that you have. Ask whoever runs the console.",
+        )
     if not is_read:
         _refuse_other_sites()
     return None
@@ -108,7 +153,7 @@ def check_request() -> Response | None:
 
 def _signed_in() -> User | None:
     """The role is worked out each time, so a change of the settings applies to old sessions."""
-    if session.get("until", 0) < time.time():
+    if session.get("until", 0) < time.time() or workspace().sessions.has_ended(form_token()):
         return None
     provider = workspace().options.provider
     grant = (
@@ -120,5 +165,7 @@ def _signed_in() -> User | None:
 def _refuse_other_sites() -> None:
     sent, own = request.form.get("form_token", ""), session.get("form_token", "")
     foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
-    if foreign or not own or not hmac.compare_digest(sent.encode(), own.encode()):
+    is_own = own and hmac.compare_digest(sent.encode(), own.encode())
+    # The sign-in form holds a secret already, and its tab may be older than the cookie.
+    if foreign or not (is_own or request.endpoint == "sign_in.submit_token"):
         abort(403, "This form is not from your present session. Reload the page, and try again.")

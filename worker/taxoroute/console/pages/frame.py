@@ -42,6 +42,7 @@ def render(template: str, **values: Any) -> str:
         request=request,
         user=g.get("user"),
         Role=Role,
+        roles_to_mend=access.roles_to_mend,
         app_id=access.workspace().settings.app_id,
         open_counts=open_counts,
         trouble=trouble,
