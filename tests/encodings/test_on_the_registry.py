@@ -29,7 +29,8 @@ from tests.encodings.test_forms import corruptions
 from tests.encodings.test_framings import settings
 from tests.messages.batches import policy
 from tests.router.samples import POLICY, headers, start_router, unready_because
-from tests.support.messages import output
+from tests.support.console import Console, words
+from tests.support.messages import output, unsure
 from tests.support.offsets import wait_until_routed
 from tests.support.registry import Registry
 
@@ -165,6 +166,35 @@ def test_a_registry_that_stops_in_mid_stream_loses_and_doubles_nothing(system, r
     assert messages[50]["message"] == output("t-050", priority=0)
     assert system.read("dead-letters") == []
     worker.wait_until_ready()
+
+
+def test_the_console_searches_original_records_once_the_registry_answers(system, gateway, write):
+    texts = [{"name": name, "type": "string"} for name in ("subject", "salary")]
+    in_avro = write.avro(AVRO | {"name": "Ticket", "fields": [*AVRO["fields"], *texts]})
+    proto = PROTO.replace("= 2; }", "= 2; string subject = 3; string salary = 4; }", 1)
+    in_protobuf = Serialisers(gateway.url, uuid.uuid4().hex).protobuf(
+        message_class(proto, "desk.Output")
+    )
+    system.settings["schema_registry_url"] = gateway.url
+    system.install(POLICY | {"emit": "original"}, partitions=1)
+    start_router(system)
+    text = {"subject": "An outage", "salary": "secret"}
+    values = in_avro(unsure("a", **text)), in_protobuf(unsure("p", **text)), unsure("j", **text)
+    system.produce("model-outputs", values)
+    wait_until_routed(system)
+    gateway.fault = 503, b""
+    visitor = Console(system, console_fields="/subject").visitor()
+
+    def found(text):
+        return words(visitor.get("/review/triage/list", q=text))
+
+    system.wait_for(lambda: "1 found" in found("outage"))
+    assert "A search misses 2 messages" in found("outage")
+    assert found("").count("Its text has not been read yet") == 2
+    gateway.fault = None
+    system.wait_for(lambda: "3 found" in found("outage"))
+    assert "0 found" in found("secret")
+    assert "misses" not in found("secret")
 
 
 def test_every_command_decodes_as_the_router_does(system, gateway, write):

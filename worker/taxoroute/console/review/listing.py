@@ -15,9 +15,9 @@ from taxoroute.console.review.tables import unpacked
 from taxoroute.console.review.tickets import Candidate, Queue, Settlement
 from taxoroute.console.review.words import Search
 
-_LEAST_OVERLAP = 0.6
-"""Two messages are alike if they give the same leaves this share of their candidates' scores."""
-_MOST_COMPARED = 3000
+_OVERLAPS = 0.9, 0.6
+"""Messages are close, or still alike, if this share of their scores is for the same leaves."""
+_MOST_COMPARED = 1500
 _MESSAGES = """(
 SELECT queue, digest, id, open, department, model, since AS arrived, number, settled,
     leaf1, score1, leaf2, score2, leaf3, score3,
@@ -106,28 +106,28 @@ class Listing:
         )
         if not own or (search and not search.phrases):
             return []
-        scores = [
-            (leaf, n) for leaf, n in zip(own[0][::2], own[0][1::2], strict=True) if leaf is not None
-        ]
-        its_score = " ".join(f"WHEN {leaf} THEN {score}" for leaf, score in scores)
-        shared = " + ".join(f"min(score{n}, CASE leaf{n} {its_score} ELSE 0 END)" for n in "123")
-        overlap = f"({shared}) / max(score1 + score2 + score3, {sum(n for _, n in scores)})"
+        pairs = zip(own[0][::2], own[0][1::2], strict=True)
+        scores = {leaf: score for leaf, score in pairs if leaf is not None}
         where, values = selection.condition()
         if search:
             where += " AND +number IN (SELECT rowid FROM words WHERE words MATCH ?)"
             values.append(f"({search.in_plain_text}) OR ({search.with_telling_text})")
-        # Those that share its best leaf are met first, in case there are too many to compare.
-        alike = " UNION ALL ".join(
-            f"SELECT {_HIT}, {overlap} AS overlap FROM {self._messages('alike')} m"
-            f" WHERE leaf1 = {leaf} AND open AND overlap >= {_LEAST_OVERLAP} AND {where}"
-            f" AND {_IS_TOLD}"
-            for leaf in dict(scores)
-        )
-        return self._hits(
-            f"SELECT {_HIT} FROM ({alike} LIMIT {_MOST_COMPARED}) m"
-            f" ORDER BY digest != ?, overlap DESC, arrived LIMIT {most}",
-            *(*values * len(dict(scores)), digest),
-        )
+        leaves, hits = msgspec.json.encode(scores).decode(), dict[Hit, None]()
+        for least in _OVERLAPS:  # The close ones first, as there may be too many to compare all.
+            alike = (
+                f"SELECT {_HIT}, {_overlap(scores)} AS overlap FROM json_each(?) own"
+                f" CROSS JOIN {self._messages('alike')} m ON leaf1 = CAST(own.key AS INTEGER)"
+                f" AND score1 BETWEEN own.value - {1 - least} AND own.value + {1 - least}"
+                f" WHERE open AND {where} AND overlap >= {least} AND {_IS_TOLD}"
+            )
+            query = (
+                f"SELECT {_HIT} FROM ({alike} LIMIT {_MOST_COMPARED}) m"
+                f" ORDER BY digest != ?, overlap DESC, arrived LIMIT {most}"
+            )
+            hits |= dict.fromkeys(self._hits(query, leaves, *values, digest))
+            if len(hits) >= most:
+                break
+        return list(hits)[:most]
 
     def rows(self, hits: Sequence[Hit]) -> list[Row]:
         """Without any that has left the queue since."""
@@ -147,6 +147,12 @@ class Listing:
     def _hits(self, query: str, *values: object) -> list[Hit]:
         whole = f"SELECT json_group_array(json_array({_HIT})) FROM ({query}) m"
         return _decode_hits(self._index.rows(whole, *values)[0][0])
+
+
+def _overlap(scores: dict[int, float]) -> str:
+    its_score = " ".join(f"WHEN {leaf} THEN {score}" for leaf, score in scores.items())
+    shared = " + ".join(f"min(score{n}, CASE leaf{n} {its_score} ELSE 0 END)" for n in "123")
+    return f"({shared}) / max(score1 + score2 + score3, {sum(scores.values())})"
 
 
 def _unless_told_by(selection: Selection) -> str:

@@ -41,7 +41,7 @@ CREATE INDEX reading ON messages (unread, since, offset, number) WHERE unread IS
 CREATE INDEX numbered ON messages (number, open, department, model, since, audited, id)
     WHERE number IS NOT NULL;
 CREATE INDEX alike ON messages (
-    leaf1, number, score1, leaf2, score2, leaf3, score3, open, department, model, since, audited, id
+    leaf1, score1, leaf2, score2, leaf3, score3, open, department, model, since, audited, id, number
 ) WHERE open AND leaf1 IS NOT NULL;
 CREATE TABLE records (queue TEXT, digest TEXT, record BLOB, UNIQUE (queue, digest));
 {WORDS};
