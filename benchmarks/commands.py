@@ -29,17 +29,24 @@ def write_traffic(folder, workload, policy, count):
     return ["outputs", "--labels", "labels", "--policy", "policy.json"]
 
 
-def run_capped(folder, arguments, cpu_seconds, environment=None):
+def run_capped(
+    folder,
+    arguments,
+    cpu_seconds,
+    environment=None,
+    *,
+    python=sys.executable,
+    stdout=subprocess.PIPE,
+):
     """Gives the finished process, and its figures."""
 
     def cap():
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_DATA_BYTES, MOST_DATA_BYTES))
 
-    command, began = [sys.executable, "-c", _REPORTING_PEAK, *arguments], time.perf_counter()
-    done = subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, preexec_fn=cap
-    )
+    command, began = [python, "-c", _REPORTING_PEAK, *arguments], time.perf_counter()
+    pipes = {"stdout": stdout, "stderr": subprocess.PIPE, "text": True}
+    done = subprocess.run(command, cwd=folder, env=environment, preexec_fn=cap, **pipes)
     seconds = time.perf_counter() - began
     assert done.returncode >= 0, f"{arguments[0]} outgrew a cap: {done.stderr}"
     kilobytes = re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]

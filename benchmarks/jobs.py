@@ -39,12 +39,12 @@ class Backlogs(System):
         super().__init__(bootstrap, folder)
         self._filled = {}
 
-    def of(self, workload, outputs, *, labelled=False, batch_bytes=1_000_000):
+    def of(self, workload, outputs, *, labelled=False, every=LABELLED_EVERY, batch_bytes=1_000_000):
         key = (workload.sent, outputs, batch_bytes)
         filled = self._once(key, workload.output, range(outputs), batch_bytes)
         if labelled:
-            some = range(0, outputs, LABELLED_EVERY)
-            filled += self._once((*key, "labels"), workload.label, some, batch_bytes)
+            some = range(0, outputs, every)
+            filled += self._once((*key, "labels", every), workload.label, some, batch_bytes)
         return Backlog(*filled)
 
     def _once(self, key, *filling):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from benchmarks.results import Results
 
 LIMITS = Path(__file__).with_name("limits.csv")
-RIVALS = ("floor", "streams", "quix", "recursive")
+RIVALS = ("floor", "streams", "quix", "recursive", "release", "script")
 
 # How many times worse than its recorded median a figure may be.
 SIZE_MARGIN = 1.15
@@ -32,6 +32,11 @@ BASES = {
     "whole-one-process": ("whole", "streams"),
     "whole-150": ("whole-150", "streams"),
     "library": ("library", "recursive"),
+    **{
+        f"history-{command}-{form}": (f"history-{command}-jsonl", "script")
+        for command in ("evaluate", "route")
+        for form in ("jsonl", "parquet")
+    },
     "store-20m": ("store-2m", "worker"),
     "policies-150": ("policies-1", "worker"),
     "policies-5000": ("policies-1", "worker"),

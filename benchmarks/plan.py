@@ -20,6 +20,7 @@ PARTS = {
     "people": ("*-plain", "*-people"),
     "encodings": ("avro-7", "avro-1000", "protobuf-7", "protobuf-1000"),
     "network": ("network-*",),
+    "history": ("history-*",),
     # From here on, the worker is fed what could make its time or memory run away.
     "versions": ("versions",),
     "taxonomy": ("graph-*",),

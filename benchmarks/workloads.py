@@ -152,6 +152,11 @@ def calibrated():
 
 
 @cache
+def sixty_four():
+    return _simulate(_ragged_tree(64, departments=8), samples=4001, backlog=500_000)
+
+
+@cache
 def thousand():
     return _simulate(_ragged_tree(1000, departments=10), samples=401, backlog=24_000)
 
