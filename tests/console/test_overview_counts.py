@@ -158,12 +158,13 @@ def test_the_points_fit_the_time_with_tickets_at_any_age_and_always_add_up(overv
         scoring.now += 1
         overview.catch_up()
         figures = read_figures(ledger, "default", whole, ("Software",))
-        fine, step = finest(ledger, "default", whole, [("Software",)], figures, scoring.now)
+        fine, step = finest(ledger, "default", whole, [("Software",)], figures)
         assert sum(fine.points.values(), Counter()) == figures.counts.whole
         assert all(count > 0 for point in fine.points.values() for count in point.values())
         assert max(fine.points) - min(fine.points) >= age // step
         steps.append(step // SECOND)
     assert steps == [1, 1, 5, 30, 120, 600, 3600, 6 * 3600]
+    ledger.advance(scoring.now + MINUTE)
     assert not ledger.index.rows("SELECT * FROM early_points")
 
 

@@ -33,13 +33,13 @@ def labelled(wrong, labels):
     return DecisionCounts({2: labels, "correct": labels - wrong, "wrong_within": wrong})
 
 
-def drawn(points, changes=(), savings=()):
+def drawn(points, changes=(), savings=(), step=A_DAY.step):
     counts = CountTree((("Hardware",), *each) for own in points.values() for each in own.items())
     figures = NodeFigures(NOW - DAY, counts, points, points, [], {}, {}, {}, {}, CountTree(), {})
     figures = figures._replace(savings=dict(savings))
     policy = Policy(POLICY | {"budget": {"max_error": 0.05}})
     node = NodeView(policy.tree, ModelBudget(policy, "default"), counts)
-    return charts.draw(figures, A_DAY.step, node, changes, Times(UTC), NOW)
+    return charts.draw(figures, step, node, changes, Times(UTC), NOW)
 
 
 def test_a_chart_breaks_off_without_labels_and_two_labels_set_no_scale():
@@ -55,6 +55,12 @@ def test_a_chart_breaks_off_without_labels_and_two_labels_set_no_scale():
     ]
     assert (found.error.path.count("M"), found.error.budget) == (2, 50)
     assert sum(each.check.error.denominator for each in found.points) == 702
+
+
+def test_a_trial_of_a_minute_fills_the_chart_hours_later():
+    start = (NOW - 3 * HOUR) // SECOND
+    found = drawn({start + n: labelled(1, 9) for n in range(60)}, step=SECOND)
+    assert (len(found.points), len(found.error.dots), found.ends) == (60, 60, "3 Oct 21:31:00")
 
 
 def test_triage_without_learning_replaces_only_what_a_calibration_decided():

@@ -33,10 +33,10 @@ class Resolution(NamedTuple):
         return early_department_points(ledger.index, self.step, series)
 
 
-def resolutions(ledger: LedgerIndex, now: int) -> list[Resolution]:
+def resolutions(ledger: LedgerIndex) -> list[Resolution]:
     """All that the index has, finest first."""
     found = [Resolution(each.step, each) for each in ledger.periods.values()]
-    if step := early_step(now - ledger.extent().first_record):
+    if step := early_step(ledger.extent().age):
         found.append(Resolution(step, None))
     return sorted(found, key=lambda each: each.step)
 
@@ -47,11 +47,10 @@ def finest(
     period: Window,
     paths: list[NamePath],
     figures: NodeFigures,
-    now: int,
 ) -> tuple[NodeFigures, int]:
     """The same figures with finer points, and their step. Ask in the transaction that read them."""
     whole = _summed(figures.all_points)
-    for each in resolutions(ledger, now):
+    for each in resolutions(ledger):
         if each.step >= period.step:
             break
         if _summed(everything := each.points(ledger, model, [()])) != whole:

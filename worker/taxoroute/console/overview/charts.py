@@ -16,7 +16,7 @@ from taxoroute.figures.windows import DAY, HOUR
 from taxoroute.prose import counted, percent
 
 _DEPTHS = (*map(depth_name, range(5)), "5 or more")
-_LEAST_POINTS = 10
+_LEAST_POINTS, _MOST_POINTS = 10, 90
 _FEW_TICKETS = 50
 _TIMES_SHOWN = 4.5
 _STRIDES = (1, 2, 3, 6, 10, 15)
@@ -111,6 +111,8 @@ class Charts(NamedTuple):
     changes: list[float]
     moves: list[float]
     calibrations: list[float]
+    ends: str | None
+    """When, if that is before now."""
 
     @property
     def depth_names(self) -> list[str]:
@@ -125,11 +127,12 @@ def draw(
     times: Times,
     now: int,
 ) -> Charts:
-    """The charts begin with the first tickets, and leave out the changes before those."""
-    last = now // step
-    first = min(
-        last, max(figures.start // step, min([*figures.all_points, last + 1 - _LEAST_POINTS]))
-    )
+    """The charts cover the time with tickets, and leave out the changes outside it."""
+    begins, last = min(figures.all_points, default=now // step), now // step
+    if is_over := last - begins > _MOST_POINTS:  # These steps are too fine to reach the present.
+        last = min(last, max(figures.all_points))
+        changes = [each for each in changes if each.at // step <= last]
+    first = min(last, max(figures.start // step, min(begins, last + 1 - _LEAST_POINTS)))
 
     def column(at_step: int) -> int:
         return min(max(at_step, first), last)  # Another machine's clock may be ahead.
@@ -174,14 +177,19 @@ def draw(
     strides = (n * max(DAY // step, 1) if has_days else n for n in _STRIDES)
     stride = next((n for n in strides if len(points) <= n * _TIMES_SHOWN), len(points) // 4)
     labelled = [at for at in range(len(points)) if (first + at) % stride == 0]
+    triage, triage_alone = _triage_lines(points)
     return Charts(
         points,
         _error_line(points, node.check),
         _share_line(points, is_of_all=not node.path),
-        *_triage_lines(points),
+        triage,
+        triage_alone,
         _layers(points),
         [(round(100 * at / len(points), 2), label((first + at) * step)) for at in labelled],
-        *map(marks, kinds),
+        marks(kinds.by_people),
+        marks(kinds.moves),
+        marks(kinds.calibrations),
+        ends=times.moment((last + 1) * step, step) if is_over and last < now // step else None,
     )
 
 

@@ -52,7 +52,10 @@ class LedgerFacts(NamedTuple):
 
 
 def worst_first(checks: Iterable[HealthCheck]) -> list[HealthCheck]:
-    return sorted(checks, key=lambda check: list(_HEADLINES).index(check.level))
+    """While Kafka is silent, what seemed fine is only what was last heard, and is left out."""
+    found = sorted(checks, key=lambda check: list(_HEADLINES).index(check.level))
+    is_cut_off = any(each.level == "bad" and each.is_lapse for each in found)
+    return [each for each in found if not (is_cut_off and each.level == "good")]
 
 
 def headline(checks: list[HealthCheck]) -> str:
@@ -69,7 +72,7 @@ def check_workers(
         yield HealthCheck("unknown", "The console is asking Kafka who is running.", is_lapse=True)
     elif isinstance(survey, Unknown):
         detail = _folded(f"If it is down, no ticket is routed. {_TELL}", survey.cause)
-        yield HealthCheck("bad", "Kafka does not answer the console.", detail)
+        yield HealthCheck("bad", "Kafka does not answer the console.", detail, is_lapse=True)
     elif now - survey.at > _OLD_SURVEY_SECONDS:
         age = span(now - survey.at)
         yield HealthCheck(

@@ -71,6 +71,12 @@ class LedgerTimes(NamedTuple):
     whole_since: int = 0
     """Kafka may have deleted earlier records before they were read."""
     first_record: int = 0
+    last_record: int = 0
+
+    @property
+    def age(self) -> int:
+        """Of the ledger, when its last record was written."""
+        return self.last_record - self.first_record
 
 
 class LedgerIndex:
@@ -126,6 +132,7 @@ class LedgerIndex:
             if not waiting:
                 return 0
             _note_times(database, {"first_record": min(at for _, at, _ in waiting)}, "min")
+            _note_times(database, {"last_record": max(at for _, at, _ in waiting)})
             self._count(database, [(at, _readable(value)) for _, at, value in waiting])
             firsts = {number: at for number, at, _ in reversed(waiting)}
             query = "UPDATE gaps SET until = ?2, is_open = false WHERE partition = ?1 AND is_open"
@@ -141,7 +148,8 @@ class LedgerIndex:
                 _note_times(database, {"clock": reached * self.tick})
                 oldest = reached * self.tick - self.lifetimes.horizon
                 database.execute("DELETE FROM savings WHERE since < ?", [oldest])
-                if not first_days.early_step(self._age()):
+                extent = self.extent()
+                if extent.last_record < oldest or not first_days.early_step(extent.age):
                     database.execute("DELETE FROM early_points")
         return reached >= target
 
@@ -213,15 +221,11 @@ class LedgerIndex:
         """How many those are, by the model that answered first."""
         return dict(totals.Totals(self.index, period).unrouted())
 
-    def _age(self) -> int:
-        extent = self.extent()
-        return extent.clock - extent.first_record
-
     def _count(
         self, database: sqlite3.Connection, records: list[tuple[int, LedgerRecord | None]]
     ) -> None:
         states = StoredStates(database, self.lifetimes, (each for _, each in records if each))
-        early = first_days.EarlyCounts(self._age(), self.tick)
+        early = first_days.EarlyCounts(self.extent().age, self.tick)
         join = RunningJoin(states, self._keys, self.lifetimes, early.pending)
         times, moves, pairs = dict[str, int](), Pending(self.tick), Pending(self.tick)
         for at, record in records:

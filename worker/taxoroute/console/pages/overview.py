@@ -232,7 +232,7 @@ def _view(
     with overview.ledger.index.transaction():
         paths = stored_paths(Totals(overview.ledger.index, period), in_force.names, model, path)
         figures = figures_today(overview.ledger, in_force.names, model, period, paths)
-        charted, step = finest(overview.ledger, model, period, paths, figures, now)
+        charted, step = finest(overview.ledger, model, period, paths, figures)
     shown = NodeView(in_force.tree, figures.budget(in_force, model), figures.counts)
     parts = list({part.path: part for part in shown.parts()}.values())  # Namesakes share a row.
     changes = overview.changes.since(figures.start)
@@ -279,7 +279,7 @@ def _outlook(
     budget = figures.budget(in_force, model)
     if moves and any(each.check.state == BudgetState.BROKEN for each in budget.findings()):
         # A drift that was soon answered shows only in the finest steps.
-        shortest = resolutions(ledger, time.time_ns() // 1_000_000)[0]
+        shortest = resolutions(ledger)[0]
         for each in dict.fromkeys([Resolution(period.step, period), shortest]):
             points = each.department_points(ledger, model)
             apart = each.department_points(ledger, apart_series(model)) if budget.is_rest else {}
