@@ -11,7 +11,7 @@ from taxoroute.console.overview import watch
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.settings import Settings
 from tests.console.desk import AUDITED, POLICY, send
-from tests.console.looks import assert_usable
+from tests.console.looks import assert_usable, wait_until_read
 from tests.console.past import install_past
 from tests.router.secure import login
 from tests.support.console import Console, words
@@ -134,8 +134,10 @@ def test_a_ticket_is_explained_once_its_audit_is_done_and_trouble_is_told(system
     assert not re.search("Software|Printer", visitor.get("/tickets", id=HOSTILE, full=1).text)
     assert_usable(page, "ticket-blind")
     follow(page, "Label it now")
+    wait_until_read(page)
     page.keyboard.type("printer\n")
     expect(page.locator("#last")).to_contain_text("It had gone to Software")
+    wait_until_read(page)
     page.keyboard.press("+")
     says(visitor, "/tickets", "is now in Hardware › Printer", id=HOSTILE)
     says(visitor, "/", "Too few labels to tell")
