@@ -47,7 +47,8 @@ def predict_outputs(model: Model, outputs: Sequence[LabelledOutput]) -> Predicti
 
 
 def refit(model: Model, training: TrainingSet, forgotten: Forgotten) -> Refit:
-    teaching = [each for each in training.teaching if not each.is_forgotten(forgotten)]
+    kept = [each for each in training.teaching if not each.is_forgotten(forgotten)]
+    teaching = kept + _stand_ins(kept, forgotten)
     positions, groups = zip(*unpack_scores([each.scores for each in teaching]), strict=True)
     teaching = [teaching[at] for at in np.concatenate(positions).tolist()]
     truths = [each.truth for each in teaching if each.truth is not None]
@@ -57,7 +58,7 @@ def refit(model: Model, training: TrainingSet, forgotten: Forgotten) -> Refit:
     outputs = [each for each in training.outputs if not each.is_forgotten(forgotten)]
     unseen = [each for each in outputs if each.key not in found]
     found |= predict_outputs(replace(model, calibrator=calibrator), unseen)
-    return Refit(calibrator, forgotten, outputs, found, len(teaching))
+    return Refit(calibrator, forgotten, outputs, found, len(kept))
 
 
 def best_refit(model: Model, training: TrainingSet, ways: Sequence[Forgotten]) -> Refit:
@@ -65,6 +66,16 @@ def best_refit(model: Model, training: TrainingSet, ways: Sequence[Forgotten]) -
     refits = [refit(model, training, forgotten) for forgotten in ways]
     kept = [e.key for e in training.outputs if e.is_fair and not any(map(e.is_forgotten, ways))]
     return min(refits, key=lambda each: sum(each.predictions[key].loss for key in kept))
+
+
+def _stand_ins(kept: list[LabelledOutput], forgotten: Forgotten) -> list[LabelledOutput]:
+    """Copies of a class's newer labels for those that it lost, or it would seem rare."""
+    times = np.array([each.decision.at for each in kept])
+    copies = {
+        node: min(round(len(kept) / max((times >= since).sum(), 1)), _MOST_COPIES) - 1
+        for node, since in forgotten.since_by_node.items()
+    }
+    return [each for each in kept if each.truth for _ in range(copies.get(each.truth.node, 0))]
 
 
 def _folds(outputs: list[LabelledOutput]) -> Ints:
