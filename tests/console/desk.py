@@ -2,6 +2,8 @@
 
 import json
 
+from taxoroute.console.review.tickets import digest_of
+from taxoroute.messages.reassignments import read_routed
 from tests.router.samples import POLICY as PLAIN
 from tests.support.offsets import wait_until_routed
 
@@ -19,6 +21,12 @@ def moves(system):
     """Each delivered move, as the id, the node and the author."""
     moved = (each for each in system.routed() if "reassigned" in each)
     return sorted((each["id"], each["node"], each["reassigned"]["by"]) for each in moved)
+
+
+def digests(system, topic="triage"):
+    """What a form names each id's message by."""
+    routed = (read_routed(each.value(), each.headers()) for each in system.read(topic))
+    return {each.id: digest_of(each) for each in routed}
 
 
 def labels(system, topic="labels"):

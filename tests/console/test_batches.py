@@ -9,9 +9,7 @@ import requests
 from playwright.sync_api import expect
 
 from taxoroute.console.review.batches import MOST_IN_BATCH
-from taxoroute.console.review.tickets import digest_of
-from taxoroute.messages.reassignments import read_routed
-from tests.console.desk import POLICY, labels, moves, send
+from tests.console.desk import POLICY, digests, labels, moves, send
 from tests.console.looks import assert_usable, wait_until_read
 from tests.router.samples import start_router
 from tests.support import wire
@@ -25,11 +23,6 @@ BATCH = "/review/triage/batch"
 # The second of two presses, which a busy machine could not deliver in time from outside.
 PRESS_AGAIN = """document.addEventListener(
     "shown", () => setTimeout(() => document.activeElement.click()), {once: true})"""
-
-
-def digests(system):
-    routed = (read_routed(each.value(), each.headers()) for each in system.read("triage"))
-    return {each.id: digest_of(each) for each in routed}
 
 
 def test_a_batch_is_confirmed_sent_and_undone_by_keyboard(system, open_page):
