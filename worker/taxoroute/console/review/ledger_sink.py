@@ -7,6 +7,7 @@ from datetime import timedelta
 import msgspec
 from confluent_kafka import Message
 
+from taxoroute.console.bulk_insert import insert_rows
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.review.openness import reconsider
 from taxoroute.console.review.tickets import Queue
@@ -75,6 +76,6 @@ class LabelAndMoveSink:
 def _put_labels_or_moves(
     database: sqlite3.Connection, queue: Queue, by_id: dict[str, _LabelOrMoveRow]
 ) -> None:
-    rows = [(queue, id_, *row) for id_, row in by_id.items()]
-    database.executemany(f"REPLACE INTO labels_and_moves VALUES (?{', ?' * 8})", rows)
+    rows = [(queue, id_, *row) for id_, row in sorted(by_id.items())]
+    insert_rows(database, "REPLACE INTO labels_and_moves VALUES {}", f"(?{', ?' * 8})", rows)
     reconsider(database, queue, list(by_id))
