@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchmarks.plan import FAR_MS, NETWORK_RACES
 from benchmarks.results import number
-from benchmarks.titles import CONSOLE_ANSWERS, title_of
+from benchmarks.titles import CONSOLE_ANSWERS, CONSOLE_LISTS, title_of
 from benchmarks.workloads import WORKLOADS
 
 RELATIONS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
@@ -147,6 +147,11 @@ GOALS = [
         for figure, what in CONSOLE_ANSWERS.items()
     ),
     *(
+        _at_most(f"p95 of {what}, ms", "console-search-paused", figure, 200)
+        for figure, what in CONSOLE_LISTS.items()
+    ),
+    PerformanceGoal("seconds", ("console-batch", "worker", "batch_seconds"), None, "<", 3),
+    *(
         PerformanceGoal(what, (f"scrapes-{case}", "worker", figure), None, "<", bound)
         for case in ("idle", "filled")
         for what, figure, bound in (
@@ -158,7 +163,7 @@ GOALS = [
     ),
     *(
         PerformanceGoal("peak MB", (f"console-{case}", "worker", "peak_mb"), None, "<", 500)
-        for case in ("paused", "unpaused", "rebuild")
+        for case in ("paused", "unpaused", "search-paused", "search-unpaused", "batch", "rebuild")
     ),
 ]
 FAMILIES = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.goals import judge_goals
 from benchmarks.plan import FULL, NETWORK_RACES
 from benchmarks.results import Results, number
-from benchmarks.titles import CONSOLE_ANSWERS, TITLES, title_of
+from benchmarks.titles import CONSOLE_ANSWERS, CONSOLE_LISTS, TITLES, title_of
 
 PAGE = Path(__file__).with_name("README.md")
 PLOT = "performance.svg"
@@ -49,8 +49,11 @@ UNITS = {
     "status_ms": "ms for `/status.json` among scrapes",
     "page_ms": "ms for the page among scrapes",
     **{figure: f"ms at p95 for {what}" for figure, what in CONSOLE_ANSWERS.items()},
+    **{figure: f"ms at p95 for {what}" for figure, what in CONSOLE_LISTS.items()},
+    "batch_seconds": "s to confirm and send",
     "queues_seconds": "s until the queues are whole",
     "overview_seconds": "s until the overview is too",
+    "searchable_seconds": "s until the search is too",
     "reviews_per_second": "reviews a second",
     "peak_mb": "MB",
 }

@@ -70,6 +70,9 @@ _OTHER_TITLES = {
     },
     "console-paused": "console, ten reviewers who pause for half a second",
     "console-unpaused": "console, ten reviewers who never pause",
+    "console-search-paused": "console, ten reviewers who search, and pause for half a second",
+    "console-search-unpaused": "console, ten reviewers who search, and never pause",
+    "console-batch": "console, 500 tickets sent together beside ten reviewers",
     "console-rebuild": "console, rebuilding from a deleted folder",
     "scrapes-idle": "200 departments and 20 models, before any traffic",
     "scrapes-filled": "200 departments and 20 models, with every outcome at every depth",
@@ -82,6 +85,15 @@ CONSOLE_ANSWERS = {
     "search_p95_ms": "a search for a node",
     "overview_p95_ms": "the overview",
     "policy_p95_ms": "the policy page",
+}
+CONSOLE_LISTS = {
+    "list_p95_ms": "a page of the list",
+    "words_p95_ms": "a search by words",
+    "everywhere_p95_ms": "a word in every ticket",
+    "filtered_p95_ms": "that word with filters",
+    "limited_p95_ms": "a limited reviewer's list or search",
+    "like_p95_ms": "more like this",
+    "settled_p95_ms": "that word among settled tickets too",
 }
 
 

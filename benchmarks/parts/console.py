@@ -9,22 +9,26 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
 import orjson
 
 from benchmarks.process import Process
-from benchmarks.reviewers import LOADING, OTHER_PAGES, Reviewer
+from benchmarks.reviewers import IN_EVERY_TICKET, LOADING, Reviewer, Searcher
 from benchmarks.workloads import LABELLED_EVERY, id_of, top_five
+from taxoroute.console.review.batches import MOST_IN_BATCH
 from taxoroute.demo.help_desk import tickets
 from taxoroute.demo.wording import text_of
-from tests.support.console import Console
 from tests.support.offsets import wait_until_routed
+from tests.support.team import Team
 
 OPEN_TICKETS, REVIEWERS, TICKETS_EACH = 100_000, 10, 60
-PAUSES = {"console-paused": 0.5, "console-unpaused": 0}
+PAUSES = {"paused": 0.5, "unpaused": 0}
 """Seconds before each request, on average."""
+BESIDE_A_BATCH = 3
+"""How many tickets each reviewer settles while a batch is sent."""
 MOST_ROUNDS = 3
 AUDIT_RATE = 0.1
 
@@ -32,38 +36,65 @@ AUDIT_RATE = 0.1
 def measure(bench):
     plan, rounds = bench.plan, min(bench.plan.rounds, MOST_ROUNDS)
     workload = replace(top_five(), policy=top_five().policy | {"audit_rate": AUDIT_RATE})
-    each = max(plan.count(TICKETS_EACH), 1)
-    in_triage = plan.count(OPEN_TICKETS) + rounds * len(PAUSES) * REVIEWERS * each
-    with bench.job(workload) as job, bench.contenders.running("worker", job) as worker:
-        sent = _send(job, in_triage)
+    each, batch = max(plan.count(TICKETS_EACH), 1), max(plan.count(MOST_IN_BATCH), 2)
+    outages = [f"outage{number}" for number in range(rounds) for _ in range(batch)]
+    reviews = rounds * REVIEWERS * (2 * len(PAUSES) * each + BESIDE_A_BATCH)
+    in_triage = plan.count(OPEN_TICKETS) + reviews + len(outages)
+    with (
+        bench.job(workload) as job,
+        bench.contenders.running("worker", job) as worker,
+        Team(job.folder) as team,
+    ):
+        sent = _send(job, in_triage, outages)
         wait_until_routed(job, timeout=600)
         worker.wait_for(lambda: worker.has_counted(*sent), interval=0.5)
-        console = Console(job, wait=False)
-        process, _ = _load(console, in_triage)
-        reviewers = [Reviewer(console, n, list(workload.paths)[1:]) for n in range(REVIEWERS)]
-        for _ in range(rounds):
-            for case, pause in PAUSES.items():
-                figures = _review(reviewers, each, pause * plan.scale)
-                bench.results.add(case, "worker", figures | {"peak_mb": process.peak_megabytes()})
+        nodes = list(workload.paths)[1:]
+        department = workload.paths[nodes[0]][1]
+        console = team.console(job, f"{{all: publisher, one: [{department}]}}", wait=False)
+        sign_in = partial(team.visitor, console)
+        process, _ = _load(console, sign_in, in_triage)
+        reviewers = [Reviewer(sign_in, n, nodes) for n in range(REVIEWERS)]
+        searchers = [Searcher(sign_in, n, nodes) for n in range(REVIEWERS)]
 
-        moved = sorted((*move, who.name) for who in reviewers for move in who.moved)
+        def record(case, figures):
+            bench.results.add(case, "worker", figures | {"peak_mb": process.peak_megabytes()})
+
+        for number in range(rounds):
+            for case, pause in PAUSES.items():
+                record(f"console-{case}", _review(reviewers, each, pause * plan.scale))
+                record(f"console-search-{case}", _review(searchers, each, pause * plan.scale))
+            with ThreadPoolExecutor(1) as pool:
+                others = pool.submit(
+                    _review, reviewers, BESIDE_A_BATCH, PAUSES["paused"] * plan.scale
+                )
+                count, seconds = searchers[0].send_together(f"outage{number}")
+                others.result()
+            assert count == batch, "the batch was not whole"
+            record("console-batch", {"batch_seconds": seconds})
+
+        people = reviewers + searchers
+        moved = sorted((*move, who.name) for who in people for move in who.moved)
         wait_until_routed(job)
         assert len({id_ for id_, *_ in moved}) == len(moved) > 0, "a ticket was settled twice"
         assert _delivered(job) == moved, "the departments did not get each settled ticket once"
         for _ in range(rounds):
             console.kill()
             shutil.rmtree(console.state_dir)
-            _, figures = _load(console.start(), in_triage - len(moved))
+            _, figures = _load(console.start(), sign_in, in_triage - len(moved))
             bench.results.add("console-rebuild", "worker", figures)
 
 
-def _send(job, in_triage):
-    """Outputs with the demo's texts, until this many stay in triage. Counts outputs and labels."""
+def _send(job, in_triage, outages):
+    """Outputs with the demo's texts, until this many stay in triage. Counts outputs and labels.
+
+    The last in triage each get one of `outages`, where no reviewer reaches them.
+    """
     workload, producer, chance = job.workload, job.producer(), random.Random(0)
     texts = [orjson.dumps(text_of(each, chance))[:-1] for each in islice(tickets(0), 997)]
     number = 0
     while in_triage:
-        value = texts[number % len(texts)] + b"," + workload.output(number)[1:]
+        via = " ".join([IN_EVERY_TICKET, *outages[in_triage - 1 : in_triage]]).encode()
+        value = b'%b,"via":"%b",%b' % (texts[number % len(texts)], via, workload.output(number)[1:])
         producer.produce(job.topic("model-outputs"), value, id_of(number))
         if number % LABELLED_EVERY == 0:
             producer.produce(job.topic("labels"), workload.label(number), id_of(number))
@@ -75,14 +106,17 @@ def _send(job, in_triage):
     return number, len(range(0, number, LABELLED_EVERY))
 
 
-def _load(console, open_tickets):
+def _load(console, sign_in, open_tickets):
     """Wait until a console that has just been launched has whole pages."""
     process, began = Process(console.process, console.log_file), time.monotonic()
     process.wait_for(console.ready, timeout=600)
-    figures, visitor = {"queues_seconds": time.monotonic() - began}, console.visitor()
+    figures, visitor = {"queues_seconds": time.monotonic() - began}, sign_in("first", "all")
     assert visitor.open_tickets()["triage"] == open_tickets
     process.wait_for(lambda: LOADING not in visitor.get("/").text, interval=0.25, timeout=600)
     figures["overview_seconds"] = time.monotonic() - began
+    search = partial(visitor.get, "/tickets", q="absent")
+    process.wait_for(lambda: "A search misses" not in search().text, interval=0.25, timeout=600)
+    figures["searchable_seconds"] = time.monotonic() - began
     return process, figures | {"peak_mb": process.peak_megabytes()}
 
 
@@ -93,7 +127,7 @@ def _review(reviewers, tickets_each, pause):
     rate = len(reviewers) * tickets_each / (time.monotonic() - began)
     return {"reviews_per_second": rate} | {
         f"{kind}_p95_ms": 1000 * np.percentile([s for r in reviewers for s in r.seconds[kind]], 95)
-        for kind in ("review", *OTHER_PAGES)
+        for kind in ("review", *reviewers[0].PAGES)
     }
 
 
