@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple
+from itertools import compress, repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from taxoroute.evaluation.departments import confusions, department_figures
 from taxoroute.evaluation.examples import NewestIds
 from taxoroute.evaluation.levels import LevelScores, LevelTotals, score_levels
 from taxoroute.evaluation.outcomes import WRONG
-from taxoroute.figures.counts import UNKNOWN, CountTree, NodeCount, outcome_key
+from taxoroute.figures.counts import UNKNOWN, CountTree, outcome_key
 from taxoroute.figures.key_cache import LONGEST_NAME
 from taxoroute.figures.series import OverrideSeries, is_by_rule, is_model
 from taxoroute.figures.sources import source_rows
@@ -24,10 +25,13 @@ from taxoroute.hierarchy.rules import as_confidence
 from taxoroute.messages import Rank
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped
-from taxoroute.traffic.join import Join, JoinedGroup, Treatment
+from taxoroute.traffic.join import Join, JoinedGroup
+from taxoroute.traffic.numbering import Numbering
+from taxoroute.traffic.unusual_ids import Treatment
 
 _SCORES_AT_ONCE = 1_000_000
 
+_T = TypeVar("_T")
 _Pair = tuple[int, Truth | None]
 _Pairs = Counter[_Pair]
 
@@ -45,7 +49,7 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
     by_series: defaultdict[str, _BudgetCounts] = defaultdict(_BudgetCounts)
     by_to, by_to_in_all = Counter[str](), 0
     for judged in _judge(policy, join.counted(), curve=curve):
-        model, (winners, is_shadow, marks, _) = policy.model(judged.model).series, judged.treatment
+        model, (winners, is_shadow, marks) = policy.model(judged.model).series, judged.treatment
         own = by_model[judged.model]
         is_in_total = not (is_shadow and policy.judge.canary)
         if is_by_rule(winners):
@@ -60,8 +64,9 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
                 own.add(judged, is_swept=not judged.set_by)
                 if is_in_total:
                     total.add(judged, is_swept=not judged.set_by)
-    counts = {series: each.tree(policy.tree) for series, each in by_series.items()}
-    names = {series: each.unknown_names for series, each in by_series.items() if is_model(series)}
+    summed = {series: each.summed(policy) for series, each in by_series.items()}
+    counts = {series: each for series, (each, _) in summed.items()}
+    names = {series: each for series, (_, each) in summed.items() if is_model(series)}
 
     def verdict(models: list[str] | None = None) -> dict[str, Any]:
         found = judge_budgets(policy, counts, names, models)
@@ -83,9 +88,9 @@ def evaluate(join: Join, *, curve: bool = False, caveat: str | None = None) -> d
             "matched": join.labels.used,
             "unmatched": join.labels.dropped[Dropped.UNMATCHED],
             "unknown": join.labels.dropped[Dropped.UNKNOWN],
-            "complaints": join.complaints,
+            "complaints": join.unusual.complaints,
         },
-        "sources": source_rows(join.sources.items()),
+        "sources": source_rows(join.unusual.sources.items()),
         "rows": {"outputs": join.outputs.to_data(), "labels": join.labels.to_data()},
         "rejected": sum(each.dropped[Dropped.REJECTED] for each in (join.outputs, join.labels)),
     }
@@ -99,6 +104,7 @@ class _Judged(NamedTuple):
     set_by: str | None
     """The series of the override that gave their node or their thresholds."""
     truths: list[Truth | None]
+    pairs: list[_Pair]
     places: Ints
     chances: Floats
     """Of being right."""
@@ -113,18 +119,14 @@ class _Judged(NamedTuple):
 
 def _judge(policy: Policy, groups: Iterable[JoinedGroup], *, curve: bool) -> Iterator[_Judged]:
     truth_of = cache(lambda label: None if label is None else policy.judge.truth(label))
-    is_wrong = cache(
-        lambda place, truth: truth and judge(policy.tree, place, truth).outcome in WRONG
-    )
+    is_wrong = cache(lambda pair: bool(pair[1]) and judge(policy.tree, *pair).outcome in WRONG)
     for group in groups:
         for treatment, rows in _alike(policy, group):
             by_node, by_limits, _ = map(policy.override_at, treatment.overrides or (0, 0, 0))
             model = policy.limited(policy.model(group.model), by_limits)
-            labels, ranks = [group.labels[row] for row in rows], [group.ranks[row] for row in rows]
+            labels, ranks = _at(group.labels, rows), _at(group.ranks, rows)
             truths = list(map(truth_of, labels))
-            probabilities = policy.model(group.model).probabilities(
-                group.scores.take(np.array(rows))
-            )
+            probabilities = policy.model(group.model).probabilities(group.scores.take(rows))
             sweeps, set_by = {}, None
             if by_node:
                 places, set_by = np.full(len(rows), by_node.to), by_node.series
@@ -137,53 +139,59 @@ def _judge(policy: Policy, groups: Iterable[JoinedGroup], *, curve: bool) -> Ite
                 if curve:
                     sweeps["curve"] = swept_places(probabilities, policy.spec.rule, model.max_depth)
                     sweeps["flat_curve"] = flat_places(probabilities)
-            mistakes = [
-                ((place, truth), int(group.timestamps[row]), group.ids[row])
-                for row, place, truth in zip(rows, places.tolist(), truths, strict=True)
-                if is_wrong(place, truth)
-            ]
+            pairs = list(zip(places.tolist(), truths, strict=True))
+            wrong = list(map(is_wrong, pairs))
+            examples = group.timestamps[rows[wrong]].tolist(), _at(group.ids, rows[wrong])
+            mistakes = list(zip(compress(pairs, wrong), *examples, strict=True))
             chances = policy.judge.chance_right(group.model, confidences)
             scored = chances, score_levels(probabilities, truths), sweeps, mistakes
-            yield _Judged(group.model, treatment, set_by, truths, places, *scored, labels, ranks)
+            yield _Judged(
+                group.model, treatment, set_by, truths, pairs, places, *scored, labels, ranks
+            )
 
 
-def _alike(policy: Policy, group: JoinedGroup) -> Iterator[tuple[Treatment, list[int]]]:
+def _alike(policy: Policy, group: JoinedGroup) -> Iterator[tuple[Treatment, Ints]]:
     """The rows of each treatment, in parts that are small enough to decide at once."""
-    by_treatment: defaultdict[Treatment, list[int]] = defaultdict(list)
-    for row, treatment in enumerate(group.treatments):
-        by_treatment[treatment].append(row)
+    treatments = Numbering[Treatment]()
+    numbers = treatments.numbers(group.treatments)
     # A combiner fills a row as wide as the tree, however few nodes an output lists.
     is_wide = policy.model(group.model).scale.every_node
     step = 1 + _SCORES_AT_ONCE // (policy.tree.size if is_wide else group.scores.values.shape[1])
-    for treatment, rows in by_treatment.items():
+    for treatment, number in treatments.items():
+        rows = np.flatnonzero(numbers == number)
         for start in range(0, len(rows), step):
             yield treatment, rows[start : start + step]
+
+
+def _at(column: list[_T], rows: Ints) -> list[_T]:
+    return column if len(rows) == len(column) else list(map(column.__getitem__, rows.tolist()))
 
 
 class _BudgetCounts:
     """What the verdict needs of one series."""
 
     def __init__(self) -> None:
-        self._decided: Counter[int] = Counter()
-        self._ranked: Counter[tuple[int, Truth | None, Rank, str | None]] = Counter()
-        self.unknown_names: Counter[str] = Counter()
+        self._counts: Counter[tuple[int, str | None, Rank | None, str | None]] = Counter()
+        """By place, label, rank and mark."""
 
     def add(self, judged: _Judged, mark: str | None) -> None:
-        self._decided.update(places := judged.places.tolist())
-        rows = zip(places, judged.truths, judged.labels, judged.ranks, strict=True)
-        for place, truth, label, rank in rows:
-            if label is not None and rank and place != ROOT:
-                self._ranked[place, truth, rank, mark] += 1
-                if truth is None:
-                    self.unknown_names[label[:LONGEST_NAME]] += 1
+        self._counts.update(zip(judged.places.tolist(), judged.labels, judged.ranks, repeat(mark)))
 
-    def tree(self, tree: Tree) -> CountTree:
-        paths = {place: tuple(tree.path(place)[1:]) for place in self._decided}
-        counts: list[NodeCount] = [(paths[p], len(paths[p]), n) for p, n in self._decided.items()]
-        for (place, truth, rank, mark), count in self._ranked.items():
+    def summed(self, policy: Policy) -> tuple[CountTree, Counter[str]]:
+        """With the labels of routed outputs that the taxonomy lacks."""
+        tree, unknown_names = policy.tree, Counter[str]()
+        totals = Counter[tuple[int, Any]]()
+        for (place, label, rank, mark), count in self._counts.items():
+            totals[place, int(tree.depth[place])] += count
+            if label is None or not rank or place == ROOT:
+                continue
+            if (truth := policy.judge.truth(label)) is None:
+                unknown_names[label[:LONGEST_NAME]] += count
             outcome = UNKNOWN if truth is None else judge(tree, place, truth).outcome
-            counts += [(paths[place], outcome_key(e, rank), count) for e in (outcome, mark) if e]
-        return CountTree(counts)
+            for each in filter(None, (outcome, mark)):
+                totals[place, outcome_key(each, rank)] += count
+        counts = [(tuple(tree.path(place)[1:]), key, n) for (place, key), n in totals.items()]
+        return CountTree(counts), unknown_names
 
 
 class _Totals:
@@ -197,8 +205,7 @@ class _Totals:
 
     def add(self, judged: _Judged, *, is_swept: bool) -> None:
         """The curves move only these totals' own thresholds. Other decisions stay as they are."""
-        decided = Counter(zip(judged.places.tolist(), judged.truths, strict=True))
-        self._pairs.update(decided)
+        self._pairs.update(judged.pairs)
         for pair, timestamp, id_ in judged.mistakes:
             self._examples[pair].add(timestamp, id_)
         self._expected_wrong += float((1 - judged.chances[judged.places != ROOT]).sum())
@@ -210,7 +217,7 @@ class _Totals:
                     pairs.update(zip(places, judged.truths, strict=True))
             else:
                 for pairs in points:
-                    pairs.update(decided)
+                    pairs.update(judged.pairs)
 
     def report(self) -> dict[str, Any]:
         tree, pairs = self._tree, self._pairs

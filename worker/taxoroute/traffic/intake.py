@@ -1,9 +1,10 @@
 """An account of what became of a source's records: each one was used, or dropped for a reason."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from operator import attrgetter, countOf
 from typing import Any
 
 from taxoroute.messages import Decided, Label, Outputs, Rank, Records, Reject
@@ -59,6 +60,10 @@ class Intake:
     def read(self) -> int:
         return self.used + self.dropped.total()
 
+    def note_unmatched(self, ids: Iterable[str]) -> None:
+        """Keep the least, so that the example does not depend on the order of reading."""
+        self.unmatched_id = min(filter(None, [self.unmatched_id, *ids]), default=None)
+
     def count_unused(self, outputs: Outputs | Decided) -> None:
         """Count what reading a batch left out."""
         self.dropped[Dropped.REJECTED] += len(outputs.rejects)
@@ -70,11 +75,11 @@ class Intake:
     def count_unused_labels(
         self, records: Records, labels: list[Label], rejects: list[Reject]
     ) -> None:
-        read = len({label.row for label in labels}) + len(rejects)
+        read = len(set(map(attrgetter("row"), labels))) + len(rejects)
         self.dropped[Dropped.REJECTED] += len(rejects)
         self.dropped[Dropped.SKIPPED] += len(records.values) - read
-        self.dropped[Dropped.COMPLAINT] += sum(label.complaint for label in labels)
-        self.dropped[Dropped.TRIAGE] += sum(label.rank is Rank.TRIAGE for label in labels)
+        self.dropped[Dropped.COMPLAINT] += sum(map(attrgetter("complaint"), labels))
+        self.dropped[Dropped.TRIAGE] += countOf(map(attrgetter("rank"), labels), Rank.TRIAGE)
 
     def commonest_unknown(self) -> str:
         return quoted(name for name, _ in self.unknown_names.most_common())

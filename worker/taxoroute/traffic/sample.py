@@ -1,11 +1,10 @@
 """Drawing a fair sample of one model's labelled outputs from recorded traffic, for tuning."""
 
-import hashlib
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cache
+from itertools import compress, groupby, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +14,12 @@ from taxoroute.evaluation import OUT_OF_SCOPE, Outcome, Truth
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.hierarchy import ROOT, Scores
 from taxoroute.hierarchy.arrays import Bools, Floats, Ints
-from taxoroute.messages import Group, Rank, read_labels
+from taxoroute.messages import Group, Label, Rank
 from taxoroute.policy import Policy
 from taxoroute.traffic.intake import Dropped, Intake
 from taxoroute.traffic.join import Join
-from taxoroute.traffic.sources import RecordedBatch, Traffic
+from taxoroute.traffic.reservoir import Lots, Reservoir, lots_of
+from taxoroute.traffic.sources import Traffic
 from taxoroute.tuning.fairness import Fairness
 from taxoroute.tuning.holding.controller import LEAST_LABELS
 from taxoroute.tuning.label_ranks import RANKS, UntrustedSources, best_rank
@@ -30,7 +30,6 @@ MOST_OUTPUTS = 50_000
 # Wider outputs than this count as several, so that memory is bounded whatever the model.
 _USUAL_WIDTH = 160
 _MOST_MODELS_NAMED = 5
-_NO_LIMIT = 2**64
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ def draw_sample(policy: Policy, model: str, traffic: Traffic, enough: int = LEAS
     with Join(policy, traffic) as join:
         drawing = _Drawing(join, model)
         for batch in traffic.labels.batches(policy) if traffic.labels else ():
-            drawing.add_labels(batch)
+            join.add_labels(batch, drawing.pick_labels)
         for batch in traffic.outputs.batches(policy):
-            join.add_outputs(batch, drawing.pick)
+            join.add_outputs(batch, drawing.pick_outputs)
         return drawing.finish(enough)
 
 
@@ -74,50 +73,53 @@ class _Row(NamedTuple):
     truth: Truth | None
     label: str
     rank: Rank
-    matches: bytes
+    matches: Bools | None
 
 
 class _Drawing:
     def __init__(self, join: Join, model: str) -> None:
         # Each rank has its own room, lest many poor labels crowd out a few good ones.
-        self._labelled = {rank: _Reservoir(MOST_LABELS) for rank in RANKS}
-        self._kept = {rank: _Reservoir(MOST_OUTPUTS * _USUAL_WIDTH) for rank in RANKS}
+        self._labelled = {rank: Reservoir(MOST_LABELS) for rank in RANKS}
+        self._kept = {rank: Reservoir(MOST_OUTPUTS * _USUAL_WIDTH) for rank in RANKS}
         self._untrusted = UntrustedSources()
         self._join, self._policy, self._model = join, join.policy, model
         self._models: set[str] = set()
         self._fairness = Fairness()
 
-    def add_labels(self, batch: RecordedBatch) -> None:
-        for label in read_labels(self._policy, batch.records)[0]:
-            if label.feeds_figures:
-                self._labelled[label.rank].offer(label.id)
-                self._untrusted.add(label.rank, label.source)
-        self._join.add_labels(batch, lambda id_: self._rank_of(id_) is not None)
+    def pick_labels(self, labels: list[Label]) -> list[Label]:
+        """Those that may judge the sample, so no complaint."""
+        labels = [label for label in labels if label.feeds_figures]
+        lots, ranks = lots_of([e.id for e in labels]), np.fromiter([e.rank for e in labels], int)
+        for rank, reservoir in self._labelled.items():
+            reservoir.offer(lots[ranks == rank])
+        for label in compress(labels, (ranks == Rank.SAW_ROUTE).tolist()):
+            self._untrusted.add(label.rank, label.source)
+        picked = list(compress(labels, self._ranks_of(lots).tolist()))
+        self._join.labels.dropped[Dropped.UNSAMPLED] += len(labels) - len(picked)
+        return picked
 
-    def pick(self, group: Group, ids: list[str]) -> Bools:
+    def pick_outputs(self, group: Group, ids: list[str]) -> Bools:
         """The rows that may end up in the sample. Only their scores are set aside."""
         intake, policy = self._join.outputs, self._policy
         dropped = intake.dropped
         if group.model == self._model or len(self._models) < _MOST_MODELS_NAMED:
             self._models.add(group.model)
-        picked = np.zeros(len(ids), np.bool_)
         if group.model != self._model:
             dropped[Dropped.OTHER_MODEL] += len(ids)
-            return picked
+            return np.zeros(len(ids), np.bool_)
         self._fairness.add_outputs(group.scores.values)
         # A combiner fills a row as wide as the tree.
         filled = policy.tree.size if policy.spec.input.combiner else 0
         size = max(_USUAL_WIDTH, filled, group.scores.values.shape[1])
-        for row, id_ in enumerate(ids):
-            if rank := self._rank_of(id_):
-                picked[row] = self._kept[rank].offer(id_, size)
-                dropped[Dropped.UNSAMPLED] += not picked[row]
-            elif not self._has_room_for(id_):
-                dropped[Dropped.UNSAMPLED] += 1
-            else:
-                dropped[Dropped.UNLABELLED] += 1
-                intake.unmatched_id = intake.unmatched_id or id_
-        return picked
+        ranks = self._ranks_of(lots := lots_of(ids))
+        for rank, reservoir in self._kept.items():
+            reservoir.offer(lots[ranks == rank], size)
+        has_room = self._have_room(lots, ranks)
+        unlabelled = list(compress(ids, (has_room & (ranks == 0)).tolist()))
+        dropped[Dropped.UNSAMPLED] += int(np.count_nonzero(~has_room))
+        dropped[Dropped.UNLABELLED] += len(unlabelled)
+        intake.note_unmatched(unlabelled)
+        return has_room & (ranks > 0)
 
     def finish(self, enough: int) -> Drawn:
         if self._models and self._model not in self._models:
@@ -128,8 +130,8 @@ class _Drawing:
         rank = min(best_rank(tickets, enough), Rank.TRUSTED)
         self._pass_over([row for row in rows if row.rank > rank])
         rows = [row for row in rows if row.rank <= rank]
-        labelled = _as_sample(rows)[0].groups
-        bias = self._fairness.bias(group.values for group in labelled) if labelled else None
+        labelled = (np.array([row.values for row in alike]) for alike in _by_width(rows))
+        bias = self._fairness.bias(labelled) if rows else None
         rows = [self._one_of(list(own)) for _, own in groupby(rows, key=lambda row: row.id)]
         sample, timestamps = _as_sample([row for row in rows if row.truth is not None])
         unplaced, unplaced_timestamps = _as_sample([row for row in rows if row.truth is None])
@@ -149,18 +151,25 @@ class _Drawing:
         )
 
     def _rows(self) -> Iterator[_Row]:
-        for _, ids, (values, nodes), labels, timestamps, ranks, treatments in self._join.counted(
-            self._has_room_for
-        ):
-            for at, (id_, label, rank) in enumerate(zip(ids, labels, ranks, strict=True)):
+        truth_of = cache(self._policy.judge.truth)
+        for group in self._join.counted(self._are_sampled):
+            # The rows are views, of matrices that hold only what counts.
+            values, nodes = group.scores
+            rows = zip(
+                group.ids,
+                group.timestamps.tolist(),
+                values,
+                repeat(nodes) if nodes.ndim == 1 else nodes,
+                group.labels,
+                group.ranks,
+                repeat(None) if group.matches is None else group.matches,
+                strict=False,
+            )
+            for *output, label, rank, matches in rows:
                 if label is None or rank is None:
                     self._drop(Dropped.UNLABELLED, 1)
-                    continue
-                # Copies, since a view would keep its whole batch alive.
-                own = nodes if nodes.ndim == 1 else nodes[at].copy()
-                truth = self._policy.judge.truth(label)
-                output = id_, int(timestamps[at]), values[at].copy(), own
-                yield _Row(*output, truth, label, rank, treatments[at].matches)
+                else:
+                    yield _Row._make((*output, truth_of(label), label, rank, matches))
 
     def _one_of(self, ticket: list[_Row]) -> _Row:
         """One label is one piece of evidence, however many outputs it judges.
@@ -195,19 +204,24 @@ class _Drawing:
         self._join.outputs.used -= outputs
         self._join.outputs.dropped[reason] += outputs
 
-    def _rank_of(self, id_: str) -> Rank | None:
-        """Of its best label. None if it has none, or if a better one may have found no room."""
-        for rank, ids in self._labelled.items():
-            if id_ in ids:
-                return rank
-            if ids.past(id_):
-                break
-        return None
+    def _ranks_of(self, lots: Lots) -> Ints:
+        """Of each one's best label. 0 if it has none, or if a better one may have found no room."""
+        ranks = np.zeros(len(lots), np.intp)
+        for rank, reservoir in reversed(self._labelled.items()):
+            ranks[reservoir.past(lots)] = 0
+            ranks[reservoir.holds(lots)] = rank
+        return ranks
 
-    def _has_room_for(self, id_: str) -> bool:
-        if rank := self._rank_of(id_):
-            return not self._kept[rank].past(id_)
-        return not any(ids.past(id_) for ids in self._labelled.values())
+    def _have_room(self, lots: Lots, ranks: Ints) -> Bools:
+        is_past = np.zeros(len(lots), np.bool_)
+        for rank in RANKS:
+            is_past |= (ranks == 0) & self._labelled[rank].past(lots)
+            is_past |= (ranks == rank) & self._kept[rank].past(lots)
+        return ~is_past
+
+    def _are_sampled(self, ids: list[str]) -> Bools:
+        lots = lots_of(ids)
+        return self._have_room(lots, self._ranks_of(lots))
 
     def _why_not_the_model(self) -> str:
         if self._policy.spec.input.model is None:
@@ -221,58 +235,22 @@ class _Drawing:
         )
 
 
-class _Reservoir:
-    """The ids whose hashes are lowest, as many as fit in `capacity`.
-
-    Which ids stay does not depend on their order. So two reservoirs keep the same ids as far as
-    the smaller one reaches.
-    """
-
-    def __init__(self, capacity: int) -> None:
-        self._room = capacity
-        self._sizes: dict[str, int] = {}
-        self._highest_first: list[tuple[int, str]] = []
-        self._limit = _NO_LIMIT
-
-    def __contains__(self, id_: str) -> bool:
-        return id_ in self._sizes
-
-    def past(self, id_: str) -> bool:
-        """Whether there is no room for this id."""
-        return self._limit != _NO_LIMIT and _hash(id_) >= self._limit
-
-    def offer(self, id_: str, size: int = 1) -> bool:
-        """Say whether the id is held. One that is may still be pushed out by a later one."""
-        if id_ not in self._sizes:
-            if (hashed := _hash(id_)) >= self._limit:
-                return False
-            heapq.heappush(self._highest_first, (-hashed, id_))
-        self._room -= max(0, size - self._sizes.get(id_, 0))
-        self._sizes[id_] = max(size, self._sizes.get(id_, 0))
-        while self._room < 0:
-            negated, dropped = heapq.heappop(self._highest_first)
-            self._room += self._sizes.pop(dropped)
-            self._limit = -negated
-        return id_ in self._sizes
-
-
-def _hash(id_: str) -> int:
-    # Not the CRC that picks the audit sample, whose ids would all be alike to it.
-    return int.from_bytes(hashlib.blake2b(id_.encode(), digest_size=8).digest())
+def _by_width(rows: list[_Row]) -> list[list[_Row]]:
+    by_width: defaultdict[int, list[_Row]] = defaultdict(list)
+    for row in rows:
+        by_width[len(row.values)].append(row)
+    return list(by_width.values())
 
 
 def _as_sample(rows: list[_Row]) -> tuple[Sample, Ints]:
     """With its rows' timestamps."""
-    by_width: defaultdict[int, list[_Row]] = defaultdict(list)
-    for row in rows:
-        by_width[len(row.values)].append(row)
-    rows = [row for alike in by_width.values() for row in alike]
+    by_width = _by_width(rows)
+    rows = [row for alike in by_width for row in alike]
     truths = [OUT_OF_SCOPE if row.truth is None else row.truth for row in rows]
     timestamps = np.array([row.timestamp for row in rows], np.int64)
-    matches = None
-    if rows and rows[0].matches:
-        matches = np.array([np.frombuffer(row.matches, np.bool_) for row in rows])
-    return Sample(list(map(_stack, by_width.values())), truths, matches), timestamps
+    has_matches = rows and rows[0].matches is not None
+    matches = np.array([row.matches for row in rows]) if has_matches else None
+    return Sample(list(map(_stack, by_width)), truths, matches), timestamps
 
 
 def _stack(rows: list[_Row]) -> Scores:

@@ -1,7 +1,7 @@
 """Scratch space for a join: in memory while it is small, and then in temporary files."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -9,9 +9,10 @@ from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
+from msgspec import msgpack
+from numpy.typing import NDArray
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.hierarchy import Scores
 
 Row = tuple[Any, ...]
 
@@ -96,33 +97,60 @@ class SeenKeys:
         self._database.close()
 
 
-class ScoreSpool:
-    """Matrices of scores that come back in the order in which they were added."""
+class RowFile:
+    """An array of numbers that is read and written in parts."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
         self._file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115 (`close` closes it)
-        self._shapes: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
+        self._dtype = dtype
 
-    def add(self, scores: Scores) -> int:
-        """Give the matrix's number."""
+    def write(self, start: int, rows: NDArray[Any] | bytes) -> None:
         with _scratch_space():
-            self._file.write(scores.values.astype(np.float64, copy=False).tobytes())
-            self._file.write(scores.nodes.astype(np.intp, copy=False).tobytes())
-        self._shapes.append((scores.values.shape, scores.nodes.shape))
-        return len(self._shapes) - 1
+            self._file.seek(start * self._dtype.itemsize)
+            self._file.write(rows if isinstance(rows, bytes) else rows.tobytes())
 
-    def __iter__(self) -> Iterator[Scores]:
+    def read(self, *parts: range) -> NDArray[Any]:
+        """These rows, end to end."""
+        rows = np.empty(sum(map(len, parts)), self._dtype)
+        unfilled, size = rows.view(np.uint8).data, self._dtype.itemsize
         with _scratch_space():
-            self._file.seek(0)
-            for values, nodes in self._shapes:
-                yield Scores(self._read(np.empty(values)), self._read(np.empty(nodes, np.intp)))
+            for part in parts:
+                self._file.seek(part.start * size)
+                unfilled = unfilled[self._file.readinto(unfilled[: len(part) * size]) :]
+        return rows
 
     def close(self) -> None:
         self._file.close()
 
-    def _read(self, array: np.ndarray) -> np.ndarray:
-        self._file.readinto(array.data)
-        return array
+
+class ColumnSpool:
+    """Batches of columns, which come back by their numbers. Each is an array or plain data."""
+
+    def __init__(self) -> None:
+        self._file = RowFile(np.dtype(np.uint8))
+        self._ends = [0]
+
+    def add(self, columns: Sequence[Any]) -> None:
+        packed = msgpack.encode(columns, enc_hook=_pack_array)
+        self._file.write(self._ends[-1], packed)
+        self._ends.append(self._ends[-1] + len(packed))
+
+    def __getitem__(self, number: int) -> list[Any]:
+        packed = self._file.read(range(*self._ends[number : number + 2]))
+        return list(msgpack.decode(packed.data, ext_hook=_unpack_array))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _pack_array(array: NDArray[Any]) -> msgpack.Ext:
+    cells = np.ascontiguousarray(array).data
+    return msgpack.Ext(0, msgpack.encode((array.dtype.str, array.shape, cells)))
+
+
+def _unpack_array(_: int, packed: memoryview) -> NDArray[Any]:
+    dtype, shape, cells = msgpack.decode(packed, type=tuple[str, list[int], bytearray])
+    return np.frombuffer(cells, dtype).reshape(shape)
 
 
 def _temporary_database(table: str) -> sqlite3.Connection:

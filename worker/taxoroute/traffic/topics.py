@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, compress
 from math import inf
 
+import numpy as np
 from confluent_kafka import Message
 
 from taxoroute.figures.recent_outputs import OUTPUTS_JUDGED, RecentOutputs
@@ -89,9 +90,10 @@ class Period(_Topics):
     def _messages(self, topic: str) -> Iterator[list[Message]]:
         told = partial(self.progress, f"reading {topic}")
         for batch in read_topic(self.cluster, topic, since=self.since, progress=told):
-            due = [each for each in batch if each.timestamp()[1] <= self.until]
-            within = [each for each in due if self.since <= each.timestamp()[1]]
-            self.seen.update(within=len(within), later=len(batch) - len(due))
+            times = np.array([each.timestamp()[1] for each in batch])
+            is_due = times <= self.until
+            within = list(compress(batch, (is_due & (self.since <= times)).tolist()))
+            self.seen.update(within=len(within), later=len(batch) - int(is_due.sum()))
             yield within
 
 
