@@ -9,7 +9,11 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from taxoroute.kafka.clients import BrokerError
+from taxoroute.kafka.cluster import Cluster
 from taxoroute.policy import Policy
+from taxoroute.router.destinations import DestinationMonitor
+from taxoroute.settings import Settings
 from tests.scorer.books import DOCUMENT, POLICY
 from tests.support.messages import label, ledger_values, scored
 from tests.support.offsets import ends, wait_until_routed
@@ -263,6 +267,22 @@ def test_a_ledger_that_grows_or_is_recreated_under_a_worker_is_never_misjoined(s
     expect(worker, 4, 30, 30)
     assert worker.metrics().sum("ledger_partitions") == 4
     assert logged(worker, "the ledger was deleted and created again: its counts")
+
+
+def test_a_transaction_is_given_up_if_the_ledger_that_it_hashed_for_was_replaced(system):
+    system.create_topic("ledger", 2, LEDGER)
+    monitor = DestinationMonitor(Cluster(Settings(**system.settings)))
+
+    def hashed_by():
+        monitor.doubt()
+        return monitor.check(frozenset([system.topic("ledger")]), frozenset()).ledger_partitions
+
+    assert hashed_by() == 2
+    system.delete_topic("ledger")
+    system.create_topic("ledger", 4, LEDGER)
+    with pytest.raises(BrokerError, match="now has 4 partitions"):
+        hashed_by()
+    assert hashed_by() == 4
 
 
 def test_a_ledger_recreated_while_the_worker_was_down_discards_its_stores(system):

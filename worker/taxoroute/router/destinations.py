@@ -72,6 +72,9 @@ class DestinationMonitor:
         counts = {name: topic.partitions for name, topic in topics.items()}
         self.latest = Destinations(limits, obstacles, partitions, lacking, counts)
         self._next_check = time.monotonic() + _RECHECK_SECONDS
+        if before.ledger_partitions not in (0, partitions):
+            # The open transaction must not commit: it has hashed ids by the old count.
+            raise BrokerError(f"{settings.ledger_topic} now has {partitions} partitions")
         return self.latest
 
     def _ledger_partitions(self, ledger: Topic) -> int:
