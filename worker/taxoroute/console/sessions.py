@@ -4,8 +4,12 @@ import hashlib
 from contextlib import suppress
 from threading import Event
 
-from taxoroute.console.journal import Journal
+from taxoroute.console.journal import Journal, JournalEntry
 from taxoroute.console.journal_writer import JournalWrite, JournalWriter, NotSentError
+
+
+class _EndedMeanwhileError(Exception):
+    """`run` can retry a write that is still under way."""
 
 
 class Sessions:
@@ -28,7 +32,8 @@ class Sessions:
         self._unwritten[token] = author
         with suppress(NotSentError):
             if not self.has_ended_everywhere(token):
-                self._writer.write(_subject(token), author, lambda _: JournalWrite({}))
+                with suppress(_EndedMeanwhileError):
+                    self._writer.write(_subject(token), author, _ending)
             self._unwritten.pop(token, None)
 
     def run(self, stop: Event) -> None:
@@ -36,6 +41,12 @@ class Sessions:
             for token, author in self._unwritten.copy().items():
                 if not stop.is_set():
                     self.end(token, author)
+
+
+def _ending(last: JournalEntry | None) -> JournalWrite:
+    if last:
+        raise _EndedMeanwhileError
+    return JournalWrite({})
 
 
 def _subject(token: str) -> str:
