@@ -10,14 +10,16 @@ from taxoroute.policy import Policy
 from taxoroute.policy.counterparts import counterparts
 
 
-def covers(granted: Collection[str], department: str, names: NameIndex) -> bool:
-    """`department` is a ticket's, by its name at the time.
+def department_meant(name: str, names: NameIndex) -> str | None:
+    """A right follows a rename or a merge, but not a department that became a part of another."""
+    node = node_at([names.tree.name(ROOT), name], names)
+    return names.tree.name(node) if node and names.tree.depth[node] == 1 else None
 
-    A right follows a rename or a merge, but not a department that became a part of another.
-    """
-    nodes = (node_at([names.tree.name(ROOT), name], names) for name in granted)
-    renamed = {names.tree.name(node) for node in nodes if node and names.tree.depth[node] == 1}
-    return department in granted or department_today(department, names) in renamed
+
+def covers(granted: Collection[str], department: str, names: NameIndex) -> bool:
+    """`department` is a ticket's, by its name at the time."""
+    meant = {department_meant(name, names) for name in granted}
+    return department in granted or department_today(department, names) in meant
 
 
 class Gain(NamedTuple):

@@ -3,20 +3,12 @@
 from collections.abc import Mapping
 from threading import Event
 
-from taxoroute.console.review.tickets import node_at
+from taxoroute.console.rights import department_meant
 from taxoroute.console.settings import variable
 from taxoroute.console.users import Grant
-from taxoroute.hierarchy import ROOT
 from taxoroute.kafka.live_config import LiveConfig
 from taxoroute.logs import log
 from taxoroute.policy import Policy
-
-
-def department_meant(name: str, policy: Policy) -> str | None:
-    """A right follows a rename, but not a department that became a part of another."""
-    tree = policy.names.tree
-    node = node_at([tree.name(ROOT), name], policy.names)
-    return tree.name(node) if node and tree.depth[node] == 1 else None
 
 
 def unknown_departments(grants: Mapping[str, Grant], policy: Policy) -> list[tuple[str, str]]:
@@ -25,7 +17,7 @@ def unknown_departments(grants: Mapping[str, Grant], policy: Policy) -> list[tup
         (group, name)
         for group, grant in grants.items()
         for name in sorted(grant.departments or ())
-        if department_meant(name, policy) is None
+        if department_meant(name, policy.names) is None
     ]
 
 

@@ -15,8 +15,8 @@ from werkzeug.routing import RequestRedirect
 
 from taxoroute.console.identity import Identity
 from taxoroute.console.problems import as_clause
-from taxoroute.console.review.tickets import department_today
-from taxoroute.console.role_departments import department_meant, unknown_departments
+from taxoroute.console.rights import covers
+from taxoroute.console.role_departments import unknown_departments
 from taxoroute.console.users import Grant, Role, User, combined_grant
 from taxoroute.console.workspace import Workspace
 from taxoroute.policy import Policy
@@ -79,8 +79,7 @@ def may_review(department: str) -> bool:
     who = user()
     if who.role < Role.REVIEWER or who.departments is None:
         return who.role >= Role.REVIEWER
-    meant = {department_meant(name, policy()) for name in who.departments}
-    return department in who.departments or department_today(department, policy().names) in meant
+    return covers(who.departments, department, policy().names)
 
 
 def roles_to_mend() -> list[tuple[str, str]]:
