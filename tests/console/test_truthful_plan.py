@@ -237,6 +237,7 @@ ROWS = (
     a_department_renamed_in_the_sheet_keeps_its_queue,
     renames_in_a_sorted_sheet_are_asked_for,
     undoing_a_split_that_outputs_name_takes_the_red_box,
+    what_is_for_an_engineer_is_behind_details,
 )
 
 
