@@ -107,6 +107,20 @@ def test_no_page_stays_green_when_the_console_the_worker_or_kafka_is_gone(desk, 
     expect(headline).to_contain_text("Routing is healthy")
 
     department = open_page(console.link(path="/overview/place?path=Software"))
+    network.cut_calls(range(100), silently=False)
+    for each in (page.locator("#health"), department.locator("#routing")):
+        expect(each).to_contain_text("Kafka does not answer the console.")
+    expect(headline).to_contain_text("Routing needs attention")
+    expect(page.locator("#health .good")).to_have_count(0)
+    technical = re.compile(r"TAXOROUTE_|Local:|KafkaError|\['")
+    for each in (page, department):
+        assert not technical.search(each.locator("body").inner_text())
+    department.locator("#routing summary").first.press("Enter")
+    expect(department.locator("#routing")).to_contain_text(technical, use_inner_text=True)
+    assert_usable(department, "overview-department-outage")
+    network.mend()
+    expect(headline).to_contain_text("Routing is healthy")
+
     page.locator("h1").select_text()
     traffic = row(status, "Software").locator(".reached")
     expect(traffic).not_to_have_text("0")
@@ -122,15 +136,3 @@ def test_no_page_stays_green_when_the_console_the_worker_or_kafka_is_gone(desk, 
     assert page.evaluate("String(getSelection())").strip() == "Overview"
     expect(department.locator("#routing")).to_contain_text("No router is running.")
     expect(department).to_have_title(re.compile(r"^\(!\) Software"))
-
-    network.cut_calls(range(100), silently=False)
-    for each in (page.locator("#health"), department.locator("#routing")):
-        expect(each).to_contain_text("Kafka does not answer the console.")
-    expect(headline).to_contain_text("Routing needs attention")
-    expect(page.locator("#health .good")).to_have_count(0)
-    technical = re.compile(r"TAXOROUTE_|Local:|KafkaError|\['")
-    for each in (page, department):
-        assert not technical.search(each.locator("body").inner_text())
-    department.locator("#routing summary").first.press("Enter")
-    expect(department.locator("#routing")).to_contain_text(technical, use_inner_text=True)
-    assert_usable(department, "overview-department-outage")
