@@ -206,7 +206,8 @@ def test_an_audit_shows_any_text_and_keeps_its_offer_through_a_skip(system, open
             for n, text in enumerate(words)
         ],
     )
-    page = open_page(Console(system).link(path="/review/audit?id=t-0"))
+    console = Console(system)
+    page = open_page(console.link(path="/review/audit?id=t-0"))
     expect(page.locator("#ticket dd")).to_have_text(["Printer", "Printer"])
     expect(page.locator("#ticket")).to_contain_text("it may be the model's answer: guess")
     assert "Web" not in page.content()
@@ -221,6 +222,12 @@ def test_an_audit_shows_any_text_and_keeps_its_offer_through_a_skip(system, open
     page.keyboard.press("+")
     expect(page.locator("#last")).to_contain_text("t-0: you moved it to Hardware › Printer")
     shows(page, here)
+    page.keyboard.press("#")
+    expect(page.locator("#rows > li")).to_have_count(len(words) - 1)
+    assert_usable(page, "audit-list")
+    for text, found in (("打印机", ["t-1"]), ("web", ["t-0"])):  # Only that one has its label.
+        page.goto(f"{console.url}/tickets?q={text}")
+        expect(page.locator("#rows .summary a")).to_have_text(found)
     wait_until_routed(system)
     assert moves(system) == [("t-0", "Printer", "first")]
     assert [(each["id"], each["source"]) for each in labels(system)] == [("t-0", "audit")]

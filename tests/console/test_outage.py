@@ -73,6 +73,16 @@ def test_the_80_tickets_of_an_outage_are_sent_with_under_ten_keys(system, open_p
     expect(ticked).to_have_text("3 selected")
     assert_usable(page, "list")
 
+    page.get_by_label("Likeliest department").select_option("Hardware")
+    page.get_by_label("Age").select_option("hour")
+    page.get_by_role("searchbox").fill("lisbon")
+    page.get_by_role("searchbox").press("Enter")
+    expect(count).to_have_text("80 found")  # The printer in Lisbon is likelier Software's.
+    expect(page.locator("#rows .top")).to_have_text(["Hardware › Network 45.0%"] * 50)
+    page.get_by_label("Age").select_option("over-day")
+    page.get_by_role("searchbox").press("Enter")
+    expect(page.locator(".empty")).to_contain_text("holds all of these words and fits the filters")
+
     page.goto(f"{console.url}/review/triage/list?q=offline+outage")
     press("ArrowDown", "=")
     expect(count).to_have_text("80 found")

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.console.desk import AUDITED, LIKELY_SOFTWARE, POLICY, send
+from tests.console.desk import AUDITED, LIKELY_SOFTWARE, POLICY, digests, send
 from tests.router.samples import policy_in_force, start_router
 from tests.support.console import words
 from tests.support.messages import output, unsure
@@ -10,7 +10,7 @@ from tests.support.team import Team
 from tests.support.waiting import wait_for, wait_until_equal
 
 ROLES = "{support: reviewer, hardware: [Hardware], staff: viewer}"
-LIST = "/review/triage/list"
+LIST, BATCH = "/review/triage/list", "/review/triage/batch"
 
 
 def listed(visitor, path="/tickets", **query):
@@ -51,6 +51,11 @@ def test_each_person_finds_what_they_may_read_and_any_routed_id(system, tmp_path
     assert listed(limited, LIST, like=like) == listed(agent, LIST, like="gone") == []
     assert listed(limited, LIST) == listed(limited, LIST, q="outage") == ["printer"]
     assert listed(limited, LIST, department="Software") == []
+    own, other = (digests(system)[id_] for id_ in ("printer", "web"))
+    for path in (BATCH, f"{BATCH}/k/send"):
+        assert limited.post(path, message=[own, other], node="OS").status_code == 403
+    moved = limited.post("/tickets/move", ticket=b"web".hex(), message=other, node="OS")
+    assert (moved.status_code, system.read("reassignments")) == (403, [])
     assert limited.act("triage", "settle", "printer", node="Printer").ok
     assert listed(limited, LIST, q="outage") == []
     assert listed(limited, q="outage") == ["printer"]

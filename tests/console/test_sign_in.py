@@ -123,6 +123,7 @@ def test_the_printed_link_signs_in_and_no_other_site_can_post(system, open_page)
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("h1")).to_have_text("You are signed out")
+    assert_usable(page, "signed-out")
     page.goto(console.url)
     expect(page.locator("h1")).to_have_text("Sign in")
     assert console.stop() == 0
@@ -211,6 +212,11 @@ def test_a_real_providers_groups_give_roles_under_a_path_prefix(system, open_pag
     page.keyboard.type("web\n")
     expect(page.locator("#last")).to_contain_text("Sent.")
     assert page.url.startswith(f"{url}/review/triage")
+    for text, found in (("hardware", ["hardware"]), ("secret", []), ("software", [])):
+        page.goto(f"{url}/tickets?q={text}")
+        expect(page.locator("#rows .summary a")).to_have_text(found)
+    page.get_by_role("link", name="See what became of it").click()
+    expect(page.locator("#text")).to_contain_text("Only those who review its department")
     assert not people[Role.REVIEWER].act("triage", "undo", "hardware").ok
     assert people[Role.REVIEWER].act("triage", "settle", "software", node="OS").ok
     wait_until_routed(system)
