@@ -65,8 +65,7 @@ def count(scoring, length=DAY, *, node=None, model=None, lifetimes=LIFETIMES, po
         for recent in (True, False):
             part = (each for each in scoring.ledger if (each[0] >= window.previous_start) == recent)
             join.add((Logged(0, 0, *each) for each in part), recent=recent)
-        for id_, state in join.states(scoring.history.node, on_displaced=counts.add_displaced):
-            counts.add(id_, state)
+        counts.add_all(join)
     return counts
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from taxoroute.cli.views.mistakes import describe
 from taxoroute.errors import TaxorouteError
+from taxoroute.evaluation.examples import MOST_EXAMPLES
 from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.keys import ConfusionKey, NodeKey
 from taxoroute.figures.summary import TotalsSummary
@@ -18,7 +19,7 @@ from taxoroute.inquiry.mistakes.report import omission, report
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.reader import Extent
 from taxoroute.policy import Policy
-from taxoroute.traffic import ledger_join
+from taxoroute.traffic import ledger_join, pairing
 from tests.figures.readers import WHOLE, count
 from tests.scorer.books import DOCUMENT, LIFETIMES, POLICY, fresh_scoring, search
 from tests.scorer.tree_edits import history
@@ -81,6 +82,28 @@ def random_traffic(scoring, random, lifetimes):
         scoring.send(*batch, stamps=[step + random.randrange(9) for _ in batch], policy=policy)
         longest = len(pauses) if step % 6 == 0 else 5
         scoring.now += min(random.choice(pauses[:longest]), lifetimes.horizon // 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ids_that_are_counted_together_give_the_report_of_those_joined_one_by_one(
+    scoring, monkeypatch, seed
+):
+    random, leaves = Random(seed), ["Web", "Printer"]
+    for step in range(14):
+        ids = [f"t{random.randrange(40 * step, 40 * step + 160)}" for _ in range(30)]
+        scores = random.choices([{"Web": 1}, {"Web": 0.5, "Printer": 0.5}], k=30)
+        models = random.choices(["default", "v2", "new"], [8, 2, step % 5 == 0], k=30)
+        scoring.send(*(scored(*e, **s) for *e, s in zip(ids, models, scores, strict=True)))
+        scoring.now += random.choice([0, MINUTE, 5 * HOUR])
+        late = [f"t{random.randrange(40 * step + 200)}" for _ in range(8)]
+        names = random.choices([*leaves, "Toaster", None], [5, 5, 3, 1], k=30)
+        scoring.send(*map(label, ids[:20] + late, names))
+        scoring.now += random.choice([0, MINUTE, 5 * HOUR])
+    asked = [{}, {"node": "Web"}, {"model": "v2"}, {"lifetimes": Lifetimes(20 * HOUR, HOUR)}]
+    together = [found(scoring, DAY, **each) for each in asked]
+    assert together[0]["confusions"][0]["count"] > MOST_EXAMPLES
+    monkeypatch.setattr(pairing, "_pair", lambda rows, _: rows["label"].fill(pairing.UNUSUAL))
+    assert together == [found(scoring, DAY, **each) for each in asked]
 
 
 def test_the_counts_are_the_scorers_in_every_window(monkeypatch):

@@ -12,7 +12,8 @@ from confluent_kafka import Message
 from taxoroute.errors import TaxorouteError
 from taxoroute.files import InputFile, read_records
 from taxoroute.inquiry.export.folder import MANIFEST, POLICY, StagedFolder
-from taxoroute.inquiry.export.sources import SourceRecord, Wanted
+from taxoroute.inquiry.export.sources import SourceRecord
+from taxoroute.inquiry.export.wanted import Wanted
 from taxoroute.inquiry.export.writer import Writer
 from taxoroute.messages import Records, decide_outputs, read_labels
 from taxoroute.messages.encodings import JSON_ONLY

@@ -60,7 +60,7 @@ def test_pairing_changes_no_figure_and_no_account(seed, monkeypatch):
 
     monkeypatch.setattr(pairing, "_ROWS_AT_ONCE", 100)
     in_columns = evaluated()
-    monkeypatch.setattr(pairing, "_paired", lambda rows, _: np.full(len(rows), UNUSUAL))
+    monkeypatch.setattr(pairing, "_pair", lambda rows, _: rows["label"].fill(UNUSUAL))
     assert in_columns == evaluated()
 
 
@@ -72,7 +72,7 @@ def test_only_ids_with_at_most_one_output_and_one_timely_label_are_usual(monkeyp
     pairs.add(outputs, np.full(len(outputs), 10))
     pairs.add(list(labels), np.array(list(labels.values())), 7)
     pairs.pair(Lifetimes(horizon=5, wait=3))
-    assert [each.tolist() for each in pairs.found()] == [
+    assert [each.labels.tolist() for each in pairs.found()] == [
         [7, NO_LABEL, *[UNUSUAL] * 9],
         [7, NO_LABEL, *[UNUSUAL] * 4],
     ]

@@ -131,6 +131,10 @@ def as_sent(origins: Origins, headers: list[Headers | None]) -> Origins:
     return origins._replace(timestamps=np.fromiter(firsts, np.int64, len(headers)))
 
 
+def sent_origins(messages: Sequence[Message]) -> Origins:
+    return as_sent(origins_of(messages), _headers(messages))
+
+
 def as_first_sent(origins: Origins, headers: list[Headers | None]) -> Origins:
     """As `as_sent`, and with the first offset too, which orders the labels of a partition.
 

@@ -159,14 +159,14 @@ class Join:
     def counted(self, sampled: Sampled = _everything) -> Iterator[JoinedGroup]:
         """Every output that counts, with the label that counts for it."""
         self._pairing.pair(self._lifetimes)
-        for number, found in enumerate(self._pairing.found()):
+        for number, (found, _) in enumerate(self._pairing.found()):
             if not self._has_outputs[number]:
                 self._sort_labels(_Labels(*self._batches[number]), found, sampled)
             elif (found == UNUSUAL).any():
                 self._hand_over(number, found == UNUSUAL, sampled)
         settled = self.unusual.counted(self._lifetimes)
         due, rows = next(settled, (None, {}))
-        for number, found in enumerate(self._pairing.found()):
+        for number, (found, _) in enumerate(self._pairing.found()):
             if self._has_outputs[number]:
                 outputs = _Outputs(*self._batches[number])
                 yield from self._joined(outputs, found, rows if number == due else {}, sampled)

@@ -1,21 +1,22 @@
 """What the scorer makes of every id that the ledger has named lately, in bounded memory.
 
-The rule (`ledger/join.py`) takes one id's events in their order of arrival. So the events are dealt
-into buckets by id and set aside, and each bucket is then joined in memory.
+`Pairing` finds the usual ids, which stay in columns. For the others, the rule (`ledger/join.py`)
+takes one id's events in their order of arrival. So those events are dealt into buckets by id and
+set aside, and each bucket is then joined in memory.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from zlib import crc32
 
 import msgspec
+import numpy as np
 
+from taxoroute.hierarchy.arrays import Bools
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.ledger import (
-    DecisionRecord,
-    LabelEntry,
-)
+from taxoroute.ledger import DecisionRecord, LabelEntry, LedgerRecord
 from taxoroute.ledger.join import (
     EMPTY,
     Decision,
@@ -25,15 +26,22 @@ from taxoroute.ledger.join import (
     NodeOf,
     OverridePositions,
     overrides_in,
+    part_of,
 )
 from taxoroute.ledger.reader import Extent, LedgerReader, Logged
+from taxoroute.traffic.numbering import Numbering
+from taxoroute.traffic.pairing import NO_LABEL, UNUSUAL, Pairing
 from taxoroute.traffic.progress import Progress, unwatched
-from taxoroute.traffic.spool import SortedRows
+from taxoroute.traffic.spool import ColumnSpool, SortedRows
+from taxoroute.traffic.usual_ids import LabelNumbers, UsualIds
 
 _BUCKETS = 512
 _HELD = 50_000
 _PER_ROW = 256
 _MARKS = 1 << 24
+
+_Batch = list[tuple[int, LedgerRecord]]
+"""Records, each after its ledger time."""
 
 
 class _Decided(msgspec.Struct, array_like=True, tag=0, gc=False):
@@ -55,10 +63,11 @@ class _Labelled(msgspec.Struct, array_like=True, tag=1, gc=False):
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[_Decided | _Labelled]).decode
+_decode_batch = msgspec.msgpack.Decoder(_Batch).decode
 
 
 class LedgerJoin:
-    """Add the recent records, then the earlier ones, and read `states` once.
+    """Add the recent records, then the earlier ones. Read `usual` to its end, and then `others`.
 
     An earlier record matters only for an id that a recent one names: as the decision that a late
     label meets, or as a newer label that a replayed one must not overrule.
@@ -66,42 +75,43 @@ class LedgerJoin:
 
     def __init__(self, lifetimes: Lifetimes) -> None:
         self._lifetimes = lifetimes
-        self._sources: dict[tuple[str, str, int | None], int] = {}
+        self._sources, self._labels = Numbering[tuple[str, str, int | None]](), LabelNumbers()
         self._is_recent = bytearray(_MARKS)
         """By hash. An id that only shares one is joined too, and is too old to count."""
+        self._pairing, self._batches, self._batch_count = Pairing(), ColumnSpool(), 0
         self._spool = SortedRows(width=3, keys=2)
 
     def add(self, records: Iterable[Logged], *, recent: bool) -> None:
         """Each partition's records come in order."""
-        buckets: defaultdict[int, list[_Decided | _Labelled]] = defaultdict(list)
-        sources, is_recent, held = self._sources, self._is_recent, 0
-
-        def keep(id_: str, event: _Decided | _Labelled) -> bool:
-            mark = crc32(id_.encode()) % _MARKS
-            if kept := recent or bool(is_recent[mark]):
-                is_recent[mark] = True
-                buckets[mark % _BUCKETS].append(event)
-            return kept
-
+        batch: _Batch = []
+        ids: list[str] = []
         # A quiet router writes a record for each ticket, so little may be set up for a record.
-        for _, _, at, record in records:
-            topic_hash = 0 if isinstance(record, DecisionRecord) else record.topic_hash
-            source = sources.setdefault((record.policy, record.topic, topic_hash), len(sources))
-            if isinstance(record, DecisionRecord):
-                winners = overrides_in(record)
-                for number, row in enumerate(record.rows.tolist()):
-                    id_ = record.ids[number]
-                    model = record.models[number] if record.models else record.model
-                    held += keep(id_, _Decided(source, at, id_, model, row, winners[number]))
-            else:
-                for sent in record.labels:
-                    held += keep(sent.id, _Labelled(source, at, sent))
-            if held >= _HELD:
-                self._set_aside(buckets, recent=recent)
-                held = 0
-        self._set_aside(buckets, recent=recent)
+        for _, _, at, whole in records:
+            if record := whole if recent else self._of_recent_ids(whole):
+                batch.append((at, record))
+                ids += _ids_in(record)
+            if len(ids) >= _HELD:
+                self._add_batch(batch, ids, recent=recent)
+                batch, ids = [], []
+        if ids:
+            self._add_batch(batch, ids, recent=recent)
 
-    def states(
+    def usual(self, progress: Progress = unwatched) -> Iterator[UsualIds]:
+        """Some of them may have expired since."""
+        self._pairing.pair(self._lifetimes)
+        for number, (labels, met_at) in enumerate(self._pairing.found()):
+            packed, at, is_decision, recent = self._batches[number]
+            batch = _decode_batch(packed)
+            is_usual = (labels > NO_LABEL) | (is_decision & (labels == NO_LABEL))
+            if not is_usual.all():
+                self._set_aside(batch, ~is_usual, recent=recent)
+            if (kept := is_usual[is_decision]).any():
+                records = [each for _, each in batch if isinstance(each, DecisionRecord)]
+                times = at[is_decision], met_at[is_decision]
+                yield UsualIds(records, kept, times, labels[is_decision], self._labels.label)
+            progress("joining labels with decisions", (number + 1) / self._batch_count)
+
+    def others(
         self,
         node_of: NodeOf,
         progress: Progress = unwatched,
@@ -113,7 +123,7 @@ class LedgerJoin:
         Before that, `on_displaced` is told of the id's decisions that newer ones have displaced,
         and `on_moved` that a person has delivered it.
         """
-        sources, lifetimes = list(self._sources), self._lifetimes
+        sources, lifetimes = self._sources.distinct, self._lifetimes
         for bucket, rows in self._spool.grouped():
             states: dict[str, JoinState] = {}
             for *_, packed in rows:
@@ -136,18 +146,65 @@ class LedgerJoin:
                         on_displaced(each.id, displaced)
                     states[each.id] = known.after(decision, lifetimes, node_of)
             yield from states.items()
-            progress("joining labels with decisions", (bucket + 1) / _BUCKETS)
+            progress("joining the ids that repeat", (bucket + 1) / _BUCKETS)
 
     def close(self) -> None:
-        self._spool.close()
+        for each in (self._pairing, self._batches, self._spool):
+            each.close()
 
-    def _set_aside(self, buckets: dict[int, list[_Decided | _Labelled]], *, recent: bool) -> None:
+    def _of_recent_ids(self, record: LedgerRecord) -> LedgerRecord | None:
+        is_recent = self._is_recent
+        rows = [row for row, id_ in enumerate(_ids_in(record)) if is_recent[hash(id_) % _MARKS]]
+        if not rows:
+            return None
+        if isinstance(record, DecisionRecord):
+            return record if len(rows) == len(record.ids) else part_of(record, rows)
+        return msgspec.structs.replace(record, labels=[record.labels[row] for row in rows])
+
+    def _add_batch(self, batch: _Batch, ids: list[str], *, recent: bool) -> None:
+        hashes = np.fromiter(map(hash, ids), np.int64, len(ids))
+        np.frombuffer(self._is_recent, np.bool_)[hashes % _MARKS] = True
+        labels = [
+            # The rows of undeclared models have one each, which the columns have no room for.
+            [UNUSUAL if each.models else NO_LABEL] * len(each.ids)
+            if isinstance(each, DecisionRecord)
+            else self._labels.of(each)
+            for _, each in batch
+        ]
+        sizes = list(map(len, labels))
+        at = np.repeat([at for at, _ in batch], sizes)
+        is_decision = np.repeat([isinstance(each, DecisionRecord) for _, each in batch], sizes)
+        self._pairing.add(ids, at, np.fromiter(chain.from_iterable(labels), np.intp, len(ids)))
+        self._batches.add((_encode(batch), at, is_decision, recent))
+        self._batch_count += 1
+
+    def _set_aside(self, batch: _Batch, wanted: Bools, *, recent: bool) -> None:
+        buckets: defaultdict[int, list[_Decided | _Labelled]] = defaultdict(list)
+        flags, end = wanted.tolist(), 0
+        for at, record in batch:
+            ids = _ids_in(record)
+            if not any(own := flags[end : (end := end + len(ids))]):
+                continue
+            for id_, event, is_wanted in zip(ids, self._events(record, at), own, strict=True):
+                if is_wanted:
+                    buckets[crc32(id_.encode()) % _BUCKETS].append(event)
         self._spool.add(
             (bucket, recent, _encode(events[start : start + _PER_ROW]))
             for bucket, events in buckets.items()
             for start in range(0, len(events), _PER_ROW)
         )
-        buckets.clear()
+
+    def _events(self, record: LedgerRecord, at: int) -> Iterator[_Decided | _Labelled]:
+        if isinstance(record, DecisionRecord):
+            decided = partial(_Decided, self._sources[record.policy, record.topic, 0], at)
+            models = record.models or [record.model] * len(record.ids)
+            return map(decided, record.ids, models, record.rows.tolist(), overrides_in(record))
+        source = self._sources[record.policy, record.topic, record.topic_hash]
+        return map(partial(_Labelled, source, at), record.labels)
+
+
+def _ids_in(record: LedgerRecord) -> list[str]:
+    return record.ids if isinstance(record, DecisionRecord) else [e.id for e in record.labels]
 
 
 def read_ledger(

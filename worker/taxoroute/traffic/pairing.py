@@ -6,6 +6,7 @@ that are sorted by a hash of the id, and one range of hashes at a time is read f
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,13 @@ NO_LABEL, UNUSUAL = 0, -1
 _ROWS_AT_ONCE = 50_000
 # Ids are the same if both of their hashes are, which have 128 bits together.
 _ROW = np.dtype([("hash", "i8"), ("check", "i8"), ("at", "i8"), ("label", "i4"), ("turn", "i4")])
+
+
+class Found(NamedTuple):
+    labels: Ints
+    """A pair's rows have its label, a lone row `NO_LABEL`, and any other `UNUSUAL`."""
+    met_at: Ints
+    """For a pair's rows, the later of their arrivals. A lone row has its own."""
 
 
 class Pairing:
@@ -51,16 +59,18 @@ class Pairing:
         for starts, stops in pairwise(cuts.T):
             parts = list(map(range, starts.tolist(), stops.tolist()))
             rows = self._file.read(*parts)
-            rows["label"] = _paired(rows, lifetimes)
+            _pair(rows, lifetimes)
             for part, end in zip(parts, accumulate(map(len, parts)), strict=True):
                 self._file.write(part.start, rows[end - len(part) : end])
 
-    def found(self) -> Iterator[Ints]:
-        """For each batch: a pair's rows have its label, a lone row `NO_LABEL`, others `UNUSUAL`."""
+    def found(self) -> Iterator[Found]:
+        """For each batch."""
         for run, ends in zip(self._runs, self._ends, strict=False):
-            rows, labels = self._file.read(run), np.full(ends[-1], UNUSUAL)
-            labels[rows["turn"]] = rows["label"]
-            yield from (labels[start:end] for start, end in pairwise(ends))
+            rows, (labels, met_at) = self._file.read(run), np.full((2, ends[-1]), UNUSUAL)
+            labels[rows["turn"]], met_at[rows["turn"]] = rows["label"], rows["at"]
+            yield from (
+                Found(labels[start:end], met_at[start:end]) for start, end in pairwise(ends)
+            )
 
     def close(self) -> None:
         self._file.close()
@@ -82,7 +92,8 @@ class Pairing:
         return np.concatenate([[run.start], inner, [run.stop]])
 
 
-def _paired(rows: NDArray[np.void], lifetimes: Lifetimes) -> Ints:
+def _pair(rows: NDArray[np.void], lifetimes: Lifetimes) -> None:
+    """Give the rows what is `Found` of them."""
     order = rows["hash"].argsort()
     _, firsts, sizes = np.unique(rows["hash"][order], return_index=True, return_counts=True)
     labels, found = rows["label"], np.full(len(rows), UNUSUAL)
@@ -95,5 +106,7 @@ def _paired(rows: NDArray[np.void], lifetimes: Lifetimes) -> Ints:
     meet = (labels[output] == NO_LABEL) & (labels[label] > NO_LABEL)
     meet &= rows["check"][output] == rows["check"][label]
     meet &= (-lifetimes.wait < delay) & (delay < lifetimes.horizon)
-    found[output[meet]] = found[label[meet]] = labels[label[meet]]
-    return found
+    output, label, at = output[meet], label[meet], rows["at"]
+    found[output] = found[label] = labels[label]
+    at[output] = at[label] = np.maximum(at[output], at[label])
+    rows["label"] = found

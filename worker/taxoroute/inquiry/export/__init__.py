@@ -1,8 +1,8 @@
 """A period's traffic as files: the outputs that count on the ledger, and the labels that count.
 
-The ledger says which those are, and holds the labels. `sources` finds each output's record on its
-topic, `lines` makes it a line that the file commands read, `writer` puts the lines in order,
-`columns` turns them into Parquet, and `folder` puts the files in place.
+The ledger says which those are (`wanted`), and holds the labels. `sources` finds each output's
+record on its topic, `lines` makes it a line that the file commands read, `writer` puts the lines in
+order, `columns` turns them into Parquet, and `folder` puts the files in place.
 """
 
 from collections import Counter
@@ -19,16 +19,15 @@ from taxoroute.errors import TaxorouteError
 from taxoroute.figures.windows import Lookback
 from taxoroute.inquiry.export import folder as names
 from taxoroute.inquiry.export.folder import StagedFolder
-from taxoroute.inquiry.export.sources import Wanted, source_records
+from taxoroute.inquiry.export.sources import source_records
+from taxoroute.inquiry.export.wanted import WantedInOrder, wanted_in
 from taxoroute.inquiry.export.writer import Writer
 from taxoroute.inquiry.shortfalls import ledger_cautions, why_empty
 from taxoroute.kafka.config_topic import ConfigTopic
-from taxoroute.ledger.join import JoinState
 from taxoroute.policy import Policy, save_policy
 from taxoroute.prose import counted, moment
 from taxoroute.traffic.ledger_join import LedgerJoin, read_ledger
 from taxoroute.traffic.progress import Progress, unwatched
-from taxoroute.traffic.spool import SortedRows
 
 
 def export(
@@ -46,13 +45,13 @@ def export(
     until = window.now - settle // timedelta(milliseconds=1)
     with ExitStack() as stack:
         folder = stack.enter_context(StagedFolder(path, parquet=parquet))
-        wanted = stack.enter_context(closing(SortedRows(len(Wanted._fields), keys=4)))
+        wanted = stack.enter_context(closing(WantedInOrder()))
         with closing(LedgerJoin(window.lifetimes)) as join:
             extent = read_ledger(config.cluster, window.start, join, progress)
             config.refresh()  # A policy may have been published, and used, during the read.
-            states = join.states(config.history.node, progress)
-            wanted.add(_counting(states, window, until if settle else inf))
-        if not (total := len(wanted)):
+            last = until if settle else inf
+            wanted.add(wanted_in(join, config.history.node, window, last, progress))
+        if not (total := wanted.count):
             if settle and extent.begins is not None:
                 period = f"from {moment(window.start)} to {moment(max(until, 0))}"
                 remedy = "Give a longer --since, or a shorter --settle"
@@ -60,7 +59,7 @@ def export(
             raise TaxorouteError(why_empty(window, config.settings, extent))
         policy = config.in_force()
         writer = stack.enter_context(closing(Writer(policy, config.cluster.decoder, folder)))
-        for found in source_records(config.cluster, map(Wanted._make, wanted)):
+        for found in source_records(config.cluster, wanted):
             writer.add(found)
             progress("reading the outputs", writer.handled / total)
         if omission := _omission(writer, allow_partial=allow_partial):
@@ -79,19 +78,6 @@ def export(
         folder.stage(names.MANIFEST).write_bytes(orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
         folder.commit()
     return manifest
-
-
-def _counting(
-    states: Iterator[tuple[str, JoinState]], window: Lookback, until: float
-) -> Iterator[Wanted]:
-    for id_, state in states:
-        alive = state.alive_at(window.clock, window.lifetimes)
-        label, complaint = (each.name if each else None for each in (alive.label, alive.complaint))
-        made_by = alive.label.source if alive.label else ""
-        for each in alive.decisions:
-            if window.start < each.at <= until:
-                source = each.topic, each.partition, each.offset, each.timestamp
-                yield Wanted(*source, id_, each.model, each.policy, label, made_by, complaint)
 
 
 def _omission(writer: Writer, *, allow_partial: bool) -> str | None:

@@ -1,6 +1,7 @@
 """Outputs and labels as lines that the file commands read under a policy, with no flag."""
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from taxoroute.evaluation import OUT_OF_SCOPE
 from taxoroute.files import InputFile
 from taxoroute.files.json_lines import RECORD_MARK, as_messages
 from taxoroute.messages import PLAIN_LABEL_HEADER, Decoder, Headers, read_outputs
-from taxoroute.messages.encodings import JsonValue, parse_value
+from taxoroute.messages.encodings import JsonValue
 from taxoroute.messages.framing import SCHEMA_HEADERS, without_prefix
 from taxoroute.messages.ids import Id
 from taxoroute.messages.layout import Layout
@@ -18,11 +19,13 @@ from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import DEFAULT_MODEL, Policy
 from taxoroute.policy.layout_spec import LabelsSpec
 
-Reading = dict[tuple[str, str], Id]
-"""The outputs that a line holds, by id and model, each with its id as the line spells it."""
+_NAMES_KEPT = 10_000
 
-# JSON can hold these only between its tokens.
-_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+
+def on_one_line(value: JsonValue) -> bytes:
+    """A message's own text, if it has one. JSON can hold line breaks only between its tokens."""
+    text = without_prefix(value) if isinstance(value, bytes) else b""
+    return text.replace(b"\r", b" ").replace(b"\n", b" ").strip()
 
 
 class Lines:
@@ -36,10 +39,7 @@ class Lines:
         is_plain &= not isinstance(policy.model(DEFAULT_MODEL).classes, list)
         name, value = PLAIN_LABEL_HEADER
         self._label_mark = {} if is_plain else {name: value.decode()}
-
-    def bare(self, value: JsonValue, headers: Headers | None) -> bytes:
-        """The message's own text. Raises `BadMessageError` if it has none."""
-        return parse_value(value, headers)[1].translate(_ON_ONE_LINE).strip()
+        self._leaf = lru_cache(_NAMES_KEPT)(self._find_leaf)
 
     def enveloped(self, bare: bytes, key: bytes | None, headers: Headers | None) -> bytes:
         texts = {
@@ -50,21 +50,20 @@ class Lines:
         envelope = {"key": self._key(key, headers), "headers": texts}
         return orjson.dumps({RECORD_MARK: True, **envelope, "value": orjson.Fragment(bare)})
 
-    def read(self, lines: list[bytes]) -> list[Reading]:
-        """What the file commands will make of each line."""
+    def read(self, lines: list[bytes]) -> dict[tuple[int, str, str], Id]:
+        """The outputs that the file commands will find, by line, id and model: each id as given."""
         records = as_messages(InputFile(Path()), dict(enumerate(lines)))
-        outputs = read_outputs(self._policy, records)
-        readings: list[Reading] = [{} for _ in lines]
-        columns = outputs.rows.tolist(), outputs.ids, outputs.models, outputs.given_ids
-        for row, id_, model, given in zip(*columns, strict=True):
-            readings[row][id_, model] = given
-        return readings
+        outputs = read_outputs(self._policy, records, with_bodies=False)
+        keys = zip(outputs.rows.tolist(), outputs.ids, outputs.models, strict=True)
+        return dict(zip(keys, outputs.given_ids, strict=True))
 
     def label(self, id_: Id, name: str, source: str) -> bytes:
         label = {"id": id_, "label": name, "leaf": self._leaf(name)}
-        return orjson.dumps({**label, **({"source": source} if source else {}), **self._label_mark})
+        if source:
+            label["source"] = source
+        return orjson.dumps(label | self._label_mark, option=orjson.OPT_APPEND_NEWLINE)
 
-    def _leaf(self, label: str) -> str | None:
+    def _find_leaf(self, label: str) -> str | None:
         """A label may be an alias or a path, and a training set needs one name for each class."""
         truth, tree = self._policy.judge.truth(label), self._policy.tree
         if truth is None or truth == OUT_OF_SCOPE or not tree.is_leaf[truth.node]:

@@ -3,31 +3,18 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, groupby
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
+from taxoroute.inquiry.export.wanted import Wanted
 from taxoroute.kafka.cluster import Cluster
-from taxoroute.kafka.follower import position
-from taxoroute.kafka.reading import first_timestamp, headers_of, read_topic
+from taxoroute.kafka.reading import read_topic, sent_origins
 
 _BATCH_RECORDS, _BATCH_BYTES = 1000, 4 << 20
-
-
-class Wanted(NamedTuple):
-    """A decision that counts: where its output stood, and what people said of its id."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    id: str
-    model: str
-    policy: str
-    label: str | None
-    label_source: str
-    complaint: str | None
+_PAST_THE_END = inf, 0, None
 
 
 class SourceRecord(NamedTuple):
@@ -56,16 +43,18 @@ def _in_partition(
 ) -> Iterator[SourceRecord]:
     first, topic = next(wanted), cluster.topic(name)
     with closing(read_topic(cluster, name, offsets={partition: first.offset})) as batches:
-        records = chain.from_iterable(batches if topic.exists or topic.hidden else ())
-        record = next(records, None)
+        records = chain.from_iterable(map(_placed, batches if topic.exists or topic.hidden else ()))
+        reached, sent, record = next(records, _PAST_THE_END)
         places = groupby(chain([first], wanted), attrgetter("offset", "timestamp"))
         for (offset, timestamp), decisions in places:
-            while record is not None and position(record)[1] < offset:
-                record = next(records, None)
-            is_there = record is not None and _identity(record) == (offset, timestamp)
+            while reached < offset:
+                reached, sent, record = next(records, _PAST_THE_END)
+            # A topic that was created again has other records at the same offsets.
+            is_there = reached == offset and sent == timestamp
             yield SourceRecord(record if is_there else None, list(decisions))
 
 
-def _identity(record: Message) -> tuple[int, int]:
-    """A topic that was created again has other records at the same offsets."""
-    return position(record)[1], first_timestamp(headers_of(record), record.timestamp()[1])
+def _placed(messages: list[Message]) -> Iterator[tuple[int, int, Message]]:
+    """Each after its offset, and the time at which it was first sent."""
+    origins = sent_origins(messages)
+    return zip(origins.offsets.tolist(), origins.timestamps.tolist(), messages, strict=True)

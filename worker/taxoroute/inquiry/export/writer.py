@@ -1,36 +1,41 @@
 """Writes an export's outputs and labels, and keeps the account of them."""
 
+import os
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from itertools import accumulate, chain, islice
 from tempfile import TemporaryFile
 
+import msgspec
 import orjson
 
 from taxoroute.inquiry.export import folder as names
 from taxoroute.inquiry.export.folder import StagedFolder
-from taxoroute.inquiry.export.lines import Lines, Reading
-from taxoroute.inquiry.export.sources import SourceRecord, Wanted
+from taxoroute.inquiry.export.lines import Lines, on_one_line
+from taxoroute.inquiry.export.sources import SourceRecord
+from taxoroute.inquiry.export.wanted import Wanted
 from taxoroute.kafka.reading import as_records
 from taxoroute.messages import Decoder, Headers
+from taxoroute.messages.encodings import JsonValue, parse_value
+from taxoroute.messages.ids import Id
 from taxoroute.messages.provenance import COMPLAINT
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import Policy
 from taxoroute.traffic.progress import Progress
 from taxoroute.traffic.spool import SortedRows
 
-_LINES_BETWEEN_REPORTS = 10_000
+_LINES_AT_ONCE = 64
 
 
-@dataclass
-class _Line:
+class _Line(msgspec.Struct, gc=False):
     text: bytes
+    value: JsonValue
     key: bytes | None
     headers: Headers | None
     decisions: list[Wanted]
-    reading: Reading = field(default_factory=dict)
-
-    def misread(self) -> int:
-        return sum((each.id, each.model) not in self.reading for each in self.decisions)
+    given_ids: list[Id | None] = []
+    """Each decision's id as the text spells it, or None if that does not hold its output."""
 
 
 class Writer:
@@ -47,10 +52,16 @@ class Writer:
         """How many of the exported outputs each decided."""
         self.first_fault: str | None = None
         self._lines, self._decoder, self._folder = Lines(policy, decoder), decoder, folder
+        self._open = ExitStack()
+        keep = self._open.enter_context
         # Beside the export, since the system's temporary folder may be small.
-        self._unsorted = TemporaryFile(dir=folder.staging)  # noqa: SIM115 (`close` closes it)
-        self._places = SortedRows(width=6, keys=4)
-        self._labels = SortedRows(width=6, keys=2)
+        self._unsorted = keep(TemporaryFile(dir=folder.staging))  # noqa: SIM115
+        self._label_files = [
+            keep(folder.stage(name).open("wb"))
+            for name in (names.LABELS, names.LABELS_WITHOUT_OUTPUTS)
+        ]
+        self._places = keep(closing(SortedRows(width=6, keys=4)))
+        self._shared_labels = keep(closing(SortedRows(width=6, keys=2)))
 
     @property
     def handled(self) -> int:
@@ -58,94 +69,102 @@ class Writer:
 
     def add(self, sources: list[SourceRecord]) -> None:
         gone = (source.decisions for source in sources if source.record is None)
-        self._leave_out("expired", [each for decisions in gone for each in decisions])
-        lines = self._decoded(sources)
-        if not self._lines.needs_envelopes:
-            self._read(lines)
+        self._leave_out("expired", list(chain.from_iterable(gone)))
+        lines = self._as_lines([each for each in sources if each.record is not None])
+        unread = lines if self._lines.needs_envelopes else self._unread(lines)
         # Where a message has no id of its own, the key stands in.
-        unread = [line for line in lines if line.misread()]
-        for line in unread:
-            line.text = self._lines.enveloped(line.text, line.key, line.headers)
-        self._read(unread)
-        self.counts["misread"] += sum(line.misread() for line in unread)
-        self._set_aside(lines)
+        enveloped = list(filter(self._envelop, unread))
+        self.counts["misread"] += sum(e.given_ids.count(None) for e in self._unread(enveloped))
+        self._set_aside([line for line in lines if line.decisions])
 
     def finish(self, progress: Progress) -> None:
-        total = len(self._places)
+        self._unsorted.flush()
+        total, places, unsorted = len(self._places), iter(self._places), self._unsorted.fileno()
         with self._folder.stage(names.OUTPUTS).open("wb") as file:
-            for number, (*_, start, length) in enumerate(self._places):
-                self._unsorted.seek(start)
-                file.write(self._unsorted.read(length))
-                if not number % _LINES_BETWEEN_REPORTS:
-                    progress(f"writing {names.OUTPUTS}", number / total)
-        with (
-            self._folder.stage(names.LABELS).open("wb") as labels,
-            self._folder.stage(names.LABELS_WITHOUT_OUTPUTS).open("wb") as others,
-        ):
-            for _, rows in self._labels.grouped():
-                _, lacks_output, spelled, label, source, complaint = next(rows)
-                both = ("labels", label, source), ("complaints", complaint, COMPLAINT)
-                for count, name, made_by in both:
-                    if name is not None:
-                        line = self._lines.label(orjson.loads(spelled), name, made_by)
-                        (others if lacks_output else labels).write(line + b"\n")
-                        self.counts["labels_without_outputs" if lacks_output else count] += 1
+            for done in range(0, total, _LINES_AT_ONCE):
+                some = islice(places, _LINES_AT_ONCE)
+                file.write(b"".join([os.pread(unsorted, row[-1], row[-2]) for row in some]))
+                progress(f"writing {names.OUTPUTS}", done / total)
+        for _, rows in self._shared_labels.grouped():
+            _, lacks_output, spelled, *said = next(rows)
+            self._write_labels([(orjson.loads(spelled), *said)], lacks_output=lacks_output)
+        self.close()
 
     def close(self) -> None:
-        for each in (self._places, self._labels, self._unsorted):
-            each.close()
+        self._open.close()
 
-    def _decoded(self, sources: list[SourceRecord]) -> list[_Line]:
-        found = [each.decisions for each in sources if each.record is not None]
-        messages = [each.record for each in sources if each.record is not None]
-        records, lines = as_records(messages, self._decoder), []
-        values = self._decoder.json_values(records.values, records.headers)
-        for decisions, value, key, headers in zip(
-            found, values, records.keys, records.headers, strict=True
-        ):
-            try:
-                lines.append(_Line(self._lines.bare(value, headers), key, headers, decisions))
-            except BadMessageError as error:
-                first = decisions[0]
-                place = f"{first.topic}, partition {first.partition}, offset {first.offset}"
-                self.first_fault = self.first_fault or f"{place}: {error}"
-                self._leave_out("undecodable", decisions)
-        return lines
+    def _as_lines(self, sources: list[SourceRecord]) -> list[_Line]:
+        records = as_records([e.record for e in sources if e.record is not None], self._decoder)
+        values = self._decoder.written_out(
+            self._decoder.json_values(records.values, records.headers)
+        )
+        decisions = (each.decisions for each in sources)
+        texts = map(on_one_line, values)
+        return list(map(_Line, texts, values, records.keys, records.headers, decisions))
 
-    def _read(self, lines: list[_Line]) -> None:
-        readings = self._lines.read([line.text for line in lines]) if lines else []
-        for line, reading in zip(lines, readings, strict=True):
-            line.reading = reading
+    def _unread(self, lines: list[_Line]) -> list[_Line]:
+        """Read them, and give those that do not hold all of their decisions' outputs."""
+        given = self._lines.read([line.text for line in lines]) if lines else {}
+        for row, line in enumerate(lines):
+            line.given_ids = [given.get((row, each.id, each.model)) for each in line.decisions]
+        return [line for line in lines if None in line.given_ids]
+
+    def _envelop(self, line: _Line) -> bool:
+        """One that is no JSON is left out, and loses its decisions."""
+        try:
+            parse_value(line.value, line.headers)
+        except BadMessageError as error:
+            first = line.decisions[0]
+            place = f"{first.topic}, partition {first.partition}, offset {first.offset}"
+            self.first_fault = self.first_fault or f"{place}: {error}"
+            self._leave_out("undecodable", line.decisions)
+            line.decisions = []
+            return False
+        line.text = self._lines.enveloped(line.text, line.key, line.headers)
+        return True
 
     def _set_aside(self, lines: list[_Line]) -> None:
-        places, start = [], self._unsorted.tell()
-        for line in lines:
-            first, length = line.decisions[0], self._unsorted.write(line.text + b"\n")
-            places.append(
-                (first.timestamp, first.partition, first.offset, first.topic, start, length)
-            )
-            start += length
-        self._places.add(places)
-        decisions = [(each, line.reading) for line in lines for each in line.decisions]
+        texts, firsts = [line.text for line in lines], [line.decisions[0] for line in lines]
+        lengths = [len(text) + 1 for text in texts]
+        starts = accumulate(lengths, initial=self._unsorted.tell())
+        self._unsorted.write(b"\n".join([*texts, b""]))
+        self._places.add(
+            (first.timestamp, first.partition, first.offset, first.topic, start, length)
+            for first, start, length in zip(firsts, starts, lengths, strict=False)
+        )
+        decisions = [each for line in lines for each in line.decisions]
         self.counts["outputs"] += len(decisions)
-        self.policies.update(each.policy for each, _ in decisions)
-        self._keep_labels(decisions, lacks_output=False)
+        self.policies.update([each.policy for each in decisions])
+        given = [each for line in lines for each in line.given_ids]
+        self._keep_labels(zip(decisions, given, strict=True), lacks_output=False)
 
     def _leave_out(self, count: str, decisions: list[Wanted]) -> None:
         self.counts[count] += len(decisions)
-        self._keep_labels([(each, {}) for each in decisions], lacks_output=True)
+        self._keep_labels(((each, None) for each in decisions), lacks_output=True)
 
-    def _keep_labels(self, decisions: list[tuple[Wanted, Reading]], *, lacks_output: bool) -> None:
+    def _keep_labels(
+        self, decisions: Iterable[tuple[Wanted, Id | None]], *, lacks_output: bool
+    ) -> None:
         """A label spells its id as its output does, 7 or "7", so that any tool can join them."""
-        self._labels.add(
-            (
-                each.id,
-                lacks_output,
-                orjson.dumps(reading.get((each.id, each.model), each.id)),
-                each.label,
-                each.label_source,
-                each.complaint,
-            )
-            for each, reading in decisions
-            if each.label or each.complaint
-        )
+        alone, shared = [], []
+        for each, given in decisions:
+            if each.label or each.complaint:
+                spelled, said = each.id if given is None else given, (each.label, each.label_source)
+                if each.is_alone:
+                    alone.append((spelled, *said, each.complaint))
+                else:
+                    order = each.id, lacks_output
+                    shared.append((*order, orjson.dumps(spelled), *said, each.complaint))
+        self._write_labels(alone, lacks_output=lacks_output)
+        self._shared_labels.add(shared)
+
+    def _write_labels(
+        self, said: list[tuple[Id, str | None, str, str | None]], *, lacks_output: bool
+    ) -> None:
+        """For each id: its label, that label's source, and its complaint."""
+        line = self._lines.label
+        labels = [line(id_, name, source) for id_, name, source, _ in said if name is not None]
+        complaints = [line(id_, name, COMPLAINT) for id_, _, _, name in said if name is not None]
+        for count, lines in (("labels", labels), ("complaints", complaints)):
+            self._label_files[lacks_output].write(b"".join(lines))
+            self.counts["labels_without_outputs" if lacks_output else count] += len(lines)

@@ -43,9 +43,7 @@ def mistakes(
         extent = read_ledger(config.cluster, window.previous_start, join, progress)
         config.refresh()  # A policy may have been published, and used, during the read.
         counts = MistakeGroups(config.history, window, chosen, model)
-        hooks = counts.add_displaced, counts.add_moved
-        for id_, state in join.states(config.history.node, progress, *hooks):
-            counts.add(id_, state)
+        counts.add_all(join, progress)
     found: dict[str, Any] = {"model": model, "node": node}
     found |= report(counts, extent, policy, most, recent_outputs(config.cluster).caveat)
     has_decisions = found["decided"] or found["by_override"] or found["unrouted"]["count"]

@@ -7,10 +7,12 @@ ledger time, and its outcome is in that of the decision or the label, whichever 
 import heapq
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
+import numpy as np
 from msgspec import structs
 
-from taxoroute.evaluation.examples import NewestIds
+from taxoroute.evaluation.examples import MOST_EXAMPLES, NewestIds
 from taxoroute.figures.complaints import complained_of
 from taxoroute.figures.contributions import LIVE_ANSWER_WAIT, Contributions
 from taxoroute.figures.identities import Identity
@@ -27,6 +29,9 @@ from taxoroute.ledger.join import Decision, HeldLabel, JoinState
 from taxoroute.messages import Rank
 from taxoroute.policy import OTHER_MODEL
 from taxoroute.policy.history import History
+from taxoroute.traffic.ledger_join import LedgerJoin
+from taxoroute.traffic.progress import Progress, unwatched
+from taxoroute.traffic.usual_ids import UsualIds
 
 NOW, BEFORE = "now", "before"
 
@@ -34,6 +39,9 @@ NOW, BEFORE = "now", "before"
 MOST_NAMES, _MOST_MODELS = 10_000, 50
 _MOST_CASES = 50_000
 _MOST_UNROUTED = 100_000
+
+_Tickets = tuple[str, int]
+"""An id, and how many that are alike it stands for."""
 
 
 class PeriodTotals:
@@ -86,11 +94,12 @@ class TicketGroup:
         self.nodes: tuple[NamedNode, ...] = ()
         """As they were named for the newest ticket."""
 
-    def add(self, window: Lookback, at: int, id_: str, *nodes: NamedNode) -> None:
+    def add(self, window: Lookback, at: int, tickets: _Tickets, *nodes: NamedNode) -> None:
+        id_, count = tickets
         if at <= window.start:
-            self.before += 1
+            self.before += count
             return
-        self.count += 1
+        self.count += count
         self.examples.add(at, id_)
         if at >= self._newest:
             self._newest, self.nodes = at, nodes
@@ -103,7 +112,7 @@ class _Case:
     decisions: tuple[Decision, ...]
     label: HeldLabel | None
     others: tuple[HeldLabel, ...]
-    ids: int = 1
+    ids: int
 
 
 Groups = defaultdict[tuple[Identity, ...], TicketGroup]
@@ -139,24 +148,47 @@ class MistakeGroups:
         """Whether any decision is by the model that was asked about."""
         self.families: set[PolicyFamily] = set()
 
-    def add_displaced(self, id_: str, decision: Decision) -> None:
-        """One that no longer counts may still have delivered its ticket. Call this before `add`."""
+    def add_all(self, join: LedgerJoin, progress: Progress = unwatched) -> None:
+        for usual in join.usual(progress):
+            self._add_usual(usual)
+        hooks = self._add_displaced, self._once_routed.add
+        for id_, state in join.others(self._keys.history.node, progress, *hooks):
+            self._add(id_, state)
+
+    def _add_usual(self, usual: UsualIds) -> None:
+        """Of ids that count alike, the newest are added as examples, and stand for the rest."""
+        window, ids = self.window, usual.ids
+        bounds = window.previous_start, window.start
+        periods = (np.searchsorted(bounds, each) for each in (usual.at, usual.met_at))
+        newness = [list(zip(each.tolist(), ids, strict=True)) for each in (usual.at, usual.met_at)]
+        for rows in usual.alike(*periods, usual.are_alive(window)):
+            shown = rows
+            if len(rows) > MOST_EXAMPLES and not self._may_be_shadows(usual.state(rows[0])):
+                newest = (sorted(rows, key=by.__getitem__)[-MOST_EXAMPLES:] for by in newness)
+                shown = list(set(chain(*newest)))
+            for turn, row in enumerate(shown):
+                self._add(ids[row], usual.state(row), 1 if turn else 1 + len(rows) - len(shown))
+
+    def _may_be_shadows(self, state: JoinState) -> bool:
+        """Then it matters which ids they are."""
+        [decision] = state.decisions
+        has_canary = self._keys.history.judge(decision.policy).canary is not None
+        return has_canary or self._is_shadow("", decision)
+
+    def _add_displaced(self, id_: str, decision: Decision) -> None:
+        """One that no longer counts may still have delivered its ticket."""
         if not self._keys.history.judge(decision.policy).is_shadowed(decision.model, id_):
             self._once_routed.add(id_)
 
-    def add_moved(self, id_: str) -> None:
-        """Call this before `add` too."""
-        self._once_routed.add(id_)
-
-    def add(self, id_: str, state: JoinState) -> None:
-        state = self._with_shadows(id_, state)
+    def _add(self, id_: str, state: JoinState, count: int = 1) -> None:
+        state, tickets = self._with_shadows(id_, state), (id_, count)
         window, family_of = self.window, self._keys.family
         start, previous_start = window.start, self._previous_start
         complained = complained_of(state, self._keys.history)  # It may be of one that has expired.
         state = state.alive_at(window.clock, window.lifetimes)
         label = state.label if state.label and state.label.name is not None else None
         if label and not state.decisions and label.at > previous_start:
-            self.unmatched.add(window, label.at, id_)
+            self.unmatched.add(window, label.at, tickets)
         likeness: tuple[object, ...] = ()
         if label:
             labelling = family_of(label.policy)
@@ -189,18 +221,18 @@ class MistakeGroups:
                 continue
             is_the_models = not is_by_rule(decision.overrides)
             if is_the_models and place == ROOT and node.is_chosen and at > previous_start:
-                self.triaged.add(window, at, id_)
+                self.triaged.add(window, at, tickets)
             if label:
-                unknown_at = self._add_label(id_, decision, family, node, label, labelling)
+                unknown_at = self._add_label(tickets, decision, family, node, label, labelling)
             if is_the_models and state.complaint and decision in complained:
-                self._add_complaint(id_, decision, family, node, state.complaint)
+                self._add_complaint(tickets, decision, family, node, state.complaint)
         if label and label.name and unknown_at:  # Once, however many models answered.
             lacked = self.names.unknown(label.name)
-            self._add_limited("unknown", self.unknown, unknown_at, id_, lacked)
+            self._add_limited("unknown", self.unknown, unknown_at, tickets, lacked)
         if case := self._cases.get(likeness):
-            case.ids += 1
+            case.ids += count
         else:
-            self._cases[likeness] = _Case(state.decisions, label, others)
+            self._cases[likeness] = _Case(state.decisions, label, others, count)
             if len(self._cases) >= _MOST_CASES:
                 self._count_cases()
 
@@ -262,7 +294,7 @@ class MistakeGroups:
 
     def _add_label(
         self,
-        id_: str,
+        tickets: _Tickets,
         decision: Decision,
         family: PolicyFamily,
         decided: NamedNode,
@@ -285,14 +317,14 @@ class MistakeGroups:
             return None
         if found.confusion:
             groups = self.confusions if decided.is_chosen else self.missed
-            groups[decided.identity, true.identity].add(self.window, at, id_, decided, true)
+            groups[decided.identity, true.identity].add(self.window, at, tickets, decided, true)
         else:
-            self.triage[true.identity,].add(self.window, at, id_, true)
+            self.triage[true.identity,].add(self.window, at, tickets, true)
         return None
 
     def _add_complaint(
         self,
-        id_: str,
+        tickets: _Tickets,
         decision: Decision,
         family: PolicyFamily,
         decided: NamedNode,
@@ -302,13 +334,13 @@ class MistakeGroups:
         if complaint.name is not None and at > self._previous_start:
             named = self.names.label(family, complaint.name, self._keys.family(complaint.policy))
             if decided.is_chosen or named.is_chosen:
-                self._add_limited("complaints", self.complaints, at, id_, decided, named)
+                self._add_limited("complaints", self.complaints, at, tickets, decided, named)
 
     def _add_limited(
-        self, total: str, groups: Groups, at: int, id_: str, *nodes: NamedNode
+        self, total: str, groups: Groups, at: int, tickets: _Tickets, *nodes: NamedNode
     ) -> None:
-        """Ids come in no order of time or name, so a common name is met long before the limit."""
-        self.totals[total] += at > self.window.start
+        """The usual ids have few names and the rest come in no order, so common names get in."""
+        self.totals[total] += tickets[1] * (at > self.window.start)
         key = tuple(node.identity for node in nodes)
         if key in groups or nodes[-1].path or len(groups) < MOST_NAMES:
-            groups[key].add(self.window, at, id_, *nodes)
+            groups[key].add(self.window, at, tickets, *nodes)
