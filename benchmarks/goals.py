@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchmarks.plan import FAR_MS, NETWORK_RACES
 from benchmarks.results import number
-from benchmarks.titles import CONSOLE_ANSWERS, CONSOLE_LISTS, title_of
+from benchmarks.titles import CONSOLE_ANSWERS, CONSOLE_LISTS, HISTORY_COMMANDS, title_of
 from benchmarks.workloads import WORKLOADS
 
 RELATIONS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
@@ -39,7 +39,7 @@ class PerformanceGoal(NamedTuple):
 
 
 def _versus(rival, case, figure, relation, bound, *, rival_case=None):
-    name = {"per_second": "throughput", "p99_ms": "p99"}.get(figure, "CPU")
+    name = {"per_second": "throughput", "p99_ms": "p99", "seconds": "time"}.get(figure, "CPU")
     base = (rival_case or case, rival, figure)
     return PerformanceGoal(f"{name} / {rival}", (case, "worker", figure), base, relation, bound)
 
@@ -86,6 +86,16 @@ GOALS = [
         )
     ),
     _versus("streams", "whole", "cpu_us", "≤", 0.9),
+    _versus("streams", "whole-150", "cpu_us", "≤", 0.95),
+    *(_versus("release", f"history-{each}", "seconds", "≤", 0.5) for each in HISTORY_COMMANDS),
+    *(
+        _times("time / the worker's", f"history-{each}", "history-made", "seconds", 1)
+        for each in HISTORY_COMMANDS
+    ),
+    *(
+        _versus("script", f"history-{each}-jsonl", "cpu_us", "≤", 0.7)
+        for each in ("evaluate", "route")
+    ),
     PerformanceGoal(
         "CPU / 7 leaves", ("top5", "worker", "cpu_us"), ("7", "worker", "cpu_us"), "≤", 1.5
     ),

@@ -24,7 +24,15 @@ TITLES = {
     "store-20m": "20 million stored",
     "library": "150 leaves, in memory",
 }
+HISTORY_COMMANDS = ("export", "tune", "evaluate", "mistakes")
 _OTHER_TITLES = {
+    "history-made": "routing and scoring 500,000 labelled outputs of 64 classes",
+    **{f"history-{each}": f"`{each}` on that installation" for each in HISTORY_COMMANDS},
+    **{
+        f"history-{command}-{form}": f"`{command}` on 200,000 such outputs in {name}"
+        for command in ("evaluate", "route")
+        for form, name in (("jsonl", "JSON Lines"), ("parquet", "Parquet"))
+    },
     **{case: f"{TITLES[n]}, {ms} ms away" for case, (n, ms) in NETWORK_RACES.items()},
     "network-departments": f"200 departments at 300 outputs a second, {FAR_MS} ms away",
     "network-evaluate": f"`evaluate --from-kafka` at 150 leaves, {FAR_MS} ms away",

@@ -95,8 +95,9 @@ def secure_system(secure_broker, tmp_path):
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH: install Debian's chromium package")
+    # The shell is Chromium without its windows, which take two fifths of its CPU.
+    if not (chromium := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH: install Debian's chromium-headless-shell")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])

@@ -47,6 +47,7 @@ def test_the_worker_scores_and_the_console_shows_what_the_simulator_sends(servic
         try:
             running.wait_until_ready()
             system.wait_for(lambda: running.metrics().sum("scored", window="all"))
+            system.wait_for(lambda: system.read("triage"))
         finally:
             feed.terminate()
     assert feed.returncode == 0

@@ -46,7 +46,8 @@ def test_the_80_tickets_of_an_outage_are_sent_with_under_ten_keys(system, open_p
     system.install(POLICY)
     start_router(system)
     outputs, about_it = waiting_tickets()
-    send(system, outputs)
+    send(system, outputs[: len(UNTIDY)])  # The oldest, so that they are on the first page.
+    send(system, outputs[len(UNTIDY) :])
     console = Console(system)
     colleague = console.visitor("second")
 
