@@ -21,7 +21,7 @@ from benchmarks import learning_tune
 from benchmarks.drifts import BUDGET
 from benchmarks.learning_streams import play
 from benchmarks.learning_topic import simulated_year
-from benchmarks.learning_year import maps_and_moves
+from benchmarks.learning_year import DAYS, maps_and_moves
 
 MOST_TRIAGE = {"zero-shot": 0.2, "few-shot": 0.75}
 PLOTTED_PERIOD = 1000
@@ -87,8 +87,13 @@ def _for_model(data, model):
 
 def year(options, _):
     maps, moves = maps_and_moves(options.data / "learning")
+    yield topic_after(maps, moves)
+    yield topic_after(maps, DAYS)  # As if a threshold had moved every day.
+
+
+def topic_after(maps, moves):
     found = simulated_year(maps, moves)
-    yield Row(
+    return Row(
         f"the config topic after a simulated year: {maps} calibrations and {moves} moves",
         f"{found.bytes_with_references / 1e6:.1f} MB, read in {found.seconds_to_start:.2f} s",
     )
