@@ -44,6 +44,9 @@ def _from_kafka(bench, workload, count):
     if RELEASE:
         pythons["release"] = str(Path(RELEASE).absolute() / ".venv/bin/python")
     backlog = bench.backlogs.of(workload, count, labelled=True, every=1)
+    if bench.plan.measures:  # A cold broker would slow the first worker by half.
+        with bench.job(workload, backlog) as job:
+            _route_and_score(job, sys.executable)
     with ExitStack() as stack:
         jobs = {name: stack.enter_context(bench.job(workload, backlog)) for name in pythons}
         for name, job in jobs.items():
