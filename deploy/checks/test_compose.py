@@ -56,7 +56,7 @@ def test_the_worker_scores_and_the_console_shows_what_the_simulator_sends(servic
     [line] = (line for line in serving.log.splitlines() if "The console is at" in line)
     assert "grep 'The console is at'" in (DEPLOY / "compose.yaml").read_text()
     visitor = Visitor(serving.url)
-    visitor.session.get(line.split()[-1], timeout=60)
+    visitor.session.get(line.split()[-1], params={"name": "first"}, timeout=60)  # It asks for one.
     system.wait_for(lambda: "Simulated text" in words(visitor.get("/review/triage")))
 
     ports = {"http": urlsplit(running.url).port, "console": urlsplit(serving.url).port}
