@@ -30,6 +30,7 @@ from taxoroute.logs import log
 
 _PATIENCE_SECONDS = 10
 _RECHECK_SECONDS = 5
+_LONGEST_PAUSE_SECONDS = 2
 _BATCH_BYTES = 64_000  # Hundreds of records must not take a request each.
 
 
@@ -103,7 +104,8 @@ class JournalWriter:
             for request in requests:
                 if not request.outcome.done() and time.monotonic() > request.deadline:
                     request.outcome.set_exception(_not_sent(request, error))
-            time.sleep(random.uniform(0, 0.2))  # Two consoles must not fence each other for ever.
+            if unserved := [each for each in requests if not each.outcome.done()]:
+                _make_way(unserved)
 
     def _become_sole_writer(self) -> None:
         if not self._is_sole_writer:
@@ -184,6 +186,13 @@ class JournalWriter:
 
 
 _encode = msgspec.json.encode
+
+
+def _make_way(requests: list[_Request]) -> None:
+    """Two consoles fence each other until one pauses for longer than the other's write takes."""
+    left = min(each.deadline for each in requests) - time.monotonic()
+    waited = _PATIENCE_SECONDS - left
+    time.sleep(random.uniform(0.5, 1) * max(min(waited, left / 2, _LONGEST_PAUSE_SECONDS), 0.1))
 
 
 def _not_sent(request: _Request, error: BrokerError) -> NotSentError:
