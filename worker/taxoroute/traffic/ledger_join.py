@@ -88,6 +88,8 @@ class LedgerJoin:
         # A quiet router writes a record for each ticket, so little may be set up for a record.
         for _, _, at, whole in records:
             if record := whole if recent else self._of_recent_ids(whole):
+                if isinstance(record, DecisionRecord) and record.own_scores:
+                    record = msgspec.structs.replace(record, own_scores=None)  # Large, and unused.
                 batch.append((at, record))
                 ids += _ids_in(record)
             if len(ids) >= _HELD:
