@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import random
 import ssl
 import uuid
 from base64 import b64encode
+from unittest import mock
 
 import pytest
 import trustme
@@ -400,6 +402,25 @@ def test_each_corrupt_record_is_decided_or_rejected_and_the_registry_is_spared(g
     assert sorted(rows) == list(range(len(broken)))
     reasons = {reject.reason for reject in decided.rejects}
     assert reasons >= {"invalid_avro", "invalid_protobuf", "invalid_json", "unknown_schema"}
+
+
+@pytest.mark.parametrize("kind", ["avro", "protobuf"])
+def test_a_batch_of_one_schema_gives_what_its_records_do_one_by_one(registry, write, kind):
+    first = write.avro(AVRO)
+    serialise = first if kind == "avro" else write.protobuf(message_class(PROTO, "desk.Output"))
+    usual, other = serialise(output("t-1")), write.avro(evolved("later"))(output("t-2"))
+    here, reading, draw = TopicHeaders(None, write.topic), decoder(registry.url), random.Random(0)
+    by_header = TopicHeaders([("__value_schema_id", other[:5])], write.topic)
+    odd = [(each, here) for each in (None, b"", b"{}", usual[:3], usual[:-1], usual + b"\7", other)]
+    odd += [(usual, by_header), (usual, TopicHeaders([("trace", b"1")], "another")), (usual, None)]
+    for _ in range(100):
+        batch = [draw.choice(odd) if draw.random() < 0.1 else (usual, here) for _ in range(8)]
+        expected = [repr(reading._json_value(*each)) for each in batch]
+        assert (
+            list(map(repr, reading.json_values(*map(list, zip(*batch, strict=True))))) == expected
+        )
+    with mock.patch.object(RegistryEncoding, "to_json", side_effect=AssertionError):
+        assert len(reading.json_values([usual] * 3, [here] * 3)) == 3
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import pytest
 
-from taxoroute.messages import Decoder, Records, decide_outputs
+from taxoroute.messages import Decoder, Records, decide_outputs, encodings
 from taxoroute.messages.avro import AvroReader
 from taxoroute.messages.encodings import text_of
 from taxoroute.messages.packed import Packed, as_written, to_list
@@ -69,7 +69,7 @@ def protobuf_map(kind):
 ENCODINGS = [in_avro, in_protobuf, avro_map, protobuf_map]
 
 
-class EveryRecord:
+class EveryRecord(encodings.Encoding):
     def __init__(self, reader):
         self._reader = reader
 

@@ -10,7 +10,7 @@ import pytest
 from taxoroute.messages import avro as avro_reading
 from taxoroute.messages import protobuf as protobuf_reading
 from taxoroute.messages.encodings import text_of
-from taxoroute.messages.stencils import Stencil
+from taxoroute.messages.stencils import ListStencil, MapStencil
 from tests.encodings.schemas import avro, compiled, message_class, record
 
 PROTO = """syntax = "proto3"; package desk;
@@ -70,13 +70,14 @@ def read(reader, payload):
 @pytest.fixture
 def fits(monkeypatch):
     """Whether each stencil that was tried fitted."""
-    found, floats = [], Stencil.floats
+    found = []
+    for kind in (ListStencil, MapStencil):
 
-    def noted(*arguments):
-        found.append(floats(*arguments))
-        return found[-1]
+        def noted(*arguments, floats=kind.floats):
+            found.append(floats(*arguments))
+            return found[-1]
 
-    monkeypatch.setattr(Stencil, "floats", noted)
+        monkeypatch.setattr(kind, "floats", noted)
     return found
 
 
@@ -104,6 +105,26 @@ def test_a_models_maps_fit_from_the_second_on_and_so_do_those_of_the_next_model(
             found = json.loads(read(reader, write(output(draw, [], p=scores))))
             assert found["p"] == pytest.approx(scores)
         assert sum(map(bool, fits)) == 19
+
+
+@pytest.mark.parametrize("width", ["float", "double"])
+def test_a_stencil_changes_no_list_in_protobuf(width, fits):
+    text = (PROTO % width).replace(f"map<string, {width}> p", f"repeated {width} p")
+    kind, files, draw = message_class(text, "desk.Output"), compiled(text), random.Random(0)
+
+    def as_lists(value):
+        return value and value | {"p": list(value["p"].values()), "inner": as_lists(value["inner"])}
+
+    def write(value):
+        return b"\0" + kind(**as_lists(value)).SerializeToString()
+
+    for _ in range(150):
+        taught, new = (protobuf_reading.ProtobufReader(files) for _ in range(2))
+        taught.to_json(write(output(draw, KEYS)))
+        payload = untidy(draw, KEYS, write)
+        assert read(taught, payload) == read(new, payload)
+    assert any(fits)
+    assert not all(fits)
 
 
 def test_the_later_of_two_avro_entries_wins_each_time():

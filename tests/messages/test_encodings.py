@@ -14,6 +14,7 @@ from taxoroute.messages import (
     decide_outputs,
     read_labels,
 )
+from taxoroute.messages.encodings import Encoding
 from taxoroute.messages.rejects import BadMessageError
 from tests.messages.batches import CLASSES, policy
 
@@ -21,7 +22,7 @@ MAGIC = b"\xc1"
 OUTPUT = {"id": "t-1", "probabilities": {"Network": 0.45, "Printer": 0.18}, "subject": "VPN"}
 
 
-class MessagePack:
+class MessagePack(Encoding):
     """Known by a first byte or by a header, as a registry's encodings are."""
 
     def to_json(self, data, part, headers):

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taxoroute.messages import PLAIN_LABEL_HEADER, Decoder, Label, Rank, Records, read_labels
+from taxoroute.messages.encodings import Encoding
 from taxoroute.policy import Policy
 from tests.messages.batches import CLASSES, policy
 from tests.messages.commands import evaluate
@@ -100,7 +101,7 @@ def test_a_label_that_two_nodes_share_may_be_out_of_scope():
     ],
 )
 def test_a_label_marked_plain_ignores_the_policys_layout_and_the_registry(layout):
-    class Registry:
+    class Registry(Encoding):
         def to_json(self, *_):
             raise AssertionError("a plain label needs no registry")
 

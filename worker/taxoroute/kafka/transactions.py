@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -120,10 +121,10 @@ class Transactions:
         with self._transaction() as producer:
             for records in outgoing:
                 self._written += len(records.topics)
-                if self._queue_can_fill or any(records.headers or ()):
+                if self._queue_can_fill:
                     _produce_singly(producer, records)
                 else:
-                    deque(map(producer.produce, *_columns(records)), maxlen=0)
+                    deque(map(producer.produce, *_arguments(records)), maxlen=0)
             producer.poll(0)  # Frees what has been delivered.
 
     def sent(self, wait: float) -> float:
@@ -181,6 +182,14 @@ class Transactions:
 def _columns(records: Outgoing) -> tuple[Sequence[Any], ...]:
     partitions = records.partitions or [-1] * len(records.topics)
     return records.topics, records.values, records.keys, partitions
+
+
+def _arguments(records: Outgoing) -> tuple[Iterable[Any], ...]:
+    """By position, which takes two thirds of the time that a keyword does."""
+    if not (records.headers and any(records.headers)):
+        return _columns(records)
+    no_callback, now = repeat(None), repeat(0)
+    return *_columns(records), no_callback, no_callback, now, records.headers
 
 
 def _produce_singly(producer: Producer, records: Outgoing) -> None:

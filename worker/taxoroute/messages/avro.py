@@ -16,7 +16,7 @@ import numpy as np
 
 from taxoroute.messages import json_forms as forms
 from taxoroute.messages.packed import DOUBLE, SINGLE, Packed, finite, packing_of
-from taxoroute.messages.stencils import Stencil, Stencils, varint
+from taxoroute.messages.stencils import MapStencil, Stencils, varint
 
 _Schema = Any
 _Decode = Callable[[BytesIO], Any]
@@ -242,9 +242,11 @@ def _empty_array(stream: BytesIO) -> list[None]:
 
 
 def _float_array(kind: np.dtype[Any], writer: forms.Writer, stream: BytesIO) -> Any:
-    width = kind.itemsize
-    floats = b"".join([_exactly(count * width, stream) for count in _blocks(stream)])
-    return writer.floats(packing_of(kind, len(floats) // width), floats)
+    width, floats = kind.itemsize, []
+    for count in _blocks(stream):  # After a short read, the next count finds the end.
+        floats.append(stream.read(count * width))
+    whole = b"".join(floats)
+    return writer.floats(packing_of(kind, len(whole) // width), whole)
 
 
 def _float_map(kind: np.dtype[Any], writer: forms.Writer, known: Stencils, stream: BytesIO) -> Any:
@@ -258,16 +260,16 @@ def _float_map(kind: np.dtype[Any], writer: forms.Writer, known: Stencils, strea
     found = {_string(stream): read(width) for count in _blocks(stream) for _ in range(count)}
     if not found:
         return {}
-    known.missed(found, partial(_stencil, kind))
+    known.missed(partial(_stencil, kind, found), found)
     return writer.floats(packing_of(kind, len(found), tuple(found)), b"".join(found.values()))
 
 
-def _stencil(kind: np.dtype[Any], keys: Iterable[str]) -> Stencil:
+def _stencil(kind: np.dtype[Any], keys: Iterable[str]) -> MapStencil:
     """Of a map in one block, as Avro's usual writers make it."""
     before = {key: varint(2 * len(key.encode())) + key.encode() for key in keys}
     first = next(iter(before))
     before[first] = varint(2 * len(before)) + before[first]
-    return Stencil(packing_of(kind, len(before), tuple(before)), before, end=b"\0")
+    return MapStencil(packing_of(kind, len(before), tuple(before)), before, end=b"\0")
 
 
 def _logical(schema: _Schema, decode: _Decode, writer: forms.Writer) -> _Decode:

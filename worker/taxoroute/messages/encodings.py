@@ -41,6 +41,12 @@ class Encoding(Protocol):
     def to_json(self, data: bytes, part: Part, headers: Headers | None) -> bytes | Packed | None:
         """None unless the framing, or a header, says that the data is in this encoding."""
 
+    def leading_values(
+        self, values: list[bytes], every_header: list[Headers | None]
+    ) -> Sequence[bytes | Packed]:
+        """A fast path: what `to_json` gives for as many of the first values as it likes."""
+        return ()
+
 
 class Decoder:
     """Reads each key and value by the first of `encodings` that claims it, and else as JSON."""
@@ -52,7 +58,11 @@ class Decoder:
         self, values: list[bytes | None], every_header: list[Headers | None]
     ) -> Sequence[JsonValue]:
         """The first step of `value`, for a batch. `parse_value` is the second."""
-        return list(map(self._json_value, values, every_header)) if self._encodings else values
+        if not self._encodings:
+            return values
+        texts: list[JsonValue] = list(self._leading_values(values, every_header))
+        done = len(texts)
+        return texts + list(map(self._json_value, values[done:], every_header[done:]))
 
     def written_out(self, values: Sequence[JsonValue]) -> Sequence[JsonValue]:
         """With none of them `Packed`."""
@@ -73,6 +83,17 @@ class Decoder:
         """A key that no encoding claims is plain text, and stays as it is."""
         text = self._to_json(data, "key", headers)
         return data if text is None else _parse(text_of(text), "key", headers)
+
+    def _leading_values(
+        self, values: list[Any], every_header: list[Headers | None]
+    ) -> Sequence[bytes | Packed]:
+        """None, if any is a tombstone or could be too large."""
+        if not (values and all(values)):
+            return ()
+        room = MAX_MESSAGE_BYTES - _MOST_TEXT_FOR_A_PACKED_BYTE * max(map(len, values))
+        texts = self._encodings[0].leading_values(values, every_header) if room > 0 else ()
+        outlines = [each.outline if isinstance(each, Packed) else each for each in texts]
+        return texts if max(map(len, outlines), default=0) <= room else ()
 
     def _json_value(self, data: bytes | None, headers: Headers | None) -> JsonValue:
         try:

@@ -1,5 +1,8 @@
 """How a record names its schema: Schema Registry's framings, and others that are refused."""
 
+from collections.abc import Iterable
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Literal
 from uuid import UUID
 
@@ -37,6 +40,17 @@ def split_frame(data: bytes, part: Part, headers: Headers | None) -> tuple[bytes
         return header[:end], header[end:] + data
     end = _PREFIX_BYTES.get(data[:1], 0)
     return (data[:end], data[end:]) if end else None
+
+
+def split_frames(
+    values: list[bytes], every_header: list[Headers | None]
+) -> tuple[bytes, Iterable[bytes]]:
+    """The prefix of the first value, and the payloads, if all have that prefix and no header."""
+    names = map(itemgetter(0), chain.from_iterable(filter(None, every_header)))
+    prefix = values[0][: _PREFIX_BYTES.get(values[0][:1], 0)]
+    if SCHEMA_HEADERS["value"] in names or not all(map(bytes.startswith, values, repeat(prefix))):
+        return b"", ()
+    return prefix, map(itemgetter(slice(len(prefix), None)), values)
 
 
 def schema_named(prefix: bytes, part: Part, headers: Headers | None) -> SchemaId:

@@ -17,7 +17,7 @@ from taxoroute.messages.rejects import BadMessageError, Reason
 _EPOCH = datetime(1970, 1, 1)
 _MOST_DECIMAL_BYTES = 128  # About 300 digits, past which no double holds it.
 _MOST_SCALE = 300
-_LEAST_PACKED = 32  # A shorter list or map is read as fast from its text.
+LEAST_PACKED = 32  # A shorter list or map is read as fast from its text.
 
 
 def least_size(names: Iterable[str]) -> int:
@@ -49,7 +49,7 @@ class Writer:
             )
 
     def floats(self, packing: Packing, floats: bytes) -> orjson.Fragment:
-        if packing.count < _LEAST_PACKED:
+        if packing.count < LEAST_PACKED:
             return orjson.Fragment(_compact(packing.text(floats)))
         own, fenced = _marks(len(self._packed))
         self._packed[own] = packing, floats
@@ -76,7 +76,7 @@ def _marks(number: int) -> tuple[bytes, orjson.Fragment]:
 
 def _compact(text: bytes) -> bytes:
     """orjson keeps many times the room that it has used."""
-    return bytes(memoryview(text))
+    return memoryview(text).tobytes()
 
 
 def single(number: float) -> Any:

@@ -9,8 +9,9 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 from numpy.typing import NDArray
@@ -24,7 +25,8 @@ FENCE = b"\t"
 """Stands on both sides of a mark. orjson writes no white space, so it stands nowhere else."""
 
 _FENCE = orjson.Fragment(FENCE)
-_CELLS_AT_ONCE = 8192  # The work on so many stays in the processor's cache.
+_N = ord("n")  # Looking for a number is several times as quick as for bytes.
+_CELLS_AT_ONCE = 16_384  # The work on so many stays in the processor's cache.
 # By a float32's sign and exponent: 1 over the least power of ten that exceeds its spacing.
 _SPACINGS = 2.0 ** (np.arange(512) % 256).clip(1) / 2.0**150
 _SCALES = 10.0 ** -(np.floor(np.log10(_SPACINGS)) + 1)
@@ -40,10 +42,10 @@ class Packing:
     keys: tuple[str, ...] = ()
 
     def text(self, floats: bytes) -> bytes:
-        text = to_list(np.frombuffer(floats, self.dtype))
+        text = to_list(np.ndarray(self.count, self.dtype, floats))
         if not self.keys:
             return text
-        return b"%%b%b}" % text[1:-1].replace(b",", b"%b") % self._before_numbers
+        return text.replace(b",", b"%b")[1:-1].join((b"%b", b"}")) % self._before_numbers
 
     def matrix(self, rows: Iterable[bytes]) -> PackedFloats:
         return np.frombuffer(b"".join(rows), self.dtype).reshape(-1, self.count)
@@ -57,7 +59,7 @@ packing_of = lru_cache(maxsize=16)(Packing)
 """Records that share one are compared by identity, and its keys are written once."""
 
 
-class Packed(NamedTuple):
+class Packed(msgspec.Struct, gc=False):
     outline: bytes
     """Valid JSON, with a mark in the place of each list or map."""
     floats: dict[bytes, tuple[Packing, bytes]]
@@ -78,7 +80,7 @@ def mark(number: int) -> bytes:
 
 def to_list(numbers: PackedFloats) -> bytes:
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
-    if b"n" in text:  # `null`, which orjson writes for an infinity too.
+    if _N in text:  # Of `null`, which orjson writes for an infinity too.
         return orjson.dumps(list(map(finite, numbers)), option=orjson.OPT_SERIALIZE_NUMPY)
     return text
 
@@ -112,6 +114,11 @@ def _write_shortest(singles: PackedFloats, doubles: Floats) -> None:
     If there is one, it is the shortest decimal. Else the nearest multiple of a tenth of it is.
     """
     scales, wide = _SCALES.take(singles.view(np.uint32) >> 23), singles.astype(np.float64)
-    coarse = np.rint(wide * scales) / scales
-    scales *= 1 + 9 * (coarse.astype(np.float32) != singles).view(np.uint8)
-    np.divide(np.rint(wide * scales), scales, out=doubles)
+    _round(wide, scales, doubles)
+    scales *= (1 + 9 * (doubles.astype(np.float32) != singles).view(np.uint8)).astype(np.float64)
+    _round(wide, scales, doubles)
+
+
+def _round(numbers: Floats, scales: Floats, rounded: Floats) -> None:
+    np.rint(np.multiply(numbers, scales, out=rounded), out=rounded)
+    rounded /= scales

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from taxoroute.messages import json_forms as forms
 from taxoroute.messages.packed import DOUBLE, SINGLE, Packed, finite, packing_of
-from taxoroute.messages.stencils import Stencil, Stencils, varint
+from taxoroute.messages.stencils import ListStencil, MapStencil, Stencil, Stencils, varint
 
 _Form = Callable[[Any], Any]
 _Fields = list[tuple[str, bool, _Form | None]]  # Each one's name, whether it is optional, and form.
@@ -24,6 +24,7 @@ _FLOAT, _DOUBLE = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
 _FRACTIONS: dict[int, np.dtype[Any]] = {_FLOAT: SINGLE, _DOUBLE: DOUBLE}
 _VALUE_TAGS = {SINGLE: b"\x15", DOUBLE: b"\x11"}  # Of field 2, by its width.
 _DEEPEST_TYPE = 32
+_FIRST_TYPE = (0,), 1  # What `_message_indexes` gives for a count of 0.
 _LOWEST_TAG = 8  # Of a field, since their numbers start at 1.
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 
@@ -54,7 +55,11 @@ class ProtobufReader:
 
     def to_json(self, payload: bytes) -> bytes | Packed:
         """The payload begins with the indexes, or the name, of its message in the file."""
-        indexes, start = self._named_type(payload) or _message_indexes(payload)
+        indexes, start = (
+            _FIRST_TYPE
+            if payload[:1] == b"\0"
+            else self._named_type(payload) or _message_indexes(payload)
+        )
         if indexes not in self._types:
             found = self._message_type(indexes)
             self._forms = {}  # A failure leaves some unfinished.
@@ -130,29 +135,31 @@ class ProtobufReader:
 
 
 class _MessageReader:
-    """Reads the payloads of one type, and a map of floats at its top level by a stencil."""
+    """Reads the payloads of one type, and a map or list of floats at its top level by a stencil."""
 
     def __init__(self, kind: Any, form: _Form, writer: forms.Writer) -> None:
         self._parse: Any = message_factory.GetMessageClass(kind).FromString
         self._form, self._writer = form, writer
-        self._maps = [(each, Stencils()) for each in kind.fields if _holds_named_floats(each)]
+        self._fields = [(each.name, each, Stencils()) for each in kind.fields if _has_floats(each)]
 
     def read(self, payload: bytes) -> Any:
-        for field, known in self._maps:
+        for name, _, known in self._fields:
             for stencil in known:
-                if (fields := self._read_around(stencil, field.name, payload)) is not None:
+                if (fields := self._read_around(stencil, name, payload)) is not None:
                     return fields
         message = self._parse(payload)
-        for field, known in self._maps:
-            if entries := getattr(message, field.name):
-                known.missed(entries, partial(_stencil, field, payload))
+        for name, field, known in self._fields:
+            if (found := getattr(message, name)) and field.message_type:
+                known.missed(partial(_map_stencil, field, payload, found), found)
+            elif len(found) >= forms.LEAST_PACKED:
+                known.missed(partial(_list_stencil, field, len(found)))
         return self._form(message)
 
     def _read_around(self, stencil: Stencil, name: str, payload: bytes) -> dict[str, Any] | None:
         at = payload.find(stencil.start)
         if at < 0 or not (floats := stencil.floats(payload, at)):
             return None
-        try:  # What comes before parses only if the map's bytes are not inside another field.
+        try:  # What comes before parses only if the stencil's bytes are not inside another field.
             message = self._parse(payload[:at])
             if rest := payload[at + stencil.size :]:
                 message.MergeFromString(rest)
@@ -165,14 +172,21 @@ class _MessageReader:
         return fields
 
 
-def _holds_named_floats(field: Any) -> bool:
+def _has_floats(field: Any) -> bool:
+    """Whether it is a list of them, or a map of them by name."""
     if not (field.message_type and field.message_type.GetOptions().map_entry):
-        return False
+        return bool(field.is_repeated and field.type in _FRACTIONS)
     key, value = field.message_type.fields
     return bool(key.type == FieldDescriptor.TYPE_STRING and value.type in _FRACTIONS)
 
 
-def _stencil(field: Any, payload: bytes, keys: Iterable[str]) -> Stencil:
+def _list_stencil(field: Any, count: int) -> ListStencil:
+    kind = _FRACTIONS[field.type]
+    start = varint(field.number << 3 | 2) + varint(count * kind.itemsize)
+    return ListStencil(packing_of(kind, count), start)
+
+
+def _map_stencil(field: Any, payload: bytes, keys: Iterable[str]) -> MapStencil:
     """Of a map whose entries lie side by side, each a key and then its value."""
     kind, before = _FRACTIONS[field.message_type.fields[1].type], {}
     tag = varint(field.number << 3 | 2)
@@ -180,7 +194,7 @@ def _stencil(field: Any, payload: bytes, keys: Iterable[str]) -> Stencil:
         entry = b"\n%b%b%b" % (varint(len(key.encode())), key.encode(), _VALUE_TAGS[kind])
         before[key] = tag + varint(len(entry) + kind.itemsize) + entry
     in_order = sorted(before.items(), key=lambda each: payload.find(each[1]))
-    return Stencil(packing_of(kind, len(keys), keys), dict(in_order))
+    return MapStencil(packing_of(kind, len(keys), keys), dict(in_order))
 
 
 def _is_optional(field: Any) -> bool:
@@ -194,11 +208,11 @@ def _enum_name(names: dict[int, str], writer: forms.Writer, number: int) -> str 
 
 def _as_map(fields: _Fields, writer: forms.Writer, size: int, message: Any) -> dict[str, Any]:
     writer.take(size)
-    return {
-        name: getattr(message, name) if form is None else form(getattr(message, name))
-        for name, optional, form in fields
-        if not optional or message.HasField(name)
-    }
+    values = {}
+    for name, optional, form in fields:
+        if not optional or message.HasField(name):
+            values[name] = getattr(message, name) if form is None else form(getattr(message, name))
+    return values
 
 
 def _sorted_entries(entries: Any) -> tuple[tuple[str, ...], list[Any]]:
@@ -223,6 +237,8 @@ def _float_map(kind: np.dtype[Any], writer: forms.Writer, entries: Any) -> Any:
 
 
 def _float_list(kind: np.dtype[Any], writer: forms.Writer, numbers: Any) -> Any:
+    if not numbers:
+        return []
     return writer.floats(packing_of(kind, len(numbers)), np.asarray(numbers, kind).tobytes())
 
 
@@ -240,8 +256,6 @@ def _well_known(name: str, as_map: _Form, writer: forms.Writer) -> _Form:
 
 def _message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
     """A count, then as many indexes, and where they end. A count of 0 means the first message."""
-    if payload.startswith(b"\0"):
-        return (0,), 1
     numbers: list[int] = []
     number = shift = 0
     for end, byte in enumerate(payload[: 3 * _DEEPEST_TYPE], 1):

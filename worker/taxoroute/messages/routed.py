@@ -254,6 +254,14 @@ def with_decision(headers: Headers | None, decision: bytes) -> Headers:
     return [*without_headers(headers, DECISION_HEADER), (DECISION_HEADER, decision)]
 
 
+def with_decisions(
+    every_header: Sequence[Headers | None] | None, decisions: list[bytes]
+) -> list[Headers | None]:
+    if every_header:
+        return list(map(with_decision, every_header, decisions))
+    return [[(DECISION_HEADER, each)] for each in decisions]
+
+
 def _encode_after_next(thresholds: Floats, place: int) -> bytes:
     if place == UNKNOWN:
         return b',"source":'

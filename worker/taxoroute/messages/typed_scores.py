@@ -160,7 +160,7 @@ class PackedVector(MarkedVector):
         return [each.outline if type(each) is Packed else None for each in values]
 
     def table(self, taken: Sequence[Any], values: Sequence[Any]) -> ScoreTable | list[int]:
-        found = map(dict.get, map(itemgetter(1), values), taken, repeat((None, b"")))
+        found = map(dict.get, map(attrgetter("floats"), values), taken, repeat((None, b"")))
         packings, rows = zip(*found, strict=True)
         if packings.count(packings[0]) < len(packings) or packings[0] != self.packing:
             return [at for at, each in enumerate(packings) if each != self.packing]

@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import NamedTuple
 
 import orjson
@@ -16,6 +17,7 @@ from taxoroute.messages.framing import (
     refuse_foreign,
     schema_named,
     split_frame,
+    split_frames,
 )
 from taxoroute.messages.packed import Packed
 from taxoroute.messages.rejects import BadMessageError, Reason
@@ -83,6 +85,19 @@ class RegistryEncoding:
                 f"the {part} is not {reader.encoding} of schema {schema}: {error}. Check that its "
                 f"sender uses the registry in {variable('url')}, and sends records whole",
             ) from None
+
+    def leading_values(
+        self, values: list[bytes], every_header: list[Headers | None]
+    ) -> Sequence[bytes | Packed]:
+        """Up to the first fault, if all of them name one schema, which has been looked up."""
+        prefix, payloads = split_frames(values, every_header)
+        topics = set(map(getattr, every_header, repeat("topic"), repeat(None)))
+        _, reader = self._readers.get((prefix, topics.pop(), "value"), (None, None))
+        texts: list[bytes | Packed] = []
+        if isinstance(reader, _Reader) and not topics:
+            with suppress(Exception):  # `to_json` meets it again, and explains it.
+                texts.extend(map(reader.to_json, payloads))
+        return texts
 
     @contextmanager
     def before_look_ups(self, action: Callable[[], None]) -> Iterator[None]:

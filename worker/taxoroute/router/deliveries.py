@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import chain
 from operator import itemgetter
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from taxoroute.kafka.outgoing import Outgoing, too_large
 from taxoroute.messages import Decided, Reason, Reject, RoutedEncoder
 from taxoroute.messages.framing import SCHEMA_HEADERS
 from taxoroute.messages.records import without_headers
-from taxoroute.messages.routed import DECISION_HEADER, with_decision
+from taxoroute.messages.routed import DECISION_HEADER, with_decisions
 from taxoroute.policy import Policy
 from taxoroute.policy.destinations import TopicMap
 from taxoroute.router.batches import TopicRecords
@@ -45,7 +45,7 @@ class RoutedWriter:
         headers = decided.own(records.headers) if any(records.headers) else None
         if self._original:
             decisions = self._encoder.encode_decisions(decided, sources)
-            headers = list(map(with_decision, headers or repeat(None), decisions))
+            headers = with_decisions(headers, decisions)
             return Outgoing(topics, decided.own(records.values), keys, headers)
         if not all(keys):
             pairs = zip(keys, decided.ids, strict=True)

@@ -167,7 +167,7 @@ class Router:
 
 def _keep_freed_memory() -> None:
     """glibc keeps twice the largest block that it has freed. Else each batch pages in anew."""
-    bytes(6 << 20)
+    bytes(12 << 20)
 
 
 @contextmanager
