@@ -3,7 +3,7 @@
 The scorer and the console's overview both count by this, each into a store of its own.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Protocol
 
 from taxoroute.figures.contributions import Contributions
@@ -101,6 +101,7 @@ class RunningJoin:
         self._count.record(record, like.decisions[0], chances.tolist())
         unsaved, saved = self.unsaved, self._store.encoded_states(keys)
         expiring, rejoined = self.expiries[self.expiry_tick(like)], 0
+        waited_since: list[int] = []
         for id_, key, first, stored in zip(ids, keys, firsts, saved, strict=True):
             if not (found := unsaved.get(key, stored)):
                 unsaved[key] = first
@@ -108,12 +109,14 @@ class RunningJoin:
                 continue
             known, decisions = decode_state(found), decode_state(first).decisions
             if not shadow_only and (label := known.only_label(at, self._lifetimes)):
-                self._count.waiting(label.at, -1)
+                waited_since.append(label.at)
                 self._match(key, decisions, label, None)
                 expiring.append(id_)
             else:
                 self._rejoin(key, known, decisions[0], shadow_only)
             rejoined += 1
+        for since, count in Counter(waited_since).items():
+            self._count.waiting(since, -count)
         if shadow_only:
             self._count.shadow_only(*shadow_only, len(ids) - rejoined)
 

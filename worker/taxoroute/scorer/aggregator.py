@@ -58,6 +58,7 @@ class Aggregator:
     def _write(self, offset: int) -> None:
         store, join = self.store, self._join
         arrivals, departures = join.pending.take(self.checkpoint.clock)
+        self._added_since_sweep += len(join.unsaved)
         store.put_states(join.unsaved)
         store.add_to_totals(net(arrivals), 1)
         for tick, flow in departures.items():
@@ -68,7 +69,6 @@ class Aggregator:
         for tick, ids in expiries.items():
             store.put_expiries(tick, offset, ids)
         store.commit(self.checkpoint)
-        self._added_since_sweep += len(join.unsaved)
         join.unsaved, self._saved_offset = {}, offset
         join.expiries.clear()
 

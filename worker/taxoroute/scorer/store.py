@@ -103,8 +103,10 @@ class Store:
             self._puts[key] = value
             self._old_examples.discard(key)
 
-    def put_states(self, encoded: Mapping[bytes, bytes]) -> None:
-        self._puts.update(encoded)
+    def put_states(self, encoded: dict[bytes, bytes]) -> None:
+        """It takes over the dictionary, which spares a copy."""
+        encoded.update(self._puts)
+        self._puts = encoded
 
     def delete_states(self, states: Mapping[str, StoredState]) -> None:
         self._deletes += state_keys(states)
