@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from taxoroute.console.bulk_insert import insert_rows
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.console.overview.totals import POSITIONS, QUARTER, TotalKind, TotalRow
 from taxoroute.figures.running_totals import Pending, due_tick
 from taxoroute.figures.windows import Window

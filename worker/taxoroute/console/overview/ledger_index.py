@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from confluent_kafka import Message
 
-from taxoroute.console.bulk_insert import insert_rows
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.console.index import Index
 from taxoroute.console.overview import amounts, first_days, savings, stored_states, totals
 from taxoroute.console.overview.overrides import OverviewKeys

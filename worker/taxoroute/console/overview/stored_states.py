@@ -6,7 +6,7 @@ They are read and written once a portion, and in the order of their ids, which h
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 
-from taxoroute.console.bulk_insert import insert_rows
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.console.index import rows_about
 from taxoroute.console.overview.pairs import PairCounter
 from taxoroute.figures.running_totals import Pending

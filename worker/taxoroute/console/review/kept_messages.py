@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 from collections.abc import Mapping
+from operator import attrgetter
 
 import msgspec
 from confluent_kafka import Message
@@ -21,6 +22,7 @@ COPY_MS = 7 * DAY
 """For how long a settled message can be undone, or fail to be delivered, once triage lacks it."""
 _LONGEST_ABSENCE_MS = COPY_MS - DAY
 """A console that was away for less finds every settlement of that time on the topic."""
+_ARRIVAL = attrgetter(*Arrival._fields)
 _DOUBT = """
 UPDATE messages SET kept = NULL
 WHERE queue = 'triage' AND has_copy AND kept IS NOT NULL AND NOT unsent AND arrived < ?
@@ -66,7 +68,7 @@ class KeptSink:
         self.store(database, news)
 
     def store(self, database: sqlite3.Connection, values: Mapping[str, bytes | None]) -> None:
-        ids = []
+        found = []
         for digest, value in values.items():
             if value is None:
                 _delete(database, digest)
@@ -76,9 +78,9 @@ class KeptSink:
             except UNREADABLE:
                 self._log.error("a record is not the console's own, and is passed over", key=digest)
                 continue
-            _merge(database, digest, kept, fingerprint(value))
-            ids.append(kept.id)
-        reconsider(database, "triage", ids, list(values))
+            found.append((digest, kept, fingerprint(value)))
+        _merge(database, found)
+        reconsider(database, "triage", [kept.id for _, kept, _ in found], list(values))
 
     def drop_stale_copies(self, database: sqlite3.Connection, topic: Topic, now: int) -> None:
         """While a console was away, a message may have been settled and left no trace anywhere.
@@ -125,21 +127,26 @@ def to_keep(database: sqlite3.Connection, digest: str) -> KeptMessage | None:
     )
 
 
-def _merge(database: sqlite3.Connection, digest: str, kept: KeptMessage, stored: bytes) -> None:
-    arrival = Arrival(*(getattr(kept, name) for name in Arrival._fields))
-    put_messages(database, "triage", [MessageRow(digest, arrival, kept.record)], in_topic=False)
-    database.execute(
-        "UPDATE messages SET kept_copies = max(kept_copies, ?), shared = max(shared, ?), kept = ?,"
-        " has_copy = ?, kept_settled = ?, kept_upto = ? WHERE queue = 'triage' AND digest = ?",
-        (
-            *(kept.copies, kept.shared, stored, kept.record is not None),
-            *(packed(kept.settled), kept.upto, digest),
-        ),
+def _merge(database: sqlite3.Connection, found: list[tuple[str, KeptMessage, bytes]]) -> None:
+    """Each comes with its digest, and its record's fingerprint."""
+    rows = [MessageRow(digest, Arrival(*_ARRIVAL(kept)), kept.record) for digest, kept, _ in found]
+    put_messages(database, "triage", rows, in_topic=False)
+    database.executemany(
+        "UPDATE messages SET kept_copies = max(kept_copies, ?), kept = ?, has_copy = ?,"
+        " kept_settled = ?, kept_upto = ? WHERE queue = 'triage' AND digest = ?",
+        [
+            (kept.copies, stored, kept.record is not None, packed(kept.settled), kept.upto, digest)
+            for digest, kept, stored in found
+        ],
+    )
+    database.executemany(
+        "UPDATE messages SET shared = 1 WHERE queue = 'triage' AND digest = ?",
+        [(digest,) for digest, kept, _ in found if kept.shared],
     )
     database.executemany(
         f"REPLACE INTO orders (id, digest, {', '.join(SeenOrder._fields)})"
         f" VALUES (?, ?{', ?' * len(SeenOrder._fields)})",
-        [(kept.id, digest, *each) for each in kept.refused],
+        [(kept.id, digest, *each) for digest, kept, _ in found for each in kept.refused],
     )
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import msgspec
 from confluent_kafka import Message
 
-from taxoroute.console.bulk_insert import insert_rows
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.console.index import Index, rows_about
 from taxoroute.console.review.openness import reconsider
 from taxoroute.console.review.tickets import Queue

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.console.index import rows_about
 from taxoroute.console.journal import JournalEntry
 from taxoroute.console.review.tables import packed, unpacked
@@ -67,17 +68,26 @@ LIMIT 1
 _SETTLED_OF_IDS = """
 SELECT digest FROM messages INDEXED BY threads WHERE queue = ? AND open = 0 AND id IN ({})
 """
-# An open message keeps its turn with the keeper, however often a copy of it comes.
+# To set a column rewrites each index that has it, even if its value stays.
 _STORE = """
-UPDATE messages SET (open, since, upto, settled, settled_at, settled_by, shared, due)
-    = (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(?1 AND due < ?8, due, ?8))
-WHERE queue = ?9 AND digest = ?10
+UPDATE messages SET (open, since, upto, settled, settled_at, settled_by, shared)
+    = (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+WHERE queue = ?8 AND digest = ?9
+    AND (open, since, upto, settled, settled_at, settled_by, shared)
+        IS NOT (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+"""
+# An open message keeps its turn with the keeper, however often a copy of it comes.
+_MAKE_DUE = """
+UPDATE messages SET due = ?1
+WHERE queue = 'triage' AND (open AND due <= ?1) IS NOT true AND digest IN ({})
 """
 _OPEN = """
 SELECT id, department, model, min(since), count(*) FROM messages INDEXED BY threads
 WHERE queue = ? AND open = 1 AND id IN ({}) GROUP BY 1, 2, 3 ORDER BY 4
 """
 _LISTED = "SELECT id FROM tickets WHERE queue = ? AND id IN ({})"
+_LISTED_ROWS = "SELECT * FROM tickets WHERE queue = ? AND id IN ({})"
+_UNLIST = "DELETE FROM tickets WHERE (queue, id, department, model) = (?, ?, ?, ?)"
 
 
 class IndexedMessage(NamedTuple):
@@ -109,7 +119,6 @@ def reconsider(
         id_of = {subject(queue, id_): id_ for id_ in ids}
         reviewed = [id_of[each] for (each,) in rows_about(database, _REVIEWED_WHOLE, list(id_of))]
         digests += _column(database, _SETTLED_OF_IDS, queue, reviewed)
-    due = time.time_ns() // 1_000_000 if in_triage else None
     rows, touched = [], set()
     for digest, id_, first, has_record, shared, facts in indexed(database, queue, queue, digests):
         if in_triage:
@@ -120,9 +129,11 @@ def reconsider(
         since = max(first, facts.arrived) if has_left and not facts.refused else first
         state = has_record and not settled, since, facts.upto, packed(settled)
         by = (settled.at, settled.user) if settled else (None, None)
-        rows.append((*state, *by, shared, due, queue, digest))
+        rows.append((*state, *by, shared, queue, digest))
         touched.add(id_)
     database.executemany(_STORE, rows)
+    if in_triage:
+        list(rows_about(database, _MAKE_DUE, digests, time.time_ns() // 1_000_000))
     list_tickets(database, queue, touched)
 
 
@@ -194,9 +205,10 @@ def list_tickets(database: sqlite3.Connection, queue: Queue, changed: Collection
             rank = rank_of(queue, id_, oldest.setdefault(id_, since))
             counted = count if queue == "triage" else 1
             rows.append((queue, id_, department, model, id_ in blind, rank, since, counted))
-    listed = [(queue, id_) for id_ in _column(database, _LISTED, queue, ids)]
-    database.executemany("DELETE FROM tickets WHERE queue = ? AND id = ?", listed)
-    database.executemany("INSERT INTO tickets VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    listed = set(rows_about(database, _LISTED_ROWS, ids, queue))
+    database.executemany(_UNLIST, [row[:4] for row in listed.difference(rows)])
+    new = [row for row in rows if row not in listed]
+    insert_rows(database, "INSERT INTO tickets VALUES {}", "(?, ?, ?, ?, ?, ?, ?, ?)", new)
     if queue == "audit":
         list_tickets(database, "triage", _column(database, _LISTED, "triage", ids))
 

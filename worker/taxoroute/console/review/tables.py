@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.console.review.tickets import Queue, Settlement, candidates_of, delivery_of
 from taxoroute.messages import Headers
 from taxoroute.messages.reassignments import RoutedRecord, read_routed
@@ -132,18 +133,18 @@ class MessageRow(NamedTuple):
     is_audited: bool = False
 
 
+_IS_NEWER = "(excluded.arrived, excluded.partition, excluded.offset) > (arrived, partition, offset)"
 _OF_THE_NEWEST = ", ".join(
-    f"{name} = iif((excluded.arrived, excluded.partition, excluded.offset)"
-    f" > (arrived, partition, offset), excluded.{name}, {name})"
-    for name in Arrival._fields[2:]
+    f"{name} = iif({_IS_NEWER}, excluded.{name}, {name})" for name in Arrival._fields[2:]
 )
-_PUT_MESSAGE = f"""
-INSERT INTO messages (queue, digest, in_topic, copies, audited, {", ".join(Arrival._fields)})
-VALUES (?, ?, ?, ?, ?{", ?" * len(Arrival._fields)})
-ON CONFLICT DO UPDATE SET first = min(first, excluded.first), copies = copies + excluded.copies,
-    in_topic = in_topic OR excluded.in_topic, audited = audited OR excluded.audited,
+_PUT_MESSAGES = f"""
+INSERT INTO messages (queue, digest, audited, {", ".join(Arrival._fields)}) VALUES {{}}
+ON CONFLICT DO UPDATE SET first = min(first, excluded.first), audited = audited OR excluded.audited,
     {_OF_THE_NEWEST}
+WHERE excluded.first < first OR excluded.audited > audited OR {_IS_NEWER}
 """
+_MESSAGE = f"(?, ?, ?{', ?' * len(Arrival._fields)})"
+_COUNT_COPY = "UPDATE messages SET in_topic = 1, copies = copies + ? WHERE (queue, digest) = (?, ?)"
 _PUT_RECORD = """
 INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3 WHERE (?4, ?5, ?6) =
     (SELECT arrived, partition, offset FROM messages WHERE (queue, digest) = (?1, ?2))
@@ -156,16 +157,16 @@ def put_messages(
     database: sqlite3.Connection, queue: Queue, rows: Sequence[MessageRow], *, in_topic: bool
 ) -> None:
     """Of exact copies it keeps the newest. It counts those that are read from the queue's topic."""
-    messages = [
-        (queue, digest, in_topic, in_topic and not arrival.returned, is_audited, *arrival)
-        for digest, arrival, _, is_audited in rows
-    ]
+    messages = [(queue, digest, is_audited, *arrival) for digest, arrival, _, is_audited in rows]
     records = [
         (queue, digest, record, arrival.arrived, arrival.partition, arrival.offset)
         for digest, arrival, record, _ in rows
         if record is not None
     ]
-    database.executemany(_PUT_MESSAGE, messages)
+    insert_rows(database, _PUT_MESSAGES, _MESSAGE, messages)
+    if in_topic:
+        copies = [(not each.arrival.returned, queue, each.digest) for each in rows]
+        database.executemany(_COUNT_COPY, copies)
     database.executemany(_PUT_RECORD, records)
 
 
