@@ -46,8 +46,11 @@ class JournalWrite(NamedTuple):
     """More entries' bodies, by subject. Writes that share any subject take turns."""
 
 
-Compose = Callable[[JournalEntry | None], JournalWrite]
-"""Is given the subject's newest entry, and may raise. It may be called more than once."""
+Compose = Callable[[JournalEntry | None], JournalWrite | JournalEntry]
+"""Is given the subject's newest entry. It may give that back, to write nothing, or raise.
+
+It may be called more than once.
+"""
 
 
 @dataclass
@@ -143,10 +146,12 @@ class JournalWriter:
         """None for a request that has its outcome without a write."""
         try:
             last = self._journal.get(request.subject)
-            if last and last == request.attempt:  # Only the commit's answer was lost.
-                request.outcome.set_result(last)
+            # If its own attempt is there, only the commit's answer was lost.
+            write = last if last and last == request.attempt else request.compose(last)
+            if isinstance(write, JournalEntry):
+                request.outcome.set_result(write)
                 return None
-            body, records, parts = request.compose(last)
+            body, records, parts = write
             with self._journal.index.transaction():  # One turn at the index, however many parts.
                 earlier = list(filter(None, (last, *map(self._journal.get, parts))))
             at = max([time.time_ns() // 1_000_000, *(each.at + 1 for each in earlier)])

@@ -4,12 +4,8 @@ import hashlib
 from contextlib import suppress
 from threading import Event
 
-from taxoroute.console.journal import Journal, JournalEntry
+from taxoroute.console.journal import Journal
 from taxoroute.console.journal_writer import JournalWrite, JournalWriter, NotSentError
-
-
-class _EndedMeanwhileError(Exception):
-    """`run` can retry a write that is still under way."""
 
 
 class Sessions:
@@ -32,8 +28,8 @@ class Sessions:
         self._unwritten[token] = author
         with suppress(NotSentError):
             if not self.has_ended_everywhere(token):
-                with suppress(_EndedMeanwhileError):
-                    self._writer.write(_subject(token), author, _ending)
+                # `run` can retry a write that is still under way.
+                self._writer.write(_subject(token), author, lambda last: last or JournalWrite({}))
             self._unwritten.pop(token, None)
 
     def run(self, stop: Event) -> None:
@@ -41,12 +37,6 @@ class Sessions:
             for token, author in self._unwritten.copy().items():
                 if not stop.is_set():
                     self.end(token, author)
-
-
-def _ending(last: JournalEntry | None) -> JournalWrite:
-    if last:
-        raise _EndedMeanwhileError
-    return JournalWrite({})
 
 
 def _subject(token: str) -> str:
