@@ -3,21 +3,24 @@
 import base64
 import gzip
 import json
+import math
 import random
 import subprocess
 import sys
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 from uuid import UUID
 
+import orjson
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 from pyarrow.parquet import encryption
 
 from taxoroute.errors import TaxorouteError
-from taxoroute.files import InputFile, read_records
+from taxoroute.files import InputFile, arrow_values, read_records
 from taxoroute.policy import Policy
 
 CLASSES = ["Network", "Printer", "Web"]
@@ -246,3 +249,33 @@ def test_a_pipe_is_read_and_pyarrow_is_loaded_only_then(write, help_desk):
     piped = Path(save("a.parquet", MESSAGES)).read_bytes()
     lines = subprocess.check_output(command, input=piped).splitlines()
     assert [json.loads(line)["id"] for line in lines] == IDS
+
+
+@pytest.mark.parametrize("width", [SINGLE, pa.float64()])
+@pytest.mark.parametrize("form", ["struct", "map", "list"])
+def test_scores_that_are_written_as_one_matrix_give_what_they_do_one_by_one(form, width):
+    draw, names = random.Random(0), ["100%b", 'a "quote"', "Écran", ""]
+    kind = {
+        "struct": pa.struct(dict.fromkeys(names, width)),
+        "map": pa.map_(pa.string(), width),
+        "list": pa.list_(width),
+    }[form]
+
+    def value():
+        numbers = [0.7, 0.0, 1e-9, 3e38, math.inf, -math.inf, math.nan, draw.random()]
+        keys = draw.choice([names] * 12 + [names[::-1], names[1:], names[:1] * 4, []])
+        pairs = [(key, None if draw.random() < 0.01 else draw.choice(numbers)) for key in keys]
+        return {"struct": dict(pairs), "map": pairs, "list": [each for _, each in pairs]}[form]
+
+    def read(batch):
+        return json.loads(orjson.dumps(arrow_values.rows_of(batch)), object_pairs_hook=list)
+
+    as_one = []
+    for _ in range(200):
+        values = [None if draw.random() < 0.03 else value() for _ in range(4)]
+        batch = pa.record_batch({"p": pa.array(values, kind)}).slice(draw.randrange(3))
+        with mock.patch.object(arrow_values, "_alike_floats", return_value=None):
+            expected = read(batch)
+        assert read(batch) == expected
+        as_one.append(isinstance(arrow_values.rows_of(batch)[0]["p"], orjson.Fragment))
+    assert 40 < sum(as_one) < 190

@@ -8,12 +8,13 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+import numpy as np
 import orjson
 import pyarrow as pa
 from pyarrow import types
 
 from taxoroute.messages import json_forms
-from taxoroute.messages.packed import finite
+from taxoroute.messages.packed import PackedFloats, finite, packing_of
 
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
@@ -43,6 +44,8 @@ def _values(array: Any) -> list[Any]:
     if types.is_floating(kind):
         # Through the shortest decimal: widened, a single's 0.7 would miss a threshold of 0.7.
         doubles = array if types.is_float64(kind) else array.cast("string").cast("double")
+        if not doubles.null_count and np.isfinite(numbers := doubles.to_numpy()).all():
+            return list(numbers.tolist())
         return _each(finite, doubles)
     if types.is_decimal(kind):
         return _each(_decimal, array)
@@ -58,20 +61,52 @@ def _values(array: Any) -> list[Any]:
 
 def _nested(array: Any) -> list[Any]:
     kind = array.type
+    if types.is_fixed_size_list(kind):
+        array = array.cast(pa.list_(kind.value_type))
+    if alike := _alike_floats(array):
+        keys, matrix = alike
+        packing = packing_of(matrix.dtype, matrix.shape[1], keys)
+        return [orjson.Fragment(packing.text(row.tobytes())) for row in matrix]
     if types.is_struct(kind):
         objects = _objects([field.name for field in kind], array.flatten())
         if all(types.is_floating(field.type) for field in kind):
             # pandas saves top-k scores as a struct of all classes, with null for the others.
             return [{k: v for k, v in each.items() if v is not None} for each in objects]
         return objects
-    if types.is_fixed_size_list(kind):
-        array = array.cast(pa.list_(kind.value_type))
     spans = pairwise(array.offsets.to_pylist())
     if types.is_map(kind):
-        keys, items = list(map(str, _values(array.keys))), _values(array.items)
-        return [dict(zip(keys[start:end], items[start:end], strict=True)) for start, end in spans]
+        names, items = list(map(str, _values(array.keys))), _values(array.items)
+        return [dict(zip(names[start:end], items[start:end], strict=True)) for start, end in spans]
     items = _values(array.values)
     return [items[start:end] for start, end in spans]
+
+
+def _alike_floats(array: Any) -> tuple[tuple[str, ...], PackedFloats] | None:
+    """The keys, if any, and a row of numbers for each value, if all are as one model's scores."""
+    if array.null_count or not len(array):
+        return None
+    if types.is_struct(array.type):
+        keys: tuple[str, ...] = tuple(field.name for field in array.type)
+        columns = array.flatten()
+        if len(set(keys)) < len(keys) or not _are_floats(columns):
+            return None
+        return keys, np.column_stack([each.to_numpy() for each in columns])
+    offsets = array.offsets.to_numpy()
+    width, entries = int(offsets[1] - offsets[0]), array.values[offsets[0] : offsets[-1]]
+    if not width or (np.diff(offsets) != width).any():
+        return None
+    keys = ()
+    if types.is_map(array.type):
+        names, entries = entries.flatten()
+        keys = tuple(map(str, _values(names[:width])))
+        if len(set(keys)) < width or not names[width:].equals(names[:-width]):
+            return None
+    return (keys, entries.to_numpy().reshape(-1, width)) if _are_floats([entries]) else None
+
+
+def _are_floats(columns: list[Any]) -> bool:
+    kinds = {each.type for each in columns}
+    return kinds in ({pa.float32()}, {pa.float64()}) and not any(e.null_count for e in columns)
 
 
 def _each(form: Callable[[Any], Any], array: Any) -> list[Any]:

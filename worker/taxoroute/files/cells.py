@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
+
+import msgspec
 
 from taxoroute.hierarchy.names import NameIndex
 from taxoroute.hierarchy.paths import SEPARATOR
 
 # Scores and thresholds never reach a thousand, so a comma can only be a decimal mark.
-_NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,3})?)\s*(%?)")
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?(?:\d{1,3}|\d+$))?)\s*(%?)")
 _FORMULA_START = re.compile(r"'*[=+\-@]")
 _OTHER_SEPARATORS = ("::", "-->", "->", "=>", ">>", "»", "›", "→", "|", "\\", " / ", "/", " - ")
 _BLANK = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none", "<na>", "\\n", "(null)"}
@@ -19,6 +22,7 @@ _WHO_OR_WHEN = re.compile(
 _NUMBERED_LEVEL = re.compile(r"(?:level|lvl|l|tier|cat|category|categorylevel)(\d{1,3})(?:name)?")
 _NAMED_LEVEL = re.compile(r"((?:sub)*)(?:category|class)|((?:sub)+)category(\d)")
 _LEVEL_RANKS = {"root": 0, "domain": 1, "department": 1, "intent": 99, "leaf": 99}
+_decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
 def is_blank(cell: str) -> bool:
@@ -27,11 +31,20 @@ def is_blank(cell: str) -> bool:
 
 def number(cell: str, *, percent: bool = False) -> float | None:
     """`0.45`, `0,45` and `45%` are one number: 0.45, or 45 in a column of `percent`."""
-    match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-"))
-    if match is None:
+    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    if (match := _NUMBER.fullmatch(text)) is None:
         return None
     digits = match[1].replace(",", ".")
     return float(Decimal(digits) / 100) if match[2] and not percent else float(digits)
+
+
+def plain_numbers(cells: Sequence[str]) -> list[float] | None:
+    """A fast path: the `number` of each, if all are written as in JSON."""
+    try:
+        numbers = _decode_numbers(f"[{','.join(cells)}]")
+    except ValueError:
+        return None
+    return numbers if len(numbers) == len(cells) else None
 
 
 def tidy(name: str) -> str:

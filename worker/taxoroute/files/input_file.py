@@ -100,10 +100,12 @@ class InputFile:
         except OSError as error:
             raise TaxorouteError(f"cannot read {self.name}: {error.strerror}.") from error
 
-    def lines(self, stream: io.BufferedReader, *, errors: str = "strict") -> Iterator[str]:
+    def lines(
+        self, stream: io.BufferedReader, *, errors: str = "strict", newline: str | None = ""
+    ) -> Iterator[str]:
         """The lines with their ends. None is held in memory that is over the limit."""
         self._refuse_binary(stream.peek(1)[:1000])
-        text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors, newline="")
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors, newline=newline)
         for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
             if len(line) > LONGEST_LINE:
                 cause = (

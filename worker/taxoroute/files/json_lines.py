@@ -67,11 +67,11 @@ def read_json_lines(
     `first_step` is where in a message the policy looks, which tells what a line should be.
     """
     # Bytes that are not UTF-8 pass through, so that only their own line is rejected.
-    texts = enumerate(map(str.strip, file.lines(stream, errors="surrogateescape")), 1)
+    texts = enumerate(map(str.strip, file.lines(stream, errors="surrogateescape", newline=None)), 1)
     filled = (
         (number, text.encode(errors="surrogateescape"))
         for number, text in texts
-        if text and not is_code_fence(text)
+        if text and (text[0] == "{" or not is_code_fence(text))
     )
     for count, lines in enumerate(batched(filled)):
         if count == 0:
@@ -83,7 +83,7 @@ def read_json_lines(
 
 
 def as_messages(file: InputFile, lines: dict[int, bytes]) -> Records:
-    if file.enveloped or any(_START_OF_A_MARK in line for line in lines.values()):
+    if file.enveloped or _START_OF_A_MARK in b"".join(lines.values()):
         records = (_record(file, number, line) for number, line in lines.items())
         values, keys, headers = map(list, zip(*records, strict=True))
         return Records(values, keys, headers)

@@ -4,9 +4,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cache, partial
 
-from taxoroute.files.cells import heading, is_blank, number, usual_path
+from taxoroute.files.cells import heading, is_blank, number, plain_numbers, usual_path
 from taxoroute.files.id_column import (
     PANDAS_INDEX,
     field_column,
@@ -21,7 +22,7 @@ from taxoroute.files.rows import Row
 from taxoroute.files.tables import Table
 from taxoroute.files.unread import Doubt, settle_columns
 from taxoroute.hierarchy.names import fold
-from taxoroute.hierarchy.scores import Scale
+from taxoroute.hierarchy.scores import Kind, Scale
 from taxoroute.policy import DEFAULT_MODEL, Model, Policy
 from taxoroute.problems import PolicyKey
 from taxoroute.prose import quoted
@@ -108,14 +109,8 @@ class OutputColumns:
             cells = row.cells
             if kind == "logits":  # a gap is passed on, to be rejected
                 cells = cells + [""] * (len(headings) - len(cells))
-            fields = {others[at]: cell for at, cell in enumerate(cells) if at in others}
-            # Text that is no number is passed on, so that its row is rejected with the cause.
-            percent = kind == "percent"
-            scores = {
-                keys[at]: cell if (score := number(cell, percent=percent)) is None else score
-                for at, cell in enumerate(cells)
-                if at in keys and (cell or kind == "logits")
-            }
+            fields = {name: cells[at] for at, name in others.items() if at < len(cells)}
+            scores = _scores(cells, keys, kind)
             if len(scores) < len(classes) and not gaps_noted:
                 self._file.note(
                     f"line {row.line} is the first with an empty score. Those count as 0."
@@ -217,6 +212,18 @@ class OutputColumns:
             return f"{seen} set `input.strip_prefix: {json.dumps(prefix)}` in the policy"
         name = cells[0].removeprefix(prefix).removesuffix(suffix)
         return f"{seen} give each column its class alone for a heading, such as {name!r}"
+
+
+def _scores(cells: list[str], keys: dict[int, str], kind: Kind) -> dict[str, float | str]:
+    """Text that is no number is passed on, so that its row is rejected with the cause."""
+    with suppress(IndexError):  # A row may end before its header does.
+        if numbers := plain_numbers(list(map(cells.__getitem__, keys))):
+            return dict(zip(keys.values(), numbers, strict=True))
+    return {
+        keys[at]: cell if (score := number(cell, percent=kind == "percent")) is None else score
+        for at, cell in enumerate(cells)
+        if at in keys and (cell or kind == "logits")
+    }
 
 
 def _may_be_scores(rows: list[Row], at: int, beside: Collection[int], scale: Scale) -> bool:

@@ -76,8 +76,11 @@ def typed_rows(
     for line, text in enumerate(texts, 1):
         row = orjson.loads(text)
         row |= {name: pointer.value(row) for name, pointer in nested.items()}
-        values = ("" if value is None else value for value in map(row.get, names))
-        yield Row(line, [x if isinstance(x, str) else orjson.dumps(x).decode() for x in values])
+        cells = [
+            value if type(value) is str else "" if value is None else orjson.dumps(value).decode()
+            for value in map(row.get, names)
+        ]
+        yield Row(line, cells)
 
 
 def _best_sheet(
