@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from taxoroute.ledger.join import FOREVER, Lifetimes
+from taxoroute.messages.ids import audited
 from taxoroute.policy import Policy
 from taxoroute.traffic import Join, Traffic, pairing
 from taxoroute.traffic.evaluation import evaluate
 from taxoroute.traffic.pairing import NO_LABEL, UNUSUAL, Pairing
-from taxoroute.traffic.reservoir import Reservoir
+from taxoroute.traffic.reservoir import Reservoir, lots_of
 from tests.support.messages import label, output
 from tests.traffic.sources import Listed, Sent
 from tests.tuning.simulated import DOCUMENT
@@ -89,3 +90,14 @@ def test_a_reservoir_holds_the_lowest_lots_that_fit_each_at_its_largest_size(see
         every_lot, fits = np.arange(200, dtype=np.uint64), sizes.cumsum() <= 100
         assert (reservoir.past(every_lot) == ~fits).all()
         assert (reservoir.holds(every_lot) == (fits & (sizes > 0))).all()
+
+
+@pytest.mark.parametrize("form", ["{}", "TICKET-{:08}", "{:x}@desk.example"])
+def test_the_lowest_lots_favour_neither_audited_ids_nor_any_stretch_of_serial_ones(form):
+    ids = list(map(form.format, range(100_000)))
+    lots = lots_of(ids)
+    drawn = lots.argsort()[:10_000]
+    assert len(set(lots.tolist())) == len(ids)
+    assert audited(ids, 0.1)[drawn].mean() == pytest.approx(0.1, abs=0.012)
+    for tenths in (drawn // 10_000, drawn % 10):
+        assert np.bincount(tenths) == pytest.approx([1000] * 10, abs=120)

@@ -66,8 +66,8 @@ class CrossVennAbersEnsemble:
 class _Fold:
     def __init__(self, examples: Examples, min_examples: int) -> None:
         self._tables = [self._table(examples)] * len(examples.classes)
-        for column, entries in well_known_classes(examples, min_examples):
-            self._tables[column] = self._table(examples.select(entries))
+        for column, of_class in well_known_classes(examples, min_examples):
+            self._tables[column] = self._table(of_class)
 
     @staticmethod
     def _table(examples: Examples) -> tuple[Cells, Floats]:

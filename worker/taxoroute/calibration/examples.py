@@ -1,7 +1,7 @@
 """What a calibrator learns from: scores, and whether each one's class was true."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,7 @@ class Examples:
     scores: Floats
     hits: Flags
     exclusive: bool = True
+    _by_class: dict[int, Self] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not len(self.scores):
@@ -53,6 +54,12 @@ class Examples:
             raise ValueError("no label is one of the classes: give labels as class names")
         rows, columns = np.indices(matrix.shape).reshape(2, -1)
         return cls(names, rows, columns, matrix.ravel(), hits.ravel(), exclusive)
+
+    def of_class(self, column: int) -> Self:
+        """It is kept, since one method after another is fitted on the same examples."""
+        if column not in self._by_class:
+            self._by_class[column] = self.select(np.flatnonzero(self.columns == column))
+        return self._by_class[column]
 
     def select(self, entries: Ints | Flags) -> Self:
         return type(self)(

@@ -56,8 +56,8 @@ class OneAgainstRest(ScoreByScore, Generic[C]):
     @classmethod
     def fit_examples(cls, examples: Examples, min_examples: int = MIN_EXAMPLES) -> Self:
         own = {
-            examples.classes[column]: cls._fit_curve(examples.select(entries))
-            for column, entries in well_known_classes(examples, min_examples)
+            examples.classes[column]: cls._fit_curve(of_class)
+            for column, of_class in well_known_classes(examples, min_examples)
         }
         return cls(classes=examples.classes, shared=cls._fit_curve(examples), own=own)
 
@@ -80,15 +80,15 @@ class OneAgainstRest(ScoreByScore, Generic[C]):
         return chances.T if columns.ndim == 1 else chances.reshape(scores.shape)
 
 
-def well_known_classes(examples: Examples, min_examples: int) -> Iterator[tuple[int, Ints]]:
-    """The column and the entries of each class that has enough examples for its own curve."""
+def well_known_classes(examples: Examples, min_examples: int) -> Iterator[tuple[int, Examples]]:
+    """The column and the examples of each class that has enough for its own curve."""
     # Column -1, any other class, is counted first and then left out.
     columns, size = examples.columns + 1, len(examples.classes) + 1
     hits = np.bincount(columns[examples.hits], minlength=size)[1:]
     counts = np.bincount(columns, minlength=size)[1:]
     enough = (np.minimum(hits, counts - hits) >= min_examples) & (counts > 0)
     for column in np.flatnonzero(enough).tolist():
-        yield column, np.flatnonzero(examples.columns == column)
+        yield column, examples.of_class(column)
 
 
 def _entries_by_column(columns: Ints) -> Iterator[tuple[int, Ints]]:

@@ -86,8 +86,9 @@ def _log_mass(logs: Floats, widths: Ints, power: float, log_floor: float) -> Flo
     starts = np.cumsum(widths) - widths
     floored = np.maximum(logs, log_floor)
     peaks = np.maximum.reduceat(floored, starts)
-    weights = np.exp(power * (floored - np.repeat(peaks, widths)))
-    totals = np.add.reduceat(weights, starts)
-    shares = weights / np.repeat(totals, widths)
+    shares = floored - np.repeat(peaks, widths)
+    np.exp(np.multiply(shares, power, out=shares), out=shares)
+    totals = np.add.reduceat(shares, starts)
+    shares /= np.repeat(totals, widths)
     value = (power * peaks + np.log(totals)).sum()
     return np.array([value, (shares * floored).sum(), power * shares[logs < log_floor].sum()])

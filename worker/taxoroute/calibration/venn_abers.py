@@ -30,7 +30,9 @@ class Cells:
 
     @classmethod
     def covering(cls, scores: Floats) -> Self:
-        distinct = np.unique(scores)
+        distinct = np.unique(scores[: 4 * _MOST_EXACT_SCORES])  # These often settle it.
+        if len(distinct) <= _MOST_EXACT_SCORES:
+            distinct = np.unique(scores)
         return cls(tuple(distinct.tolist()) if len(distinct) <= _MOST_EXACT_SCORES else ())
 
     def __len__(self) -> int:
@@ -89,16 +91,19 @@ def intervals(cells: Cells, scores: Floats, hits: Flags) -> Floats:
     least mean over the run's ends. Running minima give that for all cells at once.
     """
     found = cells.find(scores)
+    # Empty cells that lie side by side get the same fit, so they are worked out as one.
+    is_used = np.bincount(found, minlength=len(cells)) > 0
+    merged = np.cumsum(is_used | np.r_[True, is_used[:-1]]) - 1
 
     def by_run(weights: Flags | None) -> Floats:
-        own = np.bincount(found, weights, minlength=len(cells))
+        own = np.bincount(merged[found], weights, minlength=merged[-1] + 1)
         running = own.cumsum(dtype=np.float64)
         totals: Floats = np.maximum(running - (running - own)[:, None], 0)
         return totals
 
     means = (by_run(hits) + np.array([0, 1])[:, None, None]) / (by_run(None) + 1)
     least = np.minimum.accumulate(means[:, :, ::-1], axis=2)[:, :, ::-1]
-    fits: Floats = np.triu(least).max(axis=1)
+    fits: Floats = np.triu(least).max(axis=1)[:, merged]
     return fits
 
 

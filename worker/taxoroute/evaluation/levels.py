@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from taxoroute.evaluation.outcomes import OUT_OF_SCOPE, Truth
 from taxoroute.evaluation.reliability import ReliabilityBins
-from taxoroute.hierarchy import ROOT, UNKNOWN, Probabilities
+from taxoroute.hierarchy import UNKNOWN, Probabilities
 from taxoroute.hierarchy.probabilities import most_probable
 
 LEVEL_SCORE = np.dtype(
@@ -38,23 +38,20 @@ def score_levels(probabilities: Probabilities, truths: Sequence[Truth | None]) -
     true_rows, true_places = tree.spread(nodes)
     chances = probabilities.among(true_rows, true_places, np.ones_like(true_rows))[1][:, 0]
     chances = np.minimum(chances, 1.0)
-    places, found = probabilities.among(
-        rows, np.full_like(rows, ROOT), np.full_like(rows, tree.size)
-    )
-    found = np.minimum(found, 1.0)
 
     scores = np.zeros((len(rows), tree.height), LEVEL_SCORE)
     for depth, level in enumerate(scores.T, 1):
         is_class = (tree.depth == depth) | (tree.is_leaf & (tree.depth < depth))
         is_class &= tree.node == np.arange(tree.size)  # in a graph, each node once
-        top, level["confidence"] = most_probable(places, np.where(is_class[places], found, -1.0))
+        places, found = probabilities.only(is_class)
+        top, level["confidence"] = most_probable(places, np.minimum(found, 1.0, out=found))
         is_true = is_class[true_places]
         row, place, chance = true_rows[is_true], true_places[is_true], chances[is_true]
         level["judged"] = out_of_scope | (
             (nodes != UNKNOWN) & (tree.is_leaf[nodes] | (tree.depth[nodes] >= depth))
         )
         level["correct"][row[place == top[row]]] = True
-        squares = (np.where(is_class[places], found, 0.0) ** 2).sum(axis=1)
+        squares = np.einsum("ij,ij->i", np.maximum(found, 0.0, out=found), found)
         level["brier"] = squares + np.bincount(row, 1 - 2 * chance, len(rows))
         best = np.full(len(rows), _LEAST_PROBABILITY)
         np.maximum.at(best, row, chance)
@@ -71,7 +68,7 @@ class LevelTotals:
         self._counts: Counter[str] = Counter()
 
     def add(self, level: LevelScores) -> Self:
-        judged = level[level["judged"]]
+        judged = {name: level[name][level["judged"]] for name in LEVEL_SCORE.names or ()}
         self.reliability.add(judged["confidence"], judged["correct"])
         for name in ("correct", "log_loss", "brier"):
             self._sums[name] += float(np.nansum(judged[name]))

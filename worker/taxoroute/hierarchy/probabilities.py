@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from taxoroute.hierarchy.arrays import Floats, Ints
+from taxoroute.hierarchy.arrays import Bools, Floats, Ints
 from taxoroute.hierarchy.tree import ROOT, Tree
 
 TIE = 1e-9
@@ -42,9 +42,13 @@ class Probabilities(ABC):
         """The places at a depth and their probabilities, as `among` gives them."""
         return self._in_every_row(self.tree.level(depth))
 
-    def top_leaf(self) -> tuple[Ints, Floats]:
+    def only(self, wanted: Bools) -> tuple[Ints, Floats]:
+        """As `among`, in a new matrix. A place that is not wanted is left out, or has -1."""
         places, found = self._in_every_row(range(self.tree.size))
-        return most_probable(places, np.where(self.tree.is_leaf[places], found, -1.0))
+        return places, np.where(wanted[places], found, -1.0)
+
+    def top_leaf(self) -> tuple[Ints, Floats]:
+        return most_probable(*self.only(self.tree.is_leaf))
 
     def best_child(self, rows: Ints, parents: Ints) -> tuple[Ints, Floats]:
         """The most probable child of each row's parent, which must not be a leaf."""
@@ -81,6 +85,11 @@ class DenseProbabilities(Probabilities):
         places = first[:, None] + steps * real
         cells = self._columns.take(places) + (rows * self._matrix.shape[1])[:, None]
         return places, self._matrix.take(cells) * real
+
+    def only(self, wanted: Bools) -> tuple[Ints, Floats]:
+        places = np.flatnonzero(wanted)
+        found = self._matrix.take(self._columns.take(places), axis=1)
+        return np.broadcast_to(places, found.shape), found
 
     def leaves(self, rows: Ints) -> tuple[Ints, Floats]:
         places = self.tree.leaves

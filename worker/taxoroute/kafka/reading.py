@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
+from taxoroute.hierarchy.arrays import Ints
 from taxoroute.kafka.clients import BrokerError
 from taxoroute.kafka.cluster import Cluster, Moment
 from taxoroute.kafka.fetches import FetchSizer
@@ -115,12 +116,14 @@ def as_records(messages: Sequence[Message], decoder: Decoder) -> Records:
 
 
 def origins_of(messages: Sequence[Message]) -> Origins:
-    columns = (
-        map(itemgetter(1), map(Message.timestamp, messages)),
-        map(Message.partition, messages),
-        map(Message.offset, messages),
-    )
-    return Origins(*(np.fromiter(column, np.int64, len(messages)) for column in columns))
+    places = map(Message.partition, messages), map(Message.offset, messages)
+    columns = (np.fromiter(each, np.int64, len(messages)) for each in places)
+    return Origins(timestamps_of(messages), *columns)
+
+
+def timestamps_of(messages: Sequence[Message]) -> Ints:
+    times = map(itemgetter(1), map(Message.timestamp, messages))
+    return np.fromiter(times, np.int64, len(messages))
 
 
 def as_sent(origins: Origins, headers: list[Headers | None]) -> Origins:

@@ -1,20 +1,25 @@
 """A fair choice of ids in bounded memory, which does not depend on the order that they come in."""
 
-from collections.abc import Iterable
-from hashlib import blake2b
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taxoroute.hierarchy.arrays import Bools
+from taxoroute.messages import id_hashes
 
 Lots = NDArray[np.uint64]
 
+_MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # Those of SplitMix64.
 
-def lots_of(ids: Iterable[str]) -> Lots:
-    # Not the CRC that picks the audit sample, whose ids would all be alike to it.
-    digests = [blake2b(id_.encode(), digest_size=8).digest() for id_ in ids]
-    return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64)
+
+def lots_of(ids: Sequence[str]) -> Lots:
+    """A CRC of each id from either end, mixed so that serial or audited ids do not cluster."""
+    halves = id_hashes(ids), id_hashes([id_[::-1] for id_ in ids])
+    lots: Lots = np.column_stack(halves).astype("<u4").view("<u8").ravel()
+    for factor in _MIXERS:
+        lots = (lots ^ (lots >> 31)) * np.uint64(factor)
+    return lots
 
 
 class Reservoir:
@@ -32,7 +37,10 @@ class Reservoir:
     def holds(self, lots: Lots) -> Bools:
         if not len(self._lots):
             return np.zeros(len(lots), np.bool_)
-        return np.equal(self._lots.take(self._lots.searchsorted(lots), mode="clip"), lots)
+        order = lots.argsort()  # Each search then starts from the last, in memory that is cached.
+        holds, ordered = np.empty(len(lots), np.bool_), lots[order]
+        holds[order] = self._lots.take(self._lots.searchsorted(ordered), mode="clip") == ordered
+        return holds
 
     def past(self, lots: Lots) -> Bools:
         """For which of them there is no room."""

@@ -11,13 +11,19 @@ from functools import cached_property, partial
 from itertools import chain, compress
 from math import inf
 
-import numpy as np
 from confluent_kafka import Message
 
 from taxoroute.figures.recent_outputs import OUTPUTS_JUDGED, RecentOutputs
 from taxoroute.kafka.cluster import Cluster
 from taxoroute.kafka.follower import position
-from taxoroute.kafka.reading import as_first_sent, as_records, as_sent, origins_of, read_topic
+from taxoroute.kafka.reading import (
+    as_first_sent,
+    as_records,
+    as_sent,
+    origins_of,
+    read_topic,
+    timestamps_of,
+)
 from taxoroute.ledger.join import Lifetimes, Order
 from taxoroute.messages import decide_outputs
 from taxoroute.policy import Policy
@@ -90,7 +96,7 @@ class Period(_Topics):
     def _messages(self, topic: str) -> Iterator[list[Message]]:
         told = partial(self.progress, f"reading {topic}")
         for batch in read_topic(self.cluster, topic, since=self.since, progress=told):
-            times = np.array([each.timestamp()[1] for each in batch])
+            times = timestamps_of(batch)
             is_due = times <= self.until
             within = list(compress(batch, (is_due & (self.since <= times)).tolist()))
             self.seen.update(within=len(within), later=len(batch) - int(is_due.sum()))

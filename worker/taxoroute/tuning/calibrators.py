@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -27,12 +28,14 @@ def fit_calibrator(
         return None
     if method == Dirichlet.method:
         return cross_fit(model, sample, np.arange(len(sample)) % FOLDS).calibrator
-    if (calibrator := _fit(method, model, sample)) is None and required:
+    if examples := _examples(model, sample, as_whole_rows=method == Temperature.method):
+        return METHODS[method].fit_examples(examples)
+    if required:
         raise TaxorouteError(
             f"{method} calibration needs labels that name the model's classes, and these name "
             "only nodes above them. Use --calibration auto, temperature or none"
         )
-    return calibrator
+    return None
 
 
 def choose_method(model: Model, sample: Sample, random: np.random.Generator) -> str:
@@ -43,18 +46,25 @@ def choose_method(model: Model, sample: Sample, random: np.random.Generator) -> 
     if len(sample) < FEWEST_TO_CHOOSE:
         return NONE
     fold = random.permutation(len(sample)) % _FOLDS
-    splits = [(sample.select(fold != k), sample.select(fold == k)) for k in range(_FOLDS)]
-    uncalibrated = replace(model, calibrator=None)
-    losses = {NONE: np.concatenate([brier(uncalibrated, held) for _, held in splits])}
-    for method in (each for each in METHODS if each != Dirichlet.method):
-        fitted = [(_fit(method, model, rest), held) for rest, held in splits]
-        if all(calibrator is not None for calibrator, _ in fitted):
-            losses[method] = np.concatenate(
-                [brier(replace(model, calibrator=calibrator), held) for calibrator, held in fitted]
-            )
+    by_fold = [
+        dict(_held_out_losses(model, sample.select(fold != k), sample.select(fold == k)))
+        for k in range(_FOLDS)
+    ]
+    fitted = (method for method in by_fold[0] if all(method in each for each in by_fold))
+    losses = {method: np.concatenate([each[method] for each in by_fold]) for method in fitted}
     best = min(losses.values(), key=np.mean)
     excess = {method: loss - best for method, loss in losses.items()}
     return next(m for m, gap in excess.items() if gap.mean() <= gap.std() / np.sqrt(len(gap)))
+
+
+def _held_out_losses(model: Model, rest: Sample, held: Sample) -> Iterator[tuple[str, Floats]]:
+    """Of each method that can be fitted, the simplest first."""
+    yield NONE, brier(replace(model, calibrator=None), held)
+    examples_for = lru_cache(maxsize=1)(partial(_examples, model, rest))
+    for method in (each for each in METHODS if each != Dirichlet.method):
+        if examples := examples_for(as_whole_rows=method == Temperature.method):
+            calibrator = METHODS[method].fit_examples(examples)
+            yield method, brier(replace(model, calibrator=calibrator), held)
 
 
 def brier(model: Model, sample: Sample) -> Floats:
@@ -69,8 +79,8 @@ def brier(model: Model, sample: Sample) -> Floats:
     return losses
 
 
-def _fit(method: str, model: Model, sample: Sample) -> Calibrator | None:
-    """None if no label says enough for this method."""
+def _examples(model: Model, sample: Sample, *, as_whole_rows: bool) -> Examples | None:
+    """None if no label says enough."""
     tree, exclusive = model.names.tree, not model.scale.every_node
     rows, nodes, scores = _entries(sample)
     labels = np.array([truth.node for truth in sample.truths])[rows]
@@ -82,8 +92,8 @@ def _fit(method: str, model: Model, sample: Sample) -> Calibrator | None:
 
     true = related(_true_classes(model, sample), nodes)
     beneath = related(_classes_beneath(model, sample), nodes)
-    if method == Temperature.method and exclusive:
-        # It can learn from "one of the classes beneath this node". A curve for one class cannot.
+    if as_whole_rows and exclusive:
+        # A row can teach "one of the classes beneath this node". One class's score cannot.
         true, usable = true | beneath, np.ones_like(true)
     elif model.spec.input.combiner == "multiply":
         # The product is a probability if each factor is a node's chance given its parent.
@@ -97,7 +107,7 @@ def _fit(method: str, model: Model, sample: Sample) -> Calibrator | None:
     columns[sample.nodes] = np.arange(len(sample.nodes))
     classes = tuple(map(tree.key, sample.nodes))
     examples = Examples(classes, rows, columns[nodes], np.minimum(scores, 1), true, exclusive)
-    return METHODS[method].fit_examples(examples.select(usable))
+    return examples if usable.all() else examples.select(usable)
 
 
 def _entries(sample: Sample) -> Iterator[np.ndarray]:
