@@ -13,8 +13,8 @@ from taxoroute.evaluation.outcomes import WRONG
 from taxoroute.figures.keys import ConfusionKey, NodeKey
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import DAY, HOUR, MINUTE, SECOND, WINDOWS
-from taxoroute.inquiry.mistakes import groups
-from taxoroute.inquiry.mistakes.groups import NOW
+from taxoroute.inquiry.mistakes import groups, period_totals
+from taxoroute.inquiry.mistakes.period_totals import NOW
 from taxoroute.inquiry.mistakes.report import omission, report
 from taxoroute.ledger.join import Lifetimes
 from taxoroute.ledger.reader import Extent
@@ -317,7 +317,8 @@ def test_without_a_label_there_is_no_figure_and_a_reason(scoring):
 
 
 def test_free_text_labels_are_all_counted_in_bounded_memory(scoring, monkeypatch):
-    monkeypatch.setattr(groups, "MOST_NAMES", 20)
+    for module in (groups, period_totals):
+        monkeypatch.setattr(module, "MOST_NAMES", 20)
     tickets(scoring, "common", 100, "Web", "Toaster")
     scoring.send(*(scored(number, Web=1) for number in range(100)))
     scoring.send(*(label(number, f"text {number}") for number in range(100)))

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from tempfile import SpooledTemporaryFile
 from typing import Any
@@ -12,11 +12,13 @@ import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
+from taxoroute.bulk_insert import insert_rows
 from taxoroute.errors import TaxorouteError
 
 Row = tuple[Any, ...]
 
 _MEMORY_BYTES = 8 << 20
+_ROWS_AT_ONCE = 1024
 
 
 class SortedRows:
@@ -27,17 +29,22 @@ class SortedRows:
 
     def __init__(self, width: int, keys: int) -> None:
         columns = [f"c{number}" for number in range(width)]
-        self._insert = f"INSERT INTO spool VALUES ({', '.join('?' * width)})"
-        self._select = f"SELECT * FROM spool ORDER BY {', '.join(columns[:keys])}, rowid"
+        self._row, self._rest = f"({', '.join('?' * width)})", ", ".join(columns[keys:])
+        self._select = f"SELECT {{}} FROM spool ORDER BY {', '.join(columns[:keys])}, rowid"
         self._database = _temporary_database(f"spool ({', '.join(columns)})")
 
     def add(self, rows: Iterable[Row]) -> None:
+        rows = iter(rows)
         with _scratch_space():
-            self._database.executemany(self._insert, rows)
+            while some := list(islice(rows, _ROWS_AT_ONCE)):
+                insert_rows(self._database, "INSERT INTO spool VALUES {}", self._row, some)
 
     def grouped(self) -> Iterator[tuple[Any, Iterator[Row]]]:
         """The rows for each value of the first column."""
         return groupby(self, itemgetter(0))
+
+    def without_keys(self) -> Iterator[Row]:
+        return self._sorted(self._rest)
 
     def close(self) -> None:
         self._database.close()
@@ -47,9 +54,12 @@ class SortedRows:
             return int(self._database.execute("SELECT count(*) FROM spool").fetchone()[0])
 
     def __iter__(self) -> Iterator[Row]:
+        return self._sorted("*")
+
+    def _sorted(self, columns: str) -> Iterator[Row]:
         with _scratch_space():
-            cursor = self._database.execute(self._select)
-            while rows := cursor.fetchmany(1000):
+            cursor = self._database.execute(self._select.format(columns))
+            while rows := cursor.fetchmany(_ROWS_AT_ONCE):
                 yield from rows
 
 

@@ -2,7 +2,7 @@
 
 The ledger says which those are (`wanted`), and holds the labels. `sources` finds each output's
 record on its topic, `lines` makes it a line that the file commands read, `writer` puts the lines in
-order, `columns` turns them into Parquet, and `folder` puts the files in place.
+order, `labels` writes what people said, `columns` makes Parquet, and `folder` puts files in place.
 """
 
 from collections import Counter

@@ -1,17 +1,17 @@
-"""Writes an export's outputs and labels, and keeps the account of them."""
+"""Writes an export's outputs in order, and keeps the account of them."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from itertools import accumulate, chain, islice
+from functools import partial
+from itertools import accumulate, chain, islice, starmap
 from tempfile import TemporaryFile
 
 import msgspec
-import orjson
 
 from taxoroute.inquiry.export import folder as names
 from taxoroute.inquiry.export.folder import StagedFolder
+from taxoroute.inquiry.export.labels import LabelWriter
 from taxoroute.inquiry.export.lines import Lines, on_one_line
 from taxoroute.inquiry.export.sources import SourceRecord
 from taxoroute.inquiry.export.wanted import Wanted
@@ -19,7 +19,6 @@ from taxoroute.kafka.reading import as_records
 from taxoroute.messages import Decoder, Headers
 from taxoroute.messages.encodings import JsonValue, parse_value
 from taxoroute.messages.ids import Id
-from taxoroute.messages.provenance import COMPLAINT
 from taxoroute.messages.rejects import BadMessageError
 from taxoroute.policy import Policy
 from taxoroute.traffic.progress import Progress
@@ -56,12 +55,8 @@ class Writer:
         keep = self._open.enter_context
         # Beside the export, since the system's temporary folder may be small.
         self._unsorted = keep(TemporaryFile(dir=folder.staging))  # noqa: SIM115
-        self._label_files = [
-            keep(folder.stage(name).open("wb"))
-            for name in (names.LABELS, names.LABELS_WITHOUT_OUTPUTS)
-        ]
+        self._labels = keep(closing(LabelWriter(self._lines, folder, self.counts)))
         self._places = keep(closing(SortedRows(width=6, keys=4)))
-        self._shared_labels = keep(closing(SortedRows(width=6, keys=2)))
 
     @property
     def handled(self) -> int:
@@ -79,15 +74,13 @@ class Writer:
 
     def finish(self, progress: Progress) -> None:
         self._unsorted.flush()
-        total, places, unsorted = len(self._places), iter(self._places), self._unsorted.fileno()
+        total, places = len(self._places), self._places.without_keys()
+        read = partial(os.pread, self._unsorted.fileno())
         with self._folder.stage(names.OUTPUTS).open("wb") as file:
             for done in range(0, total, _LINES_AT_ONCE):
-                some = islice(places, _LINES_AT_ONCE)
-                file.write(b"".join([os.pread(unsorted, row[-1], row[-2]) for row in some]))
+                file.write(b"".join(starmap(read, islice(places, _LINES_AT_ONCE))))
                 progress(f"writing {names.OUTPUTS}", done / total)
-        for _, rows in self._shared_labels.grouped():
-            _, lacks_output, spelled, *said = next(rows)
-            self._write_labels([(orjson.loads(spelled), *said)], lacks_output=lacks_output)
+        self._labels.finish()
         self.close()
 
     def close(self) -> None:
@@ -129,42 +122,15 @@ class Writer:
         starts = accumulate(lengths, initial=self._unsorted.tell())
         self._unsorted.write(b"\n".join([*texts, b""]))
         self._places.add(
-            (first.timestamp, first.partition, first.offset, first.topic, start, length)
+            (first.timestamp, first.partition, first.offset, first.topic, length, start)
             for first, start, length in zip(firsts, starts, lengths, strict=False)
         )
         decisions = [each for line in lines for each in line.decisions]
         self.counts["outputs"] += len(decisions)
         self.policies.update([each.policy for each in decisions])
         given = [each for line in lines for each in line.given_ids]
-        self._keep_labels(zip(decisions, given, strict=True), lacks_output=False)
+        self._labels.add(zip(decisions, given, strict=True), lacks_output=False)
 
     def _leave_out(self, count: str, decisions: list[Wanted]) -> None:
         self.counts[count] += len(decisions)
-        self._keep_labels(((each, None) for each in decisions), lacks_output=True)
-
-    def _keep_labels(
-        self, decisions: Iterable[tuple[Wanted, Id | None]], *, lacks_output: bool
-    ) -> None:
-        """A label spells its id as its output does, 7 or "7", so that any tool can join them."""
-        alone, shared = [], []
-        for each, given in decisions:
-            if each.label or each.complaint:
-                spelled, said = each.id if given is None else given, (each.label, each.label_source)
-                if each.is_alone:
-                    alone.append((spelled, *said, each.complaint))
-                else:
-                    order = each.id, lacks_output
-                    shared.append((*order, orjson.dumps(spelled), *said, each.complaint))
-        self._write_labels(alone, lacks_output=lacks_output)
-        self._shared_labels.add(shared)
-
-    def _write_labels(
-        self, said: list[tuple[Id, str | None, str, str | None]], *, lacks_output: bool
-    ) -> None:
-        """For each id: its label, that label's source, and its complaint."""
-        line = self._lines.label
-        labels = [line(id_, name, source) for id_, name, source, _ in said if name is not None]
-        complaints = [line(id_, name, COMPLAINT) for id_, _, _, name in said if name is not None]
-        for count, lines in (("labels", labels), ("complaints", complaints)):
-            self._label_files[lacks_output].write(b"".join(lines))
-            self.counts["labels_without_outputs" if lacks_output else count] += len(lines)
+        self._labels.add(((each, None) for each in decisions), lacks_output=True)

@@ -1,8 +1,4 @@
-"""What each id adds to a period and to the one before it: to the totals, and to lists of tickets.
-
-The totals are counted by the scorer's `Contributions`. So a decision is in the period of its own
-ledger time, and its outcome is in that of the decision or the label, whichever came later.
-"""
+"""What each id adds to the periods' totals, and to the lists of tickets."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -14,17 +10,16 @@ from msgspec import structs
 
 from taxoroute.evaluation.examples import MOST_EXAMPLES, NewestIds
 from taxoroute.figures.complaints import complained_of
-from taxoroute.figures.contributions import LIVE_ANSWER_WAIT, Contributions
+from taxoroute.figures.contributions import LIVE_ANSWER_WAIT
 from taxoroute.figures.identities import Identity
 from taxoroute.figures.key_cache import KeyCache, PolicyFamily
-from taxoroute.figures.keys import CONFUSIONS, SOURCES, UNKNOWN_NAMES, decode_key
-from taxoroute.figures.running_totals import Amounts
 from taxoroute.figures.series import is_by_rule
 from taxoroute.figures.sources import second_opinions
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.windows import Lookback
 from taxoroute.hierarchy import ROOT
 from taxoroute.inquiry.mistakes.nodes import ANSWERS_KEPT, NamedNode, NodeNames
+from taxoroute.inquiry.mistakes.period_totals import MOST_NAMES, PeriodTotals
 from taxoroute.ledger.join import Decision, HeldLabel, JoinState
 from taxoroute.messages import Rank
 from taxoroute.policy import OTHER_MODEL
@@ -33,54 +28,12 @@ from taxoroute.traffic.ledger_join import LedgerJoin
 from taxoroute.traffic.progress import Progress, unwatched
 from taxoroute.traffic.usual_ids import UsualIds
 
-NOW, BEFORE = "now", "before"
-
-# Both come from messages, so there can be as many of them as there are ids.
-MOST_NAMES, _MOST_MODELS = 10_000, 50
+_MOST_MODELS = 50  # Their names come from messages, so there can be as many as there are ids.
 _MOST_CASES = 50_000
 _MOST_UNROUTED = 100_000
 
 _Tickets = tuple[str, int]
 """An id, and how many that are alike it stands for."""
-
-
-class PeriodTotals:
-    """The scorer's totals, with the two periods in the place of its windows."""
-
-    def __init__(self, keys: KeyCache, window: Lookback) -> None:
-        self._start, self._previous_start = window.start, window.previous_start
-        self._now, self._before, self._earlier = (defaultdict[bytes, int](int) for _ in range(3))
-        self._count = Contributions(keys, window.lifetimes, self._between)
-
-    def add(
-        self,
-        decisions: tuple[Decision, ...],
-        label: HeldLabel | None,
-        ids: int,
-        others: tuple[HeldLabel, ...],
-    ) -> None:
-        for each in decisions:
-            self._count.decision(each, ids)
-        if label and decisions:
-            _, confused = self._count.matched(decisions, label, ids)
-            self._count.compared(decisions, label, others, ids, confused)
-
-    def forget_rare_names(self) -> None:
-        for amounts in (self._now, self._before, self._earlier):
-            names = [key for key in amounts if key.startswith((UNKNOWN_NAMES, SOURCES))]
-            for key in sorted(names, key=amounts.__getitem__)[:-MOST_NAMES]:
-                del amounts[key]
-
-    def summary(self) -> TotalsSummary:
-        now, before = self._now, self._before
-        keys = (key for key in now | before if not key.startswith(CONFUSIONS))
-        totals = ((decode_key(key), [now.get(key, 0), before.get(key, 0)]) for key in keys)
-        return TotalsSummary(totals, (NOW, BEFORE))
-
-    def _between(self, event: int, expiry: int) -> Amounts:
-        if event > self._start:
-            return self._now
-        return self._before if event > self._previous_start else self._earlier
 
 
 class TicketGroup:

@@ -11,8 +11,9 @@ from taxoroute.evaluation import Outcome, Tally
 from taxoroute.figures.summary import TotalsSummary
 from taxoroute.figures.verdict import is_always_shadow, judge_budgets
 from taxoroute.hierarchy.paths import join_path
-from taxoroute.inquiry.mistakes.groups import BEFORE, NOW, Groups, MistakeGroups, TicketGroup
+from taxoroute.inquiry.mistakes.groups import Groups, MistakeGroups, TicketGroup
 from taxoroute.inquiry.mistakes.nodes import NamedNode
+from taxoroute.inquiry.mistakes.period_totals import BEFORE, NOW
 from taxoroute.inquiry.shortfalls import ledger_cautions, shortfall
 from taxoroute.ledger.reader import Extent
 from taxoroute.policy import Policy
