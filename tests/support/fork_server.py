@@ -25,6 +25,8 @@ PRELOADED = (
     "taxoroute.router.loop",
     "taxoroute.scorer.loop",
     "taxoroute.tuner.loop",
+    "taxoroute.console.server",
+    "scipy.optimize",
     "scipy.sparse",
 )
 
