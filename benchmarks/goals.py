@@ -32,7 +32,7 @@ class PerformanceGoal(NamedTuple):
             base = results.median(*self.base)
             value = results.median(*self.figure) / base if base else math.inf
         else:
-            value = max(results.rounds(*self.figure))
+            value = (min if self.relation == "≥" else max)(results.rounds(*self.figure))
         verdict = "met" if RELATIONS[self.relation](value, self.bound) else "missed"
         title = f"{title_of(self.figure[0])}: {self.what}"
         return title, number(value), f"{self.relation} {self.bound}", verdict
@@ -143,6 +143,10 @@ GOALS = [
         _times("CPU / that without", f"router-{n}-people", f"router-{n}-plain", "cpu_us", 1.1)
         for n in ("7", "150")
     ),
+    *(
+        _times("CPU / that with none", f"overrides-{n}-{count}", f"overrides-{n}-0", "cpu_us", most)
+        for n, count, most in (("7", 10, 1.3), ("7", 200, 2), ("150", 10, 1.1))
+    ),
     _memory("all-roles", 500),
     *(_versus("floor", f"network-{n}-{FAR_MS}ms", "per_second", "≥", 0.9) for n in ("7", "150")),
     *(_memory(case, 250) for case in (*NETWORK_RACES, "network-evaluate")),
@@ -161,6 +165,13 @@ GOALS = [
         for figure, what in CONSOLE_LISTS.items()
     ),
     PerformanceGoal("seconds", ("console-batch", "worker", "batch_seconds"), None, "<", 3),
+    _at_most("p95, ms", "console-report", "report_p95_ms", 200),
+    *(
+        PerformanceGoal(
+            "decisions a CPU second", (case, "worker", "counted_per_second"), None, "≥", 100_000
+        )
+        for case in ("overview-7", "overview-top5")
+    ),
     *(
         PerformanceGoal(what, (f"scrapes-{case}", "worker", figure), None, "<", bound)
         for case in ("idle", "filled")

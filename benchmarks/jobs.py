@@ -18,6 +18,9 @@ from tests.support import offsets
 from tests.support.network import Network
 from tests.support.system import System
 
+APP_ID = "{app_id}"
+"""In a policy, it stands for the job's. Only topics that begin with that are deleted."""
+
 
 @dataclass(frozen=True)
 class Backlog:
@@ -78,7 +81,8 @@ class Job(System):
         super().__init__(bootstrap, tempfile.mkdtemp(dir=folder))
         self.workload = workload
         self.backlog = backlog or Backlog(self.topic("model-outputs"), 0)
-        self.policy = Policy(workload.policy)
+        self._document = json.loads(json.dumps(workload.policy).replace(APP_ID, self.app_id))
+        self.policy = Policy(self._document)
         inputs = {"outputs_topic": self.backlog.outputs_topic}
         if self.backlog.labels_topic:
             inputs["labels_topic"] = self.backlog.labels_topic
@@ -91,7 +95,7 @@ class Job(System):
         for created in self.admin.create_topics(topics).values():
             created.result()
         wait_for_leaders(self, [topic.name for topic in planned])
-        self.produce("config", [self.workload.policy], key="policy")
+        self.produce("config", [self._document], key="policy")
         if self.round_trip:
             self._network = Network(self.bootstrap, self.round_trip).__enter__()
             self.settings["bootstrap_servers"] = self._network.bootstrap

@@ -8,6 +8,7 @@ import csv
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.plan import OVERRIDES
 from benchmarks.results import Results
 
 LIMITS = Path(__file__).with_name("limits.csv")
@@ -41,6 +42,11 @@ BASES = {
     "policies-150": ("policies-1", "worker"),
     "policies-5000": ("policies-1", "worker"),
     "model-names-all": ("model-names-1", "worker"),
+    **{
+        f"overrides-{leaves}-{count}": (f"overrides-{leaves}-0", "worker")
+        for leaves, (_, *counts) in OVERRIDES.items()
+        for count in counts
+    },
     "step-small-held": ("step-small-fixed", "worker"),
     **{
         f"{what}-{leaves}-{case}": (f"{what}-{leaves}-{usual}", "worker")

@@ -8,6 +8,8 @@ from benchmarks.workloads import WORKLOADS
 
 FAR_MS = 40
 NETWORK_RACES = {f"network-{n}-{ms}ms": (n, ms) for n in ("7", "150") for ms in (2, 10, FAR_MS)}
+OVERRIDES = {"7": (0, 10, 200), "150": (0, 10)}
+"""By workload, how many overrides the policies have."""
 PARTS = {
     "routing": tuple(WORKLOADS),
     "whole": ("whole*",),
@@ -18,6 +20,7 @@ PARTS = {
     "library": ("library",),
     "hold": ("*-fixed", "*-held", "all-roles", "backtest"),
     "people": ("*-plain", "*-people"),
+    "overrides": ("overrides-*",),
     "encodings": ("avro-7", "avro-1000", "protobuf-7", "protobuf-1000"),
     "network": ("network-*",),
     "history": ("history-*",),
@@ -33,6 +36,7 @@ PARTS = {
     "recorded": ("evaluate-*", "explain-*"),
     "mistakes": ("mistakes-*",),
     "console": ("console-*",),
+    "overview": ("overview-*",),
     "scrapes": ("scrapes-*",),
 }
 """Each module of `parts/`, and the names of the cases that it measures."""

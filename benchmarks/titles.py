@@ -1,6 +1,6 @@
 """What the tables call each case."""
 
-from benchmarks.plan import FAR_MS, NETWORK_RACES
+from benchmarks.plan import FAR_MS, NETWORK_RACES, OVERRIDES
 
 TITLES = {
     "7": "7 leaves",
@@ -69,6 +69,11 @@ _OTHER_TITLES = {
         for leaves in ("7", "150")
         for case, traffic in (("plain", "no triage or audit"), ("people", "10% triage, 10% audit"))
     },
+    **{
+        f"overrides-{leaves}-{count}": f"router, {leaves} leaves, {count or 'no'} overrides"
+        for leaves, counts in OVERRIDES.items()
+        for count in counts
+    },
     "step-small-fixed": "router's step alone, batches of 15, without `hold`",
     "step-small-held": "router's step alone, batches of 15, with `hold`",
     **{
@@ -81,6 +86,9 @@ _OTHER_TITLES = {
     "console-search-paused": "console, ten reviewers who search, and pause for half a second",
     "console-search-unpaused": "console, ten reviewers who search, and never pause",
     "console-batch": "console, 500 tickets sent together beside ten reviewers",
+    "console-report": "console, the week's report",
+    "overview-7": "the console's overview, 7 leaves",
+    "overview-top5": "the console's overview, top 5 of 1,000",
     "console-rebuild": "console, rebuilding from a deleted folder",
     "scrapes-idle": "200 departments and 20 models, before any traffic",
     "scrapes-filled": "200 departments and 20 models, with every outcome at every depth",

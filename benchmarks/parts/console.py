@@ -29,6 +29,7 @@ PAUSES = {"paused": 0.5, "unpaused": 0}
 """Seconds before each request, on average."""
 BESIDE_A_BATCH = 3
 """How many tickets each reviewer settles while a batch is sent."""
+REPORTS = 10
 MOST_ROUNDS = 3
 AUDIT_RATE = 0.1
 
@@ -71,6 +72,7 @@ def measure(bench):
                 others.result()
             assert count == batch, "the batch was not whole"
             record("console-batch", {"batch_seconds": seconds})
+            record("console-report", _report(sign_in("reader", "all"), max(plan.count(REPORTS), 1)))
 
         people = reviewers + searchers
         moved = sorted((*move, who.name) for who in people for move in who.moved)
@@ -129,6 +131,17 @@ def _review(reviewers, tickets_each, pause):
         f"{kind}_p95_ms": 1000 * np.percentile([s for r in reviewers for s in r.seconds[kind]], 95)
         for kind in ("review", *reviewers[0].PAGES)
     }
+
+
+def _report(visitor, times):
+    seconds = []
+    for path in ("/report", "/report.csv") * times:
+        began = time.perf_counter()
+        answer = visitor.get(path)
+        seconds.append(time.perf_counter() - began)
+        assert answer.status_code == 200, answer.text[-2000:]
+        assert LOADING not in answer.text, f"{path} was not whole"
+    return {"report_p95_ms": 1000 * np.percentile(seconds, 95)}
 
 
 def _delivered(job):

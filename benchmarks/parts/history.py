@@ -106,7 +106,8 @@ def _on_file(job, command, suffix, count, is_script):
     with printed.open("w") as file, _cpu_of_children(figures, count):
         if is_script:
             script = [sys.executable, RIVALS / "script.py", "policy.json", outputs, *labels]
-            subprocess.run(script, cwd=job.folder, stdout=file, check=True)
+            one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # Idle ones would spin.
+            subprocess.run(script, cwd=job.folder, env=one_thread, stdout=file, check=True)
         else:
             flags = ["--labels", *labels, "--json"] if labels else []
             arguments = [command, outputs, "--policy", "policy.json", *flags]

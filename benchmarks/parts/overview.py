@@ -1,9 +1,8 @@
-"""How many decisions a second the console's overview counts: python -m benchmarks.overview
+"""How many decisions a CPU second the console's overview counts.
 
 The ledger goes straight into the console's indexes, without Kafka. One id in four gets a label.
 """
 
-import argparse
 import tempfile
 import time
 from contextlib import closing
@@ -28,7 +27,20 @@ from taxoroute.settings import Settings
 from tests.scorer.books import history_of
 from tests.support.messages import kafka_message
 
-BATCH, PER_SECOND, RECORDS_PER_POLL = 4000, 100_000, 100
+DECISIONS, BATCH, PER_SECOND, RECORDS_PER_POLL = 500_000, 4000, 100_000, 100
+
+
+def measure(bench):
+    size = max(bench.plan.count(DECISIONS), BATCH)
+    for _ in range(bench.plan.rounds):
+        for name in ("7", "top5") if bench.plan.measures else ("7",):
+            with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
+                overview, queues = cpu_of_sinks(WORKLOADS[name](), size, Path(folder))
+            figures = {
+                "counted_per_second": size / overview,
+                "followed_per_second": size / (overview + queues),
+            }
+            bench.results.add(f"overview-{name}", "worker", figures)
 
 
 def ledger_of(workload, policy, size, start):
@@ -60,7 +72,7 @@ def feed(sink, messages):
             sink.take(database, "ledger", messages[first : first + RECORDS_PER_POLL])
 
 
-def measure(workload, size, folder):
+def cpu_of_sinks(workload, size, folder):
     """The CPU seconds of the overview, and of the queues, which the same reader feeds."""
     policy, now = Policy(workload.policy), time.time_ns() // 1_000_000
     messages = list(ledger_of(workload, policy, size, now))
@@ -78,22 +90,3 @@ def measure(workload, size, folder):
         assert counted.whole.decided == size
     with closing(Index(folder / "queues", journal.TABLES + tables.TABLES)) as index:
         return overview, cpu_seconds(lambda: feed(LabelAndMoveSink(index, Settings()), messages))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", default=["7", "top5"], choices=WORKLOADS)
-    parser.add_argument("--batches", type=int, default=125, help=f"of {BATCH} decisions")
-    arguments = parser.parse_args()
-    for name in arguments.workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            size = arguments.batches * BATCH
-            overview, queues = measure(WORKLOADS[name](), size, Path(folder))
-        print(
-            f"{name}: {size / overview:,.0f} decisions a CPU second in the overview, "
-            f"and {size / (overview + queues):,.0f} with the queues' reading of the labels"
-        )
-
-
-if __name__ == "__main__":
-    main()
