@@ -1,5 +1,6 @@
 """A row of plain numbers is read at once, and gives what its cells give one by one."""
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -22,5 +23,6 @@ def test_numbers_as_pandas_writes_them_take_the_fast_path():
     assert plain_numbers(["0.25", "1e-05", "-3", "0.0"]) == [0.25, 1e-5, -3, 0]
 
 
-def test_a_percentage_with_a_huge_exponent_is_no_number():
-    assert number("1e99999999%") is None
+@pytest.mark.parametrize("code", ["12e456", "12e4567", "12e-4567", "1e99999999%"])
+def test_a_code_that_no_double_holds_is_no_number(code):
+    assert (number(code), plain_numbers([code])) == (None, None)

@@ -7,6 +7,7 @@ import math
 import random
 import subprocess
 import sys
+import tracemalloc
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -279,3 +280,26 @@ def test_scores_that_are_written_as_one_matrix_give_what_they_do_one_by_one(form
         assert read(batch) == expected
         as_one.append(isinstance(arrow_values.rows_of(batch)[0]["p"], orjson.Fragment))
     assert 40 < sum(as_one) < 190
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("view", [pa.list_view, pa.large_list_view])
+def test_a_list_view_is_read_as_a_list(view, rows):
+    values = [[0.7, 0.25], None, [0.5]][:rows]
+    batch = pa.record_batch({"p": pa.array(values, view(SINGLE))})
+    assert json.loads(orjson.dumps(arrow_values.rows_of(batch))) == [{"p": e} for e in values]
+
+
+def test_a_short_list_of_floats_takes_little_memory():
+    batch = pa.record_batch({"p": pa.array([[[0.5, 0.25]] * 100] * 20)})
+    tracemalloc.start()
+    rows = arrow_values.rows_of(batch)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held / len(rows) < 100 * 300
+
+
+def test_a_maps_keys_need_not_be_text():
+    maps = [[(0.0, 0.5)], [(-0.0, 0.25)]]
+    batch = pa.record_batch({"p": pa.array(maps, pa.map_(pa.float64(), SINGLE))})
+    assert arrow_values.rows_of(batch) == [{"p": {"0.0": 0.5}}, {"p": {"-0.0": 0.25}}]

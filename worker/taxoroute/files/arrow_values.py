@@ -63,10 +63,13 @@ def _nested(array: Any) -> list[Any]:
     kind = array.type
     if types.is_fixed_size_list(kind):
         array = array.cast(pa.list_(kind.value_type))
+    elif types.is_list_view(kind) or types.is_large_list_view(kind):
+        ends = np.cumsum([0, *array.value_lengths().fill_null(0).to_pylist()])
+        array = pa.LargeListArray.from_arrays(ends, array.flatten())
     if alike := _alike_floats(array):
         keys, matrix = alike
         packing = packing_of(matrix.dtype, matrix.shape[1], keys)
-        return [orjson.Fragment(packing.text(row.tobytes())) for row in matrix]
+        return [json_forms.written(packing, row.tobytes()) for row in matrix]
     if types.is_struct(kind):
         objects = _objects([field.name for field in kind], array.flatten())
         if all(types.is_floating(field.type) for field in kind):
@@ -75,7 +78,7 @@ def _nested(array: Any) -> list[Any]:
         return objects
     spans = pairwise(array.offsets.to_pylist())
     if types.is_map(kind):
-        names, items = list(map(str, _values(array.keys))), _values(array.items)
+        names, items = _keys(array.keys), _values(array.items)
         return [dict(zip(names[start:end], items[start:end], strict=True)) for start, end in spans]
     items = _values(array.values)
     return [items[start:end] for start, end in spans]
@@ -98,10 +101,16 @@ def _alike_floats(array: Any) -> tuple[tuple[str, ...], PackedFloats] | None:
     keys = ()
     if types.is_map(array.type):
         names, entries = entries.flatten()
-        keys = tuple(map(str, _values(names[:width])))
+        if types.is_floating(names.type):  # Arrow takes 0 and -0 for one key.
+            return None
+        keys = tuple(_keys(names[:width]))
         if len(set(keys)) < width or not names[width:].equals(names[:-width]):
             return None
     return (keys, entries.to_numpy().reshape(-1, width)) if _are_floats([entries]) else None
+
+
+def _keys(array: Any) -> list[str]:
+    return list(map(str, array.to_pylist() if types.is_nested(array.type) else _values(array)))
 
 
 def _are_floats(columns: list[Any]) -> bool:

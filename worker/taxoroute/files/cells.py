@@ -1,5 +1,6 @@
 """What the text of a cell means."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from taxoroute.hierarchy.names import NameIndex
 from taxoroute.hierarchy.paths import SEPARATOR
 
 # Scores and thresholds never reach a thousand, so a comma can only be a decimal mark.
-_NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?(?:\d{1,3}|\d+$))?)\s*(%?)")
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,3})?)\s*(%?)")
+_LONG_EXPONENT = re.compile(r"[eE][+-]?\d{4}")
 _FORMULA_START = re.compile(r"'*[=+\-@]")
 _OTHER_SEPARATORS = ("::", "-->", "->", "=>", ">>", "»", "›", "→", "|", "\\", " / ", "/", " - ")
 _BLANK = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none", "<na>", "\\n", "(null)"}
@@ -35,16 +37,17 @@ def number(cell: str, *, percent: bool = False) -> float | None:
     if (match := _NUMBER.fullmatch(text)) is None:
         return None
     digits = match[1].replace(",", ".")
-    return float(Decimal(digits) / 100) if match[2] and not percent else float(digits)
+    found = float(Decimal(digits) / 100) if match[2] and not percent else float(digits)
+    return found if math.isfinite(found) else None  # A code, such as 12e456.
 
 
 def plain_numbers(cells: Sequence[str]) -> list[float] | None:
     """A fast path: the `number` of each, if all are written as in JSON."""
     try:
-        numbers = _decode_numbers(f"[{','.join(cells)}]")
+        numbers = _decode_numbers(text := f"[{','.join(cells)}]")
     except ValueError:
         return None
-    return numbers if len(numbers) == len(cells) else None
+    return numbers if len(numbers) == len(cells) and not _LONG_EXPONENT.search(text) else None
 
 
 def tidy(name: str) -> str:

@@ -41,6 +41,11 @@ class Outgoing:
     headers: Sequence[Headers | None] | None = None
     partitions: Sequence[int] | None = None
 
+    def __post_init__(self) -> None:
+        optional = filter(None, (self.headers, self.partitions))
+        if set(map(len, (self.values, self.keys, *optional))) != {len(self.topics)}:
+            raise ValueError("a short column would leave records unsent")
+
     def sizes(self) -> list[int]:
         headers = self.headers or [None] * len(self.values)
         return list(map(stored_size, self.values, self.keys, headers))

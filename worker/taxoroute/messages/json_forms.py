@@ -50,7 +50,7 @@ class Writer:
 
     def floats(self, packing: Packing, floats: bytes) -> orjson.Fragment:
         if packing.count < LEAST_PACKED:
-            return orjson.Fragment(_compact(packing.text(floats)))
+            return written(packing, floats)
         own, fenced = _marks(len(self._packed))
         self._packed[own] = packing, floats
         return fenced
@@ -58,6 +58,10 @@ class Writer:
     def finish(self, value: Any) -> bytes | Packed:
         text = to_json(value)
         return Packed(text, self._packed) if self._packed else text
+
+
+def written(packing: Packing, floats: bytes) -> orjson.Fragment:
+    return orjson.Fragment(_compact(packing.text(floats)))
 
 
 def to_json(value: Any) -> bytes:
