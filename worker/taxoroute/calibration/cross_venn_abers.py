@@ -25,8 +25,9 @@ class CrossVennAbers(OneAgainstRest[VennAbersCurve]):
 
     @classmethod
     def _fit_curve(cls, examples: Examples) -> VennAbersCurve:
-        fold = np.unique(examples.rows, return_inverse=True)[1] % FOLDS
-        folds = [fold == number for number in np.unique(fold)]
+        rank = np.cumsum(np.bincount(examples.rows) > 0) - 1  # Of each row among those present.
+        fold = (rank % FOLDS)[examples.rows]
+        folds = [fold == number for number in range(min(FOLDS, rank[-1] + 1))]
         return VennAbersCurve.fit(examples.scores, examples.hits, folds)
 
 

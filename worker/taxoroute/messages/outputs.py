@@ -14,7 +14,7 @@ from taxoroute.hierarchy.arrays import Bools, Ints
 from taxoroute.messages import remedies
 from taxoroute.messages.encodings import Decoder
 from taxoroute.messages.ids import Id, id_texts
-from taxoroute.messages.layout import Layout, Predictions, layout_of
+from taxoroute.messages.layout import Layout, Predictions, all_alike, layout_of
 from taxoroute.messages.records import Records
 from taxoroute.messages.rejects import Reason, Reject
 from taxoroute.messages.typed_layout import TypedLayout
@@ -54,6 +54,8 @@ class Outputs:
     @cached_property
     def groups(self) -> list[Group]:
         """The scores by model and width."""
+        if self.models and all_alike(self.models):
+            return [each._replace(model=self.models[0]) for each in self.series_groups]
         groups = []
         for positions, _, scores in self.series_groups:
             rows_by_model = defaultdict(list)

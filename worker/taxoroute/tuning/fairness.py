@@ -39,5 +39,5 @@ class Fairness:
 
 
 def _uncertainty(scores: Floats) -> Floats:
-    top: Floats = scores.max(axis=1)
+    top: Floats = scores[np.arange(len(scores)), scores.argmax(axis=1)]  # Quicker than `max`.
     return 1 - top

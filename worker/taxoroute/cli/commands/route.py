@@ -61,7 +61,7 @@ def route(
         shown = [
             m for m, shadow in zip(messages, decided.shadow, strict=True) if shadows or not shadow
         ]
-        sys.stdout.buffer.writelines(message + b"\n" for message in shown)
+        sys.stdout.buffer.write(b"\n".join([*shown, b""]))
         intake.used += len(shown)
         intake.dropped[Dropped.SHADOW] += len(messages) - len(shown)
         intake.unplaced_mass += sum(decided.unplaced_mass.values())

@@ -61,7 +61,7 @@ class StoredStates:
     def save(self, unsaved: Mapping[bytes, bytes], counter: PairCounter, pairs: Pending) -> None:
         """While each state is decoded, it also counts the ids that two models answered."""
         rows, lifetimes = [], self._lifetimes
-        for key in sorted(unsaved):
+        for key in sorted(unsaved, key=bytes.hex):  # Python sorts text faster than bytes.
             state = decode_state(encoded := unsaved[key])
             # For `bytes` and None, the driver would first look for an adapter.
             shadow_only_at = state.shadow_only[1] if state.shadow_only else 0

@@ -39,7 +39,7 @@ class Lines:
         is_plain &= not isinstance(policy.model(DEFAULT_MODEL).classes, list)
         name, value = PLAIN_LABEL_HEADER
         self._label_mark = {} if is_plain else {name: value.decode()}
-        self._leaf = lru_cache(_NAMES_KEPT)(self._find_leaf)
+        self._after_id = lru_cache(_NAMES_KEPT)(self._encode_after_id)
 
     def enveloped(self, bare: bytes, key: bytes | None, headers: Headers | None) -> bytes:
         texts = {
@@ -58,12 +58,13 @@ class Lines:
         return dict(zip(keys, outputs.given_ids, strict=True))
 
     def label(self, id_: Id, name: str, source: str) -> bytes:
-        label = {"id": id_, "label": name, "leaf": self._leaf(name)}
-        if source:
-            label["source"] = source
-        return orjson.dumps(label | self._label_mark, option=orjson.OPT_APPEND_NEWLINE)
+        return b'{"id":%b,%b\n' % (orjson.dumps(id_), self._after_id(name, source))
 
-    def _find_leaf(self, label: str) -> str | None:
+    def _encode_after_id(self, name: str, source: str) -> bytes:
+        fields = {"label": name, "leaf": self._leaf(name), **({"source": source} if source else {})}
+        return orjson.dumps(fields | self._label_mark)[1:]
+
+    def _leaf(self, label: str) -> str | None:
         """A label may be an alias or a path, and a training set needs one name for each class."""
         truth, tree = self._policy.judge.truth(label), self._policy.tree
         if truth is None or truth == OUT_OF_SCOPE or not tree.is_leaf[truth.node]:

@@ -5,8 +5,8 @@ from contextlib import closing
 from itertools import chain, groupby
 from math import inf
 from operator import attrgetter
-from typing import NamedTuple
 
+import msgspec
 from confluent_kafka import Message
 
 from taxoroute.inquiry.export.wanted import Wanted
@@ -17,7 +17,7 @@ _BATCH_RECORDS, _BATCH_BYTES = 1000, 4 << 20
 _PAST_THE_END = inf, 0, None
 
 
-class SourceRecord(NamedTuple):
+class SourceRecord(msgspec.Struct, gc=False):
     record: Message | None
     """None if it has expired."""
     decisions: list[Wanted]
