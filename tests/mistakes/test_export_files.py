@@ -162,9 +162,9 @@ def test_what_cannot_be_exported_as_it_was_is_counted(tmp_path):
         for each in [(b"a", b"v1"), (b"a", b"v2"), (b"b", b"v1")]
     )
     sources = [
-        gone._replace(record=None),
+        SourceRecord(None, gone.decisions),
         kept,
-        binary._replace(record=Message(value=b"\0\0\0\0\1\x02b")),
+        SourceRecord(Message(value=b"\0\0\0\0\1\x02b"), binary.decisions),
         source(old, b'{"id":"c","p":{"Web":1}}', timestamp=1),
     ]
     counts = write(tmp_path, new, sources)
